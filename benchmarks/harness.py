@@ -1,0 +1,79 @@
+"""How a job is declared and timed."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+JOBS = {}
+
+
+@dataclass
+class Race:
+    """One job on data that is already in `con`.
+
+    `sql` is stored as the temp table `ours`. Each peer fetches its input from `con` and returns Arrow data or a
+    dict of arrays, which is stored as `theirs`; `agree(peer name)` then compares the two tables. Peers in
+    `inexact` answer a looser question, so they are reported but set no target.
+    """
+
+    sql: str
+    peers: dict[str, Callable]
+    agree: Callable[[str], bool]
+    inexact: dict[str, Callable] = field(default_factory=dict)
+
+
+def job(name, target):
+    """Declare `build(con) -> Race`, which is to be `target` times as fast as its fastest peer."""
+
+    def decorate(build):
+        JOBS[name] = build, target
+        return build
+
+    return decorate
+
+
+def load_matrix(con, name, values, **extra):
+    """Store an (n, d) array as the table `name`(id, x0, x1, ...), and return its features as a SQL list."""
+    columns = {f"x{i}": np.ascontiguousarray(column) for i, column in enumerate(values.T)}
+    con.from_arrow(pa.table({"id": np.arange(len(values)), **columns, **extra})).create(name)
+    return str(list(columns))
+
+
+def fetch_matrix(con, query, dtype=np.float64):
+    """A query's result as a row-major array, the fastest way found: Arrow batches copied block by block."""
+    table = con.sql(query).to_arrow_table(16_384)
+    matrix, start = np.empty(table.shape, dtype), 0
+    for batch in table.to_batches():
+        for position, column in enumerate(batch.columns):
+            matrix[start : start + len(batch), position] = column.to_numpy(zero_copy_only=False)
+        start += len(batch)
+    return matrix
+
+
+def blobs(rows, columns, centers, seed=0):
+    """Overlapping Gaussian clusters."""
+    random = np.random.default_rng(seed)
+    means = random.normal(scale=4 / np.sqrt(columns), size=(centers, columns))
+    return means[random.integers(centers, size=rows)] + random.normal(size=(rows, columns))
+
+
+def run_ours(con, sql):
+    con.execute(f"CREATE OR REPLACE TEMP TABLE ours AS {sql}")
+
+
+def run_peer(con, peer):
+    answer = pa.table(peer())  # noqa: F841
+    con.execute("CREATE OR REPLACE TEMP TABLE theirs AS FROM answer")
+
+
+def best_time(work, patience=5.0):
+    """Seconds for the best of three warm runs. Work that takes longer than `patience` gains nothing from warming."""
+    times = []
+    while len(times) < 4 and min(times, default=0) < patience:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)

@@ -1,0 +1,3 @@
+from duckmine.cli import main
+
+main()

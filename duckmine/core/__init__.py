@@ -1,0 +1,1 @@
+"""Declaring functions, planning calls, and moving rows between SQL and the kernels."""

@@ -1,0 +1,184 @@
+"""Encodes feature columns of every type as one matrix, once for all methods."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+from duckmine.core.arrow import doubles
+from duckmine.core.inputs import Input, LabelInput, infinite
+from duckmine.core.kinds import TRAILING, ColumnNames, FeatureNames, Parameter
+from duckmine.core.schema import Column
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.job import require_memory
+from duckmine.runtime.lazy import np, pa, pc
+from duckmine.runtime.threads import parallel_blocks
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from duckmine.core.call import Call
+
+_BLOCK = 16_384
+
+
+@dataclass
+class FeatureSet:
+    """`values` is (n, d) float64 with NaN for gaps: a column for each number, category and list position.
+
+    A category holds codes into its `levels`; the other columns' `levels` are None. MAPs and lists of text
+    share `sparse`, whose columns are `terms`, as (feature, key). `complete` marks the rows with no gap.
+    """
+
+    values: np.ndarray
+    names: list[str]
+    levels: list[pa.Array | None]
+    complete: np.ndarray
+    sparse: csr_array | None = None
+    terms: pa.Table | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> FeatureSet:
+        sparse = None if self.sparse is None else self.sparse[rows]
+        return replace(self, values=self.values[rows], complete=self.complete[rows], sparse=sparse)
+
+    @property
+    def categorical(self) -> np.ndarray:
+        return np.array([levels is not None for levels in self.levels], bool)
+
+
+def feature_type(column: Column) -> str | None:
+    """'number', 'category', 'vector', 'sparse', or None for a type that cannot be a feature."""
+    if column.is_numeric:
+        return "number"
+    if column.is_text:
+        return "category"
+    if column.is_sparse or (column.element and column.element.is_text):
+        return "sparse"
+    return "vector" if column.element and (column.element.is_number or column.element.is_boolean) else None
+
+
+@dataclass
+class FeatureInput(Input):
+    columns: list[Column]
+    categorical: list[Column]
+
+    def type_of(self, column: Column) -> str | None:
+        return "category" if column in self.categorical else feature_type(column)
+
+    def select(self) -> list[str]:
+        return [sql for column in self.columns for sql in self._select(column)]
+
+    def _select(self, column: Column) -> list[str]:
+        match self.type_of(column):
+            case "number":
+                return [column.as_double()]
+            case "category":
+                return LabelInput(column).select()
+            case "vector":
+                return [f"{column.sql}::DOUBLE[]"]
+        if column.element:
+            members = f"list_distinct({column.sql}::VARCHAR[])"
+            return [members, f"list_transform({members}, lambda member: 1::DOUBLE)"]
+        return [f"map_keys({column.sql})::VARCHAR[]", f"map_values({column.sql})::DOUBLE[]"]
+
+    def read(self, columns: list[pa.ChunkedArray]) -> FeatureSet:
+        rows, remaining = len(columns[0]), iter(columns)
+        dense: list[tuple[pa.ChunkedArray, int]] = []
+        names: list[str] = []
+        levels: list[pa.Array | None] = []
+        maps = {}
+        for column in self.columns:
+            sent = [next(remaining) for _ in self._select(column)]
+            match self.type_of(column):
+                case "number":
+                    dense.append((sent[0], 1))
+                    names.append(column.name)
+                    levels.append(None)
+                case "category":
+                    labels = LabelInput(column).read(sent)
+                    dense.append((pa.chunked_array([pa.array(labels.codes, mask=labels.codes < 0)]), 1))
+                    names.append(column.name)
+                    levels.append(labels.levels)
+                case "vector":
+                    width = _vector_width(sent[0], column.name)
+                    dense.append((sent[0], width))
+                    names += [f"{column.name}[{position + 1}]" for position in range(width)]
+                    levels += [None] * width
+                case _:
+                    maps[column.name] = sent
+        require_memory(rows * len(names) * 8, "the feature matrix", "use fewer rows or features")
+        features = FeatureSet(np.empty((rows, len(names))), names, levels, np.ones(rows, bool))
+        parallel_blocks(_fill_block, rows, _BLOCK, dense, features)
+        if maps:
+            _add_sparse(features, maps)
+        return features
+
+
+def _vector_width(column: pa.ChunkedArray, name: str) -> int:
+    shortest, longest = (length.as_py() for length in pc.min_max(pc.list_value_length(column)).values())
+    if shortest != longest:
+        raise UserError(f"column {name!r} has lists of {shortest} and of {longest} numbers; give them one length")
+    if longest == 0:
+        raise UserError(f"column {name!r} has only empty lists; leave it out of the features")
+    return longest or 1
+
+
+def _fill_block(start: int, stop: int, dense: list[tuple[pa.ChunkedArray, int]], features: FeatureSet) -> None:
+    """Transpose a block of rows while it stays in cache."""
+    block, position = features.values[start:stop], 0
+    for column, width in dense:
+        part, target = column.slice(start, stop - start), block[:, position : position + width]
+        if pa.types.is_primitive(part.type):
+            target[:, 0] = doubles(part)
+        elif part.null_count:
+            target[:] = np.nan
+            target[part.is_valid().to_numpy()] = doubles(pc.list_flatten(part)).reshape(-1, width)
+        else:
+            target[:] = doubles(pc.list_flatten(part)).reshape(-1, width)
+        position += width
+    if not np.isfinite(block).all():
+        for index in np.flatnonzero(np.isinf(block).any(axis=0)):
+            raise infinite(features.names[index])
+        features.complete[start:stop] = ~np.isnan(block).any(axis=1)
+
+
+def _add_sparse(features: FeatureSet, maps: dict[str, list[pa.ChunkedArray]]) -> None:
+    from scipy.sparse import csr_array, hstack
+
+    matrices, terms = [], []
+    for name, (keys, values) in maps.items():
+        flat_keys, data = pc.list_flatten(keys), np.array(doubles(pc.list_flatten(values)))
+        if np.isinf(data).any():
+            raise infinite(name)
+        vocabulary = pc.unique(flat_keys).sort()
+        indices = np.array(pc.index_in(flat_keys, vocabulary).to_numpy())
+        offsets = np.concatenate([[0], np.cumsum(pc.list_value_length(keys).fill_null(0).to_numpy())])
+        features.complete &= keys.is_valid().to_numpy()
+        features.complete[np.searchsorted(offsets, np.flatnonzero(np.isnan(data)), "right") - 1] = False
+        matrices.append(csr_array((data, indices, offsets), shape=(len(keys), len(vocabulary))))
+        terms.append(pa.table({"feature": pa.repeat(name, len(vocabulary)), "key": vocabulary}))
+    features.sparse = matrices[0] if len(matrices) == 1 else hstack(matrices, format="csr")
+    features.sparse.eliminate_zeros()
+    features.sparse.sort_indices()
+    features.terms = pa.concat_tables(terms)
+
+
+class FeatureKind(FeatureNames):
+    def __init__(self) -> None:
+        expected = "a number, boolean, date, time, text, a list of numbers or text, or a MAP from text to number"
+        super().__init__(expected, lambda column: feature_type(column) is not None)
+
+    def parameters(self, name: str, default: Any) -> list[Parameter]:
+        return [*super().parameters(name, default), Parameter("categorical", None, TRAILING)]
+
+    def check(self, name: str, value: Any, call: Call) -> Any:
+        kind = ColumnNames("one value a row", lambda column: feature_type(column) in {"number", "category"})
+        categorical = kind.check("categorical", call.values["categorical"] or [], call)
+        return FeatureInput(super().check(name, value, call), categorical)
+
+
+Features = Annotated[FeatureSet, FeatureKind()]
+"""The features as they are, for methods that handle gaps themselves."""

@@ -1,0 +1,100 @@
+"""Reads a call's inputs, splits them by group, and runs a function's body on each group or on all at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from duckmine.core.arrow import Columns, to_batch
+from duckmine.core.call import Call
+from duckmine.core.inputs import Input
+from duckmine.runtime.errors import TooFewRows
+from duckmine.runtime.job import checkpoint
+from duckmine.runtime.lazy import np, pa
+
+GROUP = "__duckmine_group"
+
+
+@dataclass
+class Groups:
+    """A body with a parameter `groups` gets all groups in one call: group g is `offsets[g] : offsets[g + 1]`.
+
+    No group is empty. A row function masks the rows of groups that are too small, or makes them NaN. A summary
+    function adds a column `group` of indices. `positions` are the rows' places in the collected table.
+    """
+
+    offsets: np.ndarray
+    ids: np.ndarray
+    positions: np.ndarray | None
+    grouped: bool
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    def require(self, needed: int, reason: str = "the method") -> np.ndarray:
+        """Which groups have `needed` rows. Without `by`, too few is an error."""
+        if not self.grouped and self.offsets[-1] < needed:
+            raise TooFewRows(needed, int(self.offsets[-1]), reason)
+        return self.sizes >= needed
+
+
+def inputs_of(call: Call) -> dict[str, Input]:
+    return {name: value for name, value in call.arguments.items() if isinstance(value, Input)}
+
+
+def select_inputs(call: Call) -> dict[str, str]:
+    """The SQL for every column that the call's inputs need."""
+    return {f"{name}.{i}": sql for name, each in inputs_of(call).items() for i, sql in enumerate(each.select())}
+
+
+def read_inputs(call: Call, table: pa.Table) -> tuple[dict[str, Any], Groups]:
+    """Each input's data on the usable rows, sorted by group."""
+    inputs = inputs_of(call)
+    data = {name: each.read([table[f"{name}.{i}"] for i in range(len(each.select()))]) for name, each in inputs.items()}
+    masks = [mask for name, each in inputs.items() if (mask := each.usable(data[name])) is not None]
+    positions = None if all(mask.all() for mask in masks) else np.flatnonzero(np.logical_and.reduce(masks))
+    if call.by:
+        group_of_row = table[GROUP].to_numpy()
+        usable = group_of_row if positions is None else group_of_row[positions]
+        # A stable sort of 16-bit numbers is a radix sort.
+        order = np.argsort(usable.astype(np.min_scalar_type(group_of_row.max())), kind="stable")
+        positions = order if positions is None else positions[order]
+        sizes = np.bincount(usable)
+    else:
+        sizes = np.array([len(table) if positions is None else len(positions)])
+    ids = np.flatnonzero(sizes)
+    groups = Groups(np.concatenate([[0], np.cumsum(sizes[ids])]), ids, positions, bool(call.by))
+    groups.require(1, "with missing values left out, the method")
+    if positions is not None:
+        data = {name: values[positions] for name, values in data.items()}
+    return {name: inputs[name].prepare(values, groups.offsets) for name, values in data.items()}, groups
+
+
+def run_body(
+    body: Callable[..., Columns], call: Call, data: dict[str, Any], groups: Groups, types: Mapping[str, str]
+) -> tuple[pa.Table, np.ndarray | None]:
+    """The body's results for the groups in turn, and the group index of each result row if the body gives it."""
+    wanted = body.__code__.co_varnames[: body.__code__.co_argcount]
+    available = {**call.arguments, **data, "call": call, "groups": groups}
+    arguments = {name: available[name] for name in wanted}
+    batches = [to_batch({name: [] for name in types}, types)]
+    if "groups" in wanted and len(groups):
+        columns = body(**arguments)
+        return pa.table(to_batch(columns, types)), columns.get("group")
+    inputs, lengths = inputs_of(call), np.zeros(len(groups), int)
+    for index in range(len(groups)):
+        checkpoint(index, len(groups))
+        rows = slice(groups.offsets[index], groups.offsets[index + 1])
+        part = {name: inputs[name].group(data[name], index, rows) for name in data} if call.by else {}
+        try:
+            batches.append(to_batch(body(**arguments | part), types))
+            lengths[index] = len(batches[-1])
+        except TooFewRows:
+            if not call.by:
+                raise
+    return pa.Table.from_batches(batches[1:] or batches), np.repeat(np.arange(len(groups)), lengths)

@@ -1,0 +1,164 @@
+"""Arguments that name columns and reach a row or summary function's body as data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from duckmine.core.arrow import doubles
+from duckmine.core.kinds import ColumnName, Kind, Parameter
+from duckmine.core.schema import Column
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np, pa, pc
+
+if TYPE_CHECKING:
+    from duckmine.core.call import Call
+
+
+class Input:
+    """What SQL must send for an argument, and how to read it. The data is indexed by rows, as `data[rows]`."""
+
+    def select(self) -> list[str]:
+        """SQL expressions over the source."""
+        raise NotImplementedError
+
+    def read(self, columns: list[pa.ChunkedArray]) -> Any:
+        """The data, from the values of those expressions."""
+        raise NotImplementedError
+
+    def usable(self, data: Any) -> np.ndarray | None:
+        """Which rows take part; None for all."""
+        return None
+
+    def prepare(self, data: Any, offsets: np.ndarray) -> Any:
+        """A last step on the usable rows, sorted by group; group g is `offsets[g] : offsets[g + 1]`."""
+        return data
+
+    def group(self, data: Any, index: int, rows: slice) -> Any:
+        """One group's part of the prepared data."""
+        return data[rows]
+
+
+def infinite(name: str) -> UserError:
+    return UserError(f"column {name!r} holds an infinity; filter those rows out or make them NULL")
+
+
+@dataclass
+class NumberInput(Input):
+    column: Column
+
+    def select(self) -> list[str]:
+        return [self.column.as_double()]
+
+    def read(self, columns: list[pa.ChunkedArray]) -> np.ndarray:
+        values = np.require(doubles(columns[0]), requirements="W")
+        if np.isinf(values).any():
+            raise infinite(self.column.name)
+        return values
+
+    def usable(self, data: np.ndarray) -> np.ndarray:
+        return ~np.isnan(data)
+
+
+@dataclass
+class LabelSet:
+    """Values of any type. `codes` index `levels`, which are text in the values' own sort order; -1 is NULL."""
+
+    codes: np.ndarray
+    levels: pa.Array
+
+    def __getitem__(self, rows: Any) -> LabelSet:
+        return LabelSet(self.codes[rows], self.levels)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def text(self, codes: np.ndarray) -> pa.Array:
+        """The values behind `codes`, for a result column of type `Like(...)`."""
+        return self.levels.take(pa.array(codes, mask=codes < 0))
+
+
+@dataclass
+class LabelInput(Input):
+    column: Column
+    keep_missing: bool = False
+
+    def select(self) -> list[str]:
+        """A key that Arrow sorts as SQL sorts the value, and the value's text if the key does not give it."""
+        value = self.column.sql
+        if self.column.type in {"VARCHAR", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UBIGINT"}:
+            return [value]
+        if self.column.type in {"FLOAT", "DOUBLE"}:
+            value = f"nullif({value} + 0, 'nan')"
+        key = f"CASE WHEN {value} IS NOT NULL THEN create_sort_key({value}, 'ASC NULLS LAST') END"
+        return [key, f"{value}::VARCHAR"]
+
+    def read(self, columns: list[pa.ChunkedArray]) -> LabelSet:
+        keys = pc.unique(columns[0]).drop_null().sort()
+        codes = np.require(pc.index_in(columns[0], keys).fill_null(-1).to_numpy(), requirements="W")
+        if len(columns) > 1:
+            example = np.empty(len(keys) + 1, np.int64)
+            example[codes] = np.arange(len(codes))
+            keys = columns[1].take(example[:-1]).combine_chunks()
+        return LabelSet(codes, keys.cast(pa.large_string()))
+
+    def usable(self, data: LabelSet) -> np.ndarray | None:
+        return None if self.keep_missing else data.codes >= 0
+
+
+@dataclass
+class IdInput(LabelInput):
+    def prepare(self, data: LabelSet, offsets: np.ndarray) -> LabelSet:
+        groups = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+        pairs = np.sort(groups << 32 | data.codes.astype(np.uint32))
+        if (data.codes < 0).any() or (pairs[1:] == pairs[:-1]).any():
+            raise UserError(
+                f"column {self.column.name!r} in id has NULL or repeated values; name a column that tells rows apart"
+            )
+        return data
+
+
+@dataclass
+class FingerprintInput(Input):
+    columns: list[Column]
+
+    def select(self) -> list[str]:
+        return [f"hash({', '.join(column.sql for column in self.columns)})"]
+
+    def read(self, columns: list[pa.ChunkedArray]) -> np.ndarray:
+        return np.require(columns[0].to_numpy(), requirements="W")
+
+
+class ColumnInput(ColumnName):
+    """A column name that becomes the input `make(column)`."""
+
+    def __init__(self, make: Callable[[Column], Input], *type_check: Any) -> None:
+        super().__init__(*type_check)
+        self.make = make
+
+    def check(self, name: str, value: Any, call: Call) -> Input:
+        return self.make(super().check(name, value, call))
+
+
+class _WholeRow(Kind):
+    def parameters(self, name: str, default: Any) -> list[Parameter]:
+        return []
+
+    def check(self, name: str, value: Any, call: Call) -> Input:
+        return FingerprintInput(call.source.columns)
+
+
+Numbers = Annotated["np.ndarray", ColumnInput(NumberInput, "a number, boolean, date or time", lambda c: c.is_numeric)]
+"""One column as float64. Rows where it is missing stay out."""
+
+Labels = Annotated[LabelSet, ColumnInput(LabelInput)]
+"""One column of any type. Rows where it is missing stay out."""
+
+LabelsWithGaps = Annotated[LabelSet, ColumnInput(lambda column: LabelInput(column, keep_missing=True))]
+
+Ids = Annotated[LabelSet, ColumnInput(lambda column: IdInput(column, keep_missing=True))]
+"""One column whose values are present and unique within each group."""
+
+Fingerprints = Annotated["np.ndarray", _WholeRow()]
+"""A uint64 hash of each whole source row, for draws and ties among rows of equal features. Takes no argument."""

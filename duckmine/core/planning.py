@@ -1,0 +1,96 @@
+"""Turns a declaration into a macro, and a call of that macro into SQL.
+
+DuckDB's `query()` folds its argument while binding, so a macro over `query(plan(...))` is a real table
+function. Before that, the macro binds a probe of each table, whose `note` hands the column types to `plan`
+on the same thread. This depends on DuckDB binding the branches of a UNION from left to right.
+"""
+
+import json
+import threading
+from collections import deque
+
+from duckmine.core.call import Call
+from duckmine.core.declaration import Declaration
+from duckmine.core.kinds import REQUIRED
+from duckmine.core.sql import literal, quote, struct
+from duckmine.core.udf import define_planning
+from duckmine.runtime.errors import sentence
+
+
+class _Notes(threading.local):
+    def __init__(self) -> None:
+        # Newest first, since binding one table may plan a nested call. Failed binds leave notes that age out.
+        self.pending: deque[tuple[str, str]] = deque(maxlen=64)
+
+
+_notes = _Notes()
+
+_SETTINGS = {
+    "threads": "current_setting('threads')",
+    "memory_limit": "try(parse_formatted_bytes(current_setting('memory_limit')))",
+    "keeps_order": "current_setting('preserve_insertion_order')",
+    "temp_directory": "current_setting('temp_directory')",
+}
+
+
+def _note(table: str, row_type: str) -> str:
+    _notes.pending.appendleft((table, row_type))
+    return "a"
+
+
+def _take_note(table: str) -> str:
+    for note in _notes.pending:
+        if note[0] == table:
+            _notes.pending.remove(note)
+            return note[1]
+    raise RuntimeError(f"DuckDB did not describe {table!r} before planning")
+
+
+def _plan(function: str, values: str, settings: str) -> str:
+    try:
+        call = Call(function, json.loads(values), settings=json.loads(settings))
+        for name in call.declaration.tables:
+            if isinstance(call.values[name], str):
+                call.row_types[name] = _take_note(call.values[name])
+        assert call.declaration.planner is not None
+        return call.declaration.planner(call)
+    except Exception as error:
+        # Raised while binding, so that it comes before any complaint about the result's columns.
+        return f"FROM query(error({literal(sentence(function, error))}))"
+
+
+NOTE = define_planning("note", _note, 2)
+PLAN = define_planning("plan", _plan, 3)
+
+
+def parameter_list(declaration: Declaration) -> str:
+    """Required parameters default to NULL, so that leaving one out gets duckmine's own error."""
+    return ", ".join(
+        f"{quote(p.name)} := {literal(None if p.default is REQUIRED else p.default)}" for p in declaration.parameters
+    )
+
+
+def as_json(names: list[str]) -> str:
+    """SQL for the macro's parameters as one JSON object."""
+    return f"to_json({struct({name: quote(name) for name in names})})::VARCHAR" if names else "'{}'"
+
+
+def table_macro(declaration: Declaration, registration: int) -> str:
+    """The macro from its parameter list on.
+
+    Macros share no helper macro: DuckDB takes a view that reaches the same macro twice for recursion.
+    """
+    values = as_json([parameter.name for parameter in declaration.parameters])
+    settings = struct(_SETTINGS | {"registration": str(registration)})
+    query = f"FROM query({PLAN}('{declaration.name}', {values}, to_json({settings})::VARCHAR))"
+    if declaration.tables:
+        branches = " UNION ALL BY NAME ".join([*map(_probe, declaration.tables), query])
+        query = f"SELECT * EXCLUDE (__duckmine_probe) FROM ({branches})"
+    return f"({parameter_list(declaration)}) AS TABLE {query}"
+
+
+def _probe(argument: str) -> str:
+    """An empty branch, which the optimiser drops. `struct_extract` needs a constant, and so folds the note."""
+    table = f"coalesce({quote(argument)}::VARCHAR, 'pg_catalog.pg_am')"  # any table will do for an absent one
+    note = f"{NOTE}({table}, typeof(struct_pack(*COLUMNS(*))))"
+    return f"SELECT struct_extract({{a: 1}}, {note}) AS __duckmine_probe FROM query_table({table}) WHERE false"

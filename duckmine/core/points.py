@@ -1,0 +1,154 @@
+"""Features as points under a metric, for every function that measures distance."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet
+from duckmine.core.inputs import Input
+from duckmine.core.kinds import REQUIRED, TRAILING, Choice, Parameter, kind_of_builtin, wrong
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np, pa
+
+if TYPE_CHECKING:
+    from duckmine.core.call import Call
+
+METRICS = ("euclidean", "manhattan", "cosine", "jaccard", "matching", "gower")
+_METRICS_THAT_TAKE = {
+    "category": ("gower", "matching", "jaccard"),
+    "sparse": ("euclidean", "manhattan", "cosine", "jaccard"),
+}
+
+
+@dataclass
+class PointSet:
+    """`values` is an (n, d) float64 array, or a SciPy CSR array if any feature is sparse.
+
+    Under 'gower' the numeric columns are divided by their range and gaps are NaN; no other metric sees a gap.
+    Under 'jaccard' all values are 0 or 1. `categorical` marks the columns that hold codes. Each point is
+    `(source value - center) / scale`, with a row of those for each group, or None if it is unchanged.
+    `features` is for the names and levels.
+    """
+
+    values: Any
+    metric: str
+    categorical: np.ndarray
+    features: FeatureSet
+    center: np.ndarray | None = None
+    scale: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return self.values.shape[0]
+
+    def group(self, index: int, rows: slice) -> PointSet:
+        center, scale = (None if part is None else part[index : index + 1] for part in (self.center, self.scale))
+        return PointSet(self.values[rows], self.metric, self.categorical, self.features, center, scale)
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.values, np.ndarray)
+
+
+@dataclass
+class PointsInput(Input):
+    features: FeatureInput
+    metric: str
+    standardize: bool
+
+    def select(self) -> list[str]:
+        return self.features.select()
+
+    def read(self, columns: list[pa.ChunkedArray]) -> FeatureSet:
+        return self.features.read(columns)
+
+    def usable(self, data: FeatureSet) -> np.ndarray:
+        return ~np.isnan(data.values).all(axis=1) if self.metric == "gower" else data.complete
+
+    def prepare(self, data: FeatureSet, offsets: np.ndarray) -> PointSet:
+        points = PointSet(data.values, self.metric, data.categorical, data)
+        if self.metric == "jaccard":
+            return _as_flags(points)
+        if self.metric == "gower" or (self.standardize and self.metric != "matching"):
+            from duckmine.kernels.scaling import rescale
+
+            # In place: nothing else reads the features' matrix.
+            points.center, points.scale = rescale(data.values, offsets, ~data.categorical, self.metric == "gower")
+        return points if data.sparse is None else _with_sparse(points, data.values, [data.sparse])
+
+    def group(self, data: PointSet, index: int, rows: slice) -> PointSet:
+        return data.group(index, rows)
+
+
+def _with_sparse(points: PointSet, dense: np.ndarray, parts: list[Any]) -> PointSet:
+    from scipy.sparse import csr_array, hstack
+
+    parts = [csr_array(dense), *parts] if dense.shape[1] else parts
+    values = parts[0] if len(parts) == 1 else hstack(parts, format="csr")
+    values.sort_indices()
+    return replace(points, values=values, categorical=np.zeros(values.shape[1], bool))
+
+
+def _as_flags(points: PointSet) -> PointSet:
+    """A category gives a flag for each level, and a MAP one for each key."""
+    features, rows = points.features, len(points)
+    flags = np.ascontiguousarray(features.values[:, ~features.categorical])
+    for index in np.flatnonzero(~features.categorical)[((flags != 0) & (flags != 1)).any(axis=0)]:
+        raise UserError(
+            f"metric 'jaccard' takes flags, but column {features.names[index]!r} holds numbers other than 0 and 1; "
+            "list it in categorical or use another metric"
+        )
+    parts = [] if features.sparse is None else [features.sparse.astype(bool).astype(float)]
+    for codes, levels in zip(features.values.T, features.levels, strict=True):
+        if levels is not None:
+            from scipy.sparse import csr_array
+
+            parts.append(csr_array((np.ones(rows), codes.astype(int), np.arange(rows + 1)), (rows, len(levels))))
+    return _with_sparse(points, flags, parts) if parts else points
+
+
+class PointsKind(FeatureKind):
+    """The SQL parameter `features`, with `metric` (the first is the default) and `standardize`."""
+
+    def __init__(self, *metrics: str) -> None:
+        super().__init__()
+        self.metrics = metrics
+
+    def parameters(self, name: str, default: Any) -> list[Parameter]:
+        metric, standardize = (
+            Parameter("metric", self.metrics[0], TRAILING),
+            Parameter("standardize", False, TRAILING),
+        )
+        features, *options = super().parameters("features", REQUIRED)
+        return [features, metric, standardize, *options]
+
+    def check(self, name: str, value: Any, call: Call) -> Any:
+        if call.values["features"] is None:
+            raise wrong("features", "a list of column names, such as ['x', 'y']", None)
+        features = super().check("features", call.values["features"], call)
+        metric = Choice(*self.metrics).check("metric", call.values["metric"], call)
+        standardize = kind_of_builtin(bool).check("standardize", call.values["standardize"], call)
+        return self.input(features, metric, standardize)
+
+    def input(self, features: FeatureInput, metric: str, standardize: bool) -> PointsInput:
+        for column in features.columns:
+            feature_type = features.type_of(column) or ""
+            takers = _METRICS_THAT_TAKE.get(feature_type, METRICS)
+            if metric not in takers:
+                what = "a category" if feature_type == "category" else "sparse"
+                names = ", ".join(map(repr, takers))
+                offered = set(takers) & set(self.metrics)
+                remedy = (
+                    f"use one of the metrics {names}" if offered else f"use kmedoids with one of the metrics {names}"
+                )
+                raise UserError(
+                    f"column {column.name!r} is {what}, which metric {metric!r} cannot measure; {remedy}, "
+                    "or cast it if it holds numbers"
+                )
+            if standardize and feature_type == "sparse":
+                raise UserError(f"column {column.name!r} is sparse, so it has no z-scores; leave standardize out")
+        return PointsInput(features, metric, standardize)
+
+
+Points = Annotated[PointSet, PointsKind(*METRICS)]
+"""The features under any of the six metrics. `Annotated[PointSet, PointsKind(...)]` offers fewer."""

@@ -1,0 +1,188 @@
+"""The decorators that declare table functions. docs/architecture.md shows how to use them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from duckmine.core.arrow import Columns
+from duckmine.core.call import Call
+from duckmine.core.collecting import WholeStep
+from duckmine.core.declaration import Argument, arguments_of, declare
+from duckmine.core.groups import GROUP, read_inputs, run_body, select_inputs
+from duckmine.core.kinds import ColumnNames, Number, TableName, common, kind_of_builtin
+from duckmine.core.rows import ROW, Rows
+from duckmine.core.sql import aliased, literal, quote, template
+from duckmine.runtime.lazy import np, pa
+
+Body = TypeVar("Body", bound=Callable[..., Any])
+Finish = Callable[[Call, dict[str, str]], dict[str, str]]
+"""Runs while planning, on the result columns as SQL by name. It may reshape them, or refuse the arguments."""
+
+_SOURCE = Argument("source", TableName())
+_BY = Argument("by", common(ColumnNames()), None)
+_PREFIX = Argument("prefix", common(kind_of_builtin(str)), "")
+_SEED = Argument("seed", common(Number("a whole number of 0 or more", lambda seed: seed >= 0, whole=True)), 0)
+
+
+@dataclass(frozen=True)
+class Like:
+    """A result column with the type of the column that `argument` names, or a list of that; the body gives text.
+
+    If the argument is absent, so is the result column.
+    """
+
+    argument: str
+    listed: bool = False
+
+
+Types = Mapping[str, str | Like]
+
+
+def _transport_types(types: Types) -> dict[str, str]:
+    return {name: "VARCHAR" + "[]" * kind.listed if isinstance(kind, Like) else kind for name, kind in types.items()}
+
+
+def _result_columns(call: Call, types: Types, finish: Finish | None) -> dict[str, str]:
+    columns = {}
+    for name, kind in types.items():
+        value = f"answers.{quote(name)}"
+        if not isinstance(kind, Like):
+            columns[name] = value
+        elif (labels := call[kind.argument]) is not None:
+            columns[name] = f"{value}::{labels.column.type}{'[]' * kind.listed}"
+    return finish(call, columns) if finish else columns
+
+
+def _with_common(body: Callable[..., Any], rows: bool) -> list[Argument]:
+    shared = [_BY, _PREFIX, _SEED] if rows else [_BY, _SEED]
+    own = arguments_of(body, supplied=("call", "groups", "seed"))
+    return own + [argument for argument in shared if argument.name not in {each.name for each in own}]
+
+
+def grouped_rows(call: Call, relation: str) -> tuple[str, str]:
+    """A CTE named `__duckmine_groups` of the distinct groups, and `relation` joined to their numbers, `GROUP`."""
+    keys = call.keys.rstrip(", ")
+    groups = template("groups", keys=keys, relation=relation)
+    numbered = (
+        f"(SELECT source.*, keys.{GROUP} FROM {relation} source "
+        f"JOIN __duckmine_groups keys ON {call.same_group('source', 'keys')})"
+    )
+    return f"__duckmine_groups AS MATERIALIZED ({groups})", numbered
+
+
+def plan_rows(call: Call, step: WholeStep, sent: dict[str, str], result: Callable[[str], str]) -> str:
+    """The source beside the step's answers, which are one for each row, in order, and carry `ROW`.
+
+    The step is sent `sent`, with `ROW` and, under `by`, `GROUP`. `result` gives the select list from SQL for
+    the source's own columns; the step's are `answers.<name>`.
+    """
+    ctes, relation, sent = "", "__duckmine_source", {**sent, ROW: ROW}
+    if call.by:
+        groups, relation = grouped_rows(call, relation)
+        ctes, sent = f", {groups}", {**sent, GROUP: GROUP}
+    return template(
+        "row_function",
+        source=call.source.sql,
+        ctes=ctes,
+        order="" if call.settings["keeps_order"] else f"ORDER BY {ROW}",
+        answers=step.sql(call, relation, sent),
+        result=result(f"source.* EXCLUDE ({ROW})"),
+        misaligned=literal(f"{call.function}: internal error, please report it (answers are out of order)."),
+    )
+
+
+def in_source_order(answers: pa.Table, rows: np.ndarray, count: int) -> Columns:
+    """Put `answers`, which belong to the row numbers `rows`, in order; the other rows get NULL."""
+    numbers = np.arange(1, count + 1)
+    if not np.array_equal(rows, numbers):
+        answer_of_row = np.full(count, -1)
+        answer_of_row[rows - 1] = np.arange(len(rows))
+        answers = answers.take(pa.array(answer_of_row, mask=answer_of_row < 0))
+    return {ROW: numbers} | dict(zip(answers.column_names, answers.columns, strict=True))
+
+
+def row_function(adds: Types, example: str, finish: Finish | None = None) -> Callable[[Body], Body]:
+    """Declare a function that adds columns to its source. The body gives a value for each row that it gets."""
+
+    def decorate(body: Body) -> Body:
+        types = _transport_types(adds)
+
+        def run(call: Call, rows: Rows) -> Columns:
+            table = rows.table()
+            numbers = table[ROW].to_numpy()
+            data, groups = read_inputs(call, table)
+            del table
+            rows.close()
+            answers, group_of_answer = run_body(body, call, data, groups, types)
+            numbers = numbers if groups.positions is None else numbers[groups.positions]
+            if group_of_answer is not None and len(answers) < len(numbers):
+                numbers = numbers[np.repeat(np.bincount(group_of_answer, minlength=len(groups)) > 0, groups.sizes)]
+            return in_source_order(answers, numbers, rows.count)
+
+        def plan(call: Call) -> str:
+            added = aliased(call.added(_result_columns(call, adds, finish)))
+            return plan_rows(call, step, select_inputs(call), lambda source: f"{source}, {added}")
+
+        step = WholeStep(body.__name__, run, {ROW: "BIGINT", **types})
+        declare(body, example, [_SOURCE, *_with_common(body, rows=True)], plan)
+        return body
+
+    return decorate
+
+
+def plan_summary(call: Call, step: WholeStep, sent: dict[str, str], columns: dict[str, str]) -> str:
+    """The step's answers, which carry `GROUP`, behind their group columns. `columns` refer to `answers.<name>`."""
+    call.check_summary(columns)
+    if not call.by:
+        return f"SELECT {aliased(columns)} FROM ({step.sql(call, call.source.sql, sent)}) answers"
+    groups, relation = grouped_rows(call, "__duckmine_source")
+    return template(
+        "summary_by_group",
+        source=call.source.sql,
+        groups=groups,
+        answers=step.sql(call, relation, {**sent, GROUP: GROUP}),
+        columns=aliased(columns),
+    )
+
+
+def summary_function(returns: Types, example: str, finish: Finish | None = None) -> Callable[[Body], Body]:
+    """Declare a function whose result is a table of its own, for each group."""
+
+    def decorate(body: Body) -> Body:
+        types = _transport_types(returns)
+
+        def run(call: Call, rows: Rows) -> Columns:
+            data, groups = read_inputs(call, rows.table())
+            rows.close()
+            answers, group_of_answer = run_body(body, call, data, groups, types)
+            return {GROUP: groups.ids[group_of_answer]} | {name: answers[name] for name in types}
+
+        def plan(call: Call) -> str:
+            return plan_summary(call, step, select_inputs(call), _result_columns(call, returns, finish))
+
+        step = WholeStep(body.__name__, run, {GROUP: "INTEGER", **types})
+        declare(body, example, [_SOURCE, *_with_common(body, rows=False)], plan)
+        return body
+
+    return decorate
+
+
+def sql_function(example: str, rows: bool = False) -> Callable[[Body], Body]:
+    """Declare a function whose body returns SQL. It gets `by` if it reads a table, and `prefix` if `rows`."""
+
+    def decorate(body: Body) -> Body:
+        wanted = body.__code__.co_varnames[: body.__code__.co_argcount]
+        arguments = _with_common(body, rows)
+        if not any(isinstance(argument.kind, TableName) for argument in arguments):
+            arguments = arguments_of(body)
+
+        def plan(call: Call) -> str:
+            available = {**call.arguments, "call": call}
+            return body(**{name: available[name] for name in wanted})
+
+        declare(body, example, arguments, plan)
+        return body
+
+    return decorate

@@ -1,0 +1,56 @@
+"""Writing SQL. Names and values from users pass through `quote` and `literal`, so they stay data."""
+
+from functools import cache
+from pathlib import Path
+from string import Template
+from typing import Any
+
+_PACKAGE = Path(__file__).parent.parent
+# The wheel holds sql/ inside the package; a checkout holds it beside the package.
+SQL_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
+
+
+def quote(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: Any) -> str:
+    """A text, number, boolean, None, or list of those."""
+    match value:
+        case None:
+            return "NULL"
+        case str():
+            text = "'" + value.replace("'", "''") + "'"
+            return "(" + text.replace("\0", "' || chr(0) || '") + ")" if "\0" in value else text
+        case bool():
+            return str(value).lower()
+        case int():
+            return f"({value})" if value < 0 else str(value)
+        case float():
+            return f"'{float(value)!r}'::DOUBLE"
+        case list() | tuple():
+            return "[" + ", ".join(map(literal, value)) + "]"
+    raise TypeError(f"no SQL literal for {value!r}")
+
+
+def aliased(expressions: dict[str, str]) -> str:
+    """A select list."""
+    return ", ".join(f"{expression} AS {quote(name)}" for name, expression in expressions.items())
+
+
+def struct(expressions: dict[str, str]) -> str:
+    return "struct_pack(" + ", ".join(f"{quote(name)} := {sql}" for name, sql in expressions.items()) + ")"
+
+
+def struct_type(types: dict[str, str]) -> str:
+    return "STRUCT(" + ", ".join(f"{quote(name)} {sql_type}" for name, sql_type in types.items()) + ")"
+
+
+@cache
+def _read_template(name: str) -> Template:
+    return Template((SQL_FOLDER / "templates" / f"{name}.sql").read_text("utf-8"))
+
+
+def template(name: str, /, **pieces: object) -> str:
+    """sql/templates/<name>.sql with each `$piece` filled in. The pieces are SQL, already quoted."""
+    return _read_template(name).substitute(pieces)

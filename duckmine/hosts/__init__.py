@@ -1,0 +1,1 @@
+"""The ways in: a Python connection and the loadable extension."""

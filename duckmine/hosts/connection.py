@@ -1,0 +1,60 @@
+"""duckmine on an ordinary Python connection."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_registering = threading.Lock()
+
+
+def connect(*arguments: Any, **options: Any) -> DuckDBPyConnection:
+    """`duckdb.connect`, with duckmine's functions."""
+    import duckdb
+
+    return register(duckdb.connect(*arguments, **options))
+
+
+def register(con: DuckDBPyConnection) -> DuckDBPyConnection:
+    """Add duckmine's functions to a connection or cursor, and return it. Nothing is written to the database.
+
+    Inside a transaction, a rollback takes the functions away again.
+    """
+    import duckdb
+
+    import duckmine.functions  # noqa: F401
+    from duckmine.core.catalog import macros
+    from duckmine.core.planning import PLAN
+
+    # UDFs belong to the database, macros to the connection.
+    with _registering:
+        if not con.execute(f"SELECT 1 FROM duckdb_functions() WHERE function_name = '{PLAN}' LIMIT 1").fetchall():
+            try:
+                _create_udfs(con)
+            except duckdb.NotImplementedException:
+                # This connection made them before, in a transaction that was rolled back.
+                with con.cursor() as cursor:
+                    _create_udfs(cursor)
+    con.execute(";".join(f"CREATE OR REPLACE TEMP MACRO {name}{macro}" for name, macro in macros().items()))
+    return con
+
+
+def _create_udfs(con: Any) -> None:
+    from duckmine.core.udf import UDFS
+
+    for udf in UDFS.values():
+        if udf.text_arguments is None:
+            con.create_function(
+                udf.name,
+                udf.function,
+                None,
+                udf.returns,
+                type="arrow",
+                null_handling="special",
+                side_effects=True,
+            )
+        else:
+            con.create_function(udf.name, udf.function, ["VARCHAR"] * udf.text_arguments, udf.returns)

@@ -1,0 +1,145 @@
+"""Portable SIMD for kernels: 64-byte LLVM vectors, which the compiler maps to whatever the CPU has.
+
+A vector holds 16 float32 or int32 values, or 8 float64 or int64. Loads and stores take a contiguous array of
+any shape and a flat index, and check no bounds. `+`, `-` and `*` work on two vectors of one type.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+VECTOR_BYTES = 64
+
+
+class Vector(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.element, self.lanes = element, VECTOR_BYTES * 8 // element.bitwidth
+        self.is_float = isinstance(element, types.Float)
+        super().__init__(name=f"Vector({element})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.element).get_value_type(), vector.lanes))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), context.get_value_type(Vector(array_type.dtype)).as_pointer())
+
+
+def _llvm(builder: Any, name: str, vector: Vector, result: Any, arguments: Any) -> Any:
+    suffix = f"v{vector.lanes}{'f' if vector.is_float else 'i'}{vector.element.bitwidth}"
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), arguments)
+
+
+def _compare(builder: Any, vector: Vector, relation: str, left: Any, right: Any) -> Any:
+    return (builder.fcmp_ordered if vector.is_float else builder.icmp_signed)(relation, left, right)
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values), align=1)
+
+    return Vector(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _address(context, builder, array, *values[:2]), align=1)
+
+    return types.void(array, types.intp, Vector(array.dtype)), generate
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    """The value in every lane."""
+    vector = Vector(types.unliteral(value))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        first = builder.insert_element(empty, values[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(ir.IntType(32), vector.lanes), None))
+
+    return vector(vector.element), generate
+
+
+def _binary(emit: Callable[[Any, Vector, Any, Any], Any], result: Any = None) -> Any:
+    """An intrinsic of two vectors of one type, from `emit(builder, type, left, right)`."""
+
+    @intrinsic
+    def operation(typing: Any, left: Any, right: Any) -> Any:
+        return (result or left)(left, left), lambda _, builder, __, values: emit(builder, left, *values)
+
+    return operation
+
+
+def _arithmetic(python_operator: Any, name: str) -> None:
+    operation = _binary(lambda builder, vector, a, b: getattr(builder, "f" * vector.is_float + name)(a, b))
+
+    @overload(python_operator)
+    def implementation(a, b):  # type: ignore[no-untyped-def]  # numba compares this signature with the lambda's
+        return (lambda a, b: operation(a, b)) if isinstance(a, Vector) and a == b else None
+
+
+def _mask(relation: str) -> Any:
+    def emit(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
+        bits = builder.bitcast(_compare(builder, vector, relation, left, right), ir.IntType(vector.lanes))
+        return builder.zext(bits, ir.IntType(64))
+
+    return _binary(emit, types.int64)
+
+
+for _operator in (operator.add, operator.sub, operator.mul):
+    _arithmetic(_operator, _operator.__name__)
+
+minimum = _binary(lambda builder, vector, a, b: builder.select(_compare(builder, vector, "<", a, b), a, b))
+maximum = _binary(lambda builder, vector, a, b: builder.select(_compare(builder, vector, ">", a, b), a, b))
+
+# Bit i of the result says whether the relation holds in lane i.
+lanes_below = _mask("<")
+lanes_at_most = _mask("<=")
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, fused where the CPU can."""
+    return a(a, a, a), lambda _, builder, __, values: _llvm(builder, "fmuladd", a, values[0].type, values)
+
+
+@intrinsic
+def where_below(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """In each lane, `then` if left < right, else `otherwise`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(_compare(builder, left, "<", *values[:2]), *values[2:])
+
+    return then(left, left, then, then), generate
+
+
+@intrinsic
+def least(typing: Any, vector: Any) -> Any:
+    """The smallest lane."""
+    name = "vector.reduce.fmin" if vector.is_float else "vector.reduce.smin"
+    return vector.element(vector), lambda _, builder, __, v: _llvm(builder, name, vector, v[0].type.element, v)
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest set bit of a 64-bit integer; `bits &= bits - 1` moves on to the next."""
+    return types.int64(bits), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(0))
+
+
+@intrinsic
+def count_bits(typing: Any, bits: Any) -> Any:
+    """The number of set bits of a 64-bit integer."""
+    return types.int64(bits), lambda _, builder, __, values: builder.ctpop(values[0])

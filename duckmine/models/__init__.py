@@ -1,0 +1,1 @@
+"""Models: their format as table rows, the preparation that they replay, and the methods of `train`."""

@@ -1,0 +1,31 @@
+"""Errors that reach the user as one sentence, after the name of the function they called."""
+
+import logging
+
+
+class UserError(Exception):
+    """Bad input. The message names the argument or column, and the remedy."""
+
+
+class TooFewRows(UserError):
+    """The data is too small for the method. Under `by`, that group gets no answer and the query goes on."""
+
+    def __init__(self, needed: int, found: int, reason: str = "the method", unit: str = "rows") -> None:
+        super().__init__(f"{reason} needs at least {needed} usable {unit}, but there are {found}")
+
+
+class Cancelled(UserError):
+    """The user pressed Ctrl-C."""
+
+    def __init__(self) -> None:
+        super().__init__("interrupted")
+
+
+def sentence(function: str, error: Exception) -> str:
+    """Word any exception for SQL. The traceback of an unexpected one goes to the `duckmine` logger."""
+    if isinstance(error, UserError):
+        return f"{function}: {error}."
+    if isinstance(error, MemoryError):
+        return f"{function}: out of memory; use fewer rows or features."
+    logging.getLogger("duckmine").debug("%s failed", function, exc_info=error)
+    return f"{function}: internal error, please report it ({type(error).__name__}: {error})."

@@ -1,0 +1,30 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import duckmine
+
+SHARED = Path(__file__).parent.parent.parent / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def con():
+    with duckmine.connect() as connection:
+        yield connection
+
+
+@pytest.fixture
+def shared(con):
+    """`shared('data/iris.csv', ...)` loads each file as a table named for it, or skips the test."""
+    if not SHARED.is_dir():
+        pytest.skip("the real data and R's answers are not in ../shared")
+
+    def load(*names):
+        for name in names:
+            con.execute(f'CREATE TABLE "{Path(name).stem}" AS FROM query_table(?)', [str(SHARED / name)])
+
+    return load
