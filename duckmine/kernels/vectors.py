@@ -1,7 +1,8 @@
 """Portable SIMD for kernels: 64-byte LLVM vectors, which the compiler maps to whatever the CPU has.
 
 A vector holds 16 float32 or int32 values, or 8 float64 or int64. Loads and stores take a contiguous array of
-any shape and a flat index, and check no bounds. `+`, `-` and `*` work on two vectors of one type.
+any shape and a flat index, and check no bounds. `+`, `+=`, `-` and `*` work on two vectors of one type,
+and `/` on floats.
 """
 
 import operator
@@ -9,11 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 VECTOR_BYTES = 64
+
+# Untyped, since callers do not pass the first parameter, numba's typing context.
+intrinsic: Any = extending.intrinsic
 
 
 class Vector(types.Type):
@@ -101,6 +105,8 @@ def _mask(relation: str) -> Any:
 
 for _operator in (operator.add, operator.sub, operator.mul):
     _arithmetic(_operator, _operator.__name__)
+_arithmetic(operator.iadd, "add")
+_arithmetic(operator.truediv, "div")
 
 minimum = _binary(lambda builder, vector, a, b: builder.select(_compare(builder, vector, "<", a, b), a, b))
 maximum = _binary(lambda builder, vector, a, b: builder.select(_compare(builder, vector, ">", a, b), a, b))
@@ -124,6 +130,15 @@ def where_below(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -
         return builder.select(_compare(builder, left, "<", *values[:2]), *values[2:])
 
     return then(left, left, then, then), generate
+
+
+@intrinsic
+def shift_in(typing: Any, previous: Any, vector: Any) -> Any:
+    """The vector moved up by one lane, with the last lane of `previous` as its first."""
+    lanes = ir.Constant(
+        ir.VectorType(ir.IntType(32), vector.lanes), list(range(vector.lanes - 1, 2 * vector.lanes - 1))
+    )
+    return vector(vector, vector), lambda _, builder, __, values: builder.shuffle_vector(*values, lanes)
 
 
 @intrinsic

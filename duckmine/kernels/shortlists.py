@@ -1,0 +1,78 @@
+"""Where a search puts the candidates that it finds for a block of queries."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.borrowing import borrowing_inline
+from duckmine.kernels.vectors import load, shift_in, splat, store, where_below
+
+NO_ROW = 2**31 - 1
+
+
+class Shortlists(NamedTuple):
+    """Query i is the row `queries[i]` of group `groups[i]`, and takes candidates no farther than `limits[i]`.
+
+    With `k` above 0, row i of `distances` and `rows` holds its k best, by distance and then by row, and its limit
+    falls to the k-th. With `k` 0 every candidate is kept: its distance in `distances[0]`, its query and row in
+    `rows[0]` and `rows[1]`; `count[0]` goes on counting when they are full.
+    If `own`, the queries are the searched points themselves, and none is its own neighbour.
+    """
+
+    k: int
+    own: bool
+    queries: np.ndarray
+    groups: np.ndarray
+    limits: np.ndarray
+    distances: np.ndarray
+    rows: np.ndarray
+    count: np.ndarray
+
+
+def for_nearest(queries: np.ndarray, groups: np.ndarray, limits: np.ndarray, k: int, own: bool) -> Shortlists:
+    shape = len(queries), -(-k // 8) * 8
+    return Shortlists(k, own, queries, groups, limits, np.full(shape, np.inf), np.full(shape, NO_ROW), np.zeros(1, int))
+
+
+def for_all(queries: np.ndarray, groups: np.ndarray, limits: np.ndarray, capacity: int) -> Shortlists:
+    distances, rows = np.empty((1, capacity)), np.empty((2, capacity), np.int64)
+    return Shortlists(0, True, queries, groups, limits, distances, rows, np.zeros(1, int))
+
+
+@borrowing_inline
+def offer(lists: Shortlists, slot: int, distance: float, row: int) -> None:
+    """Hand over a candidate that was within the limit of query `slot` when it was measured."""
+    if lists.own and row == lists.queries[slot]:
+        return
+    if lists.k > 0:
+        _insert(lists, slot, distance, row)
+        lists.limits[slot] = min(lists.limits[slot], lists.distances[slot, lists.k - 1])
+        return
+    at = lists.count[0]
+    if at < lists.rows.shape[1]:
+        lists.distances[0, at], lists.rows[0, at], lists.rows[1, at] = distance, lists.queries[slot], row
+    lists.count[0] = at + 1
+
+
+@borrowing_inline
+def loses_ties(lists: Shortlists, slot: int, distance: float, row: int) -> bool:
+    """Whether the k-th best is at `distance` and has a lower row, so that no candidate from there on can enter."""
+    return lists.k > 0 and distance == lists.distances[slot, lists.k - 1] and row > lists.rows[slot, lists.k - 1]
+
+
+@borrowing_inline
+def _insert(lists: Shortlists, slot: int, distance: float, row: int) -> None:
+    """Insertion sort with no branch: each lane keeps its entry, or takes the new one, or that of the lane below."""
+    width = lists.rows.shape[1]
+    new_distance, new_row = splat(distance), splat(row)
+    just_above = splat(np.int64(np.float64(distance).view(np.int64) + 1).view(np.float64))
+    lower_distances, lower_rows = new_distance, new_row
+    for at in range(slot * width, (slot + 1) * width, 8):
+        distances, rows = load(lists.distances, at), load(lists.rows, at)
+        stays_below = where_below(rows, new_row, just_above, new_distance)
+        moving_distances = where_below(distances, stays_below, new_distance, distances)
+        moving_rows = where_below(distances, stays_below, new_row, rows)
+        store(lists.rows, at, where_below(distances, stays_below, rows, shift_in(lower_rows, moving_rows)))
+        shifted = shift_in(lower_distances, moving_distances)
+        store(lists.distances, at, where_below(distances, stays_below, distances, shifted))
+        lower_distances, lower_rows = moving_distances, moving_rows
