@@ -3,17 +3,21 @@
 Reading a field of a named tuple otherwise costs two atomic operations on memory that all threads share.
 """
 
-from typing import cast
+from typing import Any, cast
 
 import numba
 
 from duckmine.kernels.jit import Function
 
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# A wrapper for calls from Python takes as long to compile as a small helper itself.
+_INLINE: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+
 
 def borrowing_kernel(function: Function) -> Function:
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=False)(function))
+    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
 
 
 def borrowing_inline(function: Function) -> Function:
-    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    """For kernels only: Python cannot call it."""
+    return cast(Function, numba.njit(**_OPTIONS, **_INLINE)(function))

@@ -61,17 +61,18 @@ def build_tree(
     nodes = leaves = int(level.sum())
     while len(level := -(-level[level > 1] // FAN_OUT)):
         nodes += int(level.sum())
+    links = {name: np.full(nodes, -1) for name in ("start", "stop", "parent", "first_child", "last_child", "first_row")}
     tree = PointTree(
         metric,
         plain,
         categorical,
         leaves,
-        _tree_order(values, offsets),
-        np.empty(len(offsets) - 1, np.int64),
-        *np.full((6, nodes), -1),
+        order=_tree_order(values, offsets),
+        roots=np.empty(len(offsets) - 1, np.int64),
         # Vectors read past the end of a short leaf.
         points=_aligned_zeros(rows * columns + LEAF_SIZE),
         boxes=_aligned_zeros((nodes - leaves) * columns * 2 * FAN_OUT).reshape(-1, columns, 2, FAN_OUT),
+        **links,
     )
     _link_nodes(tree, offsets)
     parallel_blocks(_fill_nodes, leaves, _POINTS_A_BLOCK // LEAF_SIZE, tree, values)
@@ -158,7 +159,7 @@ def _partition(keys: np.ndarray, order: np.ndarray, start: int, stop: int, pivot
         keys[position], keys[cut] = keys[cut], key
         order[position], order[cut] = order[cut], order[position]
         cut += np.uint64(key <= pivot if inclusive else key < pivot)
-    return np.int64(cut)
+    return int(np.int64(cut))
 
 
 @borrowing_kernel

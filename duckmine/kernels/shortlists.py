@@ -15,7 +15,7 @@ class Shortlists(NamedTuple):
 
     With `k` above 0, row i of `distances` and `rows` holds its k best, by distance and then by row, and its limit
     falls to the k-th. With `k` 0 every candidate is kept: its distance in `distances[0]`, its query and row in
-    `rows[0]` and `rows[1]`; `count[0]` goes on counting when they are full.
+    `rows[0]` and `rows[1]`; `offered[0]` goes on counting when they are full.
     If `own`, the queries are the searched points themselves, and none is its own neighbour.
     """
 
@@ -26,7 +26,7 @@ class Shortlists(NamedTuple):
     limits: np.ndarray
     distances: np.ndarray
     rows: np.ndarray
-    count: np.ndarray
+    offered: np.ndarray
 
 
 def for_nearest(queries: np.ndarray, groups: np.ndarray, limits: np.ndarray, k: int, own: bool) -> Shortlists:
@@ -48,10 +48,10 @@ def offer(lists: Shortlists, slot: int, distance: float, row: int) -> None:
         _insert(lists, slot, distance, row)
         lists.limits[slot] = min(lists.limits[slot], lists.distances[slot, lists.k - 1])
         return
-    at = lists.count[0]
+    at = lists.offered[0]
     if at < lists.rows.shape[1]:
         lists.distances[0, at], lists.rows[0, at], lists.rows[1, at] = distance, lists.queries[slot], row
-    lists.count[0] = at + 1
+    lists.offered[0] = at + 1
 
 
 @borrowing_inline
