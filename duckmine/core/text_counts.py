@@ -1,0 +1,113 @@
+"""Documents as sparse rows of term weights, for the text functions and for a model's `preprocess`.
+
+    weighting = Weighting.from_values(step)                   # step = {"stem": True, "weight": "tfidf", ...}
+    tokenizer = tokenizer_for(TextOptions.from_values(step))
+    counts, terms = count_matrix(tokenizer, training_text)    # leave out NULL texts first
+    kept, idf = weighting.learn(counts)                       # store terms.take(kept) and idf
+    matrix = weighting.apply(counts[:, kept], idf)
+
+    vocabulary = vocabulary_of(stored_terms)                  # once; then, for each batch of new text:
+    matrix = weighting.apply(count_matrix(tokenizer, text, vocabulary)[0], idf)
+
+`TEXT_KEYS` are the keys that the two `from_values` read. Both raise `UserError`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from duckmine.core.declaration import kind_of
+from duckmine.core.text_options import NO_CALL, TOKEN_DEFAULTS, DocumentLimit, Weight
+from duckmine.core.text_tokens import Tokenizer, Tokens, spans_of, strings_of
+from duckmine.core.udf import one_array
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np, pa, pc
+from duckmine.runtime.threads import parallel_blocks
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from duckmine.kernels.vocabulary import Vocabulary
+
+TEXT_KEYS = (*TOKEN_DEFAULTS, "weight", "min_docs", "max_docs")
+_BLOCK = 2048
+
+
+def vocabulary_of(terms: pa.Array) -> Vocabulary:
+    """Distinct terms, ready for look-up."""
+    from duckmine.kernels.vocabulary import Vocabulary
+
+    vocabulary = Vocabulary(len(terms))
+    vocabulary.add(spans_of(terms))
+    return vocabulary
+
+
+def count_tokens(tokens: Tokens, column_of_code: np.ndarray, columns: int) -> csr_array:
+    """(documents, columns) counts, each row in order of first appearance. Column -1 is left out."""
+    from scipy.sparse import csr_array
+
+    from duckmine.kernels.words import count_terms
+
+    shape = len(tokens.offsets) - 1, columns
+    return csr_array(count_terms(tokens.offsets, tokens.codes, column_of_code, columns), shape=shape)
+
+
+def count_matrix(
+    tokenizer: Tokenizer, text: pa.Array | pa.ChunkedArray, vocabulary: Vocabulary | None = None
+) -> tuple[csr_array, pa.Array]:
+    """(documents, terms) float64 counts with sorted indices, and the terms. A NULL text has none.
+
+    Terms outside `vocabulary` are left out. Without one, all the text's terms are used, in sorted order.
+    """
+    from scipy.sparse import vstack
+
+    def split(start: int, stop: int) -> Tokens:
+        return tokenizer.terms(one_array(text[start:stop]))
+
+    blocks = parallel_blocks(split, max(len(text), 1), _BLOCK)
+    if vocabulary is None:
+        used = [block.strings.filter(np.bincount(block.codes, minlength=len(block.strings)) > 0) for block in blocks]
+        vocabulary = vocabulary_of(pc.unique(pa.chunked_array(used)).sort())
+    parts = [count_tokens(block, vocabulary.find(spans_of(block.strings)), vocabulary.size) for block in blocks]
+    counts = vstack(parts, format="csr")
+    counts.sort_indices()
+    return counts, strings_of(vocabulary)
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """Which terms are kept, and what a count becomes. An int limit counts documents, and a float is a share."""
+
+    weight: str
+    min_docs: int | float
+    max_docs: int | float
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> Weighting:
+        weight = kind_of(Weight).check("weight", values.get("weight", "count"), NO_CALL)
+        limit, most = kind_of(DocumentLimit), values.get("max_docs")
+        min_docs = limit.check("min_docs", values.get("min_docs", 1), NO_CALL)
+        max_docs = 1.0 if most is None else limit.check("max_docs", most, NO_CALL)
+        if type(min_docs) is type(max_docs) and min_docs > max_docs:
+            raise UserError(f"min_docs ({min_docs}) is above max_docs ({max_docs}); lower it")
+        return cls(weight, min_docs, max_docs)
+
+    def learn(self, counts: csr_array) -> tuple[np.ndarray, np.ndarray]:
+        """The columns that are in enough documents and not in too many, and their inverse document frequency."""
+        documents, total = np.bincount(counts.indices, minlength=counts.shape[1]), counts.shape[0]
+        low, high = (documents / total if type(n) is float else documents for n in (self.min_docs, self.max_docs))
+        kept = np.flatnonzero((documents > 0) & (low >= self.min_docs) & (high <= self.max_docs))
+        return kept, np.log((1 + total) / (1 + documents[kept])) + 1
+
+    def apply(self, counts: csr_array, idf: np.ndarray) -> csr_array:
+        """Turn counts into weights, in place. TF-IDF rows have length 1, as in scikit-learn."""
+        if self.weight == "binary":
+            counts.data[:] = 1
+        elif self.weight == "tfidf":
+            sizes = np.diff(counts.indptr)
+            counts.data *= idf[counts.indices]
+            lengths = np.sqrt(np.add.reduceat(counts.data**2, counts.indptr[:-1][sizes > 0]))
+            counts.data /= np.repeat(lengths, sizes[sizes > 0])
+        return counts

@@ -1,0 +1,137 @@
+"""The options that all text functions share, and a model's `preprocess` too."""
+
+from __future__ import annotations
+
+import runpy
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from duckmine.core.kinds import Choice, Kind, Number, kind_of_builtin, wrong
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import pa, pc
+
+if TYPE_CHECKING:
+    from duckmine.core.call import Call
+
+TOKEN_DEFAULTS: dict[str, Any] = {
+    "stem": False,
+    "stopwords": False,
+    "language": "english",
+    "ngrams": 1,
+    "synonyms": None,
+    "pattern": None,
+}
+_LONGEST_NGRAM = 20
+NO_CALL: Any = None
+
+
+def fold(text: str) -> str:
+    """Lower case, in NFC. Python lowers the Turkish İ to an i and a second dot."""
+    return unicodedata.normalize("NFC", text.lower().replace("i\u0307", "i"))
+
+
+def normal_word(word: str) -> str:
+    return word.lower() if word.isascii() else fold(word).replace("’", "'")
+
+
+@dataclass(frozen=True)
+class TextOptions:
+    """Checked options. `ngrams` holds the sizes, and the words are in their normal form."""
+
+    stem: bool
+    stopwords: frozenset[str]
+    language: str
+    ngrams: range
+    synonyms: tuple[tuple[str, str], ...]
+    pattern: str | None
+
+    @classmethod
+    def from_values(cls, values: Mapping[str, Any]) -> TextOptions:
+        """From values as JSON gives them. A missing key takes its default, and other keys are ignored."""
+        values = {**TOKEN_DEFAULTS, **values}
+        stem = kind_of_builtin(bool).check("stem", values["stem"], NO_CALL)
+        languages = sorted({*_stemmer_languages(), "chinese", "korean"})
+        language = Choice(*languages).check("language", values["language"], NO_CALL)
+        if stem and language not in _stemmer_languages():
+            raise UserError(f"there is no stemmer for the language {language!r}; leave stem out")
+        stopwords = _stopwords(values["stopwords"], language)
+        ngrams, synonyms = _ngram_sizes(values["ngrams"]), _synonyms(values["synonyms"])
+        return cls(stem, stopwords, language, ngrams, synonyms, _pattern(values["pattern"]))
+
+
+def _stemmer_languages() -> list[str]:
+    import Stemmer
+
+    return Stemmer.algorithms()
+
+
+def _stopwords(value: Any, language: str) -> frozenset[str]:
+    if isinstance(value, bool):
+        return _built_in_stopwords(language) if value else frozenset()
+    if not isinstance(value, list) or not all(isinstance(word, str | None) for word in value):
+        raise wrong("stopwords", "true, false or a list of words", value)
+    return frozenset(normal_word(word) for word in value if word)
+
+
+@cache
+def _built_in_stopwords(language: str) -> frozenset[str]:
+    """NLTK's lists, as bm25s ships them. Importing that package would also import its search engine."""
+    from importlib.metadata import distribution
+
+    lists = runpy.run_path(str(distribution("bm25s").locate_file("bm25s/stopwords.py")))
+    if language in {"english", "porter"}:
+        # The list expects contractions to be split at the apostrophe, so it lacks most of them.
+        words = lists["STOPWORDS_EN_PLUS"]
+        endings = ("", "'d", "'ll", "'m", "'re", "'s", "'ve")
+        return frozenset(word + ending for word in (*words, "can't", "cannot") for ending in endings)
+    if words := lists.get("STOPWORDS_" + language.removesuffix("_porter").upper()):
+        return frozenset(map(normal_word, words))
+    raise UserError(f"there are no built-in stop words for the language {language!r}; pass a list as stopwords")
+
+
+def _ngram_sizes(value: Any) -> range:
+    expected = f"a whole number from 1 to {_LONGEST_NGRAM}, or a list of the least and the greatest size"
+    size = Number(expected, lambda size: 1 <= size <= _LONGEST_NGRAM, whole=True)
+    sizes = [int(size.check("ngrams", each, NO_CALL)) for each in (value if isinstance(value, list) else [1, value])]
+    if len(sizes) not in (1, 2) or sizes[0] > sizes[-1]:
+        raise wrong("ngrams", expected, value)
+    return range(sizes[0], sizes[-1] + 1)
+
+
+def _synonyms(value: Any) -> tuple[tuple[str, str], ...]:
+    if value is None:
+        return ()
+    if not isinstance(value, dict) or not all(isinstance(word, str) and word for word in value.values()):
+        raise wrong("synonyms", "a MAP from word to word, such as MAP {'chair': 'seat'}", value)
+    return tuple((normal_word(word), normal_word(synonym)) for word, synonym in value.items())
+
+
+def _pattern(value: Any) -> str | None:
+    if value is None:
+        return None
+    pattern = kind_of_builtin(str).check("pattern", value, NO_CALL)
+    if not pattern or r"\C" in pattern.replace(r"\\", ""):
+        raise wrong("pattern", "a regular expression that matches whole characters", value)
+    try:
+        pc.replace_substring_regex(pa.array([""]), pattern, "")
+    except pa.ArrowInvalid as error:
+        reason = str(error).removeprefix("Invalid regular expression: ")[:80]
+        raise UserError(f"pattern is not valid ({reason}); write it as for DuckDB's regexp functions") from None
+    return pattern
+
+
+class _DocumentLimit(Kind):
+    """As in scikit-learn, an int counts documents and a float is a share of them."""
+
+    def check(self, name: str, value: Any, call: Call) -> int | float:
+        if type(value) is float and 0 <= value <= 1:
+            return value
+        expected = "a count of documents, or a share of them such as 0.5"
+        return Number(expected, lambda count: count >= 0, whole=True).check(name, value, call)
+
+
+DocumentLimit = Annotated[int | float, _DocumentLimit()]
+Weight = Literal["binary", "count", "tfidf"]

@@ -1,0 +1,187 @@
+"""From Arrow text to tokens: words, then synonyms, stop words, stems and n-grams."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+from weakref import WeakValueDictionary
+
+from duckmine.core.arrow import lists
+from duckmine.core.kinds import TRAILING, Kind, Parameter
+from duckmine.core.text_options import TOKEN_DEFAULTS, TextOptions, fold, normal_word
+from duckmine.runtime.job import checkpoint, require_memory
+from duckmine.runtime.lazy import np, pa, pc
+
+if TYPE_CHECKING:
+    from duckmine.core.call import Call
+    from duckmine.kernels.vocabulary import Spans, Vocabulary
+
+# Past this many bytes of distinct spellings the memo starts afresh, so that memory stays flat.
+_MEMO_BYTES = 8_000_000
+
+
+@dataclass
+class Tokens:
+    """Document i is `strings[codes[offsets[i] : offsets[i + 1]]]`. `strings` may hold repeats."""
+
+    offsets: np.ndarray
+    codes: np.ndarray
+    strings: pa.Array
+
+    def to_lists(self) -> pa.Array:
+        return lists(self.offsets, self.strings.take(self.codes))
+
+    def keep(self, kept: np.ndarray) -> Tokens:
+        positions = np.flatnonzero(kept)
+        return Tokens(np.searchsorted(positions, self.offsets), self.codes[positions], self.strings)
+
+
+def _bytes_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """A padded copy of the strings' bytes, and their offsets. NULL is empty."""
+    from duckmine.kernels.vocabulary import PADDING
+
+    strings = strings.cast(pa.large_string()).fill_null("")
+    _, offset_buffer, data = strings.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
+    used = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return np.concatenate([used, np.zeros(PADDING, np.uint8)]), offsets - offsets[0]
+
+
+def spans_of(strings: pa.Array) -> Spans:
+    from duckmine.kernels.vocabulary import Spans
+
+    data, offsets = _bytes_of(strings)
+    return Spans(data, offsets[:-1], offsets[1:])
+
+
+def strings_of(vocabulary: Vocabulary) -> pa.Array:
+    offsets, data = pa.py_buffer(vocabulary.offsets), pa.py_buffer(vocabulary.data)
+    return pa.LargeStringArray.from_buffers(vocabulary.size, offsets, data)
+
+
+def find_matches(text: pa.Array, pattern: str) -> tuple[Spans, np.ndarray]:
+    """The non-empty matches of an RE2 pattern, and the index of each document's first.
+
+    Arrow cannot extract all matches, but it can wrap each in the byte 255, which UTF-8 never holds.
+    """
+    from duckmine.kernels.vocabulary import Spans
+
+    data, offsets = _bytes_of(pc.replace_substring_regex(text, pattern, b"\xff\\0\xff"))
+    marks = np.flatnonzero(data == 255)
+    starts, stops = marks[::2] + 1, marks[1::2]
+    filled = starts < stops
+    return Spans(data, starts[filled], stops[filled]), np.searchsorted(starts[filled], offsets)
+
+
+class _Memo:
+    """What became of each spelling seen so far, so that it is lowered and stemmed once. -1 is a stop word."""
+
+    def __init__(self, options: TextOptions) -> None:
+        from duckmine.kernels.vocabulary import Vocabulary
+
+        self.options, self.synonyms = options, dict(options.synonyms)
+        self.spellings, self.terms = Vocabulary(), Vocabulary()
+        self.words = pa.array([], pa.large_string())
+        self.term_of_spelling = np.empty(0, np.int32)
+
+    def learn(self, spellings: Spans) -> np.ndarray:
+        """The spellings' numbers, which index `words` and `term_of_spelling`."""
+        import Stemmer
+
+        numbers = self.spellings.add(spellings)
+        if new := strings_of(self.spellings)[len(self.words) :].to_pylist():
+            words = [self.synonyms.get(word, word) for word in map(normal_word, new)]
+            terms = Stemmer.Stemmer(self.options.language, 0).stemWords(words) if self.options.stem else words
+            term_numbers = self.terms.add(spans_of(pa.array(terms, pa.large_string())))
+            term_numbers[[word in self.options.stopwords for word in words]] = -1
+            self.term_of_spelling = np.concatenate([self.term_of_spelling, term_numbers])
+            self.words = pa.concat_arrays([self.words, pa.array(words, pa.large_string())])
+        return numbers
+
+
+class Tokenizer:
+    """Splits batches of text, on any number of threads. NULL has no tokens."""
+
+    def __init__(self, options: TextOptions) -> None:
+        self.options = options
+        self._memo = _Memo(options)
+        self._lock = threading.Lock()
+
+    def terms(self, text: pa.Array) -> Tokens:
+        _, terms = self._unigrams(text)
+        return _ngrams(terms, self.options.ngrams)
+
+    def words_and_terms(self, text: pa.Array) -> tuple[Tokens, Tokens]:
+        """The same tokens before and after stemming."""
+        words, terms = self._unigrams(text)
+        return _ngrams(words, self.options.ngrams), _ngrams(terms, self.options.ngrams)
+
+    def _split(self, text: pa.Array) -> tuple[Spans, np.ndarray]:
+        from duckmine.kernels.words import find_words
+
+        if self.options.pattern is None:
+            return find_words(*_bytes_of(text))
+        folded = pa.array([fold(document or "") for document in text.to_pylist()], pa.large_string())
+        return find_matches(folded, self.options.pattern)
+
+    def _unigrams(self, text: pa.Array) -> tuple[Tokens, Tokens]:
+        """Both share their codes, which number the batch's spellings: only those wait for the memo's lock."""
+        from duckmine.kernels.vocabulary import Vocabulary
+
+        checkpoint()
+        require_memory(12 * text.nbytes, f"splitting {len(text):,} texts at a time", "split them into shorter texts")
+        spans, offsets = self._split(text)
+        spellings = Vocabulary(len(spans.starts) // 4)
+        codes = spellings.add(spans)
+        with self._lock:
+            if self._memo.words.nbytes > _MEMO_BYTES:
+                self._memo = _Memo(self.options)
+            numbers = self._memo.learn(spellings.spans)
+            all_words, all_terms = self._memo.words, strings_of(self._memo.terms)
+            term_numbers = self._memo.term_of_spelling[numbers]
+        words = Tokens(offsets, codes, all_words.take(numbers))
+        if self.options.stopwords:
+            words = words.keep((term_numbers >= 0)[codes])
+        return words, Tokens(words.offsets, words.codes, all_terms.take(np.maximum(term_numbers, 0)))
+
+
+_in_use: WeakValueDictionary[TextOptions, Tokenizer] = WeakValueDictionary()
+
+
+def tokenizer_for(options: TextOptions) -> Tokenizer:
+    """A tokenizer that shares its memo with the other passes over the text, for as long as one holds it."""
+    return _in_use.setdefault(options, Tokenizer(options))
+
+
+def _ngrams(tokens: Tokens, sizes: range) -> Tokens:
+    """Each document's runs of tokens, joined by spaces, shorter runs first."""
+    if sizes == range(1, 2):
+        return tokens
+    lengths, flat = np.diff(tokens.offsets), tokens.strings.take(tokens.codes)
+    require_memory(3 * flat.nbytes * sum(sizes), "the n-grams of one batch of texts", "lower ngrams")
+    document = np.repeat(np.arange(len(lengths)), lengths)
+    remaining = tokens.offsets[1:][document] - np.arange(len(flat))
+    space, runs, documents = pa.scalar(" ", flat.type), [], []
+    for size in sizes:
+        checkpoint()
+        starts = np.flatnonzero(remaining >= size)
+        runs.append(pc.binary_join_element_wise(*(flat.take(starts + step) for step in range(size)), space))
+        documents.append(document[starts])
+    owner = np.concatenate(documents)
+    order = np.argsort(owner, kind="stable").astype(np.int32)
+    return Tokens(np.searchsorted(owner[order], np.arange(len(tokens.offsets))), order, pa.concat_arrays(runs))
+
+
+class _TokenKind(Kind):
+    position = TRAILING
+
+    def parameters(self, name: str, default: Any) -> list[Parameter]:
+        return [Parameter(option, value, self.position) for option, value in TOKEN_DEFAULTS.items()]
+
+    def check(self, name: str, value: Any, call: Call) -> Tokenizer:
+        return tokenizer_for(TextOptions.from_values(call.values))
+
+
+Tokenizing = Annotated[Tokenizer, _TokenKind()]
+"""Brings the SQL parameters `stem`, `stopwords`, `language`, `ngrams`, `synonyms` and `pattern`."""

@@ -1,0 +1,128 @@
+import unicodedata
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+import Stemmer
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+
+import duckmine
+from duckmine.core import text_tokens
+from duckmine.core.text_counts import Weighting, count_matrix, vocabulary_of
+from duckmine.core.text_options import TextOptions
+
+WORD = r"[\pL\pN][\pL\pN\pM]*(?:'[\pL\pN][\pL\pN\pM]*)*"
+
+
+@pytest.fixture(scope="module")
+def con():
+    with duckmine.connect() as connection:
+        yield connection
+
+
+def tokens(con, text, options=""):
+    return con.execute(f"SELECT tokenize(?{options and ', ' + options})", [text]).fetchone()[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("Don't STOP, 'til 4x4 dogs' snake_case!", "", ["don't", "stop", "til", "4x4", "dogs", "snake", "case"]),
+        ("don’t", "", ["don't"]),
+        ("किताब पढ़ो", "", ["किताब", "पढ़ो"]),
+        ("cafe\u0301 CAFÉ", "", ["café", "café"]),
+        ("İstanbul ΟΔΟΣ 東京 𝒜𝒷 ❤\ufe0f", "", ["istanbul", "οδος", "東京", "𝒜𝒷"]),
+        ("", "", []),
+        ("?! ...", "ngrams := 2", []),
+        (None, "", None),
+        ("very rude", "stem := true, stopwords := true", ["rude"]),
+        ("the", "stem := true, stopwords := true", []),
+        ("I'm told we've great service", "stopwords := true", ["told", "great", "service"]),
+        ("The Cat sat", "stopwords := ['CAT']", ["the", "sat"]),
+        ("the cat", "stopwords := []", ["the", "cat"]),
+        ("Die Häuser und Katzen", "stem := true, stopwords := true, language := 'German'", ["haus", "katz"]),
+        ("a b c", "ngrams := 2", ["a", "b", "c", "a b", "b c"]),
+        ("a b c", "ngrams := [2, 5]", ["a b", "b c", "a b c"]),
+        ("Wi-Fi costs $5", "pattern := '[a-z-]+'", ["wi-fi", "costs"]),
+        ("ab, b", "pattern := '(a?)b*'", ["ab", "b"]),
+        ("ab ab", "pattern := '^a'", ["a"]),
+        ("Cafe\u0301, é", r"pattern := '\pL+'", ["café", "é"]),
+        (
+            "Teh chairs were reclined",
+            "synonyms := MAP {'teh': 'the', 'Chairs': 'seats'}, stopwords := true, stem := true, ngrams := 2",
+            ["seat", "reclin", "seat reclin"],
+        ),
+    ],
+)
+def test_tokens(con, text, options, expected):
+    assert tokens(con, text, options) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("stem := 'yes'", "stem must be true or false"),
+        ("stopwords := 'english'", "stopwords must be true, false or a list"),
+        ("language := 'klingon'", "language must be one of"),
+        ("language := 'tamil', stopwords := true", "no built-in stop words"),
+        ("language := 'korean', stem := true", "no stemmer"),
+        ("ngrams := 0", "ngrams must be"),
+        ("ngrams := 1e9", "ngrams must be"),
+        ("ngrams := [3, 2]", "ngrams must be"),
+        ("synonyms := ['a']", "synonyms must be a MAP"),
+        ("pattern := '(a'", "pattern is not valid"),
+        (r"pattern := '\C'", "whole characters"),
+    ],
+)
+def test_wrong_options_are_named(con, options, message):
+    with pytest.raises(duckdb.Error, match=f"tokenize: .*{message}"):
+        tokens(con, "a", options)
+
+
+def test_a_pattern_that_would_backtrack_for_ever_finishes(con):
+    assert tokens(con, "a" * 10_000 + "!", "pattern := '(a+)+b'") == []
+
+
+@given(st.lists(st.text("aAé ßЖ語𝒜7'’\u0301\u093e-\0\n😀", max_size=40), min_size=1))
+def test_words_equal_those_of_a_regular_expression(con, texts):
+    normal = [unicodedata.normalize("NFC", text.lower()).replace("’", "'") for text in texts]
+    expected = con.execute("SELECT regexp_extract_all(unnest(?), ?)", [normal, WORD]).fetchall()
+    assert con.execute("SELECT tokenize(unnest(?))", [texts]).fetchall() == expected
+    assert con.execute("SELECT tokenize(unnest(?), pattern := ?)", [normal, WORD]).fetchall() == expected
+
+
+def test_many_batches_of_long_and_new_words_outgrow_the_memo(con, monkeypatch):
+    monkeypatch.setattr(text_tokens, "_MEMO_BYTES", 200_000)
+    query = """
+        SELECT count(*) FILTER (tokenize(a || ' ' || b) = [a, b])
+        FROM (SELECT repeat('x', range % 40) || range AS a, 'w' || range % 7 AS b FROM range(50_000))
+    """
+    assert con.execute(query).fetchone() == (50_000,)
+
+
+def test_options_may_differ_from_row_to_row(con):
+    rows = "(VALUES ('cats', 'english'), ('Katzen', 'german')) v(t, l)"
+    query = f"SELECT tokenize(t, stem := true, language := l) FROM {rows}"
+    assert con.sql(query).fetchall() == [(["cat"],), (["katz"],)]
+
+
+def test_a_learned_vocabulary_and_weights_replay_as_in_scikit_learn():
+    random = np.random.default_rng(0)
+    words = [f"{stem}{ending}" for stem in ("walk", "jump", "play", "rest", "call") for ending in ("", "s", "ed")]
+    texts = [" ".join(random.choice(words, random.integers(6))) for _ in range(3000)]
+    step = {"stem": True, "ngrams": 2, "weight": "tfidf", "min_docs": 140, "max_docs": 0.38}
+    weighting, tokenizer = Weighting.from_values(step), text_tokens.tokenizer_for(TextOptions.from_values(step))
+    counts, terms = count_matrix(tokenizer, pa.chunked_array([texts[:100], texts[100:]]))
+    kept, idf = weighting.learn(counts)
+    new = ["walked unseen jumps walk", "", "rests called"]
+    replayed = weighting.apply(count_matrix(tokenizer, pa.array(new), vocabulary_of(terms.take(kept)))[0], idf)
+
+    stem = Stemmer.Stemmer("english").stemWords
+    options = {"tokenizer": lambda text: stem(text.split()), "token_pattern": None, "ngram_range": (1, 2)}
+    peer = TfidfVectorizer(min_df=140, max_df=0.38, **options).fit(texts)
+    assert np.array_equal(counts.toarray(), CountVectorizer(**options).fit_transform(texts).toarray())
+    assert terms.take(kept).to_pylist() == list(peer.get_feature_names_out())
+    np.testing.assert_allclose(replayed.toarray(), peer.transform(new).toarray())
