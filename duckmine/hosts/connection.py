@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import threading
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+
+from duckmine.hosts.signals import chain_interrupt_handler
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -25,10 +29,10 @@ def register(con: DuckDBPyConnection) -> DuckDBPyConnection:
     """
     import duckdb
 
-    import duckmine.functions  # noqa: F401
-    from duckmine.core.catalog import macros
     from duckmine.core.planning import PLAN
 
+    definitions = temporary_macros()
+    chain_interrupt_handler()
     # UDFs belong to the database, macros to the connection.
     with _registering:
         if not con.execute(f"SELECT 1 FROM duckdb_functions() WHERE function_name = '{PLAN}' LIMIT 1").fetchall():
@@ -38,8 +42,16 @@ def register(con: DuckDBPyConnection) -> DuckDBPyConnection:
                 # This connection made them before, in a transaction that was rolled back.
                 with con.cursor() as cursor:
                     _create_udfs(cursor)
-    con.execute(";".join(f"CREATE OR REPLACE TEMP MACRO {name}{macro}" for name, macro in macros().items()))
+    con.execute(definitions)
     return con
+
+
+def temporary_macros() -> str:
+    """SQL that gives one connection every function under its plain name."""
+    import duckmine.functions  # noqa: F401
+    from duckmine.core.catalog import macros
+
+    return ";\n".join(f"CREATE OR REPLACE TEMP MACRO {name}{macro}" for name, macro in macros().items())
 
 
 def _create_udfs(con: Any) -> None:
@@ -57,4 +69,13 @@ def _create_udfs(con: Any) -> None:
                 side_effects=True,
             )
         else:
-            con.create_function(udf.name, udf.function, ["VARCHAR"] * udf.text_arguments, udf.returns)
+            con.create_function(udf.name, _interruptible(udf.function), ["VARCHAR"] * udf.text_arguments, udf.returns)
+
+
+def _interruptible(planning: Callable[..., str]) -> Callable[..., str]:
+    @functools.wraps(planning)
+    def plan(*arguments: str) -> str:
+        chain_interrupt_handler()
+        return planning(*arguments)
+
+    return plan

@@ -1,13 +1,15 @@
-"""The work that one thread is doing for a query: its thread count, memory limit and cancellation."""
+"""The work that one thread is doing for a query: its thread count, memory limit, cancellation and progress."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from ctypes import c_int
+from dataclasses import dataclass, field, replace
 
 from duckmine.runtime.errors import Cancelled, UserError
+from duckmine.runtime.progress import Progress
 
-_interrupts = 0
+_interrupts = c_int()
 
 
 @dataclass
@@ -15,7 +17,8 @@ class Job:
     function: str = "duckmine"
     threads: int = 1
     memory_limit: int = 2**63
-    interrupts_at_start: int = field(default_factory=lambda: _interrupts)
+    interrupts_at_start: int = field(default_factory=lambda: _interrupts.value)
+    progress: Progress | None = None
 
 
 _current: ContextVar[Job | None] = ContextVar("job", default=None)
@@ -28,23 +31,36 @@ def current_job() -> Job:
 
 @contextmanager
 def running(job: Job) -> Iterator[None]:
-    token = _current.set(job)
+    """Make `job` this thread's. A helper thread's copy of a job shares its progress line."""
+    progress = job.progress or Progress(job.function)
+    token = _current.set(replace(job, progress=progress))
     try:
         yield
     finally:
         _current.reset(token)
+        if not job.progress:
+            progress.close()
 
 
 def interrupt() -> None:
     """Cancel every running job at its next checkpoint."""
+    _interrupts.value += 1
+
+
+def share_interrupt_count(count: c_int) -> None:
+    """Keep the count where a signal handler in C can raise it."""
     global _interrupts
-    _interrupts += 1
+    count.value = _interrupts.value
+    _interrupts = count
 
 
 def checkpoint(done: int = 0, total: int = 0) -> None:
     """Stop here if the job was cancelled. Long work calls this several times a second, with its progress."""
-    if current_job().interrupts_at_start != _interrupts:
+    job = current_job()
+    if job.interrupts_at_start != _interrupts.value:
         raise Cancelled
+    if job.progress:
+        job.progress.report(done, total)
 
 
 def require_memory(size: float, purpose: str, remedy: str) -> None:
