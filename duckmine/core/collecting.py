@@ -1,21 +1,21 @@
 """Steps that need all of their input before they answer, such as fitting a model.
 
-SQL opens a collection, streams every batch into it, and then calls the step, which returns its whole result
+SQL streams every batch into a collection, and then calls the step, which returns its whole result
 as one list. Unlike `list()`, this holds a single copy of the input and can spill it.
 """
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 
 from duckmine.core import udf
 from duckmine.core.arrow import Columns, arrow_type, lists, plain, to_batch
 from duckmine.core.call import Call
-from duckmine.core.rows import Rows
+from duckmine.core.rows import WORKING_COPIES, Batch, Rows, SpillFile
 from duckmine.core.sql import literal, struct, struct_type, template
-from duckmine.runtime.errors import sentence
+from duckmine.runtime.errors import UserError, sentence
 from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
 from duckmine.runtime.job import running
 from duckmine.runtime.lazy import np, pa
@@ -23,61 +23,81 @@ from duckmine.runtime.lazy import np, pa
 _ABANDONED_SECONDS = 3600
 
 
-@dataclass
 class _Collection:
-    call: Call
-    connection: tuple[int, int]
-    query: int
-    rows: Rows
-    last_used: float = field(default_factory=time.monotonic)
+    """The batches that one query has sent and no step has claimed yet, by ticket."""
+
+    def __init__(self) -> None:
+        self.batches: dict[int, Batch] = {}
+        self.held: dict[int, Batch] = {}
+        self.size = 0
+        self.file: SpillFile | None = None
+        self.last_added = time.monotonic()
+
+    def add(self, content: pa.RecordBatch, memory_limit: int) -> int:
+        ticket, batch = udf.new_token(), Batch(content, len(content), content.get_total_buffer_size())
+        self.batches[ticket] = self.held[ticket] = batch
+        self.size += batch.size
+        self.last_added = time.monotonic()
+        if self.size * WORKING_COPIES > memory_limit:
+            self.spill()
+        return ticket
+
+    def spill(self) -> None:
+        while self.held:
+            self.file = self.file or SpillFile()
+            _, batch = self.held.popitem()
+            batch.content = self.file.write(batch.content)
+
+    def claim(self, ticket: int) -> Batch:
+        self.held.pop(ticket, None)
+        self.size -= self.batches[ticket].size
+        return self.batches.pop(ticket)
 
 
-# A query that fails or is interrupted leaves its collection here. The connection's next query drops it.
-# Until then it waits on disk, because a slow source cannot be told from a query that has ended.
-_collections: dict[int, _Collection] = {}
-
-
-def _drop(token: int) -> None:
-    if collection := _collections.pop(token, None):
-        collection.rows.close()
+# By (connection, query). A query that fails or is interrupted leaves its batches here, and the connection's next
+# query drops them. Until then they wait on disk, because a slow source cannot be told from a query that has ended.
+_collections: dict[tuple[int, int], _Collection] = {}
+_lock = threading.Lock()
 
 
 def _sweep() -> bool:
-    busy = False
-    for token, collection in list(_collections.items()):
-        idle = time.monotonic() - collection.last_used
-        if idle > _ABANDONED_SECONDS:
-            _drop(token)
-        elif idle <= IDLE_SECONDS:
-            busy = True
-        elif collection.rows.count:
-            collection.rows.spill()
-    return busy
+    with _lock:
+        for key, collection in list(_collections.items()):
+            idle = time.monotonic() - collection.last_added
+            if idle > _ABANDONED_SECONDS:
+                del _collections[key]
+            elif idle > IDLE_SECONDS:
+                collection.spill()
+        return any(collection.held for collection in _collections.values())
 
 
 _sweeper = Sweeper(_sweep)
 
 
-def _open(calls: pa.Array, connections: pa.Array, queries: pa.Array) -> pa.Array:
-    call, query = Call.from_json(calls[0].as_py()), queries[0].as_py()
-    connection = call.settings["registration"], connections[0].as_py()
-    for token, other in list(_collections.items()):
-        if other.connection == connection and other.query != query:
-            _drop(token)
-    token = udf.new_token()
-    _collections[token] = _Collection(call, connection, query, Rows(call.job().memory_limit))
-    return pa.array([token], pa.int64())
-
-
-def _collect(tokens: pa.Array, rows: pa.StructArray) -> pa.Array:
-    collection = _collections[tokens[0].as_py()]
-    collection.last_used = time.monotonic()
-    collection.rows.add(pa.RecordBatch.from_struct_array(plain(rows)))
+def _collect(connections: pa.Array, queries: pa.Array, limits: pa.Array, rows: pa.StructArray) -> pa.Array:
+    """Keep the batch, and answer with its ticket on the first row."""
+    key, content = (connections[0].as_py(), queries[0].as_py()), pa.RecordBatch.from_struct_array(plain(rows))
+    with _lock:
+        if key not in _collections:
+            for earlier in [other for other in _collections if other[0] == key[0]]:
+                del _collections[earlier]
+            _collections[key] = _Collection()
+        ticket = _collections[key].add(content, limits[0].as_py())
     _sweeper.wake()
-    return tokens
+    return pa.concat_arrays([pa.array([ticket], pa.int64()), pa.nulls(len(rows) - 1, pa.int64())])
 
 
-OPEN = udf.define("open", _open, "BIGINT")
+def _claim(key: tuple[int, int], tickets: list[int]) -> Rows:
+    with _lock:
+        collection = _collections.get(key) or _Collection()
+        if any(ticket not in collection.batches for ticket in tickets):
+            raise UserError("the source sent no rows for an hour; store it in a table first")
+        rows = Rows([collection.claim(ticket) for ticket in sorted(tickets)])
+        if not collection.batches:
+            _collections.pop(key, None)
+        return rows
+
+
 COLLECT = udf.define("collect", _collect, "BIGINT")
 
 
@@ -93,27 +113,24 @@ class WholeStep:
         return template(
             "whole_step",
             step=self.udf,
-            open=OPEN,
             collect=COLLECT,
+            key=f"{call.settings['registration'] << 32} + current_connection_id()::BIGINT, current_query_id()",
+            memory_limit=call.job().memory_limit,
             call=literal(call.to_json()),
             columns=struct(columns),
             relation=relation,
         )
 
-    def _finish(self, tokens: pa.Array) -> pa.Array:
-        error = None
+    def _finish(self, calls: pa.Array, connections: pa.Array, queries: pa.Array, tickets: pa.Array) -> pa.Array:
+        call, error = Call.from_json(calls[0].as_py()), None
         result = pa.array([], pa.struct([(name, arrow_type(kind)) for name, kind in self.returns.items()]))
-        if collection := _collections.pop(tokens[0].as_py(), None):
-            try:
-                with running(collection.call.job()):
-                    if collection.rows.count:
-                        result = to_batch(self.body(collection.call, collection.rows), self.returns).to_struct_array()
-            except Exception as problem:
-                error = sentence(collection.call.function, problem)
-            finally:
-                collection.rows.close()
-        elif tokens[0].is_valid:
-            error = "duckmine: the source sent no rows for an hour, so the earlier ones were dropped."
+        try:
+            rows = _claim((connections[0].as_py(), queries[0].as_py()), tickets[0].as_py() or [])
+            if rows.count:
+                with running(call.job()):
+                    result = to_batch(self.body(call, rows), self.returns).to_struct_array()
+        except Exception as problem:
+            error = sentence(call.function, problem)
         answer = [pa.array([error], pa.string()), lists(np.array([0, len(result)]), result)]
         return pa.StructArray.from_arrays(answer, ["error", "result"])
 
