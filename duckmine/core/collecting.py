@@ -6,6 +6,7 @@ as one list. Unlike `list()`, this holds a single copy of the input and can spil
 
 from __future__ import annotations
 
+import array
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -33,7 +34,7 @@ class _Collection:
         self.file: SpillFile | None = None
         self.last_added = time.monotonic()
 
-    def add(self, content: pa.RecordBatch, memory_limit: int) -> int:
+    def add(self, content: pa.StructArray, memory_limit: int) -> int:
         ticket, batch = udf.new_token(), Batch(content, len(content), content.get_total_buffer_size())
         self.batches[ticket] = self.held[ticket] = batch
         self.size += batch.size
@@ -46,7 +47,7 @@ class _Collection:
         while self.held:
             self.file = self.file or SpillFile()
             _, batch = self.held.popitem()
-            batch.content = self.file.write(batch.content)
+            batch.content = self.file.write(batch.read())
 
     def claim(self, ticket: int) -> Batch:
         self.held.pop(ticket, None)
@@ -75,16 +76,20 @@ _sweeper = Sweeper(_sweep)
 
 
 def _collect(connections: pa.Array, queries: pa.Array, limits: pa.Array, rows: pa.StructArray) -> pa.Array:
-    """Keep the batch, and answer with its ticket on the first row."""
-    key, content = (connections[0].as_py(), queries[0].as_py()), pa.RecordBatch.from_struct_array(plain(rows))
+    """Keep the batch, and answer with its ticket on the first row and 0 on the rest.
+
+    No call here lets go of the GIL: handing it between DuckDB's threads costs more than the work.
+    """
+    key = connections[0].as_py(), queries[0].as_py()
     with _lock:
         if key not in _collections:
             for earlier in [other for other in _collections if other[0] == key[0]]:
                 del _collections[earlier]
             _collections[key] = _Collection()
-        ticket = _collections[key].add(content, limits[0].as_py())
+        ticket = _collections[key].add(rows, limits[0].as_py())
     _sweeper.wake()
-    return pa.concat_arrays([pa.array([ticket], pa.int64()), pa.nulls(len(rows) - 1, pa.int64())])
+    tickets = array.array("q", [ticket]) + array.array("q", [0]) * (len(rows) - 1)
+    return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(tickets)])
 
 
 def _claim(key: tuple[int, int], tickets: list[int]) -> Rows:
@@ -99,6 +104,16 @@ def _claim(key: tuple[int, int], tickets: list[int]) -> Rows:
 
 
 COLLECT = udf.define("collect", _collect, "BIGINT")
+TICKET = "__duckmine_ticket"
+
+
+def _key(call: Call) -> str:
+    return f"{call.settings['registration'] << 32} + current_connection_id()::BIGINT, current_query_id()"
+
+
+def collect(call: Call, columns: dict[str, str]) -> str:
+    """A select-list item that sends `columns` to Python as the rows pass."""
+    return f"{COLLECT}({_key(call)}, {call.job().memory_limit}::UBIGINT, {struct(columns)}) AS {TICKET}"
 
 
 class WholeStep:
@@ -108,24 +123,26 @@ class WholeStep:
         self.body, self.returns = body, dict(returns)
         self.udf = udf.define(name, self._finish, f"STRUCT(error VARCHAR, result {struct_type(self.returns)}[])")
 
-    def sql(self, call: Call, relation: str, columns: dict[str, str]) -> str:
-        """A query for the step's result, in the body's order, over `columns` selected from `relation`."""
-        return template(
-            "whole_step",
-            step=self.udf,
-            collect=COLLECT,
-            key=f"{call.settings['registration'] << 32} + current_connection_id()::BIGINT, current_query_id()",
-            memory_limit=call.job().memory_limit,
-            call=literal(call.to_json()),
-            columns=struct(columns),
-            relation=relation,
-        )
+    def sql(self, call: Call, relation: str, columns: dict[str, str], context: str = "NULL") -> str:
+        """A query for the step's result, in the body's order, over `columns` selected from `relation`.
 
-    def _finish(self, calls: pa.Array, connections: pa.Array, queries: pa.Array, tickets: pa.Array) -> pa.Array:
+        `context` is a query for a single value, which the body finds in `rows.context`.
+        """
+        return self.answers(call, f"(SELECT {collect(call, columns)} FROM {relation})", context)
+
+    def answers(self, call: Call, collected: str, context: str = "NULL") -> str:
+        """The same, for a relation that selects `collect(...)`."""
+        pieces = {"step": self.udf, "call": literal(call.to_json()), "key": _key(call), "context": context}
+        return template("whole_step", collected=collected, **pieces)
+
+    def _finish(
+        self, calls: pa.Array, connections: pa.Array, queries: pa.Array, tickets: pa.Array, context: pa.Array
+    ) -> pa.Array:
         call, error = Call.from_json(calls[0].as_py()), None
         result = pa.array([], pa.struct([(name, arrow_type(kind)) for name, kind in self.returns.items()]))
         try:
             rows = _claim((connections[0].as_py(), queries[0].as_py()), tickets[0].as_py() or [])
+            rows.context = plain(context)
             if rows.count:
                 with running(call.job()):
                     result = to_batch(self.body(call, rows), self.returns).to_struct_array()

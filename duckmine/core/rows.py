@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from duckmine.core.arrow import plain
 from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.lazy import pa
 
@@ -47,13 +48,15 @@ class SpilledBatch:
 
 @dataclass(slots=True)
 class Batch:
-    content: pa.RecordBatch | SpilledBatch
+    content: pa.StructArray | SpilledBatch
     count: int
     size: int
 
     def read(self) -> pa.RecordBatch:
         content = self.content
-        return content.file.read(content) if isinstance(content, SpilledBatch) else content
+        if isinstance(content, SpilledBatch):
+            return content.file.read(content)
+        return pa.RecordBatch.from_struct_array(plain(content))
 
 
 class Rows:
@@ -61,6 +64,7 @@ class Rows:
 
     def __init__(self, batches: list[Batch]) -> None:
         self._batches = batches
+        self.context: pa.Array = None
         self.count = sum(batch.count for batch in batches)
         self.size = sum(batch.size for batch in batches)
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from duckmine.core.arrow import Columns
 from duckmine.core.call import Call
-from duckmine.core.collecting import WholeStep
+from duckmine.core.collecting import TICKET, WholeStep, collect
 from duckmine.core.declaration import Argument, arguments_of, declare
 from duckmine.core.groups import GROUP, read_inputs, run_body, select_inputs
 from duckmine.core.kinds import ColumnNames, Number, TableName, common, kind_of_builtin
@@ -72,23 +72,29 @@ def grouped_rows(call: Call, relation: str) -> tuple[str, str]:
     return f"__duckmine_groups AS MATERIALIZED ({groups})", numbered
 
 
-def plan_rows(call: Call, step: WholeStep, sent: dict[str, str], result: Callable[[str], str]) -> str:
+def plan_rows(
+    call: Call, step: WholeStep, sent: dict[str, str], result: Callable[[str], str], context: str = "NULL"
+) -> str:
     """The source beside the step's answers, which are one for each row, in order, and carry `ROW`.
 
     The step is sent `sent`, with `ROW` and, under `by`, `GROUP`. `result` gives the select list from SQL for
     the source's own columns; the step's are `answers.<name>`.
     """
-    ctes, relation, sent = "", "__duckmine_source", {**sent, ROW: ROW}
+    source, ctes, sent = f"SELECT row_number() OVER () AS {ROW}, * FROM {call.source.sql}", "", {**sent, ROW: ROW}
     if call.by:
-        groups, relation = grouped_rows(call, relation)
-        ctes, sent = f", {groups}", {**sent, GROUP: GROUP}
+        groups, relation = grouped_rows(call, "__duckmine_source")
+        ctes, answers, hidden = f", {groups}", step.sql(call, relation, {**sent, GROUP: GROUP}, context), ROW
+    else:
+        # Collecting on the way in lets DuckDB store only the columns that the caller goes on to use.
+        source = f"SELECT *, {collect(call, sent)} FROM ({source})"
+        answers, hidden = step.answers(call, "__duckmine_source", context), f"{ROW}, {TICKET}"
     return template(
         "row_function",
-        source=call.source.sql,
+        source=source,
         ctes=ctes,
         order="" if call.settings["keeps_order"] else f"ORDER BY {ROW}",
-        answers=step.sql(call, relation, sent),
-        result=result(f"source.* EXCLUDE ({ROW})"),
+        answers=answers,
+        result=result(f"source.* EXCLUDE ({hidden})"),
         misaligned=literal(f"{call.function}: internal error, please report it (answers are out of order)."),
     )
 

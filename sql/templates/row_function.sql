@@ -1,6 +1,6 @@
 -- The source is read once and numbered. Answers come back in that order, which is cheaper than a join and a
 -- sort, and each carries its number as proof.
-WITH __duckmine_source AS MATERIALIZED (SELECT row_number() OVER () AS __duckmine_row, * FROM $source) $ctes
+WITH __duckmine_source AS MATERIALIZED ($source) $ctes
 SELECT $result
 FROM (FROM __duckmine_source $order) source POSITIONAL JOIN ($answers) answers
 WHERE CASE WHEN source.__duckmine_row = answers.__duckmine_row THEN true ELSE error($misaligned) END
