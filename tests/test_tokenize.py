@@ -24,7 +24,7 @@ def con():
 
 
 def tokens(con, text, options=""):
-    return con.execute(f"SELECT tokenize(?{options and ', ' + options})", [text]).fetchone()[0]
+    return con.execute(f"SELECT tokenize(?{options and ', ' + options})", [text]).fetchall()[0][0]
 
 
 @pytest.mark.parametrize(
@@ -48,6 +48,8 @@ def tokens(con, text, options=""):
         ("a b c", "ngrams := [2, 5]", ["a b", "b c", "a b c"]),
         ("Wi-Fi costs $5", "pattern := '[a-z-]+'", ["wi-fi", "costs"]),
         ("ab, b", "pattern := '(a?)b*'", ["ab", "b"]),
+        ("Wi-Fi, wi fi wi", "synonyms := MAP {'wi-fi': 'wifi'}", ["wifi", "wifi", "wi"]),
+        ("a a a b a", "synonyms := MAP {'a a': 'two', 'a b': 'x', 'a b a': 'y', 'a': 'one'}", ["two", "y"]),
         ("ab ab", "pattern := '^a'", ["a"]),
         ("Cafe\u0301, é", r"pattern := '\pL+'", ["café", "é"]),
         (
@@ -100,7 +102,7 @@ def test_many_batches_of_long_and_new_words_outgrow_the_memo(con, monkeypatch):
         SELECT count(*) FILTER (tokenize(a || ' ' || b) = [a, b])
         FROM (SELECT repeat('x', range % 40) || range AS a, 'w' || range % 7 AS b FROM range(50_000))
     """
-    assert con.execute(query).fetchone() == (50_000,)
+    assert con.sql(query).fetchall() == [(50_000,)]
 
 
 def test_options_may_differ_from_row_to_row(con):

@@ -20,7 +20,8 @@ from typing import TYPE_CHECKING, Any
 
 from duckmine.core.declaration import kind_of
 from duckmine.core.text_options import NO_CALL, TOKEN_DEFAULTS, DocumentLimit, Weight
-from duckmine.core.text_tokens import Tokenizer, Tokens, spans_of, strings_of
+from duckmine.core.text_runs import Tokens
+from duckmine.core.text_tokens import Tokenizer, spans_of, strings_of
 from duckmine.core.udf import one_array
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
@@ -93,6 +94,12 @@ class Weighting:
         if type(min_docs) is type(max_docs) and min_docs > max_docs:
             raise UserError(f"min_docs ({min_docs}) is above max_docs ({max_docs}); lower it")
         return cls(weight, min_docs, max_docs)
+
+    @property
+    def needs_vocabulary(self) -> bool:
+        """Whether a document's weights depend on the other documents."""
+        keeps_rare = self.min_docs <= (1 if type(self.min_docs) is int else 0)
+        return self.weight == "tfidf" or not keeps_rare or type(self.max_docs) is int or self.max_docs < 1
 
     def learn(self, counts: csr_array) -> tuple[np.ndarray, np.ndarray]:
         """The columns that are in enough documents and not in too many, and their inverse document frequency."""

@@ -106,7 +106,7 @@ def _synonyms(value: Any) -> tuple[tuple[str, str], ...]:
         return ()
     if not isinstance(value, dict) or not all(isinstance(word, str) and word for word in value.values()):
         raise wrong("synonyms", "a MAP from word to word, such as MAP {'chair': 'seat'}", value)
-    return tuple((normal_word(word), normal_word(synonym)) for word, synonym in value.items())
+    return tuple({normal_word(word): normal_word(synonym) for word, synonym in value.items()}.items())
 
 
 def _pattern(value: Any) -> str | None:

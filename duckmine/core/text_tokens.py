@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 from weakref import WeakValueDictionary
 
-from duckmine.core.arrow import lists
 from duckmine.core.kinds import TRAILING, Kind, Parameter
 from duckmine.core.text_options import TOKEN_DEFAULTS, TextOptions, fold, normal_word
+from duckmine.core.text_runs import Tokens, join_phrases, ngrams
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np, pa, pc
 
@@ -19,22 +19,6 @@ if TYPE_CHECKING:
 
 # Past this many bytes of distinct spellings the memo starts afresh, so that memory stays flat.
 _MEMO_BYTES = 8_000_000
-
-
-@dataclass
-class Tokens:
-    """Document i is `strings[codes[offsets[i] : offsets[i + 1]]]`. `strings` may hold repeats."""
-
-    offsets: np.ndarray
-    codes: np.ndarray
-    strings: pa.Array
-
-    def to_lists(self) -> pa.Array:
-        return lists(self.offsets, self.strings.take(self.codes))
-
-    def keep(self, kept: np.ndarray) -> Tokens:
-        positions = np.flatnonzero(kept)
-        return Tokens(np.searchsorted(positions, self.offsets), self.codes[positions], self.strings)
 
 
 def _bytes_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -60,7 +44,7 @@ def strings_of(vocabulary: Vocabulary) -> pa.Array:
     return pa.LargeStringArray.from_buffers(vocabulary.size, offsets, data)
 
 
-def find_matches(text: pa.Array, pattern: str) -> tuple[Spans, np.ndarray]:
+def _find_matches(text: pa.Array, pattern: str) -> tuple[Spans, np.ndarray]:
     """The non-empty matches of an RE2 pattern, and the index of each document's first.
 
     Arrow cannot extract all matches, but it can wrap each in the byte 255, which UTF-8 never holds.
@@ -74,13 +58,17 @@ def find_matches(text: pa.Array, pattern: str) -> tuple[Spans, np.ndarray]:
     return Spans(data, starts[filled], stops[filled]), np.searchsorted(starts[filled], offsets)
 
 
+def _in_normal_form(tokens: Tokens) -> Tokens:
+    return replace(tokens, strings=pa.array(map(normal_word, tokens.strings.to_pylist()), pa.large_string()))
+
+
 class _Memo:
     """What became of each spelling seen so far, so that it is lowered and stemmed once. -1 is a stop word."""
 
-    def __init__(self, options: TextOptions) -> None:
+    def __init__(self, options: TextOptions, synonyms: dict[str, str]) -> None:
         from duckmine.kernels.vocabulary import Vocabulary
 
-        self.options, self.synonyms = options, dict(options.synonyms)
+        self.options, self.synonyms = options, synonyms
         self.spellings, self.terms = Vocabulary(), Vocabulary()
         self.words = pa.array([], pa.large_string())
         self.term_of_spelling = np.empty(0, np.int32)
@@ -105,45 +93,56 @@ class Tokenizer:
 
     def __init__(self, options: TextOptions) -> None:
         self.options = options
-        self._memo = _Memo(options)
+        self._synonyms = dict(options.synonyms)
+        self._phrases: list[list[str]] = []
+        if options.synonyms:
+            keys = _in_normal_form(self._spellings(pa.array(list(self._synonyms)))).to_lists().to_pylist()
+            for words, (_, synonym) in zip(keys, options.synonyms, strict=True):
+                if len(words) > 1:
+                    self._phrases.append(words)
+                    self._synonyms.setdefault(" ".join(words), synonym)
+        self._memo = _Memo(options, self._synonyms)
         self._lock = threading.Lock()
 
     def terms(self, text: pa.Array) -> Tokens:
         _, terms = self._unigrams(text)
-        return _ngrams(terms, self.options.ngrams)
+        return ngrams(terms, self.options.ngrams)
 
     def words_and_terms(self, text: pa.Array) -> tuple[Tokens, Tokens]:
         """The same tokens before and after stemming."""
         words, terms = self._unigrams(text)
-        return _ngrams(words, self.options.ngrams), _ngrams(terms, self.options.ngrams)
+        return ngrams(words, self.options.ngrams), ngrams(terms, self.options.ngrams)
 
-    def _split(self, text: pa.Array) -> tuple[Spans, np.ndarray]:
-        from duckmine.kernels.words import find_words
-
-        if self.options.pattern is None:
-            return find_words(*_bytes_of(text))
-        folded = pa.array([fold(document or "") for document in text.to_pylist()], pa.large_string())
-        return find_matches(folded, self.options.pattern)
-
-    def _unigrams(self, text: pa.Array) -> tuple[Tokens, Tokens]:
-        """Both share their codes, which number the batch's spellings: only those wait for the memo's lock."""
+    def _spellings(self, text: pa.Array) -> Tokens:
+        """The words as they are written, each spelling once in `strings`."""
         from duckmine.kernels.vocabulary import Vocabulary
+        from duckmine.kernels.words import find_words
 
         checkpoint()
         require_memory(12 * text.nbytes, f"splitting {len(text):,} texts at a time", "split them into shorter texts")
-        spans, offsets = self._split(text)
+        if self.options.pattern is None:
+            spans, offsets = find_words(*_bytes_of(text))
+        else:
+            folded = pa.array([fold(document or "") for document in text.to_pylist()], pa.large_string())
+            spans, offsets = _find_matches(folded, self.options.pattern)
         spellings = Vocabulary(len(spans.starts) // 4)
-        codes = spellings.add(spans)
+        return Tokens(offsets, spellings.add(spans), strings_of(spellings))
+
+    def _unigrams(self, text: pa.Array) -> tuple[Tokens, Tokens]:
+        """Words and terms. Only the batch's distinct spellings wait for the memo's lock."""
+        spellings = self._spellings(text)
+        if self._phrases:
+            spellings = join_phrases(_in_normal_form(spellings), self._phrases)
         with self._lock:
             if self._memo.words.nbytes > _MEMO_BYTES:
-                self._memo = _Memo(self.options)
-            numbers = self._memo.learn(spellings.spans)
+                self._memo = _Memo(self.options, self._synonyms)
+            numbers = self._memo.learn(spans_of(spellings.strings))
             all_words, all_terms = self._memo.words, strings_of(self._memo.terms)
             term_numbers = self._memo.term_of_spelling[numbers]
-        words = Tokens(offsets, codes, all_words.take(numbers))
+        words = replace(spellings, strings=all_words.take(numbers))
         if self.options.stopwords:
-            words = words.keep((term_numbers >= 0)[codes])
-        return words, Tokens(words.offsets, words.codes, all_terms.take(np.maximum(term_numbers, 0)))
+            words = words.keep((term_numbers >= 0)[words.codes])
+        return words, replace(words, strings=all_terms.take(np.maximum(term_numbers, 0)))
 
 
 _in_use: WeakValueDictionary[TextOptions, Tokenizer] = WeakValueDictionary()
@@ -152,25 +151,6 @@ _in_use: WeakValueDictionary[TextOptions, Tokenizer] = WeakValueDictionary()
 def tokenizer_for(options: TextOptions) -> Tokenizer:
     """A tokenizer that shares its memo with the other passes over the text, for as long as one holds it."""
     return _in_use.setdefault(options, Tokenizer(options))
-
-
-def _ngrams(tokens: Tokens, sizes: range) -> Tokens:
-    """Each document's runs of tokens, joined by spaces, shorter runs first."""
-    if sizes == range(1, 2):
-        return tokens
-    lengths, flat = np.diff(tokens.offsets), tokens.strings.take(tokens.codes)
-    require_memory(3 * flat.nbytes * sum(sizes), "the n-grams of one batch of texts", "lower ngrams")
-    document = np.repeat(np.arange(len(lengths)), lengths)
-    remaining = tokens.offsets[1:][document] - np.arange(len(flat))
-    space, runs, documents = pa.scalar(" ", flat.type), [], []
-    for size in sizes:
-        checkpoint()
-        starts = np.flatnonzero(remaining >= size)
-        runs.append(pc.binary_join_element_wise(*(flat.take(starts + step) for step in range(size)), space))
-        documents.append(document[starts])
-    owner = np.concatenate(documents)
-    order = np.argsort(owner, kind="stable").astype(np.int32)
-    return Tokens(np.searchsorted(owner[order], np.arange(len(tokens.offsets))), order, pa.concat_arrays(runs))
 
 
 class _TokenKind(Kind):

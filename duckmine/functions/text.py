@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
+from duckmine.core.call import Call
+from duckmine.core.groups import GROUP
+from duckmine.core.kinds import AnyColumn, Source, TextColumn
+from duckmine.core.rows import ROW
 from duckmine.core.scalars import scalar_function
+from duckmine.core.schema import Column
+from duckmine.core.shapes import grouped_rows, sql_function
+from duckmine.core.sql import aliased, literal, template
+from duckmine.core.streaming import RESULT, StreamStep
+from duckmine.core.text_counts import Weighting
+from duckmine.core.text_options import DocumentLimit, Weight
+from duckmine.core.text_steps import count_documents, count_words, weigh_documents
 from duckmine.core.text_tokens import Tokenizing
 from duckmine.runtime.lazy import pa
 
@@ -17,7 +28,113 @@ def tokenize(text: pa.Array, tokenizer: Tokenizing) -> pa.Array:
 
     A word is a run of Unicode letters, digits and marks, with inner apostrophes kept. `pattern` is a regular
     expression (RE2, as in DuckDB) to match in the lower-cased text instead. Then, in this order: `synonyms`, a MAP,
-    replaces words; `stopwords`, true or a list, drops words; `stem` cuts them to their Snowball stems; and
+    replaces words or phrases; `stopwords`, true or a list, drops words; `stem` cuts them to their Snowball stems; and
     `ngrams := 2` adds pairs of neighbours (`[2, 2]` gives the pairs alone). `language` picks the stop words and stems.
     """
     return tokenizer.terms(text).to_lists()
+
+
+@sql_function(example="FROM terms('reviews', 'body', stem := true, stopwords := true) LIMIT 10")
+def terms(call: Call, source: Source, text: TextColumn, tokenizer: Tokenizing) -> str:
+    """Every `term` in a text column, commonest first, with its `count` and the number of `documents` that hold it.
+
+    `word` is the term's commonest spelling before stemming, and the first in sort order on a tie. The other options
+    are those of `tokenize`.
+    """
+    call.check_summary(["term", "word", "count", "documents"])
+    ctes, relation = _documents(call, _needed(call, text), read_twice=False)
+    return template(
+        "text_terms",
+        ctes=ctes,
+        keys="".join(f"keys.{column.sql}, " for column in call.by),
+        partial_sums=_partial_sums(call, count_words, relation),
+        join_groups=f"JOIN __duckmine_groups keys USING ({GROUP})" if call.by else "",
+    )
+
+
+@sql_function(example="FROM dtm('reviews', 'body', 'id', weight := 'tfidf', stopwords := true) ORDER BY ALL LIMIT 10")
+def dtm(
+    call: Call,
+    source: Source,
+    text: TextColumn,
+    id: AnyColumn,
+    tokenizer: Tokenizing,
+    weight: Weight = "count",
+    min_docs: DocumentLimit = 1,
+    max_docs: DocumentLimit | None = None,
+) -> str:
+    """The document-term matrix in long form: `id`, `term` and `value`, with zeros left out.
+
+    Each row of the source is a document, and `id` names a column that tells them apart. A document with no term gets
+    one row with a NULL term. `weight` is 'binary', 'count' or 'tfidf' (as in scikit-learn). Terms must be in at least
+    `min_docs` and at most `max_docs` documents: a count, or a share such as 0.5. The other options are those of
+    `tokenize`. `PIVOT ... ON term USING coalesce(sum(value), 0)` makes the matrix wide.
+    """
+    call.check_summary(["id", "term", "value"])
+    ctes, relation = _documents(call, _needed(call, text, id), read_twice=True)
+    repeated = f"dtm: column {id.name!r} in id has NULL or repeated values; name a column that tells rows apart."
+    weighted = _weighted(call, relation)
+    return template("text_dtm", ctes=ctes, keys=call.keys, id=id.sql, weighted=weighted, repeated=literal(repeated))
+
+
+@sql_function(example="SELECT id, terms FROM vectorize('reviews', 'body', stopwords := true) LIMIT 5", rows=True)
+def vectorize(
+    call: Call,
+    source: Source,
+    text: TextColumn,
+    tokenizer: Tokenizing,
+    weight: Weight = "count",
+    min_docs: DocumentLimit = 1,
+    max_docs: DocumentLimit | None = None,
+) -> str:
+    """Adds `terms`, a MAP from each term in the text to its weight, which serves as a sparse feature anywhere.
+
+    The options are those of `dtm`. For a model, use `preprocess` in `train`, which keeps the vocabulary.
+    """
+    entries = f"list_sort(list_zip({RESULT}.terms, {RESULT}.weights))"
+    added = aliased(call.added({"terms": f"CASE WHEN {RESULT}.terms IS NOT NULL THEN map_from_entries({entries}) END"}))
+    columns = f"*, row_number() OVER () AS {ROW}" if call.by else "*"
+    ctes, relation = _documents(call, columns, Weighting.from_values(call.values).needs_vocabulary)
+    unwanted, order = (f"{RESULT}, {GROUP}, {ROW}", f"ORDER BY {ROW}") if call.by else (RESULT, "")
+    return f"WITH {ctes} SELECT * EXCLUDE ({unwanted}), {added} FROM ({_weighted(call, relation)}) {order}"
+
+
+def _needed(call: Call, *columns: Column) -> str:
+    return ", ".join(column.sql for column in dict.fromkeys([*call.by, *columns]))
+
+
+def _documents(call: Call, columns: str, read_twice: bool) -> tuple[str, str]:
+    """CTEs, and a relation of those columns of the source, with `GROUP` under `by`."""
+    kept = "MATERIALIZED" if read_twice or call.by else "NOT MATERIALIZED"
+    source = f"__duckmine_source AS {kept} (SELECT {columns} FROM {call.source.sql})"
+    if not call.by:
+        return source, "__duckmine_source"
+    groups, relation = grouped_rows(call, "__duckmine_source")
+    return f"{source}, {groups}", relation
+
+
+def _sent(call: Call) -> dict[str, str]:
+    return {"text": f"{call['text'].sql}::VARCHAR", "group": GROUP if call.by else "0::INTEGER"}
+
+
+def _partial_sums(call: Call, step: StreamStep, relation: str) -> str:
+    columns = {name: f"unnest({RESULT}.{name})" for name in step.returns if name != "error"}
+    return f"SELECT {aliased(columns)} FROM ({step.sql(call, relation, _sent(call))})"
+
+
+def _weighted(call: Call, relation: str) -> str:
+    """The relation with each document's terms and weights in `RESULT`."""
+    weighting = Weighting.from_values(call.values)
+    if not weighting.needs_vocabulary:
+        return weigh_documents.sql(call, relation, _sent(call))
+    vocabulary = template(
+        "text_vocabulary",
+        partial_sums=_partial_sums(call, count_documents, relation),
+        relation=relation,
+        low="documents / total" if type(weighting.min_docs) is float else "documents",
+        high="documents / total" if type(weighting.max_docs) is float else "documents",
+        min_docs=literal(weighting.min_docs),
+        max_docs=literal(weighting.max_docs),
+        **_sent(call),
+    )
+    return weigh_documents.sql(call, relation, _sent(call), vocabulary)

@@ -1,0 +1,130 @@
+"""The two passes over streamed text: partial sums for SQL to add up, then each document's weights."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from duckmine.core.arrow import Columns, lists
+from duckmine.core.call import Call
+from duckmine.core.streaming import Transform, stream_step
+from duckmine.core.text_counts import Weighting, count_tokens, vocabulary_of
+from duckmine.core.text_runs import Tokens
+from duckmine.core.text_tokens import spans_of, strings_of
+from duckmine.runtime.job import require_memory
+from duckmine.runtime.lazy import np, pa
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+def _own_terms(tokens: Tokens) -> tuple[csr_array, pa.Array]:
+    """Counts over the batch's own terms."""
+    from duckmine.kernels.vocabulary import Vocabulary
+
+    terms = Vocabulary(len(tokens.strings))
+    columns = terms.add(spans_of(tokens.strings))
+    return count_tokens(tokens, columns, terms.size), strings_of(terms)
+
+
+def _by_group(batch: pa.RecordBatch) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """The texts sorted by group, the groups, and the offsets of their texts."""
+    batch = batch.sort_by("group")
+    groups, starts = np.unique(batch["group"].to_numpy(), return_index=True)
+    return batch["text"], groups, np.append(starts, len(batch))
+
+
+def _tally(tokens: Tokens, groups: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows of group, code and how often the group's documents hold the code."""
+    size = len(tokens.strings)
+    merged = Tokens(tokens.offsets[offsets], tokens.codes, tokens.strings)
+    counts = count_tokens(merged, np.arange(size, dtype=np.int32), size)
+    return np.repeat(groups, np.diff(counts.indptr)), counts.indices, counts.data.astype(np.int64)
+
+
+def _documents(terms: Tokens, groups: np.ndarray, offsets: np.ndarray) -> dict[str, Any]:
+    counts, strings = _own_terms(terms)
+    once_each = Tokens(counts.indptr.astype(np.int64), counts.indices.astype(np.int32), strings)
+    group, codes, documents = _tally(once_each, groups, offsets)
+    return {"__duckmine_group": group, "term": strings.take(codes), "documents": documents}
+
+
+def _on_first_row(columns: dict[str, Any], rows: int) -> Columns:
+    return {name: lists(np.minimum(np.arange(rows + 1), 1) * len(values), values) for name, values in columns.items()}
+
+
+_DOCUMENTS = {"__duckmine_group": "INTEGER[]", "term": "VARCHAR[]", "documents": "BIGINT[]"}
+
+
+@stream_step(_DOCUMENTS)
+def count_documents(call: Call, _: Any) -> Transform:
+    """How many of the batch's documents hold each term, in each group."""
+
+    def transform(batch: pa.RecordBatch) -> Columns:
+        text, groups, offsets = _by_group(batch)
+        return _on_first_row(_documents(call["tokenizer"].terms(text), groups, offsets), len(batch))
+
+    return transform
+
+
+@stream_step({**_DOCUMENTS, "word": "VARCHAR[]", "count": "BIGINT[]"})
+def count_words(call: Call, _: Any) -> Transform:
+    """The rows of `count_documents`, then a row with the count of each spelling."""
+
+    def transform(batch: pa.RecordBatch) -> Columns:
+        text, groups, offsets = _by_group(batch)
+        words, terms = call["tokenizer"].words_and_terms(text)
+        group, codes, count = _tally(words, groups, offsets)
+        spellings = {"__duckmine_group": group, "term": terms.strings.take(codes), "word": words.strings.take(codes)}
+        parts = [pa.table(_documents(terms, groups, offsets)), pa.table({**spellings, "count": count})]
+        rows = pa.concat_tables(parts, promote_options="default")
+        return _on_first_row({name: rows[name].combine_chunks() for name in rows.column_names}, len(batch))
+
+    return transform
+
+
+class _KeptTerms:
+    """The vocabulary that SQL has chosen: entries of group, term and inverse document frequency."""
+
+    def __init__(self, entries: pa.StructArray) -> None:
+        require_memory(4 * entries.nbytes, f"a vocabulary of {len(entries):,} terms", "raise min_docs")
+        groups, terms, idf = entries.flatten()
+        self.vocabulary = vocabulary_of(terms)
+        columns = self.vocabulary.find(spans_of(terms))
+        keys = groups.to_numpy().astype(np.int64) << 32 | columns
+        order = np.argsort(keys)
+        self.keys, self.idf, self.terms = keys[order], idf.to_numpy()[order], terms.take(order)
+
+    def count(self, tokens: Tokens, groups: np.ndarray | None) -> csr_array:
+        """Counts with a column for each entry. With one group, entries are numbered as the vocabulary is."""
+        columns = self.vocabulary.find(spans_of(tokens.strings))
+        if groups is not None and len(self.keys):
+            keys = groups.astype(np.int64)[tokens.documents()] << 32 | columns[tokens.codes]
+            entries = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+            columns = np.where(self.keys[entries] == keys, entries, -1).astype(np.int32)
+            tokens = Tokens(tokens.offsets, np.arange(len(keys), dtype=np.int32), tokens.strings)
+        return count_tokens(tokens, columns, len(self.keys))
+
+
+@stream_step({"terms": "VARCHAR[]", "weights": "DOUBLE[]"})
+def weigh_documents(call: Call, context: pa.Array) -> Transform:
+    """Each document's terms, in order of first appearance, and their weights. NULL text gives NULL."""
+    weighting = Weighting.from_values(call.values)
+    kept = _KeptTerms(context.flatten()) if weighting.needs_vocabulary else None
+
+    def transform(batch: pa.RecordBatch) -> Columns:
+        tokens = call["tokenizer"].terms(batch["text"])
+        if kept is None:
+            (counts, terms), idf = _own_terms(tokens), np.empty(0)
+        else:
+            counts, terms, idf = (
+                kept.count(tokens, batch["group"].to_numpy() if call.by else None),
+                kept.terms,
+                kept.idf,
+            )
+        weights, missing = weighting.apply(counts, idf), batch["text"].is_null().to_numpy(zero_copy_only=False)
+        return {
+            "terms": lists(weights.indptr, terms.take(weights.indices), missing),
+            "weights": lists(weights.indptr, weights.data, missing),
+        }
+
+    return transform
