@@ -12,21 +12,38 @@ from duckmine.runtime.job import checkpoint, current_job
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
-    """Compile with numpy's arithmetic: division by zero gives inf or NaN, which lets loops vectorise.
+# With numpy's arithmetic, division by zero gives inf or NaN, which lets loops vectorise.
+_ALWAYS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-    numba keeps the result beside the source, or else in the user's cache folder. Where it can write to
-    neither, each process compiles for itself.
-    """
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+
+def _cached(function: Function, **options: Any) -> Function:
+    """numba's cache is beside the source, or else in the user's folder. With neither, each process compiles."""
+    compiled = numba.njit(**_ALWAYS, **options)(function)
     with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(Function, compiled)
 
 
+def kernel(function: Function) -> Function:
+    return _cached(function)
+
+
 def inline(function: Function) -> Function:
     """A small helper that is pasted into the kernels that call it."""
-    return cast(Function, numba.njit(nogil=True, error_model="numpy", forceinline=True)(function))
+    return cast(Function, numba.njit(**_ALWAYS, forceinline=True)(function))
+
+
+def borrowing_kernel(function: Function) -> Function:
+    """A kernel that counts no references to its arrays, and so can neither allocate nor return one.
+
+    Reading a field of a named tuple otherwise costs two atomic operations on memory that all threads share.
+    """
+    return _cached(function, _nrt=False)
+
+
+def borrowing_inline(function: Function) -> Function:
+    """For kernels only: a wrapper for calls from Python would take as long to compile as the helper itself."""
+    return cast(Function, numba.njit(**_ALWAYS, forceinline=True, _nrt=False, no_cpython_wrapper=True)(function))
 
 
 class _Compiling(event.Listener):
