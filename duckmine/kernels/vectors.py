@@ -44,6 +44,10 @@ def _llvm(builder: Any, name: str, vector: Vector, result: Any, arguments: Any) 
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), arguments)
 
 
+def _lane_numbers(lanes: list[int]) -> Any:
+    return ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes)
+
+
 def _compare(builder: Any, vector: Vector, relation: str, left: Any, right: Any) -> Any:
     return (builder.fcmp_ordered if vector.is_float else builder.icmp_signed)(relation, left, right)
 
@@ -87,6 +91,16 @@ def _binary(emit: Callable[[Any, Vector, Any, Any], Any], result: Any = None) ->
     return operation
 
 
+def _unary(name: str) -> Any:
+    """An intrinsic that applies an LLVM function to each lane of a float vector."""
+
+    @intrinsic
+    def operation(typing: Any, vector: Any) -> Any:
+        return vector(vector), lambda _, builder, __, values: _llvm(builder, name, vector, values[0].type, values)
+
+    return operation
+
+
 def _arithmetic(python_operator: Any, name: str) -> None:
     operation = _binary(lambda builder, vector, a, b: getattr(builder, "f" * vector.is_float + name)(a, b))
 
@@ -108,6 +122,7 @@ for _operator in (operator.add, operator.sub, operator.mul):
 _arithmetic(operator.iadd, "add")
 _arithmetic(operator.truediv, "div")
 
+absolute, square_root = _unary("fabs"), _unary("sqrt")
 minimum = _binary(lambda builder, vector, a, b: builder.select(_compare(builder, vector, "<", a, b), a, b))
 maximum = _binary(lambda builder, vector, a, b: builder.select(_compare(builder, vector, ">", a, b), a, b))
 
@@ -135,9 +150,7 @@ def where_below(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -
 @intrinsic
 def shift_in(typing: Any, previous: Any, vector: Any) -> Any:
     """The vector moved up by one lane, with the last lane of `previous` as its first."""
-    lanes = ir.Constant(
-        ir.VectorType(ir.IntType(32), vector.lanes), list(range(vector.lanes - 1, 2 * vector.lanes - 1))
-    )
+    lanes = _lane_numbers(list(range(vector.lanes - 1, 2 * vector.lanes - 1)))
     return vector(vector, vector), lambda _, builder, __, values: builder.shuffle_vector(*values, lanes)
 
 
@@ -146,6 +159,20 @@ def least(typing: Any, vector: Any) -> Any:
     """The smallest lane."""
     name = "vector.reduce.fmin" if vector.is_float else "vector.reduce.smin"
     return vector.element(vector), lambda _, builder, __, v: _llvm(builder, name, vector, v[0].type.element, v)
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of a float vector's lanes, by halves, so that it is the same on every CPU."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums, half = values[0], vector.lanes
+        while half := half // 2:
+            upper = _lane_numbers([(lane + half) % vector.lanes for lane in range(vector.lanes)])
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, upper))
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return vector.element(vector), generate
 
 
 @intrinsic
