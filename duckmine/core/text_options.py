@@ -61,6 +61,12 @@ class TextOptions:
         ngrams, synonyms = _ngram_sizes(values["ngrams"]), _synonyms(values["synonyms"])
         return cls(stem, stopwords, language, ngrams, synonyms, _pattern(values["pattern"]))
 
+    def stems(self, words: list[str]) -> list[str]:
+        """The words' Snowball stems, or the words themselves without `stem`."""
+        import Stemmer
+
+        return Stemmer.Stemmer(self.language, 0).stemWords(words) if self.stem else words
+
 
 def _stemmer_languages() -> list[str]:
     import Stemmer

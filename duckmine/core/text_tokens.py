@@ -75,13 +75,10 @@ class _Memo:
 
     def learn(self, spellings: Spans) -> np.ndarray:
         """The spellings' numbers, which index `words` and `term_of_spelling`."""
-        import Stemmer
-
         numbers = self.spellings.add(spellings)
         if new := strings_of(self.spellings)[len(self.words) :].to_pylist():
             words = [self.synonyms.get(word, word) for word in map(normal_word, new)]
-            terms = Stemmer.Stemmer(self.options.language, 0).stemWords(words) if self.options.stem else words
-            term_numbers = self.terms.add(spans_of(pa.array(terms, pa.large_string())))
+            term_numbers = self.terms.add(spans_of(pa.array(self.options.stems(words), pa.large_string())))
             term_numbers[[word in self.options.stopwords for word in words]] = -1
             self.term_of_spelling = np.concatenate([self.term_of_spelling, term_numbers])
             self.words = pa.concat_arrays([self.words, pa.array(words, pa.large_string())])

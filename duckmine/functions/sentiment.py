@@ -1,0 +1,75 @@
+"""Sentiment of text."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from duckmine.core.arrow import Columns
+from duckmine.core.call import Call
+from duckmine.core.inputs import infinite
+from duckmine.core.kinds import Source, TextColumn
+from duckmine.core.schema import Table
+from duckmine.core.shapes import sql_function
+from duckmine.core.sql import aliased
+from duckmine.core.streaming import RESULT, Transform, stream_step
+from duckmine.core.text_tokens import Tokenizing
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np, pa
+
+
+@sql_function(example="SELECT body, sentiment, sentiment_score FROM sentiment('reviews', 'body') LIMIT 5", rows=True)
+def sentiment(
+    call: Call, source: Source, text: TextColumn, tokenizer: Tokenizing, lexicon: Source | None = None
+) -> str:
+    """Adds `sentiment_score`, from -1 to 1, and its sign as `sentiment`: 'positive', 'negative' or 'neutral'.
+
+    The score sums the scores of the words, allowing for negation ("not good"), degree ("very good") and contrast
+    ("good, but"). English is built in, with VADER's lexicon, emoticons and emoji. `lexicon` names a table of `word` and
+    `score` to use instead, on any scale that has 0 for neutral; a word may be a phrase. The other options are those of
+    `tokenize`. Stop words score nothing, but still negate.
+    """
+    language = tokenizer.options.language
+    if lexicon is None and language != "english":
+        raise UserError(f"there is no built-in lexicon for the language {language!r}; name a table as lexicon")
+    score = f"{RESULT}.score"
+    label = f"['negative', 'neutral', 'positive'][2 + sign({score})]"
+    added = aliased(call.added({"sentiment": label, "sentiment_score": score}))
+    scored = _score_texts.sql(
+        call, source.sql, {"text": f"{text.sql}::VARCHAR"}, _entries(lexicon) if lexicon else None
+    )
+    return f"SELECT * EXCLUDE ({RESULT}), {added} FROM ({scored})"
+
+
+def _entries(lexicon: Table) -> str:
+    """A query for the lexicon as one list. A table of two columns may name them freely."""
+    first, last = lexicon.columns[0], lexicon.columns[-1]
+    word, score = lexicon.find("word"), lexicon.find("score")
+    if len(lexicon.columns) == 2:
+        word, score = (first, last) if first.is_text else (last, first)
+    if not (word and score and word.is_text and score.is_number):
+        raise UserError(f"lexicon names {lexicon.name!r}, which needs a text column word and a number column score")
+    return (
+        f"SELECT list(({word.sql}::VARCHAR, {score.as_double()})::STRUCT(word VARCHAR, score DOUBLE)) "
+        f"FROM {lexicon.sql} WHERE {word.sql}::VARCHAR <> '' AND NOT isnan({score.as_double()})"
+    )
+
+
+@stream_step({"score": "DOUBLE"})
+def _score_texts(call: Call, context: Any) -> Transform:
+    from duckmine.core.text_sentiment import Scorer, built_in_lexicon, rescaled
+
+    if call["lexicon"] is None:
+        lexicon = built_in_lexicon()
+    else:
+        lexicon = [(entry["word"], entry["score"]) for entry in context.flatten().to_pylist()]
+        if any(math.isinf(score) for _, score in lexicon):
+            raise infinite("score")
+        lexicon = rescaled(lexicon)
+    scorer = Scorer(call["tokenizer"].options, lexicon)
+
+    def transform(batch: pa.RecordBatch) -> Columns:
+        missing = batch["text"].is_null().to_numpy(zero_copy_only=False)
+        return {"score": np.where(missing, np.nan, scorer.score(batch["text"]))}
+
+    return transform
