@@ -1,0 +1,125 @@
+"""Hierarchical clustering, the outlier score that comes from it, and medoids."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from duckmine.core.arrow import Columns
+from duckmine.core.call import Call
+from duckmine.core.groups import Groups
+from duckmine.core.inputs import Fingerprints, Ids
+from duckmine.core.kinds import Choice, Count, NonNegative
+from duckmine.core.points import Points, PointSet
+from duckmine.core.shapes import Like, row_function, summary_function
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np
+
+if TYPE_CHECKING:
+    from duckmine.kernels.dendrogram import Dendrogram
+
+
+class _LinkageChoice(Choice):
+    def check(self, name: str, value: Any, call: Call) -> str:
+        if str(value).lower() == "median":
+            raise UserError(
+                "linkage 'median' has two meanings; use 'pairwise_median' for the median of all cross pairs, "
+                "or 'wpgmc' for what R and SciPy call median"
+            )
+        return super().check(name, value, call)
+
+
+Linkage = Annotated[
+    str,
+    _LinkageChoice(
+        "single", "complete", "average", "pairwise_median", "centroid", "ward", "ward_d", "mcquitty", "wpgmc"
+    ),
+]
+
+
+def _dendrogram(
+    points: PointSet, groups: Groups, fingerprints: np.ndarray, seed: int, linkage: str | None
+) -> Dendrogram:
+    from duckmine.kernels.distinct_points import distinct_points
+    from duckmine.kernels.hierarchy import agglomerate
+
+    distinct = distinct_points(points.values, points.metric, groups.offsets, fingerprints, seed)
+    default = "ward" if points.metric == "euclidean" else "average"
+    return agglomerate(distinct, points.metric, points.categorical, linkage or default)
+
+
+def _only_in(groups: Groups, answered: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return values if answered.all() else np.ma.masked_array(values, np.repeat(~answered, groups.sizes))
+
+
+def _require_one_cut(call: Call, columns: dict[str, str]) -> dict[str, str]:
+    if (call["k"] is None) == (call["height"] is None):
+        raise UserError("the tree is cut at either k or height; give exactly one of them, such as k := 3")
+    return columns
+
+
+@row_function(
+    adds={"cluster": "INTEGER"},
+    example="FROM hclust('customers', ['age', 'income'], k := 4, standardize := true)",
+    finish=_require_one_cut,
+)
+def hclust(
+    points: Points,
+    groups: Groups,
+    fingerprints: Fingerprints,
+    seed: int,
+    k: Count | None = None,
+    height: NonNegative | None = None,
+    linkage: Linkage | None = None,
+) -> Columns:
+    """Agglomerative hierarchical clustering. Adds `cluster`, from 1, largest first.
+
+    Merging stops at `k` clusters, or before the first merge above `height`; give one of the two.
+
+    `linkage` is 'single', 'complete', 'average', 'pairwise_median' (the median of all cross pairs), 'centroid',
+    'ward' (R's ward.D2), 'ward_d' (R's ward.D), 'mcquitty' or 'wpgmc' (what R and SciPy call median). The default is
+    'ward' for the Euclidean metric, else 'average'. Ward and single linkage on Euclidean numbers scale to millions
+    of rows; the others hold the distances between all distinct rows.
+    """
+    from duckmine.kernels.dendrogram import cut
+
+    answered = groups.require(k or 1, f"k := {k}")
+    tree = _dendrogram(points, groups, fingerprints, seed, linkage)
+    return {"cluster": _only_in(groups, answered, cut(tree, k or 1, np.inf if height is None else height))}
+
+
+@summary_function(
+    returns={"node": "INTEGER", "parent": "INTEGER", "height": "DOUBLE", "size": "BIGINT", "id": Like("id")},
+    example="FROM hclust_tree('customers', ['age', 'income'], 'id', standardize := true) ORDER BY node DESC LIMIT 5",
+)
+def hclust_tree(
+    points: Points, id: Ids, groups: Groups, fingerprints: Fingerprints, seed: int, linkage: Linkage | None = None
+) -> Columns:
+    """The whole tree behind `hclust`, as `node`, `parent` (NULL at the root), `height`, `size` and `id`.
+
+    The n rows are the nodes 1 to n, in the order of the column `id`, at height 0. The merges follow in merge order,
+    with a NULL `id`. `linkage` is as in `hclust`.
+    """
+    from duckmine.kernels.dendrogram import node_table
+
+    nodes = node_table(_dendrogram(points, groups, fingerprints, seed, linkage), id.codes)
+    return {**nodes, "id": id.text(nodes["id"])}
+
+
+@row_function(
+    adds={"orh_score": "DOUBLE"},
+    example="FROM orh_score('customers', ['spend'], by := 'region') ORDER BY orh_score DESC, id LIMIT 5",
+)
+def orh_score(
+    points: Points, groups: Groups, fingerprints: Fingerprints, seed: int, linkage: Linkage = "ward_d"
+) -> Columns:
+    """Torgo's outlier ranking from hierarchical clustering. Adds `orh_score`, from 0 to 1; higher is stranger.
+
+    A row scores high when it belongs to a small cluster that merges with a much larger one: the score is the
+    greatest (larger - smaller) / (larger + smaller) of those merges. Equal rows get equal scores. `linkage` is as
+    in `hclust`.
+    """
+    from duckmine.kernels.dendrogram import size_differences
+
+    answered = groups.require(2)
+    scores = size_differences(_dendrogram(points, groups, fingerprints, seed, linkage))
+    return {"orh_score": _only_in(groups, answered, scores)}

@@ -1,0 +1,174 @@
+"""Agglomeration on a distance matrix, for every linkage and metric.
+
+The generic algorithm of Müllner, "Modern hierarchical, agglomerative clustering algorithms" (2011): each row of
+the upper triangle keeps a lower bound on its least entry, and is scanned again only when its bound is the lowest.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
+from duckmine.kernels.dendrogram import Merges
+from duckmine.kernels.distance_matrix import Pairs, fill_rows, for_groups, pair_cost, row_start, rows_per_task
+from duckmine.kernels.pairwise_median import cross_median
+from duckmine.kernels.vectors import lanes_at_most, lanes_below, least, load, lowest_bit, splat
+from duckmine.runtime.job import checkpoint, require_memory
+from duckmine.runtime.threads import parallel_blocks
+
+LINKAGES = ("single", "complete", "average", "mcquitty", "pairwise_median", "ward_d", "ward", "centroid", "wpgmc")
+# From WARD on, the matrix holds squared distances.
+SINGLE, COMPLETE, AVERAGE, MCQUITTY, PAIRWISE_MEDIAN, WARD_D, WARD, CENTROID, WPGMC = range(9)
+
+_LANES = 8
+_WORK_BETWEEN_CHECKPOINTS = 2**24
+
+
+class _Clusters(NamedTuple):
+    """Working space for one group at a time. A cluster goes by its lowest point, counted from the group's first.
+
+    `live` lists the clusters in order. `absorbed` is 0 for those and infinite elsewhere, so adding it to a row
+    hides the columns that are gone. `next_member` and `cross_pairs` serve the pairwise median.
+    """
+
+    linkage: int
+    matrix: np.ndarray
+    bound: np.ndarray
+    absorbed: np.ndarray
+    size: np.ndarray
+    live: np.ndarray
+    next_member: np.ndarray
+    cross_pairs: np.ndarray
+
+
+def link_by_matrix(pairs: Pairs, starts: np.ndarray, sizes: np.ndarray, linkage: str, merges: Merges) -> None:
+    """Fill in the `merges` of each group of `sizes[g]` points from `starts[g]`."""
+    code, largest = LINKAGES.index(linkage), int(sizes.max())
+    require_memory(
+        largest**2 * (8 if code == PAIRWISE_MEDIAN else 4),
+        f"the distances among {largest:,} distinct rows",
+        "use linkage 'ward' or 'single' with metric 'euclidean' on columns of numbers, or fewer rows",
+    )
+
+    def small(groups: np.ndarray) -> None:
+        _link_small_groups(pairs, starts[groups], sizes[groups], _room_for(code, sizes[groups].max()), merges)
+
+    def large(group: int) -> None:
+        base, count, done = starts[group], int(sizes[group]), 0
+        clusters = _room_for(code, count)
+        parallel_blocks(_begin_rows, count, rows_per_task(pairs, count), pairs, base, count, clusters)
+        while done < count - 1:
+            checkpoint(done, count)
+            done = _merge_some(done, pairs, base, count, clusters, merges)
+
+    for_groups(pairs, sizes, small, large, passes=4 * pair_cost(pairs) if code == PAIRWISE_MEDIAN else 1)
+
+
+def _room_for(linkage: int, count: int) -> _Clusters:
+    matrix = np.empty(count * (count - 1) // 2 + _LANES)
+    bound, absorbed, size = np.empty((3, count + _LANES))
+    live, next_member = np.empty((2, count), np.int64)
+    cross_pairs = np.empty((count**2 // 4 if linkage == PAIRWISE_MEDIAN else 0, 2))
+    return _Clusters(linkage, matrix, bound, absorbed, size, live, next_member, cross_pairs)
+
+
+@borrowing_kernel
+def _link_small_groups(
+    pairs: Pairs, starts: np.ndarray, sizes: np.ndarray, clusters: _Clusters, merges: Merges
+) -> None:
+    for group in range(len(starts)):
+        done: Any = np.int64(0)  # a plain 0 would compile the callees a second time
+        _begin_rows(done, sizes[group], pairs, starts[group], sizes[group], clusters)
+        while done < sizes[group] - 1:
+            done = _merge_some(done, pairs, starts[group], sizes[group], clusters, merges)
+
+
+@borrowing_kernel
+def _begin_rows(start: int, stop: int, pairs: Pairs, base: int, count: int, clusters: _Clusters) -> None:
+    """Make each of these points a cluster of its copies, and fill its row of the matrix."""
+    fill_rows(start, stop, pairs, base, count, clusters.matrix)
+    for row in range(start, stop):
+        clusters.size[row] = own = pairs.weights[base + row]
+        clusters.live[row] = clusters.next_member[row] = row
+        clusters.bound[row], clusters.absorbed[row] = -1.0, 0.0
+        entries, others = clusters.matrix[row_start(row, count) + row + 1 :], pairs.weights[base + row + 1 :]
+        if clusters.linkage >= WARD:
+            for at in range(count - row - 1):
+                entries[at] *= entries[at]
+        if clusters.linkage in (WARD, WARD_D):
+            for at in range(count - row - 1):
+                entries[at] *= 2 * own * others[at] / (own + others[at])
+    for padding in range(count, count + _LANES):
+        clusters.absorbed[padding] = np.inf
+
+
+@borrowing_inline
+def _first_least(values: np.ndarray, offset: int, start: int, stop: int, absorbed: np.ndarray) -> tuple[int, float]:
+    """Among the live clusters `start:stop`, the first with the least `values[offset + cluster]`, and that value."""
+    found, best = start, np.inf
+    for at in range(start, stop, _LANES):
+        lanes = load(values, offset + at) + load(absorbed, at)
+        if lanes_below(lanes, splat(best)):
+            best = least(lanes)
+            found = at + lowest_bit(lanes_at_most(lanes, splat(best)))
+    return found, best
+
+
+@borrowing_inline
+def _lance_williams(linkage: int, to_a: float, to_b: float, between: float, a: float, b: float, other: float) -> float:
+    """The distance from a cluster of size `other` to the union of two of sizes `a` and `b`.
+
+    Written as corrections to `to_a`, so that equal distances stay exactly equal.
+    """
+    if linkage in (SINGLE, PAIRWISE_MEDIAN):
+        return min(to_a, to_b)
+    if linkage == COMPLETE:
+        return max(to_a, to_b)
+    if linkage in (WARD, WARD_D):
+        return to_a + ((to_b - to_a) * (b + other) + (to_a - between) * other) / (a + b + other)
+    share = b / (a + b) if linkage in (AVERAGE, CENTROID) else 0.5
+    mean = to_a + (to_b - to_a) * share
+    return mean - share * (1 - share) * between if linkage >= CENTROID else mean
+
+
+@borrowing_inline
+def _absorb(clusters: _Clusters, count: int, remaining: int, a: int, b: int, between: float) -> None:
+    """Merge cluster b into the lower a, of `remaining` clusters."""
+    linkage, matrix, bound, absorbed, size, live, next_member, _ = clusters
+    size_a, size_b = size[a], size[b]
+    for position in range(remaining):
+        other = live[position]
+        if other != a and other != b:
+            with_a = row_start(min(other, a), count) + max(other, a)
+            with_b = row_start(min(other, b), count) + max(other, b)
+            merged = _lance_williams(linkage, matrix[with_a], matrix[with_b], between, size_a, size_b, size[other])
+            matrix[with_a] = merged
+            bound[min(other, a)] = min(bound[min(other, a)], merged)
+        live[position - (other > b)] = other
+    size[a], absorbed[b] = size_a + size_b, np.inf
+    next_member[a], next_member[b] = next_member[b], next_member[a]
+
+
+@borrowing_kernel
+def _merge_some(done: int, pairs: Pairs, base: int, count: int, clusters: _Clusters, merges: Merges) -> int:
+    """Go on from `done` merges for a moment, and return how many are done then."""
+    linkage, matrix, bound, absorbed, size, _, next_member, cross_pairs = clusters
+    work = 0.0
+    while done < count - 1 and work < _WORK_BETWEEN_CHECKPOINTS:
+        work += count
+        a, lowest = _first_least(bound, 0, 0, count, absorbed)
+        b, height = _first_least(matrix, row_start(a, count), a + 1, count, absorbed)
+        if linkage == PAIRWISE_MEDIAN and height <= lowest:
+            # A union's median is no less than the lesser of its parts'. That bound stands in until it is the lowest.
+            matrix[row_start(a, count) + b] = median = cross_median(pairs, base, next_member, a, b, cross_pairs)
+            work += size[a] * size[b]
+            if median > height:
+                continue
+        bound[a] = height
+        if height <= lowest:
+            _absorb(clusters, count, count - done, a, b, height)
+            merges.first[base + done], merges.second[base + done] = base + a, base + b
+            merges.height[base + done] = math.sqrt(height) if linkage >= WARD else height
+            done += 1
+    return done
