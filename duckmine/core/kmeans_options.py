@@ -1,0 +1,106 @@
+"""From the arguments of k-means to its kernels, for `kmeans`, its companions and `train`."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any
+
+from duckmine.core.groups import Groups
+from duckmine.core.inputs import ColumnInput, LabelInput, LabelSet
+from duckmine.core.kinds import Number, wrong
+from duckmine.core.points import PointSet, PointsKind
+from duckmine.runtime.errors import TooFewRows, UserError
+from duckmine.runtime.lazy import np
+
+if TYPE_CHECKING:
+    from duckmine.core.call import Call
+    from duckmine.kernels.kmeans import Settings
+
+
+def as_centers(name: str, value: Any) -> list[list[float]]:
+    """A list of centres. With one feature, a centre may be a bare number."""
+    centers = [each if isinstance(each, list) else [each] for each in value] if isinstance(value, list) else []
+    finite = all(type(number) in (int, float) and math.isfinite(number) for center in centers for number in center)
+    if not finite or len({len(center) for center in centers}) != 1:
+        raise wrong(name, "a column name, or a list of centres that are equally long lists of finite numbers", value)
+    return centers
+
+
+class _InitKind(ColumnInput):
+    def check(self, name: str, value: Any, call: Call) -> Any:
+        return super().check(name, value, call) if self.named_columns(value) else as_centers(name, value)
+
+
+MeanPoints = Annotated[PointSet, PointsKind("euclidean", "cosine")]
+Init = Annotated[LabelSet | list[list[float]], _InitKind(lambda column: LabelInput(column, keep_missing=True))]
+Restarts = Annotated[int, Number("a whole number from 1 to 10,000", lambda value: 1 <= value <= 10_000, whole=True)]
+
+
+def cluster_count(k: int | None, centers: list[list[float]] | None) -> int:
+    """`k`, or the number of centres; the two must agree."""
+    if centers and k not in (None, len(centers)):
+        raise UserError(f"k is {k}, but init holds {len(centers)} centres; leave k out")
+    if centers:
+        return len(centers)
+    if k is None:
+        raise UserError("k is required; pass one such as k := 4, which choose_k helps to pick")
+    return k
+
+
+def scaled_centers(points: PointSet, centers: list[list[float]]) -> np.ndarray:
+    """Centres in the source's units as (groups, k, d) points, or as (1, k, d) if all groups share them."""
+    given, width = np.array([centers], float), points.values.shape[1]
+    if given.shape[2] != width:
+        raise UserError(f"each centre in init has {given.shape[2]} numbers, but a row has {width}; give one for each")
+    if points.center is None or points.scale is None:
+        return given
+    return (given - points.center[:, None]) / points.scale[:, None]
+
+
+def settings_of(points: PointSet, k: int | None, init: Any, **options: Any) -> tuple[Settings, np.ndarray | None]:
+    """For one group: the kernel's settings, and the rows' starting labels if `init` is a column."""
+    from duckmine.kernels.kmeans import Settings
+
+    if not isinstance(init, LabelSet):
+        centers = None if init is None else scaled_centers(points, init)[0]
+        return Settings(cluster_count(k, init), centers=centers, **options), None
+    present = np.unique(init.codes[init.codes >= 0])
+    if k is not None and len(present) > k:
+        raise UserError(f"k is {k}, but init holds {len(present)} labels; leave k out")
+    if len(present) < (k or 1):
+        raise TooFewRows(k or 1, len(present), f"k := {k}" if k else "the method", "labels in init")
+    labels = np.where(init.codes < 0, -1, np.searchsorted(present, init.codes))
+    return Settings(len(present), labelled=True, **options), labels
+
+
+def own_columns(values: Any) -> Any:
+    """A sparse matrix without the columns that only other groups use."""
+    if isinstance(values, np.ndarray):
+        return values
+    columns = np.unique(values.indices)
+    return values[:, columns] if 0 < len(columns) < values.shape[1] else values
+
+
+def cluster_groups(
+    points: PointSet, groups: Groups, k: int | None, init: Any, **options: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's cluster, from 0, and its distance to the centre, which is NaN in a group that is too small."""
+    from duckmine.kernels.kmeans import Settings, cluster
+    from duckmine.kernels.kmeans_groups import cluster_small_groups
+
+    labels, distances = np.zeros(len(points), np.int32), np.full(len(points), np.nan)
+    done = np.zeros(len(groups), bool)
+    if groups.grouped and not points.is_sparse and not isinstance(init, LabelSet):
+        centers = None if init is None else scaled_centers(points, init)
+        centers = None if centers is None else np.broadcast_to(centers, (len(groups), *centers.shape[1:]))
+        settings = Settings(cluster_count(k, init), centers=centers, **options)
+        done = cluster_small_groups(points.values, points.metric, groups.offsets, settings, labels, distances)
+    for index in np.flatnonzero(~done).tolist():
+        rows = slice(*groups.offsets[index : index + 2])
+        group = points.group(index, rows)
+        values = group.values if isinstance(init, list) else own_columns(group.values)
+        with suppress(*[TooFewRows] * groups.grouped):
+            start = settings_of(group, k, init[rows] if isinstance(init, LabelSet) else init, **options)
+            labels[rows], distances[rows] = cluster(values, points.metric, *start)
+    return labels, distances
