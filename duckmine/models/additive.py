@@ -1,0 +1,104 @@
+"""Methods whose score is a sum with one part for each feature share their scorer and their SQL."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from duckmine.core.features import FeatureSet
+from duckmine.core.sql import literal
+from duckmine.models.formulas import Formula, best_of, number, softmax, total
+from duckmine.models.method import Method, Scorer, starts
+from duckmine.models.model import Model
+from duckmine.runtime.lazy import np
+
+
+class Parts(NamedTuple):
+    """One model's share of `kernels.additive.AdditiveModels`. `table` has a row for each level, then each term."""
+
+    bias: np.ndarray
+    center: np.ndarray
+    weight: np.ndarray
+    offset: np.ndarray
+    table: np.ndarray
+
+
+def first_slots(level_counts: np.ndarray) -> np.ndarray:
+    """Where each column's levels begin in a table of all levels, and then where they end."""
+    first = np.zeros(len(level_counts) + 1, np.int64)
+    np.maximum(level_counts, 0).cumsum(out=first[1:])
+    return first
+
+
+def _widened(array: np.ndarray, outputs: int, padding: float) -> np.ndarray:
+    if array.shape[-1] == outputs:
+        return array
+    return np.concatenate([array, np.full((*array.shape[:-1], outputs - array.shape[-1]), padding)], axis=-1)
+
+
+class AdditiveMethod(Method):
+    takes_sparse = True
+    needs_order = False
+    squared = False
+
+    def parts(self, model: Model) -> Parts:
+        raise NotImplementedError
+
+    def scorer(self, models: Sequence[Model]) -> Scorer:
+        from duckmine.kernels.additive import AdditiveModels, additive_scores
+
+        biases, *rest = zip(*map(self.parts, models), strict=True)
+        outputs = max(map(len, biases))
+        center, weight, offset, tables = ([_widened(array, outputs, 0) for array in each] for each in rest)
+        counts = np.array([model.preparation.level_counts for model in models])
+        sizes = np.column_stack([starts(tables)[:-1], np.maximum(counts, 0)])
+        bias = np.array([_widened(each, outputs, -np.inf) for each in biases])
+        arrays = np.array(center), np.array(weight), np.array(offset), np.ascontiguousarray(np.concatenate(tables))
+        stacked = AdditiveModels(self.squared, counts[0] >= 0, bias, *arrays, sizes.cumsum(axis=1))
+
+        def score(features: FeatureSet, groups: np.ndarray) -> np.ndarray:
+            sparse, scores = features.sparse, np.empty((len(groups), outputs))
+            terms = np.zeros(len(groups) + 1, np.int64), np.zeros(0, np.int64), np.zeros(0)
+            if sparse is not None:
+                terms = sparse.indptr.astype(np.int64), sparse.indices.astype(np.int64), sparse.data
+            additive_scores(stacked, features.values, groups, *terms, scores)
+            return probabilities_of(scores.T.copy()).T if self.task == "classification" else scores
+
+        return score
+
+    def formula(self, model: Model, columns: list[str]) -> Formula:
+        parts = self.parts(model)
+        scores = [self._score_sql(model, columns, Parts(*(p[..., i] for p in parts))) for i in range(len(parts.bias))]
+        if self.task == "regression":
+            return Formula(scores[0])
+        return Formula(best_of(scores), softmax(scores) if self.task == "classification" else ())
+
+    def _score_sql(self, model: Model, columns: list[str], parts: Parts) -> str:
+        """`parts` are those of one output."""
+        summands, first = [number(float(parts.bias))], first_slots(model.preparation.level_counts)
+        for index, (column, levels) in enumerate(zip(columns, model.levels, strict=True)):
+            if levels is not None:
+                effects = zip(levels, parts.table[first[index] : first[index + 1]], strict=True)
+                branches = " ".join(f"WHEN {literal(level)} THEN {number(value)}" for level, value in effects if value)
+                summands += [f"CASE {column} {branches} ELSE {number(0)} END"] if branches else []
+            elif parts.weight[index]:
+                part = self._number_sql(column, parts.center[index], parts.weight[index], parts.offset[index])
+                summands.append(f"coalesce({part}, {number(0)})" if self.takes_gaps else part)
+        return total(summands)
+
+    def _number_sql(self, column: str, center: float, weight: float, offset: float) -> str:
+        from duckmine.kernels.additive import FARTHEST
+
+        if not self.squared:
+            return f"{number(weight)} * {column}"
+        z = f"abs(({column} - {number(center)}) * {number(weight)})"
+        bounded = f"CASE WHEN {z} > {number(FARTHEST)} THEN {number(FARTHEST)} ELSE {z} END"
+        return f"({number(offset)} - power({bounded}, 2))"
+
+
+def probabilities_of(scores: np.ndarray) -> np.ndarray:
+    """The softmax of each column of the (classes, n) `scores`, in place."""
+    scores -= scores.max(axis=0)
+    np.exp(scores, out=scores)
+    scores /= scores.sum(axis=0)
+    return scores

@@ -1,0 +1,128 @@
+"""The arguments that `train` and `cross_validate` share."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+from duckmine.core.declaration import Argument, arguments_of, kind_of
+from duckmine.core.features import FeatureKind, FeatureSet
+from duckmine.core.inputs import Input
+from duckmine.core.kinds import REQUIRED, Choice, ColumnName, Count, Kind, Share
+from duckmine.models.inputs import ModelInput, target_input
+from duckmine.models.method import Method, all_methods
+from duckmine.models.model import Feature
+from duckmine.models.preprocess import as_struct, checked_steps
+from duckmine.models.training import Recipe
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import pc
+
+if TYPE_CHECKING:
+    from duckmine.core.call import Call
+
+_FOR_CLASSIFIERS = [
+    Argument("balance", kind_of(bool), False),
+    Argument("self_train", kind_of(Share), None),
+    Argument("self_train_rounds", kind_of(Count), 10),
+]
+_WHOLE = r"\s*[-+]?(0|[1-9]\d*)\s*"
+_NUMBER = r"\s*[-+]?[$€£]?(0|[1-9]\d*|\d*([.,' ]\d{3})*[.,]\d+)([eE][-+]?\d+)?\s*[%€]?\s*"
+_FEW_CODES = 20
+
+
+def method_of(call: Call) -> Method:
+    return all_methods()[Choice(*all_methods()).check("method", call.values["method"], call)]
+
+
+@cache
+def _declared_options(method: Method) -> list[Argument]:
+    own = arguments_of(type(method).fit, supplied=("self", "sample"))
+    return own + _FOR_CLASSIFIERS * (method.task == "classification")
+
+
+def _options(call: Call) -> dict[str, Any]:
+    method = method_of(call)
+    declared = _declared_options(method)
+    given = as_struct("options", call.values["options"], [option.name for option in declared], repr(method.name))
+    options = {}
+    for option in declared:
+        name, default = option.name, option.default
+        if name not in given and default is REQUIRED:
+            raise UserError(f"method {method.name!r} needs the option {name}; pass options := {{{name}: ...}}")
+        options[name] = option.kind.check(name, given[name], call) if name in given else default
+    return options
+
+
+def _starting_labels(call: Call) -> str | None:
+    """The column that the option `init` names. It takes the place of a target."""
+    init = _options(call).get("init")
+    return init if isinstance(init, str) else None
+
+
+class _Target(ColumnName):
+    """Has the default False in place of None, so that it is checked also when it is absent."""
+
+    def parameters(self, name: str, default: Any) -> list:
+        return super().parameters(name, None)
+
+    def check(self, name: str, value: Any, call: Call) -> Input | None:
+        method = method_of(call)
+        if (value is None) != (method.task == "clustering"):
+            remedy = "name the column to predict" if value is None else "leave it out"
+            raise UserError(f"method {method.name!r} {'needs a' if value is None else 'takes no'} target; {remedy}")
+        name, value = (name, value) if value is not None else ("init", _starting_labels(call))
+        return None if value is None else target_input(super().check(name, value, call), method.task)
+
+
+class _TrainingInput(ModelInput):
+    marked: list[str]
+
+    def read(self, columns: list) -> FeatureSet:
+        features = super().read(columns)
+        texts = {column.name for column, kind in self.features if column.type == "VARCHAR" and kind == "category"}
+        for name, levels in zip(features.names, features.levels, strict=True):
+            if levels is not None and name in texts and name not in self.marked:
+                refuse_numbers_as_text(name, levels)
+        return features
+
+
+def refuse_numbers_as_text(name: str, levels: Any) -> None:
+    """Numbers that a CSV reader left as text, for a decimal comma or an 'NA', would make poor categories."""
+    numbers = pc.sum(pc.match_substring_regex(levels, f"^{_NUMBER}$"), min_count=0).as_py()
+    if 2 * numbers <= len(levels):
+        return
+    whole = pc.sum(pc.match_substring_regex(levels, f"^{_WHOLE}$")).as_py()
+    if whole < numbers or len(levels) > _FEW_CODES:
+        raise UserError(
+            f"column {name!r} is text but holds numbers; cast it (for a CSV file, try read_csv with "
+            f"decimal_separator = ',' or nullstr = 'NA'), or pass categorical := [{name!r}]"
+        )
+
+
+class _Features(FeatureKind):
+    def check(self, name: str, value: Any, call: Call) -> Any:
+        given, steps = super().check(name, value, call), checked_steps(call.values["preprocess"])
+        if method_of(call).counts_booleans:
+            given.categorical += [column for column in given.columns if column.is_boolean]
+        start = _starting_labels(call)
+        columns = [column for column in given.columns if start is None or column != call.source.find(start)]
+        if call.values["target"] and (target := ColumnName().check("target", call.values["target"], call)) in columns:
+            raise UserError(f"the target {target.name!r} is also among the features; leave it out of them")
+        kind = ColumnName("text", lambda column: column.is_text)
+        texts = list(dict.fromkeys(kind.check("text", each, call) for each in steps.get("text", ())))
+        for column in set(texts) - set(columns):
+            raise UserError(f"preprocess names the text column {column.name!r}, which is not a feature; add it to them")
+        features = [Feature(column, given.type_of(column) or "") for column in columns if column not in texts]
+        checked = _TrainingInput((*features, *(Feature(column, "text") for column in texts)), steps)
+        checked.marked = [column.name for column in given.categorical]
+        return checked
+
+
+def recipe_of(call: Call) -> Recipe:
+    return Recipe(method_of(call), _options(call), call["features"].features, call["features"].steps, call["seed"])
+
+
+TrainingFeatures = Annotated[FeatureSet, _Features()]
+Target = Annotated[Any, _Target()]
+ReadLater = Annotated[Any, Kind()]
+"""`method`, `options` and `preprocess`, which `recipe_of` reads together."""

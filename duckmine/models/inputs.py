@@ -1,0 +1,121 @@
+"""Reads a model's features and target from the source, in training and again when predicting."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from duckmine.core.features import FeatureInput, FeatureSet, feature_type
+from duckmine.core.inputs import Input, LabelInput, LabelSet, NumberInput
+from duckmine.core.schema import Column, Table
+from duckmine.core.sql import literal
+from duckmine.core.text_counts import count_matrix
+from duckmine.core.text_options import TextOptions
+from duckmine.core.text_tokens import Tokenizer, tokenizer_for
+from duckmine.models.model import Feature
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np, pa
+
+
+@dataclass
+class ModelInput(Input):
+    """Text features come last, and arrive as counts of their terms. `steps` is the argument `preprocess`."""
+
+    features: tuple[Feature, ...]
+    steps: dict
+
+    @cached_property
+    def _texts(self) -> list[Column]:
+        return [column for column, kind in self.features if kind == "text"]
+
+    @cached_property
+    def _others(self) -> FeatureInput:
+        columns = [column for column, kind in self.features if kind != "text"]
+        return FeatureInput(columns, [column for column, kind in self.features if kind == "category"])
+
+    @cached_property
+    def _tokenizer(self) -> Tokenizer:
+        return tokenizer_for(TextOptions.from_values(self.steps))
+
+    def select(self) -> list[str]:
+        return self._others.select() + [f"{column.sql}::VARCHAR" for column in self._texts]
+
+    def read(self, columns: list[pa.ChunkedArray]) -> FeatureSet:
+        features = self._others.read(columns)
+        for column, text in zip(self._texts, columns[len(columns) - len(self._texts) :], strict=True):
+            counts, keys = count_matrix(self._tokenizer, text)
+            terms = pa.table({"feature": pa.repeat(column.name, len(keys)), "key": keys})
+            if features.sparse is not None:
+                from scipy.sparse import hstack
+
+                counts = hstack([features.sparse, counts], format="csr")
+                terms = pa.concat_tables([features.terms, terms], promote_options="permissive")
+            features.sparse, features.terms = counts, terms
+            features.complete &= text.is_valid().to_numpy()
+        return features
+
+
+class NumberTarget(NumberInput):
+    def usable(self, data: np.ndarray) -> np.ndarray:
+        return np.ones(len(data), bool)
+
+
+def target_input(column: Column, task: str) -> Input:
+    """Rows with no target are kept: NaN for regression, and otherwise the code -1."""
+    if task != "regression":
+        return LabelInput(column, keep_missing=True)
+    if not column.is_numeric:
+        raise UserError(f"the target {column.name!r} is {column.type[:60]}, not a number; cast it or use a classifier")
+    return NumberTarget(column)
+
+
+def has_target(targets: np.ndarray | LabelSet) -> np.ndarray:
+    return targets.codes >= 0 if isinstance(targets, LabelSet) else ~np.isnan(targets)
+
+
+def text_as(column: Column, trained: Column) -> str:
+    """SQL for the text of a category or group, spelled as it was in training: 1.0 meets the INTEGER 1."""
+    value = column.sql
+    if column.type != trained.type and not trained.is_text:
+        same = f"try_cast({value} AS {trained.type})"
+        # A cast that rounds must not turn 1.4 into 1.
+        exact = f"{same}::DOUBLE = {value}::DOUBLE" if column.is_number and trained.is_number else "true"
+        return f"coalesce(CASE WHEN {exact} THEN {same}::VARCHAR END, {value}::VARCHAR)"
+    return (f"nullif({value} + 0, 'nan')" if column.type in {"FLOAT", "DOUBLE"} else value) + "::VARCHAR"
+
+
+def replayed(features: tuple[Feature, ...]) -> tuple[Feature, ...]:
+    """The features with the types that `conformed` gives them."""
+    types = {"number": "DOUBLE", "vector": "DOUBLE[]", "sparse": "MAP(VARCHAR, DOUBLE)"}
+    return tuple(Feature(Column(column.name, types.get(kind, "VARCHAR")), kind) for column, kind in features)
+
+
+def conformed(source: Table, feature: Feature) -> list[str]:
+    """SQL for a feature of new rows, on the scale that it had in training, as `replayed` features are read."""
+    trained, kind = feature
+    column = source.column(trained.name, "the model")
+    if kind in ("category", "text"):
+        return [text_as(column, trained)]
+    mismatch = (
+        f"column {column.name!r} is {column.type[:60]}, but the model was trained on {trained.type[:60]}; cast it"
+    )
+    if kind == "number" and column.type == "VARCHAR":
+        # The CSV reader makes text of a column that is empty in every row.
+        return [f"CASE WHEN {column.sql} IS NOT NULL THEN error({literal(f'predict: {mismatch}.')}) END::DOUBLE"]
+    if column.type == '"NULL"':
+        return {"number": ["NULL::DOUBLE"], "vector": ["NULL::DOUBLE[]"]}.get(
+            kind, ["NULL::VARCHAR[]", "NULL::DOUBLE[]"]
+        )
+    if feature_type(column) != kind or _clock(column) != _clock(trained):
+        raise UserError(mismatch)
+    selected = FeatureInput([column], []).select()
+    if (column.type == "DATE") != (trained.type == "DATE"):
+        return [f"({selected[0]}) {'*' if column.type == 'DATE' else '/'} 86400"]
+    return selected
+
+
+def _clock(column: Column) -> str:
+    """What a number counts from."""
+    if not column.is_temporal:
+        return ""
+    return "epoch" if column.type.startswith(("DATE", "TIMESTAMP")) else column.type[:4]

@@ -1,0 +1,70 @@
+"""Scores rows with the models of any number of groups."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from duckmine.core.features import FeatureSet
+from duckmine.models.model import Model
+from duckmine.models.preprocess import Replay
+from duckmine.models.vocabulary import Recoder
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.job import require_memory
+from duckmine.runtime.lazy import np
+from duckmine.runtime.threads import parallel_blocks
+
+_BLOCK = 16_384
+
+
+class Scores(NamedTuple):
+    """`outputs` has a row for each row that is `answered`, as a `Scorer` gives it."""
+
+    answered: np.ndarray
+    outputs: np.ndarray
+
+
+def with_dense_terms(features: FeatureSet, names: list[str]) -> FeatureSet:
+    """For a method that takes no sparse matrix. `names` are those of the result."""
+    if features.sparse is None:
+        return features
+    rows, terms = features.sparse.shape
+    require_memory(16 * rows * terms, f"a column for each of {terms:,} terms", "keep fewer terms, as with min_docs")
+    values = np.hstack([features.values, features.sparse.toarray()])
+    return FeatureSet(values, names, features.levels + [None] * terms, features.complete)
+
+
+def _design(model: Model) -> tuple:
+    return model.method.name, model.preparation.steps, model.preparation.dense
+
+
+class Predictor:
+    def __init__(self, models: Sequence[Model]) -> None:
+        if any(_design(model) != _design(models[0]) for model in models):
+            raise UserError("the model's rows differ in method, preprocess or list length; predict with each in turn")
+        preparations = [model.preparation for model in models]
+        self.method, self.label_counts = models[0].method, np.array([len(model.labels) for model in models])
+        self._recode, self._replay = Recoder(preparations), Replay(preparations)
+        self._score = self.method.scorer(models)
+
+    def __call__(self, features: FeatureSet, models: np.ndarray) -> Scores:
+        """`models` is the index of each row's model, or -1 for none. Outputs past a model's labels are -inf."""
+        if len(features) <= _BLOCK:
+            return self._score_block(features, models)
+        parts = parallel_blocks(lambda i, j: self._score_block(features[i:j], models[i:j]), len(features), _BLOCK)
+        return Scores(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _score_block(self, features: FeatureSet, models: np.ndarray) -> Scores:
+        answered = models >= 0
+        if not answered.all():
+            features, models = features[answered], models[answered]
+        features = self._replay(self._recode(features, models), models)
+        if not self.method.takes_gaps and not features.complete.all():
+            answered[answered] = features.complete
+            features, models = features[features.complete], models[features.complete]
+        if not self.method.takes_sparse:
+            features = with_dense_terms(features, features.names)
+        outputs = self._score(features, models)
+        if self.label_counts.min() < self.label_counts.max():
+            outputs[np.arange(outputs.shape[1]) >= self.label_counts[models, None]] = -np.inf
+        return Scores(answered, outputs)

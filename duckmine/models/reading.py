@@ -1,0 +1,67 @@
+"""Declares the functions that describe a model, such as `coefficients`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from duckmine.core.arrow import Columns
+from duckmine.core.call import Call
+from duckmine.core.collecting import WholeStep
+from duckmine.core.declaration import Argument, arguments_of, declare, kind_of
+from duckmine.core.groups import GROUP
+from duckmine.core.kinds import ColumnNames, common
+from duckmine.core.rows import Rows
+from duckmine.core.shapes import Body, plan_summary
+from duckmine.core.sql import quote
+from duckmine.models.storage import ModelSource, ModelTable, read_models
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.job import checkpoint
+from duckmine.runtime.lazy import np
+
+PREDICTED = "PREDICTED"
+"""The type of a result column that the body gives as text, and that gets the type of the model's predictions."""
+
+
+def several_rows(table: ModelTable, count: int) -> UserError:
+    names = [column.name for column in table.group_columns]
+    remedy = f"pass by := {names}, as in training, or keep one" if names else "keep one"
+    return UserError(f"the model {table.name!r} has {count:,} rows where one is expected; {remedy}")
+
+
+def model_function(returns: Mapping[str, str], example: str) -> Callable[[Body], Body]:
+    """The body gets one group's `model`, and gives a table. Results start with the model's group columns."""
+
+    def decorate(body: Body) -> Body:
+        options = arguments_of(body, supplied=("model",))
+
+        def run(call: Call, rows: Rows) -> Columns:
+            table = rows.table()
+            groups = table[GROUP].to_numpy() if call.by else np.zeros(len(table), int)
+            if (most := int(np.bincount(groups).max())) > 1:
+                raise several_rows(call["model"], most)
+            models, values = read_models(call["model"], table), {each.name: call[each.name] for each in options}
+            columns: dict[str, list[Any]] = {name: [] for name in (GROUP, *returns)}
+            for index in np.argsort(groups).tolist():
+                checkpoint()
+                answer = body(models[index], **values)
+                for name in returns:
+                    columns[name] += answer[name].tolist() if hasattr(answer[name], "tolist") else answer[name]
+                columns[GROUP] += [groups[index]] * (len(columns[name]) - len(columns[GROUP]))
+            return columns
+
+        def plan(call: Call) -> str:
+            model = call["model"]
+            if not call.by:
+                call = replace(call, values=call.values | {"by": [column.name for column in model.group_columns]})
+            casts = {name: f"::{model.prediction_type}" * (kind == PREDICTED) for name, kind in returns.items()}
+            return plan_summary(call, step, model.sent, {n: f"answers.{quote(n)}{cast}" for n, cast in casts.items()})
+
+        sent_back = {name: "VARCHAR" if kind == PREDICTED else kind for name, kind in returns.items()}
+        step = WholeStep(body.__name__, run, {GROUP: "INTEGER", **sent_back})
+        arguments = [Argument("model", kind_of(ModelSource)), *options, Argument("by", common(ColumnNames()), None)]
+        declare(body, example, arguments, plan)
+        return body
+
+    return decorate

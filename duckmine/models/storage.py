@@ -1,0 +1,198 @@
+"""A model as a row of a table, and back. docs/model-format.md describes the format."""
+
+from __future__ import annotations
+
+import json
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+from duckmine.core.arrow import Columns, doubles, lists
+from duckmine.core.kinds import TableName
+from duckmine.core.schema import Column, Table, struct_fields
+from duckmine.core.sql import struct
+from duckmine.models.method import Arrays, all_methods, starts
+from duckmine.models.model import DENSE_KINDS, SPARSE_KINDS, Damaged, Feature, Model, Preparation, expect, require
+from duckmine.models.preprocess import check_preparation, checked_steps
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.job import checkpoint
+from duckmine.runtime.lazy import np, pa
+
+if TYPE_CHECKING:
+    from duckmine.core.call import Call
+
+FORMAT_VERSION = 1
+STORED = {
+    "format_version": "INTEGER",
+    "method": "VARCHAR",
+    "target": "VARCHAR",
+    "options": "VARCHAR",
+    "preprocess": "VARCHAR",
+    "training_rows": "BIGINT",
+    "layout": "VARCHAR",
+    "numbers": "DOUBLE[]",
+    "integers": "BIGINT[]",
+    "texts": "VARCHAR[]",
+    "checksum": "BIGINT",
+}
+"""The columns that have one type in every model. The types of `features` and `classes` are what planning reads."""
+
+_HEADER = ("format_version", "method", "target", "options", "preprocess", "training_rows", "layout")
+_LIST_OF_KIND = {"f": "numbers", "i": "integers", "O": "texts"}
+
+
+def _checksum(header: Sequence[Any], features: tuple[Feature, ...], joined: Arrays) -> int:
+    """NaN has many bit patterns and zero has two, which storage need not keep."""
+    names = [[column.name, kind] for column, kind in features]
+    text = json.dumps([*header, names, joined["texts"].tolist()]).encode()
+    numbers = joined["numbers"] + 0.0
+    numbers[np.isnan(numbers)] = np.nan
+    checksum = zlib.crc32(numbers.astype("<f8", copy=False).data, zlib.crc32(text))
+    return zlib.crc32(joined["integers"].astype("<i8", copy=False).data, checksum)
+
+
+def _as_row(model: Model, target: str | None) -> dict[str, Any]:
+    arrays = {"labels": np.array(model.labels, object)}
+    arrays |= {f"preparation.{name}": array for name, array in model.preparation.arrays.items()}
+    arrays |= {f"parameters.{name}": array for name, array in model.parameters.items()}
+    layout = {name: [_LIST_OF_KIND[array.dtype.kind], *array.shape] for name, array in arrays.items()}
+    parts: dict[str, list] = {"numbers": [np.empty(0)], "integers": [], "texts": []}
+    for name, array in arrays.items():
+        parts[layout[name][0]].append(array)
+    joined = {name: np.concatenate(each, axis=None) for name, each in parts.items()}
+    options, steps = json.dumps(model.options), json.dumps(model.preparation.steps)
+    header = FORMAT_VERSION, model.method.name, target, options, steps, model.rows, json.dumps(layout)
+    checksum = _checksum(header, model.preparation.features, joined)
+    return {**dict(zip(_HEADER, header, strict=True)), **joined, "checksum": checksum}
+
+
+def write_models(models: Sequence[Model], target: str | None) -> Columns:
+    """The columns `STORED`, and `classes` as text."""
+    rows = [_as_row(model, target) for model in models]
+    columns: dict[str, Any] = {name: [row[name] for row in rows] for name in STORED}
+    for name in _LIST_OF_KIND.values() if rows else ():
+        values = np.concatenate(columns[name])
+        columns[name] = lists(starts(columns[name]), pa.array(values, pa.large_string() if name == "texts" else None))
+    return columns | {"classes": [model.labels for model in models]}
+
+
+def features_sql(features: tuple[Feature, ...]) -> str:
+    """A struct of NULLs whose type holds each feature's name, kind and type in training."""
+    types = {f: "VARCHAR" if f.column.is_text or f.kind in SPARSE_KINDS else f.column.type for f in features}
+    types |= {f: "DOUBLE" for f in features if f.kind == "vector" or f.column.type == '"NULL"'}
+    return struct({f.column.name: struct({f.kind: f"NULL::{types[f]}"}) for f in features})
+
+
+@dataclass(frozen=True)
+class ModelTable(Table):
+    """A model as planning sees it: by the types of its columns alone."""
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        features = []
+        for member in struct_fields(self._own("features", lambda c: c.type.startswith("STRUCT(")).type):
+            fields = struct_fields(member.type) if member.type.startswith("STRUCT(") else []
+            require(len(fields) == 1 and fields[0].name in DENSE_KINDS + SPARSE_KINDS, "features has another type")
+            features.append(Feature(Column(member.name, fields[0].type), fields[0].name))
+        return tuple(features)
+
+    @cached_property
+    def prediction_type(self) -> str:
+        element = self._own("classes", lambda column: column.element is not None).element
+        assert element is not None
+        return element.type
+
+    @cached_property
+    def group_columns(self) -> list[Column]:
+        """All columns but the model's own."""
+        own = {self.find(name) for name in (*STORED, "features", "classes")}
+        return [column for column in self.columns if column not in own]
+
+    @cached_property
+    def sent(self) -> dict[str, str]:
+        """SQL for the columns that `read_models` reads."""
+        columns = {name: f"try_cast({self._own(name).sql} AS {kind})" for name, kind in STORED.items()}
+        labels = f"{columns['texts']}[:len(classes)]"
+        agree = f"list_transform({labels}, lambda label: try_cast(label AS {self.prediction_type})) = classes"
+        return columns | {"class_count": f"CASE WHEN {agree} THEN len(classes) END"}
+
+    def _own(self, name: str, test: Callable[[Column], bool] = lambda _: True) -> Column:
+        column = self.find(name)
+        if column is None or not test(column):
+            raise UserError(
+                f"{self.name!r} is not a model, or is damaged or from a newer duckmine, as it lacks a model's column "
+                f"{name!r}; name a table that holds the whole result of train"
+            )
+        return column
+
+
+class _ModelName(TableName):
+    def check(self, name: str, value: Any, call: Call) -> ModelTable:
+        table = super().check(name, value, call)
+        return ModelTable(table.name, table.row_type)
+
+
+ModelSource = Annotated[ModelTable, _ModelName()]
+
+
+def read_models(table: ModelTable, rows: pa.Table) -> list[Model]:
+    """The models in the columns `table.sent`, each checked throughout, so that kernels can trust them."""
+    for version in set(rows["format_version"].to_pylist()) - {FORMAT_VERSION}:
+        require(version is not None and version > FORMAT_VERSION, f"format_version is {version}")
+        raise UserError(
+            f"the model has format_version {version}, newer than the {FORMAT_VERSION} that this duckmine reads; "
+            "upgrade duckmine or train it again"
+        )
+    joined = {name: _split(rows[name].combine_chunks(), name) for name in _LIST_OF_KIND.values()}
+    plain = zip(*(rows[name].to_pylist() for name in (*_HEADER, "checksum", "class_count")), strict=True)
+    models = []
+    for index, (*header, checksum, class_count) in enumerate(plain):
+        checkpoint(index, len(rows))
+        own = {name: parts[index] for name, parts in joined.items()}
+        require(checksum == _checksum(header, table.features, own), "its checksum differs")
+        try:
+            models.append(_read_model(dict(zip(_HEADER, header, strict=True)), table.features, own))
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            raise Damaged("its parts do not fit together") from None
+        require(class_count == len(models[-1].labels), "classes differs")
+    return models
+
+
+def _split(column: pa.Array, name: str) -> list[np.ndarray]:
+    flat = column.flatten()
+    # A data frame turns NaN into NULL.
+    require(column.null_count == 0 and (name == "numbers" or flat.null_count == 0), f"{name} has a NULL")
+    values, ends = np.array(doubles(flat)), column.value_lengths().to_numpy().cumsum().tolist()
+    return [values[start:stop] for start, stop in zip([0, *ends], ends, strict=False)]
+
+
+@lru_cache(maxsize=256)
+def _places(layout: str) -> list[tuple[str, str, str, slice, tuple[int, ...]]]:
+    """For each array: its part of the model, its name, its list, and its place and shape there."""
+    places, used = [], dict.fromkeys(_LIST_OF_KIND.values(), 0)
+    for key, (column, *shape) in json.loads(layout).items():
+        require(all(type(length) is int and length >= 0 for length in shape), "layout has a wrong shape")
+        start, (part, _, name) = used[column], key.rpartition(".")
+        used[column] += math.prod(shape)
+        places.append((part, name, column, slice(start, used[column]), tuple(shape)))
+    return places
+
+
+def _read_model(header: dict[str, Any], features: tuple[Feature, ...], joined: Arrays) -> Model:
+    if header["method"] not in all_methods():
+        raise UserError(f"the model has the method {header['method']!r}, which is unknown here; upgrade duckmine")
+    parts: dict[str, Arrays] = {"": {}, "preparation": {}, "parameters": {}}
+    for part, name, column, place, shape in _places(header["layout"]):
+        parts[part][name] = joined[column][place].reshape(shape)
+    method, labels = all_methods()[header["method"]], expect(parts[""], "labels", str, None).tolist()
+    require((method.task == "regression") == (not labels) and len(set(labels)) == len(labels), "its classes are wrong")
+    preparation = Preparation(features, checked_steps(json.loads(header["preprocess"])), parts["preparation"])
+    require(("text" in preparation.steps) == any(kind == "text" for _, kind in features), "preprocess differs")
+    check_preparation(preparation)
+    options = json.loads(header["options"])
+    model = Model(method, options, preparation, labels, int(header["training_rows"]), parts["parameters"])
+    method.check(model)
+    return model

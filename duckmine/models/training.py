@@ -1,0 +1,101 @@
+"""Fits one group's model. Class balancing and self-training are here, for every classifier."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from duckmine.core.features import FeatureSet
+from duckmine.core.inputs import LabelSet
+from duckmine.models.inputs import has_target
+from duckmine.models.method import Method, Sample
+from duckmine.models.model import Feature, Model
+from duckmine.models.predicting import Predictor, with_dense_terms
+from duckmine.models.preprocess import learn
+from duckmine.models.vocabulary import compact, renumber
+from duckmine.runtime.errors import TooFewRows, UserError
+from duckmine.runtime.job import checkpoint
+from duckmine.runtime.lazy import np
+
+MOST_CLASSES = 10_000
+CLASSIFIER_OPTIONS = ("balance", "self_train", "self_train_rounds")
+
+
+@dataclass
+class Recipe:
+    """The checked arguments of `train`. `options` has every option of the method, with its default if not given."""
+
+    method: Method
+    options: dict[str, Any]
+    features: tuple[Feature, ...]
+    steps: dict[str, Any]
+    seed: int
+
+
+def fit_model(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
+    """`targets` are floats with NaN for gaps, or a `LabelSet`; for clustering, starting labels or None."""
+    model = _fit_labelled(recipe, features, targets)
+    if recipe.options.get("self_train") is None:
+        return model
+    targets = LabelSet(targets.codes.copy(), targets.levels)
+    for _ in range(recipe.options["self_train_rounds"]):
+        checkpoint()
+        if not _label_confident_rows(model, features, targets, recipe.options["self_train"]):
+            break
+        model = _fit_labelled(recipe, features, targets)
+    return model
+
+
+def _label_confident_rows(model: Model, features: FeatureSet, targets: LabelSet, threshold: float) -> bool:
+    """Give unlabelled rows the class that the model is sure enough of, and say whether there were any."""
+    unlabelled = np.flatnonzero(targets.codes < 0)
+    answered, probabilities = Predictor([model])(compact(features[unlabelled]), np.zeros(len(unlabelled), np.int64))
+    confident = probabilities.max(axis=1) >= threshold
+    code_of_label = {label: code for code, label in enumerate(targets.levels.to_pylist())}
+    codes = np.array([code_of_label[label] for label in model.labels])
+    targets.codes[unlabelled[answered][confident]] = codes[probabilities[confident].argmax(axis=1)]
+    return bool(confident.any())
+
+
+def _fit_labelled(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
+    method = recipe.method
+    targets = np.zeros(len(features)) if targets is None else targets
+    usable = has_target(targets)
+    if not method.takes_gaps:
+        # Imputation fills every column that has a value.
+        fillable = "impute" in recipe.steps and not np.isnan(features.values[usable]).all(axis=0).any()
+        usable &= features.complete | fillable
+    if not usable.all():
+        features, targets = features[usable], targets[usable]
+    if not len(features):
+        raise TooFewRows(1, 0, "with missing values left out, the method")
+    preparation, features = learn(features, recipe.features, recipe.steps)
+    model = Model(method, recipe.options, preparation, [], len(features), {})
+    if isinstance(targets, LabelSet):
+        used, codes = renumber(targets.codes, len(targets.levels))
+        if len(used) > MOST_CLASSES:
+            raise UserError(f"the target has {len(used):,} classes, over {MOST_CLASSES:,}; use a regression method")
+        model.labels, targets = targets.levels.take(used).to_pylist(), codes
+    weights = np.ones(len(targets))
+    if recipe.options.get("balance"):
+        weights = (len(targets) / (len(model.labels) * np.bincount(targets)))[targets]
+    if not method.takes_sparse and features.sparse is not None:
+        features = with_dense_terms(features, model.names)
+    sample = Sample(features, targets, weights, len(model.labels), recipe.seed)
+    own = {name: value for name, value in recipe.options.items() if name not in CLASSIFIER_OPTIONS}
+    parameters = method.fit(_in_value_order(sample) if method.needs_order else sample, **own)
+    model.parameters = {name: _as_stored(array) for name, array in parameters.items()}
+    if method.task == "clustering":
+        model.labels = [str(cluster) for cluster in range(1, len(model["sizes"]) + 1)]
+    return model
+
+
+def _in_value_order(sample: Sample) -> Sample:
+    from duckmine.kernels.row_order import value_order
+
+    return sample[value_order(np.column_stack([sample.features.values, sample.targets]), sample.seed)]
+
+
+def _as_stored(array: Any) -> np.ndarray:
+    array = np.asarray(array)
+    return np.asarray(array, np.float64 if array.dtype.kind == "f" else np.int64, order="C")

@@ -1,0 +1,148 @@
+"""The levels and terms that a model knows: finding them in training, and looking them up afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from duckmine.core.features import FeatureSet
+from duckmine.models.method import Arrays
+from duckmine.models.model import SPARSE_KINDS, Feature, Preparation
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np, pa, pc
+
+
+def renumber(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The codes below `count` that occur, and each code's place among them."""
+    if count > 8 * len(codes):
+        return np.unique(codes, return_inverse=True)
+    present = np.bincount(codes, minlength=count) > 0
+    return present.nonzero()[0], (present.cumsum() - 1)[codes]
+
+
+def level_counts_of(features: FeatureSet) -> np.ndarray:
+    """For each column of the matrix, its number of levels; -1 for a number."""
+    return np.array([-1 if levels is None else len(levels) for levels in features.levels], np.int64)
+
+
+def compact(features: FeatureSet) -> FeatureSet:
+    """The same rows, less the levels and terms that none of them has."""
+    values, levels = features.values, list(features.levels)
+    for index, known in enumerate(levels):
+        if known is not None:
+            present = ~np.isnan(values[:, index])
+            used, codes = renumber(values[present, index].astype(np.int64), len(known))
+            if len(used) < len(known):
+                values = values.copy() if values is features.values else values
+                values[present, index], levels[index] = codes, known.take(used)
+    sparse, terms = features.sparse, features.terms
+    if sparse is not None and terms is not None:
+        used, indices = renumber(sparse.indices, sparse.shape[1])
+        data = np.nan_to_num(sparse.data)
+        sparse, terms = type(sparse)((data, indices, sparse.indptr), (len(values), len(used))), terms.take(used)
+    return FeatureSet(values, features.names, levels, features.complete, sparse, terms)
+
+
+def terms_of(features: FeatureSet, feature: Feature) -> slice:
+    """The columns of the sparse matrix that belong to one feature."""
+    assert features.terms is not None
+    own = pc.equal(features.terms["feature"], feature.column.name).to_numpy().nonzero()[0]
+    return slice(int(own[0]), int(own[-1]) + 1) if len(own) else slice(0, 0)
+
+
+def describe(features: FeatureSet, declared: tuple[Feature, ...]) -> Arrays:
+    """The `sizes` and `vocabulary` of a `Preparation`."""
+    vocabulary: list[str] = []
+    sizes, position = [], 0
+    for feature in declared:
+        if feature.kind in SPARSE_KINDS:
+            assert features.terms is not None
+            known = features.terms["key"][terms_of(features, feature)]
+        else:
+            known, width = features.levels[position], _width(features.names, position, feature)
+            position += width
+        sizes.append(width if known is None else len(known))
+        vocabulary += [] if known is None else known.to_pylist()
+    return {"sizes": np.array(sizes, np.int64), "vocabulary": np.array(vocabulary, object)}
+
+
+def _width(names: list[str], position: int, feature: Feature) -> int:
+    """How many columns of the matrix, from `position` on, belong to a dense feature."""
+    width = 1
+    while feature.kind == "vector" and f"{feature.column.name}[{width + 1}]" in names[position + width :][:1]:
+        width += 1
+    return width
+
+
+class Lookup:
+    """Finds texts in the vocabularies of many models at once."""
+
+    def __init__(self, vocabularies: Sequence[Any]) -> None:
+        texts = [text for vocabulary in vocabularies for text in vocabulary]
+        self._ids = {text: number for number, text in enumerate(dict.fromkeys(texts), 1)}
+        self.sizes = np.array([len(vocabulary) for vocabulary in vocabularies], np.int64)
+        owners = np.repeat(np.arange(len(vocabularies)), self.sizes)
+        keys = owners << 32 | np.array([self._ids[text] for text in texts], np.int64)
+        order = np.argsort(keys)
+        self._keys = np.append(keys[order], np.iinfo(np.int64).max)
+        self._codes = np.append(order - (self.sizes.cumsum() - self.sizes)[owners[order]], -1)
+
+    def find(self, texts: pa.Array, codes: np.ndarray, models: np.ndarray) -> np.ndarray:
+        """The place of each `texts[codes[i]]` in the vocabulary of `models[i]`, or -1."""
+        ids = np.array([self._ids.get(text, 0) for text in texts.to_pylist()], np.int64)
+        keys = models << 32 | ids[codes]
+        places = np.searchsorted(self._keys, keys)
+        return np.where(self._keys[places] == keys, self._codes[places], -1)
+
+
+class Recoder:
+    """Gives new rows the level codes and term columns of their own models."""
+
+    def __init__(self, preparations: Sequence[Preparation]) -> None:
+        self.first, self.count = preparations[0], len(preparations)
+        self.lookups = {f: Lookup([each.vocabularies[f] for each in preparations]) for f in self.first.vocabularies}
+        self.most_terms = int(np.max(sum(v.sizes for f, v in self.lookups.items() if f.kind in SPARSE_KINDS)))
+
+    def __call__(self, features: FeatureSet, models: np.ndarray) -> FeatureSet:
+        features = self._with_trained_widths(features)
+        for index, (feature, _) in enumerate(self.first.dense):
+            if feature.kind == "category":
+                column = features.values[:, index]
+                present = ~np.isnan(column)
+                codes = column[present].astype(np.int64)
+                column[present] = self.lookups[feature].find(features.levels[index], codes, models[present])
+        return features if features.sparse is None else replace(features, sparse=self._terms(features, models))
+
+    def _with_trained_widths(self, features: FeatureSet) -> FeatureSet:
+        """A copy. A list column that is NULL in all these rows was read as one column, not knowing its length."""
+        taken: list[int] = []
+        position = 0
+        for feature, size in zip(self.first.features, self.first.arrays["sizes"].tolist(), strict=True):
+            if feature.kind not in SPARSE_KINDS:
+                found, wanted = _width(features.names, position, feature), size if feature.kind == "vector" else 1
+                if found != wanted and not np.isnan(features.values[:, position : position + found]).all():
+                    raise UserError(
+                        f"column {feature.column.name!r} has lists of {found} numbers, but the model was trained "
+                        f"on {wanted}; give them that length"
+                    )
+                taken += range(position, position + found) if found == wanted else [position] * wanted
+                position += found
+        names, levels = [features.names[i] for i in taken], [features.levels[i] for i in taken]
+        return replace(features, values=features.values.take(taken, axis=1), names=names, levels=levels)
+
+    def _terms(self, features: FeatureSet, models: np.ndarray) -> Any:
+        assert features.sparse is not None and features.terms is not None
+        sparse = features.sparse
+        owners = np.repeat(models, np.diff(sparse.indptr))
+        columns, first = np.full(sparse.nnz, -1), np.zeros(self.count, np.int64)
+        for feature, lookup in self.lookups.items():
+            if feature.kind in SPARSE_KINDS:
+                own = terms_of(features, feature)
+                entries = ((sparse.indices >= own.start) & (sparse.indices < own.stop)).nonzero()[0]
+                found = lookup.find(features.terms["key"][own], sparse.indices[entries] - own.start, owners[entries])
+                columns[entries] = np.where(found >= 0, found + first[owners[entries]], -1)
+                first += lookup.sizes
+        kept = ((columns >= 0) & ~np.isnan(sparse.data)).nonzero()[0]
+        parts = sparse.data[kept], columns[kept], np.searchsorted(kept, sparse.indptr)
+        return type(sparse)(parts, (len(models), self.most_terms))
