@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -167,9 +168,12 @@ def _add_sparse(features: FeatureSet, maps: dict[str, list[pa.ChunkedArray]]) ->
 
 
 class FeatureKind(FeatureNames):
-    def __init__(self) -> None:
-        expected = "a number, boolean, date, time, text, a list of numbers or text, or a MAP from text to number"
-        super().__init__(expected, lambda column: feature_type(column) is not None)
+    def __init__(
+        self,
+        expected: str = "a number, boolean, date, time, text, a list of numbers or text, or a MAP from text to number",
+        test: Callable[[Column], bool] = lambda column: feature_type(column) is not None,
+    ) -> None:
+        super().__init__(expected, test)
 
     def parameters(self, name: str, default: Any) -> list[Parameter]:
         return [*super().parameters(name, default), Parameter("categorical", None, TRAILING)]

@@ -99,7 +99,7 @@ class StreamStep:
             answer = self.expression(key, columns, literal(text))
             return template("stream_step", relation=relation, answer=answer, unwanted="")
         answer = self.expression("__duckmine_key", columns, literal(text), "__duckmine_context")
-        relation = f"({template('with_context', relation=relation, new_key=NEW_KEY, context=context)})"
+        relation = f"({template('with_context', relation=relation, key=NEW_KEY + '(0)', context=context)})"
         unwanted = "EXCLUDE (__duckmine_key, __duckmine_context)"
         return template("stream_step", relation=relation, answer=answer, unwanted=unwanted)
 

@@ -1,0 +1,62 @@
+"""Pieces for functions that are plain SQL from end to end.
+
+Their templates read `__duckmine_input`, whose column `grp` holds all of `by` as one value. So a template has no
+special case for groups, and its own names cannot collide with the user's.
+"""
+
+from duckmine.core.call import Call
+from duckmine.core.inputs import infinite
+from duckmine.core.schema import Column, Table
+from duckmine.core.sql import aliased, literal, quote, struct, template
+from duckmine.runtime.errors import UserError, sentence
+
+STATISTICS = "__duckmine_context"
+
+
+def refusal(call: Call, error: UserError) -> str:
+    """SQL that raises the error when a row reaches it."""
+    return f"error({literal(sentence(call.function, error))})"
+
+
+def finite(call: Call, column: Column) -> str:
+    """SQL for the column as a DOUBLE, with NULL for NaN and an error for an infinity."""
+    value = column.as_double()
+    if column.is_boolean or column.is_integer:
+        return value
+    return (
+        f"CASE WHEN isfinite({value}) THEN {value} WHEN isinf({value}) THEN {refusal(call, infinite(column.name))} END"
+    )
+
+
+def group_key(call: Call, table: Table) -> str:
+    return struct({c.name: table.column(c.name, "by").sql for c in call.by}) if call.by else "true"
+
+
+def over_input(relation: str, key: str, inputs: dict[str, str], query: str) -> str:
+    """`query`, with `__duckmine_input` as `grp` and `inputs`, selected from `relation`."""
+    return f"WITH __duckmine_input AS (SELECT {aliased({'grp': key, **inputs})} FROM {relation}) FROM ({query})"
+
+
+def summary(call: Call, inputs: dict[str, str], query: str, columns: list[str], order: str = "") -> str:
+    """The `columns` of `query` behind the group columns, sorted by group and then by `order`."""
+    call.check_summary(columns)
+    keys = "grp.*, " if call.by else ""
+    rows = over_input(call.source.sql, group_key(call, call.source), inputs, query)
+    sorting = ", ".join(filter(None, ["answers.grp" if call.by else "", order]))
+    return f"SELECT {keys}{', '.join(map(quote, columns))} FROM ({rows}) answers {'ORDER BY ' * bool(sorting)}{sorting}"
+
+
+def beside_statistics(call: Call, reference: Table | None, inputs: dict[str, str], query: str) -> str:
+    """A query for the source's rows, in order, each with its group's row of `query` as the struct `STATISTICS`.
+
+    The statistics are learned from `reference`, to whose columns `inputs` then refer, or else from the source.
+    """
+    relation = reference.sql if reference else "__duckmine_source"
+    statistics = over_input(relation, group_key(call, reference or call.source), inputs, query)
+    if call.by:
+        rows = template("beside_group_statistics", statistics=statistics, key=group_key(call, call.source))
+    else:
+        context = f"SELECT statistics FROM ({statistics}) statistics"
+        joined = template("with_context", relation="__duckmine_source", key="0", context=context)
+        rows = f"SELECT * EXCLUDE (__duckmine_key) FROM ({joined})"
+    return f"WITH __duckmine_source AS (FROM {call.source.sql}) SELECT * FROM ({rows})"

@@ -1,0 +1,98 @@
+"""Describing and rescaling numeric columns."""
+
+from typing import Annotated
+
+from duckmine.core.arrow import Columns
+from duckmine.core.call import Call
+from duckmine.core.features import FeatureKind, FeatureSet, feature_type
+from duckmine.core.kinds import NumberColumn, NumberColumns, Source
+from duckmine.core.queries import STATISTICS, beside_statistics, finite, summary
+from duckmine.core.schema import Column, Table
+from duckmine.core.shapes import sql_function, summary_function
+from duckmine.core.sql import aliased, template
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.job import require_memory
+from duckmine.runtime.lazy import pa
+
+NumberFeatures = Annotated[
+    FeatureSet,
+    FeatureKind("a number, boolean, date, time or list of numbers", lambda c: feature_type(c) in {"number", "vector"}),
+]
+
+
+def _learned_from(call: Call, reference: Table | None, column: Column) -> str:
+    if reference:
+        column = reference.column(column.name, "features")
+        if not column.is_numeric:
+            raise UserError(f"column {column.name!r} of the reference is {column.type[:60]}; cast it to a number")
+    return finite(call, column)
+
+
+@sql_function(example="FROM standardize('customers', ['age', 'income']) LIMIT 5")
+def standardize(call: Call, source: Source, features: NumberColumns, reference: Source | None = None) -> str:
+    """The source with `features` as z-scores, by the standard deviation with n - 1. A constant column becomes 0.
+
+    `reference` names another table to take the means and deviations from, such as the training rows.
+    """
+    inputs, ranges, moments, scores = {}, {}, {}, {}
+    for i, column in enumerate(features):
+        inputs[f"x{i}"] = _learned_from(call, reference, column)
+        ranges[f"middle{i}"] = f"min(x{i}) / 2 + max(x{i}) / 2"
+        ranges[f"unit{i}"] = f"nullif(max(x{i}) / 2 - min(x{i}) / 2, 0)"
+        moments[f"mean{i}"] = f"avg((x{i} - middle{i}) / unit{i})"
+        moments[f"deviation{i}"] = f"stddev_samp((x{i} - middle{i}) / unit{i})"
+        middle, unit, mean, deviation = (f"{STATISTICS}.{name}{i}" for name in ("middle", "unit", "mean", "deviation"))
+        offset = f"({finite(call, column)} - {middle})"
+        scores[column.name] = f"if({unit} IS NULL, abs({offset}) * 0, ({offset} / {unit} - {mean}) / {deviation})"
+    statistics = template("z_score_statistics", ranges=aliased(ranges), moments=aliased(moments))
+    rows = beside_statistics(call, reference, inputs, statistics)
+    return f"SELECT * EXCLUDE ({STATISTICS}) REPLACE ({aliased(scores)}) FROM ({rows})"
+
+
+@summary_function(
+    returns={"a": "VARCHAR", "b": "VARCHAR", "correlation": "DOUBLE", "n": "BIGINT"},
+    example="FROM correlations('customers', ['age', 'income', 'visits', 'spend'])",
+)
+def correlations(features: NumberFeatures) -> Columns:
+    """Pearson's `correlation` of each pair of features `a` and `b`, on the `n` rows that have both.
+
+    Each pair comes once, in the order of `features`. The correlation with a constant is NULL.
+    """
+    from duckmine.kernels.correlation import pair_correlations
+
+    if features.categorical.any():
+        raise UserError("categories have no correlation; leave categorical out")
+    require_memory(len(features.names) ** 2 * 100, "a row for each pair", "use fewer features")
+    first, second, correlation, count = pair_correlations(features.values)
+    names = pa.array(features.names)
+    return {"a": names.take(first), "b": names.take(second), "correlation": correlation, "n": count}
+
+
+@sql_function(example="FROM box_stats('orders', 'unit_price', by := 'product')")
+def box_stats(call: Call, source: Source, feature: NumberColumn) -> str:
+    """A box plot's numbers: `n`, `min`, `lower_whisker`, `q1`, `median`, `q3`, `upper_whisker`, `max`, `outliers`.
+
+    `q1` and `q3` are Tukey's hinges, as in R. A whisker ends at the last value within 1.5 hinge spreads of the box,
+    and `outliers` counts the values beyond.
+    """
+    columns = ["n", "min", "lower_whisker", "q1", "median", "q3", "upper_whisker", "max", "outliers"]
+    return summary(call, {"x": finite(call, feature)}, template("box_stats", hinges=template("hinges")), columns)
+
+
+@sql_function(
+    example="FROM boxplot_score('orders', 'unit_price', by := 'product') ORDER BY boxplot_score DESC LIMIT 5", rows=True
+)
+def boxplot_score(call: Call, source: Source, feature: NumberColumn, reference: Source | None = None) -> str:
+    """Adds `boxplot_score`, the distance from the median in hinge spreads, and `is_outlier`, as a box plot marks it.
+
+    Where the spread is 0, the size of the median stands in for it, or 1 if that is 0 too. `reference` names another
+    table to take the median and hinges from; a group that it lacks gets NULL.
+    """
+    value, box = finite(call, feature), STATISTICS
+    spread = f"coalesce(nullif({box}.q3 - {box}.q1, 0), nullif(abs({box}.median), 0), 1)"
+    added = {
+        "boxplot_score": f"abs({value} - {box}.median) / {spread}",
+        "is_outlier": f"{value} < {box}.lower_fence OR {value} > {box}.upper_fence",
+    }
+    rows = beside_statistics(call, reference, {"x": _learned_from(call, reference, feature)}, template("hinges"))
+    return f"SELECT * EXCLUDE ({STATISTICS}), {aliased(call.added(added))} FROM ({rows})"

@@ -1,0 +1,6 @@
+SELECT hinges.*,
+       min(x) FILTER (x >= lower_fence) AS lower_whisker,
+       max(x) FILTER (x <= upper_fence) AS upper_whisker,
+       count(*) FILTER (x < lower_fence OR x > upper_fence) AS outliers
+FROM __duckmine_input input JOIN ($hinges) hinges ON input.grp IS NOT DISTINCT FROM hinges.grp
+GROUP BY ALL

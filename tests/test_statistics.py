@@ -1,0 +1,103 @@
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import duckmine
+
+CON = duckmine.connect()
+
+
+def test_z_scores_equal_rs(con, shared):
+    shared("data/usarrests.csv", "expected/usarrests_scaled.csv")
+    got = con.sql("FROM standardize('usarrests', ['*'], exclude := ['state'])").df()
+    pd.testing.assert_frame_equal(got, con.sql("FROM usarrests_scaled").df(), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([0.1, 0.1, 0.1], [0, 0, 0]),
+        ([1e-20, 2e-20, 3e-20], [-1, 0, 1]),
+        ([1e-200, 2e-200, 3e-200], [-1, 0, 1]),
+        ([1e300, 2e300, 3e300], [-1, 0, 1]),
+        ([1e15 + 1, None, 1e15 + 2, float("nan"), 1e15 + 3], [-1, None, 0, None, 1]),
+        ([7.0], [0]),
+    ],
+)
+def test_z_scores_of_awkward_numbers(con, values, expected):
+    con.execute("CREATE TABLE t AS SELECT unnest(?::DOUBLE[]) AS x", [values])
+    assert [z for (z,) in con.sql("FROM standardize('t', 'x')").fetchall()] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("by", ["NULL", "'g'"])
+def test_z_scores_keep_the_order_of_many_rows(con, by):
+    con.execute("CREATE TABLE t AS SELECT hash(range) % 1000 AS x, nullif(range % 3, 0) AS g FROM range(500000)")
+    frame = con.sql("FROM t").df().astype(float)
+    groups = frame.groupby(frame.g.fillna(0) * (by != "NULL")).x
+    expected = (frame.x - groups.transform("mean")) / groups.transform("std")
+    np.testing.assert_allclose(con.sql(f"FROM standardize('t', 'x', by := {by})").df().x, expected, atol=1e-9)
+
+
+def test_statistics_can_come_from_a_reference(con):
+    con.execute("CREATE TABLE known AS SELECT 'a' AS G, unnest([1, 2, 3]) AS X")
+    con.execute("CREATE TABLE t AS FROM (VALUES ('b', 1), ('a', 4), ('a', 9)) v(g, x)")
+    assert con.sql("FROM standardize('t', 'x', 'known', by := 'g')").fetchall() == [("b", None), ("a", 2), ("a", 7)]
+    got = con.sql("SELECT boxplot_score, is_outlier FROM boxplot_score('t', 'x', 'known')").fetchall()
+    assert got == [(1, False), (2, False), (7, True)]
+
+
+def test_correlations_equal_pandas_on_pairwise_complete_rows(con):
+    random = np.random.default_rng(1)
+    frame = pd.DataFrame(random.normal(size=(500, 4)) @ random.normal(size=(4, 4)), columns=list("wxyz"))
+    frame[["y", "z"]] = frame[["y", "z"]].mask(random.random((500, 2)) < 0.3)
+    frame["constant"] = 0.1
+    rows = con.sql("FROM correlations('frame', '*')").fetchall()
+    assert len(rows) == 10
+    for a, b, correlation, n in rows:
+        assert correlation == (None if b == "constant" else pytest.approx(frame[a].corr(frame[b])))
+        assert n == len(frame[[a, b]].dropna())
+
+
+@given(st.lists(st.integers(-3, 3) | st.integers(-99, 99), min_size=1, max_size=14))
+def test_box_stats_equal_the_medians_of_the_halves(values):
+    values, half = np.sort(values), (len(values) + 1) // 2
+    q1, q3 = np.median(values[:half]), np.median(values[-half:])
+    inside = values[(values >= q1 - 1.5 * (q3 - q1)) & (values <= q3 + 1.5 * (q3 - q1))]
+    expected = (
+        len(values),
+        values[0],
+        inside[0],
+        q1,
+        np.median(values),
+        q3,
+        inside[-1],
+        values[-1],
+        len(values) - len(inside),
+    )
+    assert CON.execute("WITH t AS (SELECT unnest(?) x) FROM box_stats('t', 'x')", [values.tolist()]).fetchall() == [
+        expected
+    ]
+
+
+def test_the_box_plot_rule_finds_rs_outliers_in_sales(con, shared):
+    shared("data/sales.parquet")
+    con.execute("CREATE VIEW prices AS SELECT Prod, Val / Quant AS price FROM sales")
+    assert con.sql("SELECT sum(outliers) FROM box_stats('prices', 'price', by := 'Prod')").fetchall() == [(29446,)]
+    scores = con.sql("FROM boxplot_score('prices', 'price', by := 'Prod')")
+    assert scores.aggregate("count_if(is_outlier), bool_and(isfinite(boxplot_score))").fetchall() == [(29446, True)]
+
+
+@pytest.mark.parametrize(("usual", "expected"), [(4, 1.5), (0, 10)])
+def test_a_spread_of_zero_gives_finite_scores(con, usual, expected):
+    con.execute("CREATE TABLE t AS SELECT unnest(?) AS x", [[usual] * 6 + [10]])
+    got = con.sql("SELECT boxplot_score, is_outlier FROM boxplot_score('t', 'x')").fetchall()
+    assert got == [(0, False)] * 6 + [(expected, True)]
+
+
+@pytest.mark.parametrize("function", ["standardize", "box_stats", "boxplot_score", "correlations"])
+def test_an_infinity_is_an_error_that_names_the_column(con, function):
+    with pytest.raises(duckdb.Error, match=f"{function}: column 'x' holds an infinity"):
+        con.sql(f"WITH t AS (SELECT unnest([1, 'inf'::DOUBLE]) AS x) FROM {function}('t', 'x')").fetchall()
