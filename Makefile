@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BUILD := pyproject.toml setup.py duckmine/hosts/loader.c
 
 .PHONY: demo test lint bench reference
 
@@ -23,10 +24,10 @@ reference: .venv/installed
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: $(BUILD) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-.venv/installed-%: pyproject.toml | $(BIN)/python
+.venv/installed-%: $(BUILD) | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[$*]'
 	touch $@

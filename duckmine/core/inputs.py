@@ -84,6 +84,10 @@ class LabelInput(Input):
     column: Column
     keep_missing: bool = False
 
+    @property
+    def travels_as_integer(self) -> bool:
+        return False
+
     def select(self) -> list[str]:
         """A key that Arrow sorts as SQL sorts the value, and the value's text if the key does not give it."""
         value = self.column.sql
@@ -101,7 +105,7 @@ class LabelInput(Input):
             example = np.empty(len(keys) + 1, np.int64)
             example[codes] = np.arange(len(codes))
             keys = columns[1].take(example[:-1]).combine_chunks()
-        return LabelSet(codes, keys.cast(pa.large_string()))
+        return LabelSet(codes, keys.cast(pa.int64() if self.travels_as_integer else pa.large_string()))
 
     def usable(self, data: LabelSet) -> np.ndarray | None:
         return None if self.keep_missing else data.codes >= 0
@@ -109,6 +113,12 @@ class LabelInput(Input):
 
 @dataclass
 class IdInput(LabelInput):
+    """Integer ids skip the trip through text, since results such as `distances` repeat them millions of times."""
+
+    @property
+    def travels_as_integer(self) -> bool:
+        return self.column.type in {"SMALLINT", "INTEGER", "BIGINT"}
+
     def prepare(self, data: LabelSet, offsets: np.ndarray) -> LabelSet:
         groups = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
         pairs = np.sort(groups << 32 | data.codes.astype(np.uint32))

@@ -40,8 +40,8 @@ class Like:
 Types = Mapping[str, str | Like]
 
 
-def _transport_types(types: Types) -> dict[str, str]:
-    return {name: "VARCHAR" + "[]" * kind.listed if isinstance(kind, Like) else kind for name, kind in types.items()}
+def _transport_types(types: Types, like: str = "VARCHAR") -> dict[str, str]:
+    return {name: like + "[]" * kind.listed if isinstance(kind, Like) else kind for name, kind in types.items()}
 
 
 def _result_columns(call: Call, types: Types, finish: Finish | None) -> dict[str, str]:
@@ -157,18 +157,26 @@ def summary_function(returns: Types, example: str, finish: Finish | None = None)
     """Declare a function whose result is a table of its own, for each group."""
 
     def decorate(body: Body) -> Body:
-        types = _transport_types(returns)
+        likes = {kind.argument for kind in returns.values() if isinstance(kind, Like)}
 
-        def run(call: Call, rows: Rows) -> Columns:
-            data, groups = read_inputs(call, rows.table())
-            rows.close()
-            answers, group_of_answer = run_body(body, call, data, groups, types)
-            return {GROUP: groups.ids[group_of_answer]} | {name: answers[name] for name in types}
+        def make_step(name: str, types: dict[str, str]) -> WholeStep:
+            def run(call: Call, rows: Rows) -> Columns:
+                data, groups = read_inputs(call, rows.table())
+                rows.close()
+                answers, group_of_answer = run_body(body, call, data, groups, types)
+                group = groups.ids[group_of_answer] if call.by else np.zeros(len(answers), np.int32)
+                return {GROUP: group} | {name: answers[name] for name in types}
+
+            return WholeStep(name, run, {GROUP: "INTEGER", **types})
 
         def plan(call: Call) -> str:
+            integers = all(call[name] and call[name].travels_as_integer for name in likes)
+            step = integer_step if integers else text_step
             return plan_summary(call, step, select_inputs(call), _result_columns(call, returns, finish))
 
-        step = WholeStep(body.__name__, run, {GROUP: "INTEGER", **types})
+        text_step = integer_step = make_step(body.__name__, _transport_types(returns))
+        if likes:
+            integer_step = make_step(body.__name__ + "_of_integers", _transport_types(returns, "BIGINT"))
         declare(body, example, [_SOURCE, *_with_common(body, rows=False)], plan)
         return body
 
