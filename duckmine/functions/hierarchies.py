@@ -11,7 +11,7 @@ from duckmine.core.inputs import Fingerprints, Ids
 from duckmine.core.kinds import Choice, Count, NonNegative
 from duckmine.core.points import Points, PointSet
 from duckmine.core.shapes import Like, row_function, summary_function
-from duckmine.runtime.errors import UserError
+from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
@@ -123,3 +123,27 @@ def orh_score(
     answered = groups.require(2)
     scores = size_differences(_dendrogram(points, groups, fingerprints, seed, linkage))
     return {"orh_score": _only_in(groups, answered, scores)}
+
+
+@row_function(
+    adds={"cluster": "INTEGER", "is_medoid": "BOOLEAN"},
+    example="FROM kmedoids('customers', ['age', 'income', 'region'], k := 4, metric := 'gower') WHERE is_medoid",
+)
+def kmedoids(points: Points, k: Count, groups: Groups, fingerprints: Fingerprints, seed: int) -> Columns:
+    """Clusters around `k` typical rows, under any metric. Adds `cluster`, from 1, largest first, and `is_medoid`.
+
+    Medoids are swapped with other rows until no swap lowers the total distance to the nearest medoid (FasterPAM).
+    Each cluster has exactly one medoid. With `metric := 'gower'` it takes numbers, categories and gaps together.
+    It holds the distances between all distinct rows.
+    """
+    from duckmine.kernels.distance_matrix import pairs_of
+    from duckmine.kernels.distinct_points import distinct_points
+    from duckmine.kernels.medoids import medoid_clusters
+
+    distinct = distinct_points(points.values, points.metric, groups.offsets, fingerprints, seed)
+    counts = np.diff(distinct.offsets)
+    if not groups.grouped and counts[0] < k:
+        raise TooFewRows(k, counts[0], f"k := {k}", "distinct rows")
+    pairs = pairs_of(distinct, points.metric, points.categorical, triangle=False)
+    cluster, is_medoid = medoid_clusters(distinct, pairs, k)
+    return {"cluster": _only_in(groups, counts >= k, cluster), "is_medoid": _only_in(groups, counts >= k, is_medoid)}
