@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
 from duckmine.kernels.distinct_points import DistinctPoints
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 
 
 class Merges(NamedTuple):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
 from duckmine.kernels.distinct_points import DistinctPoints
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import Space, distance, space_of
 from duckmine.kernels.vectors import load, splat, store
 from duckmine.runtime.threads import parallel_map

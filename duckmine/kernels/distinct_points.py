@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_kernel
+from duckmine.kernels.jit import borrowing_kernel
 from duckmine.kernels.row_order import row_hashes
 
 # Coordinates are scaled up or down to about 2**470. Their squares can then be summed over any table without

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
 from duckmine.kernels.dendrogram import Merges
 from duckmine.kernels.distance_matrix import Pairs, fill_rows, for_groups, pair_cost, row_start, rows_per_task
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.pairwise_median import cross_median
 from duckmine.kernels.vectors import lanes_at_most, lanes_below, least, load, lowest_bit, splat
 from duckmine.runtime.job import checkpoint, require_memory

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
 from duckmine.kernels.distance_matrix import Pairs, fill_rows, for_groups, rows_per_task
 from duckmine.kernels.distinct_points import DistinctPoints
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.threads import parallel_blocks
 

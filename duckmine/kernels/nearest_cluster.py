@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_kernel
+from duckmine.kernels.jit import borrowing_kernel
 from duckmine.kernels.point_tree import LEAF_SIZE, PointTree
 from duckmine.kernels.tree_walk import Walk, descend, next_node, scan_leaf
 from duckmine.kernels.vectors import lanes_at_most, lanes_below, least, load, lowest_bit, splat, where_below

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
 from duckmine.kernels.distance_matrix import Pairs
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import distance
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
 from duckmine.kernels.dendrogram import Merges
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.nearest_cluster import Candidates, candidates_of, cheapest_partner, searches_per_task
 from duckmine.kernels.point_tree import LEAF_SIZE, PointTree, build_tree
 from duckmine.kernels.tree_walk import Walk, new_walk
