@@ -3,6 +3,7 @@
 Reading a field of a named tuple otherwise costs two atomic operations on memory that all threads share.
 """
 
+from contextlib import suppress
 from typing import Any, cast
 
 import numba
@@ -15,7 +16,10 @@ _INLINE: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 
 
 def borrowing_kernel(function: Function) -> Function:
-    return cast(Function, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # nowhere to write, as in `kernel`
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def borrowing_inline(function: Function) -> Function:

@@ -70,8 +70,8 @@ def build_tree(
         order=_tree_order(values, offsets),
         roots=np.empty(len(offsets) - 1, np.int64),
         # Vectors read past the end of a short leaf.
-        points=_aligned_zeros(rows * columns + LEAF_SIZE),
-        boxes=_aligned_zeros((nodes - leaves) * columns * 2 * FAN_OUT).reshape(-1, columns, 2, FAN_OUT),
+        points=aligned_zeros(rows * columns + LEAF_SIZE),
+        boxes=aligned_zeros((nodes - leaves) * columns * 2 * FAN_OUT).reshape(-1, columns, 2, FAN_OUT),
         **links,
     )
     _link_nodes(tree, offsets)
@@ -80,7 +80,7 @@ def build_tree(
     return tree
 
 
-def _aligned_zeros(size: int) -> np.ndarray:
+def aligned_zeros(size: int) -> np.ndarray:
     """A vector that straddles two cache lines takes twice as long to load."""
     zeros = np.zeros(size + 8)
     return zeros[-zeros.ctypes.data % 64 // 8 :][:size]

@@ -13,30 +13,33 @@ NO_ROW = 2**31 - 1
 class Shortlists(NamedTuple):
     """Query i is the row `queries[i]` of group `groups[i]`, and takes candidates no farther than `limits[i]`.
 
-    With `k` above 0, row i of `distances` and `rows` holds its k best, by distance and then by row, and its limit
-    falls to the k-th. With `k` 0 every candidate is kept: its distance in `distances[0]`, its query and row in
-    `rows[0]` and `rows[1]`; `offered[0]` goes on counting when they are full.
     If `own`, the queries are the searched points themselves, and none is its own neighbour.
+    With `k` above 0, row i of `distances` and `rows` holds the k best, by distance and then by row, and the limit
+    falls to the k-th. Otherwise `counts[i]` counts the candidates until there are `enough`, and all queries share
+    one list: distances in `distances[0]`, queries in `rows[0]` and rows in `rows[1]`. Its length is `counts[-1]`,
+    which goes on rising when there is no more room. Distances are reduced, as in tree_walk.py.
     """
 
     k: int
     own: bool
+    enough: int
     queries: np.ndarray
     groups: np.ndarray
     limits: np.ndarray
     distances: np.ndarray
     rows: np.ndarray
-    offered: np.ndarray
+    counts: np.ndarray
 
 
-def for_nearest(queries: np.ndarray, groups: np.ndarray, limits: np.ndarray, k: int, own: bool) -> Shortlists:
+def for_nearest(queries: np.ndarray, groups: np.ndarray, k: int, own: bool) -> Shortlists:
     shape = len(queries), -(-k // 8) * 8
-    return Shortlists(k, own, queries, groups, limits, np.full(shape, np.inf), np.full(shape, NO_ROW), np.zeros(1, int))
+    limits, distances, rows = np.full(len(queries), np.inf), np.full(shape, np.inf), np.full(shape, NO_ROW)
+    return Shortlists(k, own, 0, queries, groups, limits, distances, rows, np.zeros(0, np.int64))
 
 
-def for_all(queries: np.ndarray, groups: np.ndarray, limits: np.ndarray, capacity: int) -> Shortlists:
-    distances, rows = np.empty((1, capacity)), np.empty((2, capacity), np.int64)
-    return Shortlists(0, True, queries, groups, limits, distances, rows, np.zeros(1, int))
+def for_all(queries: np.ndarray, groups: np.ndarray, limits: np.ndarray, room: int, enough: int) -> Shortlists:
+    distances, rows = np.empty((1, room)), np.empty((2, room), np.int64)
+    return Shortlists(0, True, enough, queries, groups, limits, distances, rows, np.zeros(len(queries) + 1, np.int64))
 
 
 @borrowing_inline
@@ -46,12 +49,15 @@ def offer(lists: Shortlists, slot: int, distance: float, row: int) -> None:
         return
     if lists.k > 0:
         _insert(lists, slot, distance, row)
-        lists.limits[slot] = min(lists.limits[slot], lists.distances[slot, lists.k - 1])
+        lists.limits[slot] = lists.distances[slot, lists.k - 1]
         return
-    at = lists.offered[0]
+    at = lists.counts[-1]
     if at < lists.rows.shape[1]:
         lists.distances[0, at], lists.rows[0, at], lists.rows[1, at] = distance, lists.queries[slot], row
-    lists.offered[0] = at + 1
+    lists.counts[-1] = at + 1
+    lists.counts[slot] += 1
+    if lists.counts[slot] >= lists.enough:
+        lists.limits[slot] = -np.inf
 
 
 @borrowing_inline

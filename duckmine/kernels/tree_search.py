@@ -3,14 +3,23 @@
 import numpy as np
 
 from duckmine.kernels.borrowing import borrowing_kernel
-from duckmine.kernels.point_tree import PointTree
+from duckmine.kernels.metrics import Space
+from duckmine.kernels.point_tree import PointTree, build_tree
 from duckmine.kernels.shortlists import Shortlists, loses_ties, offer
-from duckmine.kernels.tree_walk import Walk, descend, next_node, scan_leaf
+from duckmine.kernels.tree_walk import Walk, descend, new_walk, next_node, scan_leaf
 from duckmine.kernels.vectors import lowest_bit
 
 
+class TreeSearch:
+    def __init__(self, space: Space, offsets: np.ndarray, queries: np.ndarray) -> None:
+        self.tree, self._queries = build_tree(space.values, offsets, space.metric, space.categorical), queries
+
+    def __call__(self, lists: Shortlists) -> None:
+        _search_tree(self.tree, self._queries.take(lists.queries, axis=0), lists, new_walk())
+
+
 @borrowing_kernel
-def search_tree(tree: PointTree, values: np.ndarray, lists: Shortlists, walk: Walk) -> None:
+def _search_tree(tree: PointTree, values: np.ndarray, lists: Shortlists, walk: Walk) -> None:
     """`values` holds the block's queries, one for each shortlist."""
     for slot in range(len(values)):
         query, node, depth, bound = values[slot], tree.roots[lists.groups[slot]], 0, 0.0

@@ -21,7 +21,18 @@ import numpy as np
 from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import COSINE, EUCLIDEAN, GOWER, JACCARD, MATCHING
 from duckmine.kernels.point_tree import FAN_OUT, LEAF_SIZE, PointTree
-from duckmine.kernels.vectors import lanes_at_most, least, load, lowest_bit, maximum, minimum, splat, store, where_below
+from duckmine.kernels.vectors import (
+    absolute,
+    lanes_at_most,
+    least,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where_below,
+)
 
 _MAX_DEPTH = 16
 _LANES = np.arange(FAN_OUT, dtype=np.float64)
@@ -117,7 +128,7 @@ def _sum_terms(
         total = weight = zero
         for column in range(len(query)):
             a, b = load(points, at + column * size + lane), splat(query[column])
-            gap = maximum(a - b, b - a)
+            gap = absolute(a - b)
             total += where_below(gap, never, _term(metric, categorical[column], gap), zero)
             weight += maximum(a, b) if metric == JACCARD else where_below(gap, never, splat(1.0), zero)
         if metric >= JACCARD:
