@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
 from duckmine.kernels.disjoint_sets import all_leaders, find_leader, unite
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import Space
 from duckmine.kernels.neighbors import Pairs, Search, reduced_radii
 from duckmine.kernels.point_tree import PointTree

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline
+from duckmine.kernels.jit import borrowing_inline
 
 
 @borrowing_inline

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import COSINE, Space
 from duckmine.kernels.neighbors import Neighbors, Pairs, Search
 from duckmine.kernels.search_space import distinct_points, in_safe_units

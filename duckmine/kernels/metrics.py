@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
-from duckmine.kernels.jit import kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel, kernel
 
 EUCLIDEAN, MANHATTAN, COSINE, JACCARD, MATCHING, GOWER = range(6)
 _CODES = {"euclidean": 0, "manhattan": 1, "cosine": 2, "jaccard": 3, "matching": 4, "gower": 5}

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_kernel
+from duckmine.kernels.jit import borrowing_kernel
 from duckmine.kernels.metrics import COSINE, EUCLIDEAN, JACCARD, Space, as_space
+from duckmine.kernels.point_tree import PointTree, build_tree
 from duckmine.kernels.product_search import ProductSearch
 from duckmine.kernels.search_space import without_empty_rows
 from duckmine.kernels.shortlists import NO_ROW, Shortlists, for_all, for_nearest
@@ -108,7 +109,7 @@ def _quickest_search(space: Space, offsets: np.ndarray, largest: int) -> Callabl
     # A tree prunes little until there are many more points than corners of the space.
     if space.metric in (EUCLIDEAN, COSINE) and (columns > _TREE_COLUMNS or (columns > 9 and largest < 16 << columns)):
         return ProductSearch(space, offsets)
-    return TreeSearch(space, offsets, space.values)
+    return TreeSearch(build_tree(space.values, offsets, space.metric, space.categorical), space.values)
 
 
 def nearest_to(
@@ -118,13 +119,17 @@ def nearest_to(
     offsets: np.ndarray | None = None,
     query_groups: np.ndarray | None = None,
 ) -> Neighbors:
-    """The k rows of a dense `space` nearest to each of the (m, d) `queries`, among those of its group.
+    """`nearest_in` a tree that is built for the one call."""
+    return nearest_in(build_tree(space.values, offsets, space.metric, space.categorical), queries, k, query_groups)
+
+
+def nearest_in(tree: PointTree, queries: np.ndarray, k: int, query_groups: np.ndarray | None = None) -> Neighbors:
+    """The k rows nearest to each of the (m, d) `queries`, among those of its group.
 
     A gap counts for nothing, and a categorical column counts 1 where it differs, under Euclidean distance too.
     """
-    find = TreeSearch(space, np.array([0, len(space.values)]) if offsets is None else offsets, queries)
     groups = np.zeros(len(queries), np.int64) if query_groups is None else query_groups.astype(np.int64)
-    return _nearest(find, space.metric, np.arange(len(queries)), groups, k, False, space.values.size)
+    return _nearest(TreeSearch(tree, queries), tree.metric, np.arange(len(queries)), groups, k, False, len(tree.points))
 
 
 def _nearest(

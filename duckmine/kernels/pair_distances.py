@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_kernel
+from duckmine.kernels.jit import borrowing_kernel
 from duckmine.kernels.metrics import Space, distance
 from duckmine.kernels.neighbors import Pairs
 from duckmine.runtime.threads import parallel_blocks

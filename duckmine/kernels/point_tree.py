@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import COSINE, EUCLIDEAN
 from duckmine.runtime.threads import parallel_blocks
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import Space
 from duckmine.kernels.shortlists import Shortlists, loses_ties, offer
 from duckmine.kernels.vectors import lanes_at_most, load, lowest_bit, multiply_add, splat, total

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_kernel
+from duckmine.kernels.jit import borrowing_kernel
 from duckmine.kernels.metrics import COSINE, EUCLIDEAN, JACCARD, MANHATTAN, Space, as_space, distance
 from duckmine.kernels.row_order import row_hashes
 
@@ -89,7 +89,7 @@ def _find_originals(space: Space, offsets: np.ndarray, hashes: np.ndarray, table
         for row in range(offsets[group], offsets[group + 1]):
             slot = start + (np.int64(hashes[row] >> np.uint64(33)) * (stop - start) >> 31)
             while table[slot] >= 0 and (
-                hashes[table[slot]] != hashes[row] or distance(space, np.int64(table[slot]), row) != 0
+                hashes[table[slot]] != hashes[row] or distance(space, int(np.int64(table[slot])), row) != 0
             ):
                 slot = slot + 1 if slot + 1 < stop else start
             if table[slot] < 0:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline
+from duckmine.kernels.jit import borrowing_inline
 from duckmine.kernels.vectors import load, shift_in, splat, store, where_below
 
 NO_ROW = 2**31 - 1

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import COSINE, EUCLIDEAN, JACCARD, MANHATTAN, Space, distance
 from duckmine.kernels.point_tree import aligned_zeros
 from duckmine.kernels.shortlists import Shortlists, loses_ties, offer

@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_kernel
-from duckmine.kernels.metrics import Space
-from duckmine.kernels.point_tree import PointTree, build_tree
+from duckmine.kernels.jit import borrowing_kernel
+from duckmine.kernels.point_tree import PointTree
 from duckmine.kernels.shortlists import Shortlists, loses_ties, offer
 from duckmine.kernels.tree_walk import Walk, descend, new_walk, next_node, scan_leaf
 from duckmine.kernels.vectors import lowest_bit
 
 
 class TreeSearch:
-    def __init__(self, space: Space, offsets: np.ndarray, queries: np.ndarray) -> None:
-        self.tree, self._queries = build_tree(space.values, offsets, space.metric, space.categorical), queries
+    def __init__(self, tree: PointTree, queries: np.ndarray) -> None:
+        self.tree, self._queries = tree, queries
 
     def __call__(self, lists: Shortlists) -> None:
         _search_tree(self.tree, self._queries.take(lists.queries, axis=0), lists, new_walk())

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.borrowing import borrowing_inline, borrowing_kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import COSINE, EUCLIDEAN, GOWER, JACCARD, MATCHING
 from duckmine.kernels.point_tree import FAN_OUT, LEAF_SIZE, PointTree
 from duckmine.kernels.vectors import (
