@@ -1,0 +1,58 @@
+"""Reading a tree model."""
+
+from __future__ import annotations
+
+from duckmine.core.arrow import Columns
+from duckmine.core.kinds import Count
+from duckmine.models.methods.trees import CP_COLUMNS, SingleTree, is_chosen
+from duckmine.models.model import Model
+from duckmine.models.reading import PREDICTED, model_function
+from duckmine.models.stored_trees import TreeMethod, tree_count
+from duckmine.models.tree_text import node_rows
+from duckmine.runtime.errors import UserError
+
+_MODEL = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'spend', 'regression_tree'{})) "
+
+
+@model_function(
+    returns={
+        "node": "BIGINT",
+        "parent": "BIGINT",
+        "condition": "VARCHAR",
+        "size": "BIGINT",
+        "prediction": PREDICTED,
+        "is_leaf": "BOOLEAN",
+    },
+    example=_MODEL.format("") + "FROM tree_nodes('model')",
+)
+def tree_nodes(model: Model, tree: Count = 1) -> Columns:
+    """The nodes of a tree, depth first: `node`, `parent`, `condition`, `size`, `prediction`, `is_leaf`.
+
+    `condition` leads from the parent to the node, and `size` counts its training rows. As in rpart, the children of
+    node n are 2n, which has the lower mean, and 2n + 1; a tree more than 62 deep is numbered in order instead.
+    `tree` picks one tree of a forest or of AdaBoost.
+    """
+    if not isinstance(model.method, TreeMethod):
+        raise UserError(f"a model of method {model.method.name!r} has no tree; train a tree, a forest or 'adaboost'")
+    if tree > tree_count(model):
+        raise UserError(f"tree is {tree:,}, but the model has {tree_count(model):,}; lower it")
+    return node_rows(model, tree - 1)
+
+
+@model_function(
+    returns={**dict.fromkeys(CP_COLUMNS, "DOUBLE"), "nsplit": "INTEGER", "chosen": "BOOLEAN"},
+    example=_MODEL.format(", options := {prune: '1se'}") + "FROM tree_cp('model')",
+)
+def tree_cp(model: Model) -> Columns:
+    """The pruning table of a single tree, as R's `printcp`: `cp`, `nsplit`, `rel_error`, `xerror`, `xstd`, `chosen`.
+
+    Each row is the tree that its `cp` gives, and `chosen` marks the one in the model. Errors are shares of the
+    root's. The cross-validated `xerror` and `xstd` are NULL unless the model has the option `prune` or `folds`.
+    """
+    if not isinstance(model.method, SingleTree):
+        raise UserError(
+            f"a model of method {model.method.name!r} has no pruning table; "
+            "train a 'regression_tree' or a 'classification_tree'"
+        )
+    columns = dict(zip(CP_COLUMNS, model["cp_table"].T, strict=True))
+    return columns | {"nsplit": columns["nsplit"].astype(int), "chosen": is_chosen(model)}

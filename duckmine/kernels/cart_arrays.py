@@ -1,0 +1,178 @@
+"""Trees as the flat arrays that a model stores, and sending rows down them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.cart_nodes import Harvest
+from duckmine.kernels.cart_rules import LEFT, RIGHT, RULE, UNDECIDED, side_by_rules
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.runtime.threads import parallel_blocks
+
+# Trees are summed in brackets of this many, here and in SQL, so that both round alike.
+TREES_IN_A_BRACKET = 32
+
+_STEP = np.dtype([("threshold", np.float64), ("feature", np.int32), ("to_right", np.int32)])
+
+
+class Trees(NamedTuple):
+    """Tree after tree, each in preorder, so the shape follows from which nodes have rules and nothing can loop.
+
+    The first three arrays have an element for each node, `fallbacks` for each split, the next four for each rule.
+    """
+
+    rule_counts: np.ndarray
+    sizes: np.ndarray
+    values: np.ndarray
+    fallbacks: np.ndarray
+    features: np.ndarray
+    thresholds: np.ndarray
+    flipped: np.ndarray
+    level_counts: np.ndarray
+    levels: np.ndarray
+
+
+class Routes(NamedTuple):
+    """Trees laid out for descent. A node's step is its first rule, and how far on its right child is (0 at a leaf)."""
+
+    roots: np.ndarray
+    steps: np.ndarray
+    fallbacks: np.ndarray
+    first_rules: np.ndarray
+    rules: np.ndarray
+    levels: np.ndarray
+
+
+def flatten(tree: Harvest) -> Trees:
+    """Take a harvest in which each node's rules, and each rule's levels, follow those of the one before."""
+    nodes, rules = tree.nodes, tree.rules
+    return Trees(
+        rule_counts=nodes["rule_count"].copy(),
+        sizes=nodes["size"].copy(),
+        values=tree.values,
+        fallbacks=nodes["fallback"].compress(nodes["rule_count"]),
+        features=rules["feature"].copy(),
+        thresholds=rules["threshold"].copy(),
+        flipped=rules["flipped"].copy(),
+        level_counts=rules["level_count"].copy(),
+        levels=tree.levels,
+    )
+
+
+def roots_of(rule_counts: np.ndarray) -> np.ndarray:
+    """Where each tree starts, and then where the last whole one stops. A tree has one more leaf than splits."""
+    finished = np.maximum.accumulate(np.cumsum(np.where(rule_counts > 0, -1, 1)))
+    return np.append(0, np.searchsorted(finished, np.arange(1, finished[-1] + 1)) + 1)
+
+
+def right_offsets(rule_counts: np.ndarray) -> np.ndarray:
+    """How far after each node of whole trees its right child comes; 0 at a leaf."""
+    offsets = np.zeros(len(rule_counts), np.int64)
+    _link(rule_counts > 0, offsets)
+    return offsets
+
+
+@borrowing_kernel
+def _link(is_split: np.ndarray, offsets: np.ndarray) -> None:
+    """After a leaf comes the right child of the latest split that has none. Those splits wait in a linked list."""
+    waiting = -1
+    for node in range(len(is_split)):
+        if is_split[node]:
+            offsets[node], waiting = waiting, node
+        elif waiting >= 0:
+            parent, waiting = waiting, offsets[waiting]
+            offsets[parent] = node + 1 - parent
+
+
+def parents_of(offsets: np.ndarray) -> np.ndarray:
+    """Each node's parent, from `right_offsets`; -1 at a root."""
+    splits, parents = np.flatnonzero(offsets), np.full(len(offsets), -1)
+    parents[splits + 1] = parents[splits + offsets[splits]] = splits
+    return parents
+
+
+def routes_of(trees: Trees) -> Routes:
+    splits, first_rules = np.flatnonzero(trees.rule_counts), np.append(0, np.cumsum(trees.rule_counts))
+    rules = np.zeros(len(trees.features), RULE)
+    rules["feature"], rules["threshold"], rules["flipped"] = trees.features, trees.thresholds, trees.flipped
+    rules["first_level"], rules["level_count"] = np.cumsum(trees.level_counts) - trees.level_counts, trees.level_counts
+    steps, fallbacks = np.zeros(len(trees.rule_counts), _STEP), np.zeros(len(trees.rule_counts), np.int8)
+    steps["to_right"], fallbacks[splits] = right_offsets(trees.rule_counts), trees.fallbacks
+    steps["feature"][splits] = trees.features[first_rules[splits]]
+    steps["threshold"][splits] = trees.thresholds[first_rules[splits]]
+    return Routes(roots_of(trees.rule_counts), steps, fallbacks, first_rules, rules, trees.levels.astype(np.int32))
+
+
+def sum_over_trees(
+    routes: Routes, leaf_values: np.ndarray, values: np.ndarray, first_tree: np.ndarray, tree_count: np.ndarray
+) -> np.ndarray:
+    """For each row of the (n, d) `values`, the sum of the (nodes, k) `leaf_values` that it reaches in its own trees."""
+    values = np.require(values, np.float64, ["C", "W"])
+    sums = np.zeros((len(values), leaf_values.shape[1]))
+
+    def add_block(start: int, stop: int) -> None:
+        rows, bracket = slice(start, stop), np.zeros_like(sums[start:stop])
+        nodes, active = np.empty((2, stop - start), np.uint64)
+        _add_trees(
+            routes, leaf_values, values[rows], first_tree[rows], tree_count[rows], nodes, active, bracket, sums[rows]
+        )
+
+    parallel_blocks(add_block, len(values), min(4096, 1 + 2**20 // int(tree_count.max(initial=1))))
+    return sums
+
+
+@borrowing_kernel
+def _add_trees(
+    routes: Routes,
+    leaf_values: np.ndarray,
+    values: np.ndarray,
+    first_tree: np.ndarray,
+    tree_count: np.ndarray,
+    nodes: np.ndarray,
+    active: np.ndarray,
+    bracket: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    tree, count = 0, 1
+    while count:
+        count = 0
+        for row in range(len(values)):
+            if tree < tree_count[row]:
+                nodes[row], active[count] = routes.roots[first_tree[row] + tree], row
+                count += 1
+        _descend(routes, values, nodes, active[:count])
+        for row in range(len(values)):
+            closes = (tree + 1) % TREES_IN_A_BRACKET == 0 or tree + 1 == tree_count[row]
+            for output in range(sums.shape[1] if tree < tree_count[row] else 0):
+                bracket[row, output] += leaf_values[nodes[row], output]
+                if closes:
+                    sums[row, output], bracket[row, output] = sums[row, output] + bracket[row, output], 0.0
+        tree += 1
+
+
+@borrowing_inline
+def _descend(routes: Routes, values: np.ndarray, nodes: np.ndarray, active: np.ndarray) -> None:
+    """Move the `active` rows' `nodes` to leaves. All take a step in turn, so that their loads overlap."""
+    count = np.uint64(len(active))
+    while count:
+        remaining = np.uint64(0)
+        for row in active[:count]:
+            node = nodes[row]
+            step = routes.steps[node]
+            value = values[row, np.uint32(step.feature)]
+            side = RIGHT if value >= step.threshold else LEFT
+            if value != value or step.threshold != step.threshold:
+                rules = routes.rules[routes.first_rules[node] : routes.first_rules[node + np.uint64(1)]]
+                side = side_by_rules(values[row], rules, routes.levels)
+                side = routes.fallbacks[node] if side == UNDECIDED else side
+            is_split = step.to_right > 0
+            nodes[row] = node + np.uint64(side * (step.to_right - is_split) + is_split)
+            active[remaining] = row
+            remaining += np.uint64(is_split)
+        count = remaining
+
+
+def leaves_reached(tree: Trees, values: np.ndarray) -> np.ndarray:
+    """The node at which each row ends in one tree."""
+    numbers, ones = np.arange(len(tree.sizes), dtype=np.float64)[:, None].copy(), np.ones(len(values), np.int64)
+    return sum_over_trees(routes_of(tree), numbers, values, ones - 1, ones)[:, 0].astype(np.int64)

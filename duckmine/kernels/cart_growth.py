@@ -1,0 +1,173 @@
+"""The one tree grower behind trees, forests and boosting. Splits are exact: no value is binned or sampled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from duckmine.kernels.cart_nodes import NODE, Growth, Harvest, Limits, Scratch, grow_nodes, partition
+from duckmine.kernels.cart_rules import MAX_SURROGATES, RULE
+from duckmine.kernels.cart_splits import EXHAUSTIVE_LEVELS, GAP, LevelTable, NodeRows
+from duckmine.kernels.jit import borrowing_kernel
+from duckmine.runtime.job import current_job
+from duckmine.runtime.threads import parallel_blocks, parallel_map
+
+# Entries read in one kernel call, about a tenth of a second's work.
+_BUDGET = 2**24
+_MOST_NODES = 2**16
+_MOST_PENDING = 256
+_SORTED_TOGETHER = 2**17
+# With the largest target near 2**400, no sum of squares overflows, and those of far smaller ones do not vanish.
+_TARGET_EXPONENT = 400
+
+
+@dataclass(frozen=True)
+class Training:
+    """(n, d) `values` with NaN for gaps, and their d sorted `runs`.
+
+    `targets` are class codes, or if `classes` is 0, the numbers times `2**exponent`; so are the trees' means.
+    """
+
+    values: np.ndarray
+    categorical: np.ndarray
+    targets: np.ndarray
+    classes: int
+    exponent: int
+    runs: np.ndarray
+    most_levels: int
+
+
+def presort(values: np.ndarray, categorical: np.ndarray, targets: np.ndarray, classes: int) -> Training:
+    """Sort each feature once, for all the trees to come. Rounding and draws follow the rows' order, so fix it first."""
+    values = np.require(values, np.float64, ["C", "W"])
+    runs = np.empty(values.shape[::-1], np.int64)
+    columns = runs.view(np.float64)
+
+    def sort(start: int, stop: int) -> None:
+        _rank(columns[start:stop], np.argsort(columns[start:stop]), categorical[start:stop], runs[start:stop])
+
+    parallel_blocks(_transpose, len(values), 2**16, values, columns)
+    most_levels = max((int(c.max(initial=0, where=c < np.inf)) + 1 for c in columns[categorical]), default=0)
+    parallel_blocks(sort, len(runs), 1 + _SORTED_TOGETHER // len(values))
+    exponent = 0 if classes else _TARGET_EXPONENT - int(np.frexp(np.abs(targets).max())[1])
+    scaled = np.ldexp(targets.astype(np.float64), exponent)
+    return Training(values, categorical, scaled, classes, exponent, runs.ravel(), most_levels)
+
+
+@borrowing_kernel
+def _transpose(start: int, stop: int, values: np.ndarray, columns: np.ndarray) -> None:
+    """Gaps become infinite, as NaN would turn off numpy's vectorised sort."""
+    for first in range(start, stop, 64):
+        for feature in range(len(columns)):
+            for row in range(first, min(first + 64, stop)):
+                value = values[row, feature]
+                columns[feature, row] = value if value == value else np.inf
+
+
+@borrowing_kernel
+def _rank(columns: np.ndarray, orders: np.ndarray, categorical: np.ndarray, runs: np.ndarray) -> None:
+    """Turn each order into a run. `runs` may share its memory with `columns`."""
+    for feature in range(len(columns)):
+        order, rank, previous = orders[feature], 0, -np.inf
+        for index in range(len(order)):
+            value = columns[feature, order[index]]
+            rank, previous = rank + (value != previous), value
+            order[index] |= (GAP if value == np.inf else int(value) if categorical[feature] else rank) << 32
+        for index in range(len(order)):
+            runs[feature, index] = order[index]
+
+
+def grow(training: Training, weights: np.ndarray, limits: Limits, seed: int = 0) -> Harvest:
+    """A tree on the rows of positive weight, with its nodes in preorder: each left child follows its parent."""
+    growth = _start(training, weights, seed)
+    budget = _BUDGET if current_job().threads > 1 else 4 * _BUDGET
+    pending, harvests = [(0, growth.rows.shape[1], 0)], []
+    while pending:
+        pending.sort(key=lambda node: -node[1])
+        results = parallel_map(lambda node: _grow_from(node, growth, limits, training.most_levels, budget), pending)
+        harvests += [harvest for harvest, _ in results]
+        pending = [node for _, unfinished in results for node in unfinished]
+    if len(harvests) == 1:
+        return harvests[0]
+    tree = _joined(harvests)
+    order = np.lexsort((tree.nodes["depth"], tree.nodes["start"]))
+    return selected(tree, order, tree.nodes["rule_count"][order] > 0)
+
+
+def selected(tree: Harvest, kept: np.ndarray, is_split: np.ndarray) -> Harvest:
+    """The nodes `kept`, in that order, with the rules and levels of those that stay splits."""
+    nodes = tree.nodes.take(kept)
+    nodes["rule_count"] *= is_split
+    rules = _gather(tree.rules, nodes["first_rule"], nodes["rule_count"])
+    return Harvest(nodes, tree.values[kept], rules, _gather(tree.levels, rules["first_level"], rules["level_count"]))
+
+
+def _gather(items: np.ndarray, firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The stretches `items[first : first + count]` end to end. `firsts` is set to their new places."""
+    places = np.cumsum(counts) - counts
+    gathered = items.take(np.repeat(firsts - places, counts) + np.arange(counts.sum()))
+    firsts[:] = places
+    return gathered
+
+
+def _joined(harvests: list[Harvest]) -> Harvest:
+    whole = Harvest(*(np.concatenate(parts, dtype=parts[0].dtype) for parts in zip(*harvests, strict=True)))
+    nodes, _, rules, levels = np.array([[len(part) for part in harvest] for harvest in harvests]).T
+    whole.nodes["first_rule"] += np.repeat(np.cumsum(rules) - rules, nodes)
+    whole.rules["first_level"] += np.repeat(np.cumsum(levels) - levels, rules)
+    return whole
+
+
+def _start(training: Training, weights: np.ndarray, seed: int) -> Growth:
+    kept, (count, width) = np.flatnonzero(weights > 0), training.values.shape
+    # The spare entries take the rows that are left out.
+    entries, rows = np.empty((2, count * width), np.int64), np.empty((2, len(kept)), np.int32)
+    rows[0], root = kept, training.runs
+    if len(kept) < count:
+        moves = np.ones(count, np.int32)
+        moves[kept] = np.arange(0, 2 * len(kept), 2)
+        partition(training.runs, moves, len(kept) * width, entries[0])
+        root = entries[0, : len(kept) * width]
+    fixed = training.values, training.categorical, training.targets, weights, training.classes
+    return Growth(*fixed, seed, root, entries, rows)
+
+
+def _grow_from(
+    node: tuple[int, int, int], growth: Growth, limits: Limits, most_levels: int, budget: int
+) -> tuple[Harvest, list[tuple[int, int, int]]]:
+    """Some finished nodes from `node` down, and the (start, size, depth) of those still to grow."""
+    _, size, depth = node
+    width, outputs, levels = (
+        len(growth.categorical),
+        growth.classes if growth.classes > 2 else 1,
+        min(size, most_levels),
+    )
+    pending = np.empty((_MOST_PENDING, 3), np.int64)
+    pending[0] = node
+    rows = NodeRows(np.empty(size), np.zeros(size, np.int32), np.empty(size), *np.empty((3, outputs)))
+    table = LevelTable(
+        start=np.empty(levels + 1, np.int64),
+        score=np.empty(levels),
+        order=np.empty(levels, np.int64),
+        sums=np.empty((EXHAUSTIVE_LEVELS, outputs)),
+        arranged=np.empty(size, np.int64),
+    )
+    scratch = Scratch(
+        side=np.empty(size, np.uint8),
+        pull=np.empty(size),
+        moves=np.empty(size, np.int32),
+        drawn=np.zeros(width, np.int64),
+        agreement=np.empty(width),
+        cuts=np.empty(width, np.int64),
+    )
+    room = min(2 * size, 2 << min(limits.max_depth - depth, 30), _MOST_NODES)
+    harvest = Harvest(
+        nodes=np.empty(room, NODE),
+        values=np.empty((room, max(growth.classes, 1))),
+        rules=np.empty(3 * room + 1 + MAX_SURROGATES, RULE),
+        levels=np.empty((1 + MAX_SURROGATES) * (levels and levels + 4 * room), np.int32),
+    )
+    # Ordering a category's levels takes several passes, and each class adds to the cost of a cut.
+    budget //= (4 if levels else 1) * (1 + outputs // 4)
+    waiting, nodes, rules, listed = grow_nodes(growth, limits, pending, budget, rows, table, scratch, harvest)
+    used = (part[:count].copy() for part, count in zip(harvest, (nodes, nodes, rules, listed), strict=True))
+    return Harvest(*used), [tuple(each) for each in pending[:waiting].tolist()]

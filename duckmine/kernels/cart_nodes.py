@@ -1,0 +1,318 @@
+"""Grows the nodes of a tree, depth first. Features are sorted once, and each split partitions the sorted runs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.cart_rules import (
+    LEFT,
+    MAX_SURROGATES,
+    RIGHT,
+    UNDECIDED,
+    set_levels,
+    set_threshold,
+    side_by_rules,
+    surrogate_cut,
+    surrogate_levels,
+)
+from duckmine.kernels.cart_splits import POSITION, LevelTable, NodeRows, arrange_levels, best_cut, without_gaps
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.row_order import mix
+
+NODE = np.dtype(
+    [
+        ("risk", np.float64),  # The weighted sum of squares, or the weight of misclassified rows.
+        ("first_rule", np.int64),
+        ("start", np.int32),  # The node's rows are `start : start + size` of the tree's.
+        ("size", np.int32),
+        ("depth", np.int32),
+        ("rule_count", np.int8),  # 0 at a leaf.
+        ("fallback", np.int8),  # The side for a row that no rule decides.
+    ],
+    align=True,
+)
+
+
+class Limits(NamedTuple):
+    """A node stays a leaf at `min_risk` or less. Without `all_surrogates`, only splits that meet a gap get any."""
+
+    min_split: int
+    min_leaf: int
+    max_depth: int
+    max_features: int
+    min_risk: float
+    all_surrogates: bool
+
+
+class Growth(NamedTuple):
+    """One tree in the making, on (n, d) `values`. `classes` is 0 for regression.
+
+    Nodes at even and odd depths use the two rows of `rows` and of `entries`, and the root uses `root`. A node's
+    d runs lie together, from `start * d`. Nodes share nothing, so threads can grow different ones.
+    """
+
+    values: np.ndarray
+    categorical: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    classes: int
+    seed: int
+    root: np.ndarray
+    entries: np.ndarray
+    rows: np.ndarray
+
+
+class Scratch(NamedTuple):
+    """One thread's working arrays: three by position, then three by feature."""
+
+    side: np.ndarray
+    pull: np.ndarray
+    moves: np.ndarray
+    drawn: np.ndarray
+    agreement: np.ndarray
+    cuts: np.ndarray
+
+
+class Harvest(NamedTuple):
+    """Finished nodes, with the mean or the class shares of each in `values`."""
+
+    nodes: np.ndarray
+    values: np.ndarray
+    rules: np.ndarray
+    levels: np.ndarray
+
+
+@borrowing_kernel
+def grow_nodes(
+    growth: Growth,
+    limits: Limits,
+    pending: np.ndarray,
+    budget: int,
+    rows: NodeRows,
+    table: LevelTable,
+    scratch: Scratch,
+    harvest: Harvest,
+) -> tuple[int, int, int, int]:
+    """Grow from the (start, size, depth) in `pending[0]` until `budget` entries are read or the harvest is full.
+
+    Returns how many nodes are left in `pending`, and how many nodes, rules and levels were harvested.
+    """
+    waiting, node_count, rule_count, level_count = 1, 0, 0, 0
+    width = len(growth.categorical)
+    while 0 < waiting < len(pending) and node_count < len(harvest.nodes):
+        start, size, depth = pending[waiting - 1, 0], pending[waiting - 1, 1], pending[waiting - 1, 2]
+        budget -= size * width
+        rules = harvest.rules[rule_count : rule_count + 1 + MAX_SURROGATES]
+        most_levels = len(rules) * min(size, len(table.score))
+        if node_count and (
+            budget < 0 or len(rules) <= MAX_SURROGATES or level_count + most_levels > len(harvest.levels)
+        ):
+            break
+        members = growth.rows[depth & 1][start : start + size]
+        runs = growth.entries[depth & 1][start * width : (start + size) * width] if depth else growth.root
+        node = harvest.nodes[node_count]
+        node.start, node.size, node.depth, node.first_rule, node.rule_count = start, size, depth, rule_count, 0
+        node.fallback = LEFT
+        node.risk, weight, impurity = _measure(growth, members, rows, harvest.values[node_count])
+        waiting, node_count = waiting - 1, node_count + 1
+        if size < limits.min_split or depth >= limits.max_depth or node.risk <= limits.min_risk:
+            continue
+        # A gain that is next to nothing beside the impurity is rounding error.
+        rules[0].credit, rules[0].first_level = 1e-10 * impurity, level_count
+        _draw_features(scratch.drawn, limits.max_features, growth.seed, start << 32 | size)
+        left_size, known = _choose_split(growth, limits, members, runs, weight, rows, table, scratch, rules[0])
+        if left_size == 0:
+            continue
+        node.rule_count, level_count = _complete_rules(
+            growth, members, runs, rows.weight, scratch, limits.all_surrogates or known < size, rules, harvest.levels
+        )
+        rule_count += node.rule_count
+        left_size += _place_undecided(
+            growth.values, members, rows.weight, scratch.side, node, rules[: node.rule_count], harvest.levels
+        )
+        _move_rows(members, scratch, left_size, growth.rows[~depth & 1][start:])
+        if depth + 1 < limits.max_depth and max(left_size, size - left_size) >= limits.min_split:
+            partition(runs, scratch.moves, left_size * width, growth.entries[~depth & 1][start * width :])
+        for child_start, child_size in ((start + left_size, size - left_size), (start, left_size)):
+            pending[waiting, 0], pending[waiting, 1], pending[waiting, 2] = child_start, child_size, depth + 1
+            waiting += 1
+    return waiting, node_count, rule_count, level_count
+
+
+@borrowing_inline
+def _measure(growth: Growth, members: np.ndarray, rows: NodeRows, value: np.ndarray) -> tuple[float, float, float]:
+    """Fill `rows` and the node's `value`. Returns its risk, weight and impurity."""
+    # Sums are taken from the first target, so that a constant target has no rounding error to split on.
+    origin, weight, offset, squares = growth.targets[members[0]], 0.0, 0.0, 0.0
+    for position in range(len(members)):
+        rows.weight[position] = growth.weights[members[position]]
+        rows.amount[position] = growth.targets[members[position]] - origin
+        weight += rows.weight[position]
+        offset += rows.weight[position] * rows.amount[position]
+    if growth.classes <= 2:
+        offset, total = offset / weight, 0.0
+        for position in range(len(members)):
+            deviation = rows.amount[position] - offset
+            rows.amount[position] = rows.weight[position] * deviation
+            squares += rows.amount[position] * deviation
+            total += rows.amount[position]
+        rows.total[0], value[-1] = total, origin + offset
+        if growth.classes == 0:
+            return squares, weight, squares
+        value[0] = 1 - origin - offset
+        return weight * min(abs(offset), 1 - abs(offset)), weight, squares
+    for output in range(len(value)):
+        rows.total[output] = 0.0
+    for position in range(len(members)):
+        rows.output[position], rows.amount[position] = int(growth.targets[members[position]]), rows.weight[position]
+        rows.total[rows.output[position]] += rows.weight[position]
+    largest = 0.0
+    for output in range(len(value)):
+        value[output], largest = rows.total[output] / weight, max(largest, rows.total[output])
+        squares += rows.total[output] * (1 - value[output])
+    return weight - largest, weight, squares
+
+
+@borrowing_inline
+def _draw_features(drawn: np.ndarray, wanted: int, seed: int, node_key: int) -> None:
+    """Order the features: shuffled if only some are wanted, by a draw that no other node affects."""
+    state = mix(np.uint64(seed)) + np.uint64(node_key)
+    for feature in range(len(drawn)):
+        place = np.int64(feature)
+        if wanted < len(drawn):
+            bits = mix(state + np.uint64(feature) * np.uint64(0x9E3779B97F4A7C15))
+            place = np.int64(bits >> np.uint64(32)) * (feature + 1) >> 32
+        drawn[feature] = drawn[place]
+        drawn[place] = feature
+
+
+@borrowing_inline
+def _choose_split(
+    growth: Growth,
+    limits: Limits,
+    members: np.ndarray,
+    runs: np.ndarray,
+    weight: float,
+    rows: NodeRows,
+    table: LevelTable,
+    scratch: Scratch,
+    rule: Any,
+) -> tuple[int, int]:
+    """Improve on `rule.credit`, and mark each row's side. Returns how many rows go left, and how many are decided."""
+    size, left_size, known = len(members), 0, 0
+    for tried in range(len(scratch.drawn)):
+        if tried >= limits.max_features and left_size:
+            break
+        feature = scratch.drawn[tried]
+        whole = runs[feature * size : (feature + 1) * size]
+        present, known_weight = without_gaps(whole, rows, weight)
+        run = whole[:present]
+        if len(run) < 2 * limits.min_leaf or run[0] >> 32 == run[-1] >> 32 or known_weight <= 0:
+            continue
+        if growth.categorical[feature]:
+            arrange_levels(run, rows, table, known_weight, limits.min_leaf)
+            run = table.arranged[:present]
+        cut, rule.credit = best_cut(run, rows, known_weight, limits.min_leaf, rule.credit)
+        if cut:
+            left_size, known, rule.feature, rule.flipped = cut, len(run), feature, False
+            for index in range(known):
+                scratch.side[run[index] & POSITION] = index >= cut
+            for entry in whole[known:]:
+                scratch.side[entry & POSITION] = UNDECIDED
+    return left_size, known
+
+
+@borrowing_inline
+def _complete_rules(
+    growth: Growth,
+    members: np.ndarray,
+    runs: np.ndarray,
+    weight: np.ndarray,
+    scratch: Scratch,
+    with_surrogates: bool,
+    rules: np.ndarray,
+    levels: np.ndarray,
+) -> tuple[int, int]:
+    """Describe the chosen split in `rules[0]`, and add its surrogates. Returns the numbers of rules and levels."""
+    size, split, level_count = len(members), rules[0], rules[0].first_level
+    left = right = 0.0
+    cut = 0
+    for position in range(size):
+        to_left, to_right = scratch.side[position] == LEFT, scratch.side[position] == RIGHT
+        left, right, cut = left + weight[position] * to_left, right + weight[position] * to_right, cut + to_left
+        scratch.pull[position] = weight[position] * to_right - weight[position] * to_left
+    for feature in range(len(scratch.cuts) if with_surrogates else 0):
+        run = runs[feature * size : (feature + 1) * size]
+        if growth.categorical[feature]:
+            scratch.agreement[feature], scratch.cuts[feature] = surrogate_levels(run, scratch.pull)
+        elif feature != split.feature:
+            scratch.agreement[feature], scratch.cuts[feature] = surrogate_cut(run, scratch.pull, left, right)
+    feature, count = split.feature, 0
+    while feature >= 0:
+        rule, run = rules[count], runs[feature * size : (feature + 1) * size]
+        rule.feature, rule.first_level, rule.flipped = feature, level_count, cut < 0
+        if growth.categorical[feature]:
+            set_levels(rule, run, scratch.pull, cut, levels)
+        else:
+            below, above = members[run[abs(cut) - 1] & POSITION], members[run[abs(cut)] & POSITION]
+            set_threshold(rule, growth.values[below, feature], growth.values[above, feature])
+        if count:
+            rule.credit = split.credit * (scratch.agreement[feature] - max(left, right)) / min(left, right)
+        count, level_count, scratch.agreement[feature] = count + 1, level_count + rule.level_count, 0.0
+        feature, best = -1, max(left, right)
+        for other in range(len(scratch.cuts) if with_surrogates and count < len(rules) else 0):
+            if scratch.agreement[other] > best + 1e-10 * (left + right):
+                feature, best, cut = other, scratch.agreement[other], scratch.cuts[other]
+    return count, level_count
+
+
+@borrowing_inline
+def _place_undecided(
+    values: np.ndarray,
+    members: np.ndarray,
+    weight: np.ndarray,
+    side: np.ndarray,
+    node: Any,
+    rules: np.ndarray,
+    levels: np.ndarray,
+) -> int:
+    """Send rows with a gap by the surrogates, or else to the heavier side. Returns how many go left."""
+    balance, sent_left, undecided = 0.0, 0, 0
+    for position in range(len(members)):
+        if side[position] == UNDECIDED:
+            side[position] = side_by_rules(values[members[position]], rules, levels)
+            sent_left += side[position] == LEFT
+            undecided += side[position] == UNDECIDED
+        if side[position] != UNDECIDED:
+            balance += weight[position] * (2 * side[position] - 1)
+    node.fallback = RIGHT if balance > 0 else LEFT
+    for position in range(len(members) if undecided else 0):
+        if side[position] == UNDECIDED:
+            side[position] = node.fallback
+    return sent_left + undecided * (node.fallback == LEFT)
+
+
+@borrowing_inline
+def _move_rows(members: np.ndarray, scratch: Scratch, left_size: int, children: np.ndarray) -> None:
+    """List the children's rows, and note each move as `2 * new position + side`."""
+    right = 0
+    for position in range(len(members)):
+        side = scratch.side[position]
+        new_position = right if side else position - right
+        children[new_position + left_size * side] = members[position]
+        scratch.moves[position] = 2 * new_position + side
+        right += side
+
+
+@borrowing_kernel
+def partition(runs: np.ndarray, moves: np.ndarray, left_entries: int, children: np.ndarray) -> None:
+    """Deal all of a node's runs to its children, in order and with no branch to mispredict.
+
+    Positions are renumbered, so the rows of a node stay side by side and soon fit the cache.
+    """
+    left, right = np.uint64(0), np.uint64(left_entries)
+    for index in range(len(runs)):
+        move = moves[runs[index] & POSITION]
+        side = np.uint64(move & 1)
+        children[right if side else left] = runs[index] & ~POSITION | move >> 1
+        left, right = left + np.uint64(1) - side, right + side

@@ -1,0 +1,109 @@
+"""Random forests and AdaBoost, with the defaults of scikit-learn."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+from duckmine.core.kinds import Count
+from duckmine.models.formulas import Formula, best_of, number, softmax
+from duckmine.models.method import Arrays, Sample
+from duckmine.models.model import Model, require
+from duckmine.models.stored_trees import TreeMethod, arrays_of, joined, presorted, tree_count
+from duckmine.models.tree_text import TreeSql
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.job import checkpoint, current_job, require_memory
+from duckmine.runtime.lazy import np
+from duckmine.runtime.threads import parallel_map
+
+# Storing a model holds this many copies of it at once; and the least that one tree's arrays take as objects.
+_COPIES, _LEAST_BYTES = 4, 1_500
+
+
+def _require_room(trees: int, tree: Arrays, remedy: str) -> None:
+    size = _LEAST_BYTES + _COPIES * 8 * sum(array.size for array in tree.values())
+    require_memory(trees * size, f"a model of {trees:,} trees", remedy)
+
+
+class Forest(TreeMethod):
+    def fit(
+        self,
+        sample: Sample,
+        trees: Count = 100,
+        max_depth: Count | None = None,
+        min_leaf: Count = 1,
+        max_features: Count | None = None,
+    ) -> Arrays:
+        from duckmine.kernels.cart_ensembles import bootstrap_tree
+        from duckmine.kernels.cart_nodes import Limits
+
+        width, remedy = sample.features.values.shape[1], "lower trees or max_depth, or raise min_leaf"
+        if max_features and max_features > width:
+            raise UserError(f"max_features is {max_features:,}, but there are {width:,} features; lower it")
+        _require_room(trees, {}, remedy)
+        training = presorted(sample, min(trees, current_job().threads))
+        drawn, min_leaf = max_features or (math.isqrt(width) if sample.classes else width), min(min_leaf, len(sample))
+        limits = Limits(2 * min_leaf, min_leaf, max_depth or len(sample), drawn, 0.0, False)
+
+        def plant(index: int) -> Arrays:
+            tree = arrays_of(bootstrap_tree(training, sample.weights, limits, sample.seed, index), training)
+            _require_room(trees, tree, remedy)
+            return tree
+
+        return joined(parallel_map(plant, range(trees)))
+
+    def formula(self, model: Model, columns: list[str]) -> Formula:
+        sql = TreeSql(model, columns)
+        means = [f"({sql.total(values)} / {number(tree_count(model))})" for values in model["values"].T]
+        return Formula(best_of(means), means) if model.labels else Formula(means[0])
+
+
+class RegressionForest(Forest):
+    name, task = "regression_forest", "regression"
+
+
+class ClassificationForest(Forest):
+    name, task = "classification_forest", "classification"
+
+
+class AdaBoost(TreeMethod):
+    """Each tree gives its vote to one class, and probabilities are in proportion to exp(votes)."""
+
+    name, task = "adaboost", "classification"
+
+    def fit(self, sample: Sample, rounds: Count = 50, max_depth: Count = 1) -> Arrays:
+        from duckmine.kernels.cart_ensembles import boosted_trees
+        from duckmine.kernels.cart_nodes import Limits
+
+        remedy, trees = "lower rounds or max_depth", []
+        _require_room(rounds, {}, remedy)
+        training = presorted(sample)
+        limits = Limits(2, 1, max_depth, len(training.categorical), 0.0, False)
+        for tree, vote in itertools.islice(boosted_trees(training, sample.weights, limits), rounds):
+            trees.append(arrays_of(tree, training) | {"votes": np.array([vote])})
+            _require_room(len(trees), trees[-1], remedy)
+            checkpoint(len(trees), rounds)
+        return joined(trees)
+
+    def check(self, model: Model) -> None:
+        super().check(model)
+        votes = model.expect("votes", float, tree_count(model))
+        require((votes >= 0) & (votes < 100), "votes is out of range")
+
+    def leaf_values(self, model: Model) -> np.ndarray:
+        from duckmine.kernels.cart_arrays import roots_of
+
+        votes = np.repeat(model["votes"], np.diff(roots_of(model["rule_counts"])))
+        return votes[:, None] * (model["values"].argmax(axis=1)[:, None] == np.arange(len(model.labels)))
+
+    def finish(self, sums: np.ndarray, tree_counts: np.ndarray, class_counts: np.ndarray) -> np.ndarray:
+        odds = np.exp(sums - sums.max(axis=1, keepdims=True)) * (np.arange(sums.shape[1]) < class_counts[:, None])
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def importance(self, model: Model) -> np.ndarray:
+        return model["votes"] @ model["importances"]
+
+    def formula(self, model: Model, columns: list[str]) -> Formula:
+        sql = TreeSql(model, columns)
+        scores = [sql.total(votes) for votes in self.leaf_values(model).T]
+        return Formula(best_of(scores), softmax(scores))

@@ -1,0 +1,95 @@
+"""Single regression and classification trees, with the options and defaults of R's rpart."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from duckmine.core.kinds import Count, NonNegative, Number
+from duckmine.models.formulas import Formula, choice
+from duckmine.models.method import Arrays, Sample
+from duckmine.models.model import Model, require
+from duckmine.models.stored_trees import TreeMethod, arrays_of, presorted, tree_count
+from duckmine.models.tree_text import TreeSql
+from duckmine.runtime.errors import TooFewRows
+from duckmine.runtime.job import current_job
+from duckmine.runtime.lazy import np
+
+CP_COLUMNS = ("cp", "nsplit", "rel_error", "xerror", "xstd")
+Folds = Annotated[int, Number("a whole number of 2 or more", lambda folds: folds >= 2, whole=True)]
+
+
+class SingleTree(TreeMethod):
+    def fit(
+        self,
+        sample: Sample,
+        min_split: Count | None = None,
+        min_leaf: Count | None = None,
+        cp: NonNegative = 0.01,
+        max_depth: Count = 30,
+        prune: Literal["1se", "min"] | None = None,
+        folds: Folds | None = None,
+    ) -> Arrays:
+        from duckmine.kernels.cart_nodes import Limits
+        from duckmine.kernels.cart_pruning import PrunableTree, cross_validated_risks, root_risk
+
+        folds = folds or (10 if prune else 0)
+        if folds and len(sample) < 2:
+            raise TooFewRows(2, len(sample), "cross-validating a tree")
+        training = presorted(sample, min(folds, current_job().threads) or 1)
+        # As in rpart, either size follows from the other.
+        min_split = min_split or (3 * min(min_leaf, len(sample)) if min_leaf else 20)
+        min_leaf = min(min_leaf or max(round(min_split / 3), 1), len(sample))
+        limits = Limits(min_split, min_leaf, max_depth, len(training.categorical), 0.0, True)
+        risk = root_risk(training, sample.weights) or 1.0
+        tree = PrunableTree(training, sample.weights, limits, min(cp, 1.0) * risk)
+        table = np.full((len(tree.prices), len(CP_COLUMNS)), np.nan)
+        table[:, 0] = np.append(tree.prices[:-1] / risk, cp)
+        table[:, 1] = tree.leaf_sums(np.ones(len(tree.risks)), tree.prices) - 1
+        table[:, 2] = tree.leaf_sums(tree.risks / risk, tree.prices)
+        if folds:
+            held_out = cross_validated_risks(
+                training, sample.weights, limits, tree.prices, np.arange(len(sample)) % folds
+            )
+            table[:, 3:] = np.column_stack(held_out) / risk
+        chosen = _chosen_row(table[:, 3], table[:, 4], prune)
+        return arrays_of(tree.pruned(tree.prices[chosen]), training) | {"cp_table": table}
+
+    def check(self, model: Model) -> None:
+        super().check(model)
+        splits = model.expect("cp_table", float, None, len(CP_COLUMNS))[:, 1]
+        require(tree_count(model) == 1, "it has several trees")
+        require((splits >= 0) & (splits < model.rows) & (splits == np.floor(splits)), "cp_table is out of range")
+        require(np.count_nonzero(splits == len(model["fallbacks"])) == 1, "cp_table lacks the tree")
+
+    def summary(self, model: Model) -> dict[str, float]:
+        row = dict(zip(CP_COLUMNS, model["cp_table"][is_chosen(model)][0].tolist(), strict=True))
+        figures = super().summary(model) | {name: row[name] for name in ("cp", "rel_error")}
+        figures |= {} if np.isnan(row["xerror"]) else {"xerror": row["xerror"]}
+        return figures | ({} if model.labels else {"r2": 1 - row["rel_error"]})
+
+    def formula(self, model: Model, columns: list[str]) -> Formula:
+        sql, values = TreeSql(model, columns), model["values"]
+        if not model.labels:
+            return Formula(sql.filled(values[:, 0])[0])
+        return Formula(sql.filled(values.argmax(axis=1), choice)[0], [sql.filled(shares)[0] for shares in values.T])
+
+
+def _chosen_row(errors: np.ndarray, deviations: np.ndarray, prune: str | None) -> int:
+    """The smallest tree whose error is the least, or within one standard error of that; unpruned, the largest."""
+    if prune is None:
+        return len(errors) - 1
+    best = int(np.argmax(errors <= errors.min() + 1e-12))
+    return int(np.argmax(errors <= errors[best] + deviations[best])) if prune == "1se" else best
+
+
+def is_chosen(model: Model) -> np.ndarray:
+    """Which row of the pruning table is the stored tree."""
+    return model["cp_table"][:, 1] == len(model["fallbacks"])
+
+
+class RegressionTree(SingleTree):
+    name, task = "regression_tree", "regression"
+
+
+class ClassificationTree(SingleTree):
+    name, task = "classification_tree", "classification"

@@ -1,0 +1,133 @@
+"""Stored trees written out: as SQL for `model_sql`, and as conditions for `tree_nodes`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+from duckmine.core.arrow import Columns
+from duckmine.core.sql import literal
+from duckmine.models.formulas import MOST_CHARACTERS, number, too_large
+from duckmine.models.model import Model
+from duckmine.models.stored_trees import trees_of
+from duckmine.runtime.lazy import np
+
+_CHARACTERS_IN_A_RULE, _CHARACTERS_IN_A_LEVEL = 25, 2
+
+
+class TreeText:
+    """A model's trees, node by node. Side 0 is the left and side 1 the right."""
+
+    def __init__(self, model: Model) -> None:
+        from duckmine.kernels.cart_arrays import routes_of
+
+        self.model, self.routes = model, routes_of(trees_of(model))
+        self.to_right = self.routes.steps["to_right"]
+
+    def children(self, node: int) -> tuple[int, int]:
+        return node + 1, node + int(self.to_right[node])
+
+    def _levels(self, rule: np.void, side: int) -> str:
+        listed = self.routes.levels[rule["first_level"] :][: rule["level_count"]]
+        labels = self.model.levels[rule["feature"]]
+        assert labels is not None
+        return ", ".join(map(literal, labels[listed[listed & 1 == side] >> 1])) or "NULL"
+
+    def _sends(self, rule: np.void, side: int, column: str, write: Callable[[float], str]) -> str:
+        if rule["level_count"]:
+            return f"{column} IN ({self._levels(rule, side)})"
+        return f"{column} {'>=' if side != rule['flipped'] else '<'} {write(rule['threshold'])}"
+
+    def condition(self, node: int, side: int) -> str:
+        """The split as a reader would put it, in the source's units."""
+        rule = self.routes.rules[self.routes.first_rules[node]]
+        index, dense = int(rule["feature"]), self.model.preparation.dense
+        name, kind = self.model.names[index], dense[index][0].column.type if index < len(dense) else ""
+        if kind == "BOOLEAN" and not rule["level_count"] and "impute" not in self.model.preparation.steps:
+            return f"{name} = {literal(bool(side))}"
+        return self._sends(rule, side, name, lambda value: _readable(self.model.in_source_units(index, value), kind))
+
+    def test(self, node: int, side: int, columns: list[str]) -> str:
+        """SQL that is true for exactly the rows that go to `side`, gaps and unseen levels included."""
+        rules = self.routes.rules[self.routes.first_rules[node] : self.routes.first_rules[node + 1]]
+        fallback = int(self.routes.fallbacks[node])
+        # The last rule need not name the rows that it sends the way of the fallback.
+        branches = [(rule, way) for rule in rules for way in (1 - fallback, fallback)][:-1]
+        tests = [(self._sends(rule, way, columns[rule["feature"]], number), way) for rule, way in branches]
+        if len(tests) == 1 and side != fallback:
+            return tests[0][0]
+        return f"CASE {' '.join(f'WHEN {test} THEN {way}' for test, way in tests)} ELSE {fallback} END = {side}"
+
+    def pieces(self, start: int, stop: int, columns: list[str]) -> list[str | int]:
+        """The subtree of the nodes `start : stop` as SQL, with each leaf's node in the place of its value.
+
+        Only the smaller child is nested and the larger continues the CASE, so the depth is at most log2(leaves).
+        """
+        pieces: list[str | int] = []
+        while self.to_right[start]:
+            left, right = self.children(start)
+            spans = [(left, right), (right, stop)]
+            side = min((0, 1), key=lambda way: (spans[way][1] - spans[way][0], way == self.routes.fallbacks[start]))
+            pieces += [f" WHEN {self.test(start, side, columns)} THEN ", *self.pieces(*spans[side], columns)]
+            start, stop = spans[1 - side]
+        return ["CASE", *pieces, " ELSE ", start, " END"] if pieces else [start]
+
+
+def node_rows(model: Model, tree: int) -> Columns:
+    """The result of `tree_nodes` for the tree at this index."""
+    text, values = TreeText(model), model["values"]
+    means = values @ np.arange(values.shape[1]) if model.labels else values[:, 0]
+    rows = []
+    pending: list[tuple[int, int, int | None, str]] = [(int(text.routes.roots[tree]), 1, None, "root")]
+    while pending:
+        node, label, parent, condition = pending.pop()
+        rows.append((node, label, parent, condition))
+        if text.to_right[node]:
+            children = text.children(node)
+            lower = int(means[children[1]] < means[children[0]])
+            for side, child_label in ((1 - lower, 2 * label + 1), (lower, 2 * label)):
+                pending.append((children[side], child_label, label, text.condition(node, side)))
+    nodes, labels, parents, conditions = map(list, zip(*rows, strict=True))
+    if max(labels) >= 2**63:
+        in_order = {label: place for place, label in enumerate(labels, 1)}
+        labels, parents = list(in_order.values()), list(map(in_order.get, parents))
+    return {
+        "node": labels,
+        "parent": parents,
+        "condition": conditions,
+        "size": model["sizes"][nodes],
+        "prediction": [model.labels[v.argmax()] if model.labels else repr(float(v[0])) for v in values[nodes]],
+        "is_leaf": text.to_right[nodes] == 0,
+    }
+
+
+def _readable(threshold: float, sql_type: str) -> str:
+    if sql_type == "DATE":
+        return literal(str(np.datetime64(int(np.ceil(threshold)), "D")))
+    if sql_type.startswith("TIMESTAMP"):
+        moment = str(np.datetime64(round(threshold * 1e6), "us"))
+        return literal(moment.replace("T", " ").removesuffix(".000000") + "+00" * ("ZONE" in sql_type))
+    return f"{threshold:.15g}"
+
+
+class TreeSql:
+    """Each tree as a CASE expression whose leaves can be filled with any values."""
+
+    def __init__(self, model: Model, columns: list[str]) -> None:
+        """Refuses a model that is sure to be too large, before any of it is written."""
+        copies = max(len(model.labels), 1)
+        least = _CHARACTERS_IN_A_RULE * len(model["features"]) + _CHARACTERS_IN_A_LEVEL * len(model["levels"])
+        if least > MOST_CHARACTERS or least * copies > 10 * MOST_CHARACTERS:
+            raise too_large(f"{len(model['fallbacks']):,} splits")
+        text = TreeText(model)
+        self._trees = [text.pieces(start, stop, columns) for start, stop in pairwise(text.routes.roots.tolist())]
+
+    def filled(self, values: Sequence | np.ndarray, write: Callable = number) -> list[str]:
+        return ["".join(p if isinstance(p, str) else write(values[p]) for p in pieces) for pieces in self._trees]
+
+    def total(self, values: np.ndarray) -> str:
+        """The sum over the trees, rounded at each step as `predict` rounds it."""
+        from duckmine.kernels.cart_arrays import TREES_IN_A_BRACKET as size
+
+        trees = self.filled(values)
+        return "(" + " + ".join(f"({' + '.join(trees[i : i + size])})" for i in range(0, len(trees), size)) + ")"
