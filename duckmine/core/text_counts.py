@@ -45,14 +45,21 @@ def vocabulary_of(terms: pa.Array) -> Vocabulary:
     return vocabulary
 
 
-def count_tokens(tokens: Tokens, column_of_code: np.ndarray, columns: int) -> csr_array:
-    """(documents, columns) counts, each row in order of first appearance. Column -1 is left out."""
+def renumbered(tokens: Tokens, vocabulary: Vocabulary) -> Tokens:
+    """The tokens with the vocabulary's numbers as codes, and -1 for those outside it."""
+    used, numbers = tokens.used(), np.empty(len(tokens.strings), np.int32)
+    numbers[used] = vocabulary.find(spans_of(tokens.strings.take(used)))
+    return Tokens(tokens.offsets, numbers.take(tokens.codes), strings_of(vocabulary))
+
+
+def count_tokens(tokens: Tokens) -> csr_array:
+    """(documents, strings) counts, each row in order of first appearance. Code -1 is left out."""
     from scipy.sparse import csr_array
 
     from duckmine.kernels.words import count_terms
 
-    shape = len(tokens.offsets) - 1, columns
-    return csr_array(count_terms(tokens.offsets, tokens.codes, column_of_code, columns), shape=shape)
+    shape = len(tokens.offsets) - 1, len(tokens.strings)
+    return csr_array(count_terms(tokens.offsets, tokens.codes, shape[1]), shape=shape)
 
 
 def count_matrix(
@@ -65,14 +72,12 @@ def count_matrix(
     from scipy.sparse import vstack
 
     def split(start: int, stop: int) -> Tokens:
-        return tokenizer.terms(one_array(text[start:stop]))
+        return tokenizer.terms(one_array(text[start:stop])).compact()
 
     blocks = parallel_blocks(split, max(len(text), 1), _BLOCK)
     if vocabulary is None:
-        used = [block.strings.filter(np.bincount(block.codes, minlength=len(block.strings)) > 0) for block in blocks]
-        vocabulary = vocabulary_of(pc.unique(pa.chunked_array(used)).sort())
-    parts = [count_tokens(block, vocabulary.find(spans_of(block.strings)), vocabulary.size) for block in blocks]
-    counts = vstack(parts, format="csr")
+        vocabulary = vocabulary_of(pc.unique(pa.chunked_array([block.strings for block in blocks])).sort())
+    counts = vstack([count_tokens(renumbered(block, vocabulary)) for block in blocks], format="csr")
     counts.sort_indices()
     return counts, strings_of(vocabulary)
 
@@ -114,7 +119,7 @@ class Weighting:
             counts.data[:] = 1
         elif self.weight == "tfidf":
             sizes = np.diff(counts.indptr)
-            counts.data *= idf[counts.indices]
+            counts.data *= idf.take(counts.indices)
             lengths = np.sqrt(np.add.reduceat(counts.data**2, counts.indptr[:-1][sizes > 0]))
             counts.data /= np.repeat(lengths, sizes[sizes > 0])
         return counts

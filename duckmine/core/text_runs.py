@@ -11,7 +11,7 @@ from duckmine.runtime.lazy import np, pa, pc
 
 @dataclass
 class Tokens:
-    """Document i is `strings[codes[offsets[i] : offsets[i + 1]]]`. `strings` may hold repeats."""
+    """Document i is `strings[codes[offsets[i] : offsets[i + 1]]]`. `strings` may hold others too."""
 
     offsets: np.ndarray
     codes: np.ndarray
@@ -23,6 +23,16 @@ class Tokens:
     def keep(self, kept: np.ndarray) -> Tokens:
         positions = np.flatnonzero(kept)
         return Tokens(np.searchsorted(positions, self.offsets), self.codes[positions], self.strings)
+
+    def used(self) -> np.ndarray:
+        """The codes that occur."""
+        return np.flatnonzero(np.bincount(self.codes) > 0)
+
+    def compact(self) -> Tokens:
+        """The same tokens, with only their own strings."""
+        used, new_codes = self.used(), np.empty(len(self.strings), np.int32)
+        new_codes[used] = np.arange(len(used))
+        return Tokens(self.offsets, new_codes[self.codes], self.strings.take(used))
 
     def documents(self) -> np.ndarray:
         """The document of each token."""

@@ -92,7 +92,7 @@ class Scorer:
 
     def score(self, text: pa.Array) -> np.ndarray:
         """From -1 to 1 for each text."""
-        tokens = self._tokenizer.terms(text)
+        tokens = self._tokenizer.terms(text).compact()
         words = tokens.strings.to_pylist()
         scores = np.array(list(map(self._score_of, words, self._options.stems(words))), float)[tokens.codes]
         roles = np.array([self._roles.get(word, _PLAIN) for word in words], np.int8)[tokens.codes]

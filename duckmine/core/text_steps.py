@@ -7,23 +7,14 @@ from typing import TYPE_CHECKING, Any
 from duckmine.core.arrow import Columns, lists
 from duckmine.core.call import Call
 from duckmine.core.streaming import Transform, stream_step
-from duckmine.core.text_counts import Weighting, count_tokens, vocabulary_of
+from duckmine.core.text_counts import Weighting, count_tokens, renumbered, vocabulary_of
 from duckmine.core.text_runs import Tokens
-from duckmine.core.text_tokens import spans_of, strings_of
+from duckmine.core.text_tokens import spans_of
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-
-def _own_terms(tokens: Tokens) -> tuple[csr_array, pa.Array]:
-    """Counts over the batch's own terms."""
-    from duckmine.kernels.vocabulary import Vocabulary
-
-    terms = Vocabulary(len(tokens.strings))
-    columns = terms.add(spans_of(tokens.strings))
-    return count_tokens(tokens, columns, terms.size), strings_of(terms)
+    pass
 
 
 def _by_group(batch: pa.RecordBatch) -> tuple[pa.Array, np.ndarray, np.ndarray]:
@@ -35,17 +26,15 @@ def _by_group(batch: pa.RecordBatch) -> tuple[pa.Array, np.ndarray, np.ndarray]:
 
 def _tally(tokens: Tokens, groups: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Rows of group, code and how often the group's documents hold the code."""
-    size = len(tokens.strings)
-    merged = Tokens(tokens.offsets[offsets], tokens.codes, tokens.strings)
-    counts = count_tokens(merged, np.arange(size, dtype=np.int32), size)
+    counts = count_tokens(Tokens(tokens.offsets[offsets], tokens.codes, tokens.strings))
     return np.repeat(groups, np.diff(counts.indptr)), counts.indices, counts.data.astype(np.int64)
 
 
 def _documents(terms: Tokens, groups: np.ndarray, offsets: np.ndarray) -> dict[str, Any]:
-    counts, strings = _own_terms(terms)
-    once_each = Tokens(counts.indptr.astype(np.int64), counts.indices.astype(np.int32), strings)
+    counts = count_tokens(terms)
+    once_each = Tokens(counts.indptr.astype(np.int64), counts.indices, terms.strings)
     group, codes, documents = _tally(once_each, groups, offsets)
-    return {"__duckmine_group": group, "term": strings.take(codes), "documents": documents}
+    return {"__duckmine_group": group, "term": terms.strings.take(codes), "documents": documents}
 
 
 def _on_first_row(columns: dict[str, Any], rows: int) -> Columns:
@@ -74,7 +63,10 @@ def count_words(call: Call, _: Any) -> Transform:
         text, groups, offsets = _by_group(batch)
         words, terms = call["tokenizer"].words_and_terms(text)
         group, codes, count = _tally(words, groups, offsets)
-        spellings = {"__duckmine_group": group, "term": terms.strings.take(codes), "word": words.strings.take(codes)}
+        term_of_word = np.empty(len(words.strings), np.int32)
+        term_of_word[words.codes] = terms.codes
+        term = terms.strings.take(term_of_word[codes])
+        spellings = {"__duckmine_group": group, "term": term, "word": words.strings.take(codes)}
         parts = [pa.table(_documents(terms, groups, offsets)), pa.table({**spellings, "count": count})]
         rows = pa.concat_tables(parts, promote_options="default")
         return _on_first_row({name: rows[name].combine_chunks() for name in rows.column_names}, len(batch))
@@ -94,15 +86,14 @@ class _KeptTerms:
         order = np.argsort(keys)
         self.keys, self.idf, self.terms = keys[order], idf.to_numpy()[order], terms.take(order)
 
-    def count(self, tokens: Tokens, groups: np.ndarray | None) -> csr_array:
-        """Counts with a column for each entry. With one group, entries are numbered as the vocabulary is."""
-        columns = self.vocabulary.find(spans_of(tokens.strings))
+    def select(self, tokens: Tokens, groups: np.ndarray | None) -> Tokens:
+        """The tokens with their entries as codes, or -1. With one group, entries are numbered as the vocabulary is."""
+        codes = renumbered(tokens, self.vocabulary).codes
         if groups is not None and len(self.keys):
-            keys = groups.astype(np.int64)[tokens.documents()] << 32 | columns[tokens.codes]
+            keys = groups.astype(np.int64)[tokens.documents()] << 32 | codes
             entries = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-            columns = np.where(self.keys[entries] == keys, entries, -1).astype(np.int32)
-            tokens = Tokens(tokens.offsets, np.arange(len(keys), dtype=np.int32), tokens.strings)
-        return count_tokens(tokens, columns, len(self.keys))
+            codes = np.where(self.keys[entries] == keys, entries, -1).astype(np.int32)
+        return Tokens(tokens.offsets, codes, self.terms)
 
 
 @stream_step({"terms": "VARCHAR[]", "weights": "DOUBLE[]"})
@@ -113,17 +104,12 @@ def weigh_documents(call: Call, context: pa.Array) -> Transform:
 
     def transform(batch: pa.RecordBatch) -> Columns:
         tokens = call["tokenizer"].terms(batch["text"])
-        if kept is None:
-            (counts, terms), idf = _own_terms(tokens), np.empty(0)
-        else:
-            counts, terms, idf = (
-                kept.count(tokens, batch["group"].to_numpy() if call.by else None),
-                kept.terms,
-                kept.idf,
-            )
-        weights, missing = weighting.apply(counts, idf), batch["text"].is_null().to_numpy(zero_copy_only=False)
+        if kept:
+            tokens = kept.select(tokens, batch["group"].to_numpy() if call.by else None)
+        weights = weighting.apply(count_tokens(tokens), kept.idf if kept else np.empty(0))
+        missing = batch["text"].is_null().to_numpy(zero_copy_only=False)
         return {
-            "terms": lists(weights.indptr, terms.take(weights.indices), missing),
+            "terms": lists(weights.indptr, tokens.strings.take(weights.indices), missing),
             "weights": lists(weights.indptr, weights.data, missing),
         }
 

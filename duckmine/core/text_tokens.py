@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import replace
+from copy import copy
 from typing import TYPE_CHECKING, Annotated, Any
 from weakref import WeakValueDictionary
 
@@ -25,7 +25,8 @@ def _bytes_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """A padded copy of the strings' bytes, and their offsets. NULL is empty."""
     from duckmine.kernels.vocabulary import PADDING
 
-    strings = strings.cast(pa.large_string()).fill_null("")
+    if strings.type != pa.large_string() or strings.null_count:
+        strings = strings.cast(pa.large_string()).fill_null("")
     _, offset_buffer, data = strings.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
     used = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
@@ -35,8 +36,7 @@ def _bytes_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 def spans_of(strings: pa.Array) -> Spans:
     from duckmine.kernels.vocabulary import Spans
 
-    data, offsets = _bytes_of(strings)
-    return Spans(data, offsets[:-1], offsets[1:])
+    return Spans.from_offsets(*_bytes_of(strings))
 
 
 def strings_of(vocabulary: Vocabulary) -> pa.Array:
@@ -44,26 +44,25 @@ def strings_of(vocabulary: Vocabulary) -> pa.Array:
     return pa.LargeStringArray.from_buffers(vocabulary.size, offsets, data)
 
 
-def _find_matches(text: pa.Array, pattern: str) -> tuple[Spans, np.ndarray]:
-    """The non-empty matches of an RE2 pattern, and the index of each document's first.
-
-    Arrow cannot extract all matches, but it can wrap each in the byte 255, which UTF-8 never holds.
-    """
+def _split(text: pa.Array, pattern: str | None) -> tuple[Spans, np.ndarray]:
+    """The words, or the non-empty matches of an RE2 pattern, and the index of each document's first."""
     from duckmine.kernels.vocabulary import Spans
+    from duckmine.kernels.words import find_words
 
-    data, offsets = _bytes_of(pc.replace_substring_regex(text, pattern, b"\xff\\0\xff"))
-    marks = np.flatnonzero(data == 255)
-    starts, stops = marks[::2] + 1, marks[1::2]
-    filled = starts < stops
-    return Spans(data, starts[filled], stops[filled]), np.searchsorted(starts[filled], offsets)
-
-
-def _in_normal_form(tokens: Tokens) -> Tokens:
-    return replace(tokens, strings=pa.array(map(normal_word, tokens.strings.to_pylist()), pa.large_string()))
+    checkpoint()
+    require_memory(12 * text.nbytes, f"splitting {len(text):,} texts at a time", "split them into shorter texts")
+    if pattern is None:
+        return find_words(*_bytes_of(text))
+    # Arrow cannot extract all matches, but it can wrap each in the byte 255, which UTF-8 never holds.
+    folded = pa.array([fold(document or "") for document in text.to_pylist()], pa.large_string())
+    data, offsets = _bytes_of(pc.replace_substring_regex(folded, pattern, b"\xff\\0\xff"))
+    bounds = np.flatnonzero(data == 255).reshape(-1, 2) + np.array([1, 0])
+    bounds = bounds[bounds[:, 0] < bounds[:, 1]]
+    return Spans(data, bounds), np.searchsorted(bounds[:, 0], offsets)
 
 
 class _Memo:
-    """What became of each spelling seen so far, so that it is lowered and stemmed once. -1 is a stop word."""
+    """What became of each spelling seen so far, so that it is lowered and stemmed once. Term -1 is a stop word."""
 
     def __init__(self, options: TextOptions, synonyms: dict[str, str]) -> None:
         from duckmine.kernels.vocabulary import Vocabulary
@@ -72,17 +71,30 @@ class _Memo:
         self.spellings, self.terms = Vocabulary(), Vocabulary()
         self.words = pa.array([], pa.large_string())
         self.term_of_spelling = np.empty(0, np.int32)
+        self.lock = threading.Lock()
 
-    def learn(self, spellings: Spans) -> np.ndarray:
-        """The spellings' numbers, which index `words` and `term_of_spelling`."""
-        numbers = self.spellings.add(spellings)
-        if new := strings_of(self.spellings)[len(self.words) :].to_pylist():
-            words = [self.synonyms.get(word, word) for word in map(normal_word, new)]
-            term_numbers = self.terms.add(spans_of(pa.array(self.options.stems(words), pa.large_string())))
-            term_numbers[[word in self.options.stopwords for word in words]] = -1
-            self.term_of_spelling = np.concatenate([self.term_of_spelling, term_numbers])
+    def look_up(self, spans: Spans, offsets: np.ndarray) -> tuple[Tokens, Tokens]:
+        """The words and the terms. Only new spellings wait for the lock."""
+        with self.lock:
+            known = copy(self.spellings)
+        codes = known.find(spans)
+        new = np.flatnonzero(codes < 0)
+        with self.lock:
+            codes[new] = self.spellings.add(spans.take(new))
+            self._learn(strings_of(self.spellings)[len(self.words) :].to_pylist())
+            words = Tokens(offsets, codes, self.words)
+            term_of_spelling, terms = self.term_of_spelling, strings_of(self.terms)
+        if self.options.stopwords:
+            words = words.keep((term_of_spelling >= 0).take(codes))
+        return words, Tokens(words.offsets, term_of_spelling.take(words.codes), terms)
+
+    def _learn(self, spellings: list[str]) -> None:
+        if spellings:
+            words = [self.synonyms.get(word, word) for word in map(normal_word, spellings)]
+            terms = self.terms.add(spans_of(pa.array(self.options.stems(words), pa.large_string())))
+            terms[[word in self.options.stopwords for word in words]] = -1
+            self.term_of_spelling = np.concatenate([self.term_of_spelling, terms])
             self.words = pa.concat_arrays([self.words, pa.array(words, pa.large_string())])
-        return numbers
 
 
 class Tokenizer:
@@ -90,56 +102,41 @@ class Tokenizer:
 
     def __init__(self, options: TextOptions) -> None:
         self.options = options
-        self._synonyms = dict(options.synonyms)
+        self._memo = _Memo(options, dict(options.synonyms))
         self._phrases: list[list[str]] = []
         if options.synonyms:
-            keys = _in_normal_form(self._spellings(pa.array(list(self._synonyms)))).to_lists().to_pylist()
+            self._plain = Tokenizer(TextOptions.from_values({"pattern": options.pattern}))
+            keys = self._plain.terms(pa.array(list(self._memo.synonyms))).to_lists().to_pylist()
             for words, (_, synonym) in zip(keys, options.synonyms, strict=True):
                 if len(words) > 1:
                     self._phrases.append(words)
-                    self._synonyms.setdefault(" ".join(words), synonym)
-        self._memo = _Memo(options, self._synonyms)
-        self._lock = threading.Lock()
+                    self._memo.synonyms.setdefault(" ".join(words), synonym)
 
     def terms(self, text: pa.Array) -> Tokens:
-        _, terms = self._unigrams(text)
-        return ngrams(terms, self.options.ngrams)
+        """The final tokens. No string is in `strings` twice."""
+        return self._terms(self._unigrams(text)[1])
 
     def words_and_terms(self, text: pa.Array) -> tuple[Tokens, Tokens]:
         """The same tokens before and after stemming."""
         words, terms = self._unigrams(text)
-        return ngrams(words, self.options.ngrams), ngrams(terms, self.options.ngrams)
+        return ngrams(words, self.options.ngrams), self._terms(terms)
 
-    def _spellings(self, text: pa.Array) -> Tokens:
-        """The words as they are written, each spelling once in `strings`."""
+    def _terms(self, unigrams: Tokens) -> Tokens:
         from duckmine.kernels.vocabulary import Vocabulary
-        from duckmine.kernels.words import find_words
 
-        checkpoint()
-        require_memory(12 * text.nbytes, f"splitting {len(text):,} texts at a time", "split them into shorter texts")
-        if self.options.pattern is None:
-            spans, offsets = find_words(*_bytes_of(text))
-        else:
-            folded = pa.array([fold(document or "") for document in text.to_pylist()], pa.large_string())
-            spans, offsets = _find_matches(folded, self.options.pattern)
-        spellings = Vocabulary(len(spans.starts) // 4)
-        return Tokens(offsets, spellings.add(spans), strings_of(spellings))
+        runs = ngrams(unigrams, self.options.ngrams)
+        if runs is unigrams:
+            return runs
+        distinct = Vocabulary(len(runs.strings))
+        return Tokens(runs.offsets, distinct.add(spans_of(runs.strings))[runs.codes], strings_of(distinct))
 
     def _unigrams(self, text: pa.Array) -> tuple[Tokens, Tokens]:
-        """Words and terms. Only the batch's distinct spellings wait for the memo's lock."""
-        spellings = self._spellings(text)
-        if self._phrases:
-            spellings = join_phrases(_in_normal_form(spellings), self._phrases)
-        with self._lock:
-            if self._memo.words.nbytes > _MEMO_BYTES:
-                self._memo = _Memo(self.options, self._synonyms)
-            numbers = self._memo.learn(spans_of(spellings.strings))
-            all_words, all_terms = self._memo.words, strings_of(self._memo.terms)
-            term_numbers = self._memo.term_of_spelling[numbers]
-        words = replace(spellings, strings=all_words.take(numbers))
-        if self.options.stopwords:
-            words = words.keep((term_numbers >= 0)[words.codes])
-        return words, replace(words, strings=all_terms.take(np.maximum(term_numbers, 0)))
+        if self._memo.words.nbytes > _MEMO_BYTES:
+            self._memo = _Memo(self.options, self._memo.synonyms)
+        if not self._phrases:
+            return self._memo.look_up(*_split(text, self.options.pattern))
+        joined = join_phrases(self._plain.terms(text).compact(), self._phrases)
+        return self._memo.look_up(spans_of(joined.strings).take(joined.codes), joined.offsets)
 
 
 _in_use: WeakValueDictionary[TextOptions, Tokenizer] = WeakValueDictionary()

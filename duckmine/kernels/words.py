@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from duckmine.kernels.jit import inline, kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.vocabulary import Spans
 
 _OTHER, _LETTER, _MARK, _APOSTROPHE = range(4)
@@ -31,11 +31,10 @@ def find_words(data: np.ndarray, offsets: np.ndarray) -> tuple[Spans, np.ndarray
     edges = np.empty(len(data) + len(offsets), np.int64)
     first_word = np.zeros(len(offsets), np.int64)
     _find_edges(data, offsets, _character_kinds(), edges, first_word)
-    edges = edges[: 2 * first_word[-1]]
-    return Spans(data, edges[::2].copy(), edges[1::2].copy()), first_word
+    return Spans(data, edges[: 2 * first_word[-1]].reshape(-1, 2)), first_word
 
 
-@inline
+@borrowing_inline
 def _decode(data: np.ndarray, at: np.uint64) -> tuple[np.uint64, np.uint64]:
     """The code point at a position, and the position of the next."""
     lead = np.int64(data[at])
@@ -48,7 +47,7 @@ def _decode(data: np.ndarray, at: np.uint64) -> tuple[np.uint64, np.uint64]:
     return np.uint64(code), at + np.uint64(width)
 
 
-@kernel
+@borrowing_kernel
 def _find_edges(
     data: np.ndarray, offsets: np.ndarray, kinds: np.ndarray, edges: np.ndarray, first_word: np.ndarray
 ) -> None:
@@ -70,37 +69,35 @@ def _find_edges(
         first_word[document + 1] = count // np.uint64(2)
 
 
-def count_terms(
-    offsets: np.ndarray, codes: np.ndarray, column_of_code: np.ndarray, columns: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def count_terms(offsets: np.ndarray, codes: np.ndarray, columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The values, indices and offsets of a CSR matrix of counts, each row in order of first appearance.
 
-    Document i is `codes[offsets[i] : offsets[i + 1]]`. A code whose column is -1 is left out.
+    Document i is `codes[offsets[i] : offsets[i + 1]]`. Code -1 is left out.
     """
     counts, indices = np.zeros(len(codes)), np.empty(len(codes), np.int32)
-    row_offsets = np.zeros(len(offsets), np.int64)
-    _count(offsets, codes, column_of_code, np.full(columns, -1), counts, indices, row_offsets)
+    row_offsets = np.zeros(len(offsets), np.int32)
+    _count(offsets, codes, np.full(columns, -1, np.int32), counts, indices, row_offsets)
     return counts[: row_offsets[-1]], indices[: row_offsets[-1]], row_offsets
 
 
-@kernel
+@borrowing_kernel
 def _count(
     offsets: np.ndarray,
     codes: np.ndarray,
-    column_of_code: np.ndarray,
     latest_entry: np.ndarray,
     counts: np.ndarray,
     indices: np.ndarray,
     row_offsets: np.ndarray,
 ) -> None:
+    """Branch-free on whether a term is new in its row. Unsigned indices spare the check for negative ones."""
     size = 0
     for row in range(len(offsets) - 1):
         row_start = size
-        for token in range(offsets[row], offsets[row + 1]):
-            column = column_of_code[codes[token]]
-            if column >= 0:
+        for code in codes[offsets[row] : offsets[row + 1]]:
+            if code >= 0:
+                column = np.uint32(code)
                 is_new = latest_entry[column] < row_start
-                entry = size if is_new else latest_entry[column]
+                entry = np.uint32(size if is_new else latest_entry[column])
                 latest_entry[column] = entry
                 indices[entry] = column
                 counts[entry] += 1
