@@ -1,0 +1,1 @@
+"""Results for people and tools outside DuckDB: reports and exports."""
