@@ -128,15 +128,22 @@ def test_errors_are_one_sentence_after_the_functions_name(con, arguments, messag
 @pytest.mark.parametrize("keep_order", [True, False])
 def test_every_label_is_on_its_own_row_at_two_million_rows(con, by, keep_order):
     con.execute("SET threads = 4")
-    con.execute("CREATE TABLE t AS SELECT range id, (hash(id) % 3 = 0)::INT far, far * 50 + id % 7 x, id % 5 g FROM range(2000000)")
+    con.execute(
+        "CREATE TABLE t AS SELECT range id, (hash(id) % 3 = 0)::INT far, far * 50 + id % 7 x, id % 5 g "
+        "FROM range(2000000)"
+    )
     con.execute(f"SET preserve_insertion_order = {keep_order}")
     got = con.sql(f"SELECT id, far, cluster FROM kmeans('t', 'x', 2, by := {by})").fetchnumpy()
     np.testing.assert_array_equal(got["cluster"], got["far"] + 1)
     np.testing.assert_array_equal(got["id"] if keep_order else np.sort(got["id"]), np.arange(2_000_000))
 
 
-@pytest.mark.parametrize("source", ["FROM stream", "FROM kmeans('t', 'x', 2)", "FROM t WHERE id < 9 UNION ALL FROM t WHERE id >= 9"])
-@pytest.mark.parametrize("call", ["predict('s', 'model')", "boxplot_score('s', 'x', 't')", "kmeans('s', 'x', 2, prefix := 'p')"])
+@pytest.mark.parametrize(
+    "source", ["FROM stream", "FROM kmeans('t', 'x', 2)", "FROM t WHERE id < 9 UNION ALL FROM t WHERE id >= 9"]
+)
+@pytest.mark.parametrize(
+    "call", ["predict('s', 'model')", "boxplot_score('s', 'x', 't')", "kmeans('s', 'x', 2, prefix := 'p')"]
+)
 def test_order_is_kept_where_duckdb_cannot_estimate_the_source(con, source, call):
     con.execute("SET threads = 4; CREATE TABLE t AS SELECT range id, id % 7 x FROM range(400000)")
     con.execute("CREATE TABLE model AS FROM train('t', 'x', 'id', 'linear_regression')")

@@ -22,14 +22,18 @@ def report(tmp_path):
 
 
 def test_comments_are_prose_and_results_are_tables(report):
-    _, page = report("\ufeff-- # Größe\n-- Some *text*;\n\n/* More\n   text */ SELECT 'é;' AS a, -- kept\n 1 / 3 AS a, NULL")
+    _, page = report(
+        "\ufeff-- # Größe\n-- Some *text*;\n\n/* More\n   text */ SELECT 'é;' AS a, -- kept\n 1 / 3 AS a, NULL"
+    )
     assert "<h1>Größe</h1>\n<p>Some <em>text</em>;</p>\n<p>More\ntext</p>" in page
     assert "-- kept" in page
     assert re.findall(r"<td[^>]*>(.*?)</td>", page) == ["é;", "0.333333", '<span class="null">NULL</span>']
 
 
 def test_each_statement_runs_once_and_only_queries_show_tables(report):
-    _, page = report("CREATE TABLE t (a INT); SET threads = 1; INSERT INTO t VALUES (7); PIVOT t ON a; SELECT count(*) AS Count FROM t")
+    _, page = report(
+        "CREATE TABLE t(a INT); SET threads=1; INSERT INTO t SELECT 7; PIVOT t ON a; SELECT count(*) AS Count FROM t"
+    )
     assert re.findall(r"<td[^>]*>(.*?)</td>", page) == ["1", "1"]
 
 
@@ -46,7 +50,10 @@ def test_users_text_stays_text(report):
     assert "&lt;script&gt;b&lt;/script&gt; $x$ O&#x27;Brien" in page
 
 
-@pytest.mark.parametrize("failing", ["SELEC 1", "FROM nowhere", "SELECT 'open", "SELECT if(range < 500000, 1, error('late')) FROM range(600000)"])
+@pytest.mark.parametrize(
+    "failing",
+    ["SELEC 1", "FROM nowhere", "SELECT 'open", "SELECT if(range < 500000, 1, error('late')) FROM range(600000)"],
+)
 def test_a_failing_statement_gives_its_line_and_no_page(report, failing):
     result, page = report(f"\n-- é\nSELECT\n1;\n\n{failing};")
     assert (result.exit_code, page) == (1, None)
