@@ -73,9 +73,9 @@ def test_adaboost_equals_scikit_learns(con, classes, depth):
 def test_adaboost_stops_at_no_error_or_at_chance(con, rows, labels, share):
     con.execute(f"CREATE TABLE data AS FROM (VALUES {rows}) t(x, y)")
     train(con, "adaboost")
-    assert con.execute("SELECT value FROM model_summary('model') WHERE metric = 'trees'").fetchone() == (1,)
+    assert con.sql("SELECT value FROM model_summary('model') WHERE metric = 'trees'").fetchall()[0] == (1,)
     assert predictions(con) == list(labels)
-    assert con.execute("SELECT probabilities['a'] FROM predict('data', 'model')").fetchone()[0] == pytest.approx(share)
+    assert con.sql("SELECT probabilities['a'] FROM predict('data', 'model')").fetchall()[0][0] == pytest.approx(share)
 
 
 @pytest.mark.parametrize("method", METHODS)
