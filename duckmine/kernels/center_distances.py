@@ -1,73 +1,74 @@
-"""Squared distances from dense or sparse rows to (k, d) centres, in units of 1 / zoom."""
+"""Squared distances from dense or sparse rows to (k, d) centres, with both multiplied by `zoom`."""
 
 import numpy as np
 
-from duckmine.kernels.jit import inline, kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import Space
+from duckmine.kernels.vectors import load, splat, total
 
 # A sparse row's distance comes from a dot product, unless that cancels more than four digits.
 _TRUSTED = 1e-4
 
 
-@inline
+@borrowing_inline
 def dense_distance(values: np.ndarray, row: int, centers: np.ndarray, cluster: int, zoom: float) -> float:
-    squares = 0.0
-    for column in range(centers.shape[1]):
-        squares += (values[row, column] * zoom - centers[cluster, column] * zoom) ** 2
+    width, zooms, sums = centers.shape[1], splat(zoom), splat(0.0)
+    in_vectors = width - width % 8
+    for column in range(0, in_vectors, 8):
+        gaps = load(values, row * width + column) * zooms - load(centers, cluster * width + column) * zooms
+        sums += gaps * gaps
+    squares = total(sums) if in_vectors else 0.0
+    for column in range(width % 8):
+        gap = values[row, in_vectors + column] * zoom - centers[cluster, in_vectors + column] * zoom
+        squares += gap * gap
     return squares
 
 
-@kernel
-def _walk_every_column(space: Space, row: int, centers: np.ndarray, cluster: int, zoom: float) -> float:
-    at, squares = space.offsets[row], 0.0
-    for column in range(centers.shape[1]):
-        value = 0.0
-        if at < space.offsets[row + 1] and space.indices[at] == column:
-            value, at = space.data[at], at + 1
-        squares += (value * zoom - centers[cluster, column] * zoom) ** 2
-    return squares
-
-
-@inline
+@borrowing_inline
 def sparse_distance(
     space: Space, row: int, centers: np.ndarray, cluster: int, zoom: float, lengths: float, product: float
 ) -> float:
-    """From the two squared `lengths` added up, and the dot `product`."""
-    squares = lengths - 2 * product
-    return squares if squares >= _TRUSTED * lengths else _walk_every_column(space, row, centers, cluster, zoom)
+    """From the two squared `lengths` added up and the dot `product`, or failing that from every column."""
+    if lengths - 2 * product >= _TRUSTED * lengths:
+        return lengths - 2 * product
+    at, squares = space.offsets[row], 0.0
+    for column in range(centers.shape[1]):
+        gap = centers[cluster, column] * zoom
+        if at < space.offsets[row + 1] and space.indices[at] == column:
+            gap, at = gap - space.data[at] * zoom, at + 1
+        squares += gap * gap
+    return squares
 
 
-@kernel
-def squared_lengths(centers: np.ndarray, zoom: float) -> np.ndarray:
-    lengths = np.empty(len(centers))
-    for cluster in range(len(centers)):
-        squares = 0.0
-        for column in range(centers.shape[1]):
-            squares += (centers[cluster, column] * zoom) ** 2
-        lengths[cluster] = squares
-    return lengths
+@borrowing_inline
+def squared_length(centers: np.ndarray, cluster: int, zoom: float) -> float:
+    squares = 0.0
+    for column in range(centers.shape[1]):
+        squares += (centers[cluster, column] * zoom) ** 2
+    return squares
 
 
-@kernel
-def own_distances(space: Space, centers: np.ndarray, labels: np.ndarray, zoom: float) -> np.ndarray:
-    """Each row's squared distance to the centre that its label names."""
-    values, _, offsets, indices, data = space[1:]
-    distances = np.empty(len(values))
-    if len(offsets) == 0:
-        for row in range(len(values)):
-            distances[row] = dense_distance(values, row, centers, labels[row], zoom)
-        return distances
-    lengths = squared_lengths(centers, zoom)
-    for row in range(len(values)):
-        cluster, length, product = labels[row], 0.0, 0.0
-        for at in range(offsets[row], offsets[row + 1]):
-            length += (data[at] * zoom) ** 2
-            product += data[at] * zoom * (centers[cluster, indices[at]] * zoom)
-        distances[row] = sparse_distance(space, row, centers, cluster, zoom, length + lengths[cluster], product)
-    return distances
+@borrowing_kernel
+def own_distances(space: Space, centers: np.ndarray, labels: np.ndarray, zoom: float, out: np.ndarray) -> None:
+    """From each row to the centre that its label names. One centre needs no labels."""
+    rows, k = len(space.values), len(centers)
+    if len(space.offsets) == 0:
+        for row in range(rows):
+            out[row] = dense_distance(space.values, row, centers, labels[row] if k > 1 else 0, zoom)
+        return
+    for cluster in range(k):
+        center_length = squared_length(centers, cluster, zoom)
+        for row in range(rows):
+            if k == 1 or labels[row] == cluster:
+                length = product = 0.0
+                for at in range(space.offsets[row], space.offsets[row + 1]):
+                    value = space.data[at] * zoom
+                    length += value * value
+                    product += value * (centers[cluster, space.indices[at]] * zoom)
+                out[row] = sparse_distance(space, row, centers, cluster, zoom, length + center_length, product)
 
 
-@kernel
+@borrowing_kernel
 def copy_row(space: Space, row: int, centers: np.ndarray, cluster: int) -> None:
     sparse = len(space.offsets) > 0
     for column in range(centers.shape[1]):
@@ -75,9 +76,3 @@ def copy_row(space: Space, row: int, centers: np.ndarray, cluster: int) -> None:
     if sparse:
         for at in range(space.offsets[row], space.offsets[row + 1]):
             centers[cluster, space.indices[at]] = space.data[at]
-
-
-@inline
-def some_rows(space: Space, start: int, stop: int) -> Space:
-    metric, values, categorical, offsets, indices, data = space
-    return Space(metric, values[start:stop], categorical, offsets[start : stop + 1], indices, data)

@@ -5,110 +5,112 @@ Each value is cut into limbs on fixed binary grids, so coarse that adding limbs 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import Space
 from duckmine.kernels.vectors import load, splat, store
 
 # Zoomed values stay below 2 ** TOP, where a sum of squares cannot overflow and the fewest squares underflow.
 TOP = 450
-_LANES = 8
+# Adding and then subtracting this rounds to a multiple of 2 ** TOP.
+_ROUNDER = 1.5 * 2.0 ** (TOP + 52)
 
 
 class Frame(NamedTuple):
-    """`zoom` is a power of two. Adding and then subtracting `rounders[limb]` rounds to that limb's grid."""
+    """`zoom` is a power of two. Each of the `limbs` has a grid `step` times that of the one before.
 
-    zoom: float
-    rounders: np.ndarray
+    The fields are numbers, or arrays with one for each group.
+    """
 
-
-@kernel
-def magnitudes(space: Space) -> tuple[float, float]:
-    """The least absolute value that is not 0, and the greatest; both are 0 if all values are."""
-    numbers = space.data[space.offsets[0] : space.offsets[-1]] if len(space.offsets) else space.values.reshape(-1)
-    # Floats sort as their bits do, and integer comparisons vectorise. Subtracting 1 wraps 0 to the top.
-    least, greatest = ~np.uint64(0), np.uint64(0)
-    for at in range(len(numbers)):
-        bits = np.float64(abs(numbers[at])).view(np.uint64)
-        least, greatest = min(least, bits - np.uint64(1)), max(greatest, bits)
-    return float(np.uint64(least + np.uint64(1)).view(np.float64)), float(np.uint64(greatest).view(np.float64))
+    zoom: Any
+    step: Any
+    limbs: Any
 
 
-@kernel
-def frame_of(least: float, greatest: float, total_weight: float, centers: np.ndarray) -> Frame:
-    """For values of those magnitudes, in rows whose whole weights add up to `total_weight`, and for `centers`."""
-    for cluster in range(len(centers)):
-        for column in range(centers.shape[1]):
-            greatest = max(greatest, abs(centers[cluster, column]))
-    zoom = math.ldexp(1.0, min(TOP - math.frexp(greatest)[1], 1000))
-    limb_bits = 52 - math.frexp(total_weight)[1]
-    needed_bits = TOP - math.frexp(max(least * zoom, 2.0**-500))[1] + 53 if least > 0 else 1
-    rounders = np.empty((needed_bits + limb_bits - 1) // limb_bits)
-    for limb in range(len(rounders)):
-        rounders[limb] = math.ldexp(1.5, 52 + TOP - (limb + 1) * limb_bits)
-    return Frame(zoom, rounders)
+@borrowing_kernel
+def _extremes(bits: np.ndarray, offsets: np.ndarray, found: np.ndarray) -> None:
+    """Floats without their sign sort as their bits do, and integer comparisons vectorise."""
+    one = np.uint64(1)
+    for group in range(len(offsets) - 1):
+        run, least, greatest = bits[offsets[group] : offsets[group + 1]], ~np.uint64(0), np.uint64(0)
+        for at in range(len(run)):
+            size = run[at] << one >> one
+            least, greatest = min(least, size - one), max(greatest, size)  # 0 wraps around to the top
+        found[0, group], found[1, group] = least + one, greatest
 
 
-@kernel
-def add_rows(
-    space: Space,
-    weights: np.ndarray,
-    frame: Frame,
-    rows: np.ndarray,
-    clusters: np.ndarray,
-    sign: float,
-    sums: np.ndarray,
-    sizes: np.ndarray,
-) -> None:
-    """Add `rows` to their `clusters` in the (k, limbs, d) `sums`, or with `sign` -1 take them out. -1 is no cluster."""
-    values, _, offsets, indices, data = space[1:]
-    zoom, rounders = frame
-    limbs, width = sums.shape[1:]
-    sparse = len(offsets) > 0
-    in_vectors = 0 if sparse else width - width % _LANES
-    for slot in range(len(rows)):
-        row, cluster = rows[slot], clusters[slot]
-        if cluster < 0:
-            continue
-        weight = sign * weights[row]
-        sizes[cluster] += weight
-        for column in range(0, in_vectors, _LANES):
-            rests = load(values, row * width + column) * splat(zoom)
-            for limb in range(limbs):
-                parts = (rests + splat(rounders[limb])) - splat(rounders[limb])
-                at = (cluster * limbs + limb) * width + column
-                store(sums, at, load(sums, at) + parts * splat(weight))
-                rests = rests - parts
-        for at in range(offsets[row] if sparse else in_vectors, offsets[row + 1] if sparse else width):
-            column = indices[at] if sparse else at
-            rest = (data[at] if sparse else values[row, at]) * zoom
-            for limb in range(limbs):
-                part = (rest + rounders[limb]) - rounders[limb]
-                sums[cluster, limb, column] += part * weight
-                rest -= part
+def magnitudes(space: Space, offsets: np.ndarray) -> np.ndarray:
+    """For each group of rows, the least absolute value that is not 0, and the greatest; both are 0 if all are."""
+    found, sparse = np.empty((2, len(offsets) - 1)), len(space.offsets) > 0
+    numbers, runs = (space.data, space.offsets[offsets]) if sparse else (space.values, offsets * space.values.shape[1])
+    _extremes(numbers.ravel().view(np.uint64), runs, found.view(np.uint64))
+    return found
 
 
-@kernel
-def move_to_means(centers: np.ndarray, sums: np.ndarray, sizes: np.ndarray, zoom: float, spherical: bool) -> bool:
+def frame_of(least: Any, greatest: Any, total_weight: Any) -> Frame:
+    """For values of those magnitudes, in rows whose whole-number weights add up to `total_weight`."""
+    zoom = np.ldexp(1.0, np.minimum(TOP - np.frexp(greatest)[1], 1000))
+    limb_bits = 52 - np.frexp(total_weight)[1].astype(np.int64)
+    needed_bits = np.where(least > 0, TOP + 53 - np.frexp(np.maximum(least * zoom, 2.0**-500))[1], 1)
+    return Frame(zoom, np.ldexp(1.0, -limb_bits), -(-needed_bits // limb_bits))
+
+
+@borrowing_inline
+def add_row(space: Space, row: int, weight: float, frame: Frame, sums: np.ndarray, cluster: int) -> None:
+    """Add to the (limbs, k, d) `sums`. A negative weight takes the row out."""
+    _, k, width = sums.shape
+    sparse = len(space.offsets) > 0
+    in_vectors = 0 if sparse else width - width % 8
+    for column in range(0, in_vectors, 8):
+        rests, rounder = load(space.values, row * width + column) * splat(frame.zoom), _ROUNDER
+        for limb in range(frame.limbs):
+            rounder *= frame.step
+            parts, at = (rests + splat(rounder)) - splat(rounder), (limb * k + cluster) * width + column
+            store(sums, at, load(sums, at) + parts * splat(weight))
+            rests = rests - parts
+    for at in range(space.offsets[row] if sparse else in_vectors, space.offsets[row + 1] if sparse else width):
+        column = space.indices[at] if sparse else at
+        rest, rounder = (space.data[at] if sparse else space.values[row, at]) * frame.zoom, _ROUNDER
+        for limb in range(frame.limbs):
+            rounder *= frame.step
+            part = (rest + rounder) - rounder
+            sums[limb, cluster, column] += part * weight
+            rest -= part
+
+
+@borrowing_kernel
+def add_labelled_rows(space: Space, labels: np.ndarray, frame: Frame, sums: np.ndarray) -> None:
+    for row in range(len(labels)):
+        if labels[row] >= 0:
+            add_row(space, row, 1.0, frame, sums, np.int64(labels[row]))
+
+
+@borrowing_inline
+def _mean(sums: np.ndarray, limbs: int, cluster: int, column: int, size: float) -> float:
+    """Dividing limb by limb makes the mean of copies exactly their value."""
+    mean = 0.0
+    for limb in range(limbs - 1, -1, -1):
+        mean += sums[limb, cluster, column] / size
+    return mean
+
+
+@borrowing_kernel
+def move_to_means(centers: np.ndarray, sums: np.ndarray, sizes: np.ndarray, frame: Frame, spherical: bool) -> bool:
     """Set the (k, d) `centers` to the means, and say whether any moved. No cluster may be empty.
 
     Spherical centres have length 1, and stay put if their rows cancel out.
     """
-    moved, mean = False, np.empty(centers.shape[1])
+    moved, width = False, centers.shape[1]
     for cluster in range(len(centers)):
         squares = 0.0
-        for column in range(len(mean)):
-            # Dividing limb by limb makes the mean of copies exactly their value.
-            total = 0.0
-            for limb in range(sums.shape[1] - 1, -1, -1):
-                total += sums[cluster, limb, column] / sizes[cluster]
-            mean[column], squares = total, squares + total * total
-        unit = math.sqrt(squares) if spherical else zoom
-        for column in range(len(mean) if unit > 0 else 0):
-            value = mean[column] / unit
+        for column in range(width if spherical else 0):
+            squares += _mean(sums, frame.limbs, cluster, column, sizes[cluster]) ** 2
+        unit = math.sqrt(squares) if spherical else frame.zoom
+        for column in range(width if unit > 0 else 0):
+            value = _mean(sums, frame.limbs, cluster, column, sizes[cluster]) / unit
             moved |= value != centers[cluster, column]
             centers[cluster, column] = value
     return moved

@@ -16,9 +16,8 @@ def _cluster_batch(
     group_of_row, space = np.repeat(np.arange(len(sizes)), sizes), space_of(values, metric, np.zeros(0, bool))
     order = np.lexsort([hashes_of(space), group_of_row])
     space, offsets = space._replace(values=space.values[order]), np.concatenate([[0], np.cumsum(sizes)])
-    ends, labels, distances = np.zeros_like(starts), np.zeros(len(order), np.int32), np.full(len(order), np.nan)
-    limits = restarts, settings.seed, settings.max_iter
-    search_groups(space, np.ones(len(order)), offsets, *limits, starts, ends, labels, distances)
+    options = restarts, settings.max_iter, settings.seed
+    _, ends, labels, distances = search_groups(space, np.ones(len(order)), offsets, starts, *options)
     if not settings.keeps_order:
         counts = np.bincount(group_of_row * settings.k + labels, minlength=len(sizes) * settings.k)
         labels[:] = np.argsort(numbering(ends, counts.reshape(-1, settings.k)))[group_of_row, labels]

@@ -14,7 +14,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from duckmine.kernels.center_distances import copy_row, own_distances
-from duckmine.kernels.cluster_sums import Frame, add_rows, frame_of, magnitudes, move_to_means
+from duckmine.kernels.cluster_sums import Frame, add_labelled_rows, frame_of, magnitudes, move_to_means
 from duckmine.kernels.metrics import COSINE, Space, space_of, unit_rows
 from duckmine.kernels.nearest_center import Assignment, new_assignment, reassign
 from duckmine.kernels.row_order import row_hashes
@@ -53,8 +53,8 @@ class Part:
         return hashes_of(self.space)
 
     def assignment(self, frame: Frame, centers: np.ndarray) -> Assignment:
-        if self._assignment is None or self._frame is not frame or len(self._assignment.sizes) != len(centers):
-            self._assignment = new_assignment(len(self), len(centers), self.width, len(frame.rounders))
+        if self._assignment is None or self._frame != frame or len(self._assignment.sizes) != len(centers):
+            self._assignment = new_assignment(self.space, len(centers), self.width, frame.limbs)
             self._frame = frame
         block = 1 + _PRODUCTS_PER_CALL * len(self) // max(1, len(centers) * self.values.size)
         for start in range(0, len(self), block):
@@ -63,7 +63,11 @@ class Part:
         return self._assignment
 
     def squared_distances(self, frame: Frame, centers: np.ndarray) -> np.ndarray:
-        return own_distances(self.space, centers, self.assignment(frame, centers).labels, frame.zoom)
+        """To the nearest centre, times the square of the zoom."""
+        labels = self.assignment(frame, centers).labels if len(centers) > 1 else np.zeros(0, np.int32)
+        squares = np.empty(len(self))
+        own_distances(self.space, centers, labels, frame.zoom, squares)
+        return squares
 
 
 def has_direction(values: Any, metric: str) -> np.ndarray:
@@ -119,7 +123,7 @@ class Survey:
 
 def _describe(part: Part) -> tuple[Any, ...]:
     counts = len(part), len(part.kept) - len(part), part.values.size, part.weights.sum()
-    return counts, magnitudes(part.space), (part.width, part.space.metric == COSINE)
+    return counts, magnitudes(part.space, np.array([0, len(part)]))[:, 0], (part.width, part.space.metric == COSINE)
 
 
 def survey_of(parts: Parts, centers: np.ndarray | None = None) -> Survey:
@@ -128,12 +132,13 @@ def survey_of(parts: Parts, centers: np.ndarray | None = None) -> Survey:
     rows, undirected, size, weight = map(sum, zip(*counts, strict=True))
     least, greatest = min((low for low, _ in extremes if low), default=0.0), max(high for _, high in extremes)
     width, spherical = shapes[0]
-    centers = np.zeros((0, width)) if centers is None else unit_rows(centers) if spherical else centers
-    return Survey(rows, undirected, size, width, spherical, frame_of(least, greatest, weight, centers))
+    if centers is not None:
+        greatest = max(greatest, abs(unit_rows(centers) if spherical else centers).max())
+    return Survey(rows, undirected, size, width, spherical, frame_of(least, greatest, weight))
 
 
 def require_room(survey: Survey, k: int) -> None:
-    size = k * survey.width * 8 * (3 * len(survey.frame.rounders) + 4)
+    size = k * survey.width * 8 * (3 * survey.frame.limbs + 4)
     require_memory(size, f"keeping {k:,} centres of {survey.width:,} numbers", "lower k or use fewer features")
 
 
@@ -144,10 +149,9 @@ def _totals(part: Part, frame: Frame, centers: np.ndarray) -> tuple[np.ndarray, 
 
 def _label_totals(part: Part, frame: Frame, k: int) -> tuple[np.ndarray, np.ndarray]:
     assert part.labels is not None
-    sums, sizes = np.zeros((k, len(frame.rounders), part.width)), np.zeros(k)
-    rows = np.arange(len(part), dtype=np.int32)
-    add_rows(part.space, part.weights, frame, rows, part.labels.astype(np.int32), 1.0, sums, sizes)
-    return sums, sizes
+    sums = np.zeros((frame.limbs, k, part.width))
+    add_labelled_rows(part.space, part.labels.astype(np.int32), frame, sums)
+    return sums, np.bincount(part.labels + 1, minlength=k + 1)[1:].astype(float)
 
 
 def _merged(totals: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
@@ -163,7 +167,7 @@ def label_means(parts: Parts, survey: Survey, k: int) -> np.ndarray:
     # Under 'cosine', a cluster whose rows cancel out keeps this direction.
     centers = np.zeros((k, survey.width))
     centers[:, 0] = 1
-    move_to_means(centers, sums, np.maximum(sizes, 1), survey.frame.zoom, survey.spherical)
+    move_to_means(centers, sums, np.maximum(sizes, 1), survey.frame, survey.spherical)
     return centers
 
 
@@ -199,7 +203,7 @@ def lloyd(parts: Parts, survey: Survey, start: np.ndarray, max_iter: int) -> Ite
             sums, sizes = _merged(parts.map(_totals, survey.frame, centers))
         yield centers, sizes.copy()
         centers = centers.copy()
-        if not move_to_means(centers, sums, sizes, survey.frame.zoom, survey.spherical):
+        if not move_to_means(centers, sums, sizes, survey.frame, survey.spherical):
             return
 
 

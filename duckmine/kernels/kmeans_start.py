@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from duckmine.kernels.center_distances import own_distances
 from duckmine.kernels.kmeans_parts import InMemory, Part, Parts, Survey, last, lloyd, survey_of
 from duckmine.kernels.kmeans_search import add_seed, search_groups, weighted_sum
 from duckmine.runtime.job import checkpoint
@@ -67,8 +66,8 @@ def _draw(part: Part, count: int, seed: int, copies: np.ndarray, spread: tuple[A
     """The `count` distinct rows of least key: their keys, values, numbers of copies and importances."""
     importance = copies[_buckets(part)]
     if spread:
-        center, zoom, typical = spread
-        importance *= own_distances(part.space, center, np.zeros(len(part), np.int32), zoom) / typical + 1
+        frame, center, typical = spread
+        importance *= part.squared_distances(frame, center) / typical + 1
     # Multiplying by an odd number shuffles the hashes anew for each seed.
     shuffled = part.hashes * np.uint64((2 * seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     keys = (shuffled >> np.uint64(1)).view(np.int64) / importance
@@ -105,9 +104,9 @@ def _coreset(parts: Parts, survey: Survey, metric: str, count: int, seed: int) -
     pilot = _sample(parts, metric, _PILOT_ROWS, seed + 1, copies, None)
     pilot_parts, center = InMemory([pilot]), np.zeros((1, survey.width))
     center, weight = last(lloyd(pilot_parts, survey_of(pilot_parts), center, 1))
-    squares = own_distances(pilot.space, center, np.zeros(len(pilot), np.int32), survey.frame.zoom)
+    squares = pilot.squared_distances(survey.frame, center)
     typical = max(weighted_sum(pilot.weights, squares) / weight[0], 1.0)
-    return _sample(parts, metric, count, seed, copies, (center, survey.frame.zoom, typical))
+    return _sample(parts, metric, count, seed, copies, (survey.frame, center, typical))
 
 
 def _search(sample: Part, k: int, restarts: int, max_iter: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -115,10 +114,10 @@ def _search(sample: Part, k: int, restarts: int, max_iter: int, seed: int) -> tu
     survey = survey_of(InMemory([sample]))
 
     def run(restart: int) -> tuple[float, np.ndarray, np.ndarray]:
-        rows, seeds, nearest = copy.copy(sample), np.zeros((k, sample.width)), np.empty(len(sample))
+        rows, seeds, scratch = copy.copy(sample), np.zeros((k, sample.width)), np.empty((4, len(sample)))
         for index in range(k):
             checkpoint()
-            add_seed(rows.space, rows.weights, survey.frame.zoom, seeds, index, nearest, (seed, restart))
+            add_seed(rows.space, rows.weights, survey.frame.zoom, seeds, index, (seed, restart), scratch)
         centers, _ = last(lloyd(InMemory([rows]), survey, seeds, max_iter))
         return weighted_sum(rows.weights, rows.squared_distances(survey.frame, centers)), seeds, centers
 
@@ -127,10 +126,9 @@ def _search(sample: Part, k: int, restarts: int, max_iter: int, seed: int) -> tu
 
 def _search_compiled(sample: Part, k: int, restarts: int, max_iter: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """With too few distinct rows both are zeros, from which `lloyd` finds out how many there are."""
-    starts, ends = np.zeros((2, 1, k, sample.width))
-    offsets, unused = np.array([0, len(sample)]), (np.empty(len(sample), np.int32), np.empty(len(sample)))
-    search_groups(sample.space, sample.weights, offsets, np.array([restarts]), seed, max_iter, starts, ends, *unused)
-    return starts[0], ends[0]
+    offsets, starts = np.array([0, len(sample)]), np.zeros((1, k, sample.width))
+    best = search_groups(sample.space, sample.weights, offsets, starts, np.array([restarts]), max_iter, seed)
+    return best.starts[0], best.ends[0]
 
 
 def best_start(parts: Parts, survey: Survey, k: int, restarts: int | None, max_iter: int, seed: int) -> np.ndarray:

@@ -1,41 +1,31 @@
 """The assignment step of k-means: each row to its nearest centre, with ties to the first.
 
 Two shortcuts leave the labels exact. A row is skipped until the centres have moved far enough to change its
-label (Hamerly, "Making k-means even faster", 2010). Dense rows are screened in float32 with a bound on the
-rounding, and only near ties are measured in float64.
+label (Hamerly, "Making k-means even faster", 2010). And dense rows are screened in float32, so that only near
+ties are measured in float64.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.center_distances import dense_distance, sparse_distance, squared_lengths
-from duckmine.kernels.cluster_sums import TOP, Frame, add_rows
-from duckmine.kernels.jit import inline, kernel
+from duckmine.kernels.center_distances import dense_distance, sparse_distance, squared_length
+from duckmine.kernels.center_screen import fill_table, new_screen, screen
+from duckmine.kernels.cluster_sums import Frame, add_row
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import Space
-from duckmine.kernels.vectors import (
-    lanes_at_most,
-    load,
-    lowest_bit,
-    maximum,
-    minimum,
-    multiply_add,
-    splat,
-    store,
-    where_below,
-)
+from duckmine.kernels.scattered_rows import prefetch
+from duckmine.kernels.vectors import lanes_at_most, load, lowest_bit, splat
 
-_TILE = 32  # rows that are screened together, as two vectors
-_BATCH = 256
-_SHRINK = 2.0 ** (50 - TOP)  # brings zoomed values to where their squares fit float32
+_BATCH = 512
 
 
 class Assignment(NamedTuple):
-    """Rows by their nearest of `centers`, with the (k, limbs, d) `sums` and the `sizes` of the clusters.
+    """Rows by their nearest of `centers`, with the (limbs, k, d) `sums` and the `sizes` of the clusters.
 
     `drift[0]` bounds how much nearer any rival centre has come, in all, and a label holds until it reaches the
-    row's `expiry`.
+    row's `expiry`. The rest is working space: tables of the centres, and a batch of rows with their new labels.
     """
 
     centers: np.ndarray
@@ -44,36 +34,40 @@ class Assignment(NamedTuple):
     sizes: np.ndarray
     expiry: np.ndarray
     drift: np.ndarray
+    sparse_table: np.ndarray
+    dense_table: np.ndarray
+    tile: np.ndarray
+    batch: np.ndarray
+    leads: np.ndarray
 
 
-@kernel
-def new_assignment(rows: int, k: int, width: int, limbs: int) -> Assignment:
+def new_assignment(space: Space, k: int, width: int, limbs: int) -> Assignment:
     """With no row assigned yet. `expiry` is padded so that a whole vector can be read from any row."""
-    labels = np.empty(rows, np.int32)
-    for row in range(rows):
-        labels[row] = -1
-    sums = np.zeros(k * limbs * width).reshape(k, limbs, width)
-    return Assignment(np.zeros(k * width).reshape(k, width), labels, sums, np.zeros(k), np.zeros(rows + 8), np.zeros(1))
+    rows, sparse = len(space.values), len(space.offsets) > 0
+    clusters = np.zeros((k, width)), np.full(rows, -1, np.int32), np.zeros((limbs, k, width)), np.zeros(k)
+    tables = np.zeros((width + 2 if sparse else 0, k)), *new_screen(k, 0 if sparse else width)
+    return Assignment(
+        *clusters, np.zeros(rows + 8), np.zeros(1), *tables, np.empty((2, _BATCH), np.int32), np.empty(_BATCH)
+    )
 
 
-@inline
-def _follow(assignment: Assignment, centers: np.ndarray, zoom: float) -> float:
+@borrowing_inline
+def _follow(state: Assignment, centers: np.ndarray, zoom: float) -> None:
     """Take on new centres. A row's lead shrinks by at most the two longest moves."""
     longest = second = 0.0
     for cluster in range(len(centers)):
-        move = dense_distance(assignment.centers, cluster, centers, cluster, zoom)
+        move = dense_distance(state.centers, cluster, centers, cluster, zoom)
         longest, second = max(longest, move), max(second, min(longest, move))
-        for column in range(centers.shape[1]):
-            assignment.centers[cluster, column] = centers[cluster, column]
     if longest > 0:
-        assignment.drift[0] = (assignment.drift[0] + math.sqrt(longest) + math.sqrt(second)) * (1 + 1e-12)
-    return assignment.drift[0]
+        state.drift[0] = (state.drift[0] + math.sqrt(longest) + math.sqrt(second)) * (1 + 1e-12)
+    for at in range(centers.size):
+        state.centers.flat[at] = centers.flat[at]
 
 
-@inline
+@borrowing_inline
 def _list_expired(expiry: np.ndarray, drift: float, start: int, stop: int, rows: np.ndarray) -> tuple[int, int]:
     """Fill `rows` from `start` on. Returns their count and where to go on."""
-    count = 0
+    count = np.int64(0)
     while start < stop and count + 8 <= len(rows):
         expired = lanes_at_most(load(expiry, start), splat(drift)) & ((1 << min(8, stop - start)) - 1)
         while expired:
@@ -83,165 +77,76 @@ def _list_expired(expiry: np.ndarray, drift: float, start: int, stop: int, rows:
     return count, start
 
 
-@inline
-def _lead(nearest: float, second: float) -> float:
-    """How much farther the second centre surely is, from float64 squared distances."""
-    return math.sqrt(second) * (1 - 1e-9) - math.sqrt(nearest)
-
-
-@inline
-def _screen_table(centers: np.ndarray, zoom: float) -> np.ndarray:
-    """-2c and then |c|^2 for each centre c, measured from the first. Unreachable centres fill up the last four."""
-    k, width = centers.shape
-    table = np.empty(((k + 3) // 4 * 4, width + 1), np.float32)
-    for cluster in range(len(table)):
-        squares = 0.0 if cluster < k else np.inf
-        for column in range(width):
-            offset = (centers[min(cluster, k - 1), column] * zoom - centers[0, column] * zoom) * _SHRINK
-            table[cluster, column], squares = -2 * offset, squares + offset * offset
-        table[cluster, width] = squares
-    return table
-
-
-@inline
-def _accumulate(scores: Any, low: Any, high: Any, factor: float) -> Any:
-    return multiply_add(low, splat(factor), scores[0]), multiply_add(high, splat(factor), scores[1])
-
-
-@inline
-def _rank(ranking: Any, score: Any, cluster: int) -> Any:
-    best, second, label = ranking
-    label = where_below(score, best, splat(np.float32(cluster)), label)
-    return minimum(best, score), minimum(second, maximum(best, score)), label
-
-
-@inline
-def _rank_four(ranking: Any, a: Any, b: Any, c: Any, d: Any, first: int) -> Any:
-    return _rank(_rank(_rank(_rank(ranking, a, first), b, first + 1), c, first + 2), d, first + 3)
-
-
-@inline
-def _score_tile(tile: np.ndarray, table: np.ndarray) -> None:
-    """The tile is (d + 4, 32). Below its rows' values go their squared lengths, two best scores and best labels.
-
-    A score is the squared distance less the row's squared length. Four centres at a time fill the registers.
-    """
-    width = table.shape[1] - 1
-    zero, far = splat(np.float32(0)), splat(np.float32(np.inf))
-    low_ranking = high_ranking = (far, far, zero)
-    for first in range(0, len(table), 4):
-        a = splat(table[first, width]), splat(table[first, width])
-        b = splat(table[first + 1, width]), splat(table[first + 1, width])
-        c = splat(table[first + 2, width]), splat(table[first + 2, width])
-        d = splat(table[first + 3, width]), splat(table[first + 3, width])
-        for column in range(width):
-            low, high = load(tile, column * _TILE), load(tile, column * _TILE + 16)
-            a = _accumulate(a, low, high, table[first, column])
-            b = _accumulate(b, low, high, table[first + 1, column])
-            c = _accumulate(c, low, high, table[first + 2, column])
-            d = _accumulate(d, low, high, table[first + 3, column])
-        low_ranking = _rank_four(low_ranking, a[0], b[0], c[0], d[0], first)
-        high_ranking = _rank_four(high_ranking, a[1], b[1], c[1], d[1], first)
-    for half, ranking in ((0, low_ranking), (16, high_ranking)):
-        lengths = zero
-        for column in range(width):
-            values = load(tile, column * _TILE + half)
-            lengths = multiply_add(values, values, lengths)
-        store(tile, width * _TILE + half, lengths)
-        for line in range(3):
-            store(tile, (width + 1 + line) * _TILE + half, ranking[line])
-
-
-@kernel
-def _nearest_dense(
-    values: np.ndarray, rows: np.ndarray, centers: np.ndarray, zoom: float, table: np.ndarray, found: np.ndarray
-) -> None:
-    """Each row's label goes to `found[0]`, and its lead to `found[1]`."""
-    width = centers.shape[1]
-    tile = np.empty((width + 4, _TILE), np.float32)
-    # Rounding moves a squared distance by at most error * (|row| + |centre|)^2 <= error * (8 |row|^2 + 2 distance^2).
-    error = (width + 8) * 2.0**-24
-    for first in range(0, len(rows), _TILE):
-        count = min(_TILE, len(rows) - first)
-        for slot in range(_TILE):
-            row = rows[first + min(slot, count - 1)]
-            for column in range(width):
-                tile[column, slot] = (values[row, column] * zoom - centers[0, column] * zoom) * _SHRINK
-        _score_tile(tile, table)
-        labels, leads = found[0, first:], found[1, first:]
-        for slot in range(count):
-            length = tile[width, slot]
-            doubt = 8 * error * length + 2.0**-100
-            at_most = (length + tile[width + 1, slot] + doubt) * (1 + 4 * error)
-            at_least = (length + tile[width + 2, slot] - doubt) * (1 - 2 * error)
-            labels[slot] = tile[width + 3, slot]
-            leads[slot] = (math.sqrt(max(at_least, 0.0)) - math.sqrt(at_most)) / _SHRINK
-    for slot in range(len(rows)):
-        if not found[1, slot] > 0:
-            nearest = second = np.inf
-            for cluster in range(len(centers)):
-                squares = dense_distance(values, rows[slot], centers, cluster, zoom)
-                if squares < nearest:
-                    found[0, slot] = cluster
-                nearest, second = min(nearest, squares), min(second, max(nearest, squares))
-            found[1, slot] = _lead(nearest, second)
-
-
-@inline
-def _product_table(centers: np.ndarray, zoom: float) -> np.ndarray:
-    """The centres side by side for each column, and then their squared lengths."""
-    k, width = centers.shape
-    table, lengths = np.empty((width + 1, k)), squared_lengths(centers, zoom)
-    for column in range(width + 1):
-        for cluster in range(k):
-            table[column, cluster] = centers[cluster, column] * zoom if column < width else lengths[cluster]
-    return table
-
-
-@kernel
-def _nearest_sparse(
-    space: Space, rows: np.ndarray, centers: np.ndarray, zoom: float, table: np.ndarray, found: np.ndarray
-) -> None:
-    products = np.zeros(len(centers))
-    for slot, row in enumerate(rows):
-        length = 0.0
-        for at in range(space.offsets[row], space.offsets[row + 1]):
-            column, value = space.indices[at], space.data[at] * zoom
-            length += value * value
-            for cluster in range(len(centers)):
-                products[cluster] += value * table[column, cluster]
-        nearest = second = np.inf
+@borrowing_inline
+def _fill_sparse_table(table: np.ndarray, centers: np.ndarray, zoom: float) -> None:
+    """The centres side by side for each column, then their squared lengths. The last line is for dot products."""
+    for column in range(centers.shape[1]):
         for cluster in range(len(centers)):
-            lengths = length + table[-1, cluster]
-            squares = sparse_distance(space, row, centers, cluster, zoom, lengths, products[cluster])
-            if squares < nearest:
-                found[0, slot] = cluster
-            nearest, second, products[cluster] = min(nearest, squares), min(second, max(nearest, squares)), 0.0
-        found[1, slot] = _lead(nearest, second)
+            table[column, cluster] = centers[cluster, column] * zoom
+    for cluster in range(len(centers)):
+        table[-2, cluster] = squared_length(centers, cluster, zoom)
 
 
-@kernel
-def reassign(
-    start: int, stop: int, space: Space, weights: np.ndarray, frame: Frame, centers: np.ndarray, assignment: Assignment
-) -> None:
-    """Bring those rows of the `assignment` up to date with `centers`."""
-    _, labels, sums, sizes, expiry, _ = assignment
-    sparse, drift = len(space.offsets) > 0, _follow(assignment, centers, frame.zoom)
-    screen_table = _screen_table(centers[:0] if sparse else centers, frame.zoom)
-    product_table = _product_table(centers if sparse else centers[:0], frame.zoom)
-    found, lists = np.empty((2, _BATCH)), np.empty((3, _BATCH), np.int32)
-    rows, left, joined = lists[0], lists[1], lists[2]
-    while start < stop:
-        count, start = _list_expired(expiry, drift, start, stop, rows)
+@borrowing_inline
+def _dot_products(space: Space, row: int, table: np.ndarray, zoom: float) -> float:
+    """Put a sparse row's products with the centres on the table's last line, and return its squared length."""
+    length, products = 0.0, table[-1]
+    for cluster in range(len(products)):
+        products[cluster] = 0.0
+    for at in range(space.offsets[row], space.offsets[row + 1]):
+        column, value = space.indices[at], space.data[at] * zoom
+        prefetch(table, space.indices[min(at + 8, len(space.indices) - 1)] * len(products))
+        length += value * value
+        for cluster in range(len(products)):
+            products[cluster] += value * table[column, cluster]
+    return length
+
+
+@borrowing_inline
+def _measure(space: Space, row: int, centers: np.ndarray, zoom: float, table: np.ndarray) -> tuple[int, float]:
+    """The nearest centre in float64, and how much farther the second surely is."""
+    sparse = len(space.offsets) > 0
+    length = _dot_products(space, row, table, zoom) if sparse else 0.0
+    label, nearest, second = 0, np.inf, np.inf
+    for cluster in range(len(centers)):
         if sparse:
-            _nearest_sparse(space, rows[:count], centers, frame.zoom, product_table, found)
+            lengths, product = length + table[-2, cluster], table[-1, cluster]
+            squares = sparse_distance(space, row, centers, cluster, zoom, lengths, product)
         else:
-            _nearest_dense(space.values, rows[:count], centers, frame.zoom, screen_table, found)
+            squares = dense_distance(space.values, row, centers, cluster, zoom)
+        label = cluster if squares < nearest else label
+        nearest, second = min(nearest, squares), min(second, max(nearest, squares))
+    return label, math.sqrt(second) * (1 - 1e-9) - math.sqrt(nearest)
+
+
+@borrowing_kernel
+def reassign(
+    start: int, stop: int, space: Space, weights: np.ndarray, frame: Frame, centers: np.ndarray, state: Assignment
+) -> None:
+    """Bring those rows up to date with `centers`. A pass over the rows begins at row 0."""
+    sparse, zoom = len(space.offsets) > 0, frame.zoom
+    if start == 0:
+        _follow(state, centers, zoom)
+        if sparse:
+            _fill_sparse_table(state.sparse_table, centers, zoom)
+        else:
+            fill_table(state.dense_table, centers, zoom)
+    rows, labels, leads, drift = state.batch[0], state.batch[1], state.leads, state.drift[0]
+    while start < stop:
+        count, start = _list_expired(state.expiry, drift, start, stop, rows)
+        if not sparse:
+            screen(space.values, rows[:count], centers, zoom, state.dense_table, state.tile, labels, leads)
         moves = 0
         for slot in range(count):
-            row, label = rows[slot], np.int32(found[0, slot])
-            rows[moves], left[moves], joined[moves] = row, labels[row], label
-            moves += label != labels[row]
-            labels[row], expiry[row] = label, drift + found[1, slot]
-        add_rows(space, weights, frame, rows[:moves], left, -1.0, sums, sizes)
-        add_rows(space, weights, frame, rows[:moves], joined, 1.0, sums, sizes)
+            row, label, lead = np.int64(rows[slot]), np.int64(labels[slot]), leads[slot]
+            if sparse or not lead > 0:
+                label, lead = _measure(space, row, centers, zoom, state.sparse_table)
+            state.expiry[row], rows[moves], labels[moves] = drift + lead, row, label
+            moves += label != state.labels[row]
+        for slot in range(moves):
+            row = np.int64(rows[slot])
+            for cluster, weight in ((state.labels[row], -weights[row]), (labels[slot], weights[row])):
+                if cluster >= 0:
+                    add_row(space, row, weight, frame, state.sums, np.int64(cluster))
+                    state.sizes[cluster] += weight
+            state.labels[row] = labels[slot]
