@@ -28,8 +28,9 @@ _WORK_BETWEEN_CHECKPOINTS = 2**24
 class _Clusters(NamedTuple):
     """Working space for one group at a time. A cluster goes by its lowest point, counted from the group's first.
 
-    `live` lists the clusters in order. `absorbed` is 0 for those and infinite elsewhere, so adding it to a row
-    hides the columns that are gone. `next_member` and `cross_pairs` serve the pairwise median.
+    `live` lists the clusters in order; `size`, `to_a` and `to_b` follow that list. `absorbed` is 0 for them and
+    infinite elsewhere, so adding it to a row hides the columns that are gone.
+    `next_member` and `cross_pairs` serve the pairwise median.
     """
 
     linkage: int
@@ -37,6 +38,8 @@ class _Clusters(NamedTuple):
     bound: np.ndarray
     absorbed: np.ndarray
     size: np.ndarray
+    to_a: np.ndarray
+    to_b: np.ndarray
     live: np.ndarray
     next_member: np.ndarray
     cross_pairs: np.ndarray
@@ -67,10 +70,10 @@ def link_by_matrix(pairs: Pairs, starts: np.ndarray, sizes: np.ndarray, linkage:
 
 def _room_for(linkage: int, count: int) -> _Clusters:
     matrix = np.empty(count * (count - 1) // 2 + _LANES)
-    bound, absorbed, size = np.empty((3, count + _LANES))
+    bound, absorbed, size, to_a, to_b = np.empty((5, count + _LANES))
     live, next_member = np.empty((2, count), np.int64)
     cross_pairs = np.empty((count**2 // 4 if linkage == PAIRWISE_MEDIAN else 0, 2))
-    return _Clusters(linkage, matrix, bound, absorbed, size, live, next_member, cross_pairs)
+    return _Clusters(linkage, matrix, bound, absorbed, size, to_a, to_b, live, next_member, cross_pairs)
 
 
 @borrowing_kernel
@@ -133,27 +136,46 @@ def _lance_williams(linkage: int, to_a: float, to_b: float, between: float, a: f
 
 
 @borrowing_inline
+def _gather(clusters: _Clusters, count: int, remaining: int, own: int, out: np.ndarray) -> int:
+    """A cluster's distances to the `remaining` live ones. Returns its own position among them."""
+    matrix, live, position = clusters.matrix, clusters.live, 0
+    while live[position] < own:
+        out[position] = matrix[np.uint64(row_start(live[position], count) + own)]
+        position += 1
+    row = row_start(own, count)
+    for at in range(np.uint64(position + 1), np.uint64(remaining)):
+        out[at] = matrix[np.uint64(row + live[at])]
+    out[position] = 0.0
+    return position
+
+
+@borrowing_inline
 def _absorb(clusters: _Clusters, count: int, remaining: int, a: int, b: int, between: float) -> None:
-    """Merge cluster b into the lower a, of `remaining` clusters."""
-    linkage, matrix, bound, absorbed, size, live, next_member, _ = clusters
-    size_a, size_b = size[a], size[b]
-    for position in range(remaining):
-        other = live[position]
-        if other != a and other != b:
-            with_a = row_start(min(other, a), count) + max(other, a)
-            with_b = row_start(min(other, b), count) + max(other, b)
-            merged = _lance_williams(linkage, matrix[with_a], matrix[with_b], between, size_a, size_b, size[other])
-            matrix[with_a] = merged
-            bound[min(other, a)] = min(bound[min(other, a)], merged)
-        live[position - (other > b)] = other
-    size[a], absorbed[b] = size_a + size_b, np.inf
+    """Merge cluster b into the lower a, of `remaining` clusters.
+
+    Every entry of a column misses the cache. In short loops the processor waits for many of them at once.
+    """
+    linkage, matrix, bound, absorbed, size, to_a, to_b, live, next_member, _ = clusters
+    at_a, at_b = _gather(clusters, count, remaining, a, to_a), _gather(clusters, count, remaining, b, to_b)
+    size_a, size_b = size[at_a], size[at_b]
+    for at in range(remaining):
+        to_a[at] = _lance_williams(linkage, to_a[at], to_b[at], between, size_a, size_b, size[at])
+    for at in range(at_a):
+        matrix[np.uint64(row_start(live[at], count) + a)] = to_a[at]
+    for at in range(at_a):
+        bound[np.uint64(live[at])] = min(bound[np.uint64(live[at])], to_a[at])
+    for at in range(np.uint64(at_a + 1), np.uint64(remaining)):
+        matrix[np.uint64(row_start(a, count) + live[at])] = to_a[at]
+    for at in range(np.uint64(at_b), np.uint64(remaining - 1)):
+        live[at], size[at] = live[at + np.uint64(1)], size[at + np.uint64(1)]
+    size[at_a], bound[a], absorbed[b] = size_a + size_b, -1.0, np.inf
     next_member[a], next_member[b] = next_member[b], next_member[a]
 
 
 @borrowing_kernel
 def _merge_some(done: int, pairs: Pairs, base: int, count: int, clusters: _Clusters, merges: Merges) -> int:
     """Go on from `done` merges for a moment, and return how many are done then."""
-    linkage, matrix, bound, absorbed, size, _, next_member, cross_pairs = clusters
+    linkage, matrix, bound, absorbed = clusters.linkage, clusters.matrix, clusters.bound, clusters.absorbed
     work = 0.0
     while done < count - 1 and work < _WORK_BETWEEN_CHECKPOINTS:
         work += count
@@ -161,8 +183,8 @@ def _merge_some(done: int, pairs: Pairs, base: int, count: int, clusters: _Clust
         b, height = _first_least(matrix, row_start(a, count), a + 1, count, absorbed)
         if linkage == PAIRWISE_MEDIAN and height <= lowest:
             # A union's median is no less than the lesser of its parts'. That bound stands in until it is the lowest.
-            matrix[row_start(a, count) + b] = median = cross_median(pairs, base, next_member, a, b, cross_pairs)
-            work += size[a] * size[b]
+            median, measured = cross_median(pairs, base, clusters.next_member, a, b, clusters.cross_pairs)
+            matrix[row_start(a, count) + b], work = median, work + 8 * measured
             if median > height:
                 continue
         bound[a] = height

@@ -8,8 +8,13 @@ from duckmine.kernels.metrics import distance
 
 
 @borrowing_kernel
-def cross_median(pairs: Pairs, base: int, next_member: np.ndarray, a: int, b: int, room: np.ndarray) -> float:
-    """Between the circular lists of `next_member` through `a` and through `b`. `room` is (cross pairs, 2)."""
+def cross_median(
+    pairs: Pairs, base: int, next_member: np.ndarray, a: int, b: int, room: np.ndarray
+) -> tuple[float, int]:
+    """The median and the number of pairs, between the circular lists of `next_member` through `a` and through `b`.
+
+    `room` holds a distance and a weight for each pair.
+    """
     first, second, count, total = a, b, 0, 0.0
     while count == 0 or first != a or second != b:
         room[count, 0] = distance(pairs.space, base + first, base + second)
@@ -17,7 +22,7 @@ def cross_median(pairs: Pairs, base: int, next_member: np.ndarray, a: int, b: in
         second, count, total = next_member[second], count + 1, total + copies
         if second == b:
             first = next_member[first]
-    return (_select(room, count, np.floor((total - 1) / 2)) + _select(room, count, np.floor(total / 2))) / 2
+    return (_select(room, count, np.floor((total - 1) / 2)) + _select(room, count, np.floor(total / 2))) / 2, count
 
 
 @borrowing_inline
