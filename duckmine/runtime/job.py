@@ -36,6 +36,8 @@ def running(job: Job) -> Iterator[None]:
     token = _current.set(replace(job, progress=progress))
     try:
         yield
+    except KeyboardInterrupt:
+        raise Cancelled from None  # DuckDB would report it as a fault in the UDF
     finally:
         _current.reset(token)
         if not job.progress:

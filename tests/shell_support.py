@@ -1,0 +1,46 @@
+"""Runs the real command, in a home folder of its own."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import time
+from pathlib import Path
+
+import duckdb_cli
+import pytest
+
+DUCKMINE = [sys.executable, "-m", "duckmine"]
+SHELL = [*DUCKMINE, "shell"]
+STOCK = [str(Path(duckdb_cli.__file__).with_name("duckdb"))]
+PLAIN = ["-csv", "-noheader"]
+PROBES = {"PYTHONPATH": str(Path(__file__).parent / "probes")}
+PATIENCE = 600
+
+needs_loader = pytest.mark.skipif(
+    not shutil.which((sysconfig.get_config_var("CC") or "cc").split()[0]) or sys.platform == "win32",
+    reason="the extension's loader needs a C compiler",
+)
+
+
+def environment(home, **variables):
+    return {"HOME": str(home), "PATH": os.environ["PATH"], **variables}
+
+
+def run(command, home, stdin="", **variables):
+    options = {"cwd": home, "env": environment(home, **variables), "timeout": PATIENCE}
+    return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", **options)
+
+
+def lines(command, home, stdin="", **variables):
+    """The output of a command that must succeed in silence."""
+    done = run(command, home, stdin, **variables)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.splitlines()
+
+
+def wait_for(path, process):
+    while not path.exists():
+        assert process.poll() is None
+        time.sleep(0.02)

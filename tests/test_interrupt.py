@@ -1,0 +1,133 @@
+"""Ctrl-C and progress. Left alone, `spin` runs for a minute and succeeds."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from shell_support import PATIENCE, PLAIN, PROBES, SHELL, environment, needs_loader, wait_for
+
+from duckmine.runtime import progress
+from duckmine.runtime.job import Job, checkpoint, running
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+
+POINTS = "CREATE TABLE points AS SELECT range AS x FROM range(300_000)"
+SPIN = "SELECT count(spun) FROM spin('points', 'x')"
+AFTERWARDS = "SELECT 'rows: ' || count(spun) FROM spin('points', 'x', steps := 1)"
+
+SCRIPT = f"""
+import signal
+from concurrent.futures import ThreadPoolExecutor
+import duckmine
+
+def in_thread(work):
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(work).result()
+
+{{connect}}
+con.execute("{POINTS}")
+spin = lambda: con.execute("{SPIN}").fetchall()
+try:
+    {{spin}}
+except BaseException as error:
+    print(repr(error))
+print(*con.execute("{AFTERWARDS}").fetchone())
+"""
+
+
+def interrupted(command, home, stdin=""):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, cwd=home, env=environment(home, **PROBES), text=True, **pipes) as process:
+        process.stdin.write(stdin)
+        process.stdin.flush()
+        wait_for(home / "spinning", process)
+        process.send_signal(signal.SIGINT)
+        return process.communicate(timeout=PATIENCE)
+
+
+@pytest.mark.parametrize(
+    ("connect", "spin"),
+    [
+        ("con = duckmine.connect(config={'threads': 1})", "spin()"),
+        ("con = duckmine.connect(config={'threads': 4})", "spin()"),
+        ("con = duckmine.connect()", "in_thread(spin)"),
+        ("con = in_thread(duckmine.connect)", "spin()"),
+    ],
+)
+def test_ctrl_c_stops_a_fit_in_python_and_the_connection_goes_on(tmp_path, connect, spin):
+    output, errors = interrupted([sys.executable, "-c", SCRIPT.format(connect=connect, spin=spin)], tmp_path)
+    error, afterwards = output.splitlines()
+    assert any(words in error for words in ("KeyboardInterrupt()", "Query interrupted", "spin: interrupted."))
+    assert (afterwards, errors) == ("rows: 300000", "")
+
+
+def test_a_handler_that_the_user_sets_later_still_runs(tmp_path):
+    connect = "con = duckmine.connect(); signal.signal(signal.SIGINT, lambda *_: print('mine'))"
+    output, _ = interrupted([sys.executable, "-c", SCRIPT.format(connect=connect, spin="spin()")], tmp_path)
+    mine, error, afterwards = output.splitlines()
+    assert (mine, afterwards) == ("mine", "rows: 300000")
+    assert "spin: interrupted." in error
+
+
+@needs_loader
+def test_ctrl_c_stops_a_fit_in_the_shell_and_the_shell_goes_on(tmp_path):
+    script = f"{POINTS};\n{SPIN};\n{AFTERWARDS};\n"
+    output, _ = interrupted([*SHELL, *PLAIN, "-interactive", "-cmd", ".read_line_version fallback"], tmp_path, script)
+    assert output.count("300000") == 1
+    assert "rows: 300000" in output
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    seconds = [0.0]
+    monkeypatch.setattr(progress.time, "monotonic", lambda: seconds[0])
+    return seconds
+
+
+def work(clock, seconds):
+    with running(Job("fit")):
+        for step in range(10):
+            clock[0] += seconds / 10
+            checkpoint(step, 10)
+            for block in range(4):
+                checkpoint(block, 4)
+
+
+def shown_on_terminal(action):
+    reader, writer = os.openpty()
+    with open(writer, "w") as terminal, open(reader, "rb", 0) as screen, contextlib.redirect_stderr(terminal):
+        action()
+        print("END", end="", file=terminal, flush=True)
+        shown = b""
+        while not shown.endswith(b"END"):
+            shown += screen.read(4096)
+    return shown.decode().removesuffix("END")
+
+
+def test_progress_follows_the_outer_loop_and_is_erased(clock):
+    *_, last, erased = shown_on_terminal(lambda: work(clock, 10)).split("\r\x1b[K")
+    assert last.startswith("fit:  90%|")
+    assert erased == ""
+
+
+def test_short_work_and_pipes_show_nothing(clock, capfd):
+    assert shown_on_terminal(lambda: work(clock, 1.9)) == ""
+    work(clock, 10)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_compiling_is_announced_once_and_needs_no_cache_folder(clock):
+    from duckmine.kernels.jit import kernel
+
+    # numba has nowhere to cache a function that has no source file, as when no folder can be written.
+    first, second = kernel(eval("lambda x: x + 1")), kernel(eval("lambda x: x * 3"))
+
+    def fit():
+        with running(Job("fit")):
+            assert second(first(1)) == 6
+
+    assert shown_on_terminal(fit).count("fit: compiling") == 1
+    assert shown_on_terminal(fit) == ""
