@@ -36,7 +36,7 @@ def run(command, home, stdin="", **variables):
 def lines(command, home, stdin="", **variables):
     """The output of a command that must succeed in silence."""
     done = run(command, home, stdin, **variables)
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout.splitlines()
 
 

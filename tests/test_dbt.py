@@ -35,4 +35,4 @@ def test_dbt_run_builds_tables_and_views_that_call_kmeans(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     with duckdb.connect(tmp_path / "shop.duckdb") as con:
         for table in ("segments", "from_live"):
-            assert con.sql(f"SELECT list(cluster ORDER BY x) FROM {table}").fetchone() == ([1, 1, 1, 2, 2],)
+            assert con.execute(f"SELECT list(cluster ORDER BY x) FROM {table}").fetchone() == ([1, 1, 1, 2, 2],)

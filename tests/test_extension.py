@@ -33,8 +33,8 @@ def test_a_python_process_that_never_imported_duckmine_loads_it(path, tmp_path):
     script = f"""
 import duckdb
 con = duckdb.connect(config={UNSIGNED})
-con.execute("LOAD '{path}'")
-print(*con.sql('''{CLUSTERS.format("duckmine.")}''').fetchone(), *(name for name in dir() if name[0] != "_"))
+con.execute("SET enable_progress_bar = false; LOAD '{path}'")
+print(*con.execute('''{CLUSTERS.format("duckmine.")}''').fetchone(), *(name for name in dir() if name[0] != "_"))
 """
     assert lines([sys.executable, "-c", script], tmp_path) == ["11122 con duckdb"]
 
@@ -45,9 +45,9 @@ def test_it_loads_beside_register_and_serves_other_threads(path, register_first)
         steps = [lambda: duckmine.register(con), lambda: con.execute(f"LOAD '{path}'; LOAD '{path}'")]
         for step in steps if register_first else reversed(steps):
             step()
-        assert con.sql(CLUSTERS.format("")).fetchone() == ("11122",)
+        assert con.execute(CLUSTERS.format("")).fetchone() == ("11122",)
         with ThreadPoolExecutor(4) as pool:
-            answers = pool.map(lambda _: con.cursor().sql(CLUSTERS.format("duckmine.")).fetchone(), range(8))
+            answers = pool.map(lambda _: con.cursor().execute(CLUSTERS.format("duckmine.")).fetchone(), range(8))
             assert set(answers) == {("11122",)}
 
 

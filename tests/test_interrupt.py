@@ -28,7 +28,7 @@ def in_thread(work):
         return pool.submit(work).result()
 
 {{connect}}
-con.execute("{POINTS}")
+con.execute("SET enable_progress_bar = false; {POINTS}")
 spin = lambda: con.execute("{SPIN}").fetchall()
 try:
     {{spin}}

@@ -72,6 +72,7 @@ def _create_udfs(con: Any) -> None:
             con.create_function(udf.name, _interruptible(udf.function), ["VARCHAR"] * udf.text_arguments, udf.returns)
 
 
+@functools.cache  # DuckDB goes on calling a UDF after the connection that held it has closed
 def _interruptible(planning: Callable[..., str]) -> Callable[..., str]:
     @functools.wraps(planning)
     def plan(*arguments: str) -> str:

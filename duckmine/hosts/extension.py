@@ -90,8 +90,9 @@ def _create_udfs(server: _Server, connection: c_void_p) -> None:
             api.scalar_function_set_name(function, udf.name.encode())
             api.scalar_function_set_return_type(function, returns)
             api.scalar_function_set_function(function, server.callback(udf))
-            for _ in range(udf.text_arguments or 0):
-                api.scalar_function_add_parameter(function, text)
+            # The same signatures as `register` makes, so that these replace its UDFs instead of overloading them.
+            for parameter in [text] * udf.text_arguments if udf.text_arguments else [anything]:
+                api.scalar_function_add_parameter(function, parameter)
             if udf.text_arguments is None:
                 api.scalar_function_set_varargs(function, anything)
                 api.scalar_function_set_special_handling(function)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,15 +14,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 # With numpy's arithmetic, division by zero gives inf or NaN, which lets loops vectorise.
-_ALWAYS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_compile: Any = partial(cast(Any, numba.njit), nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def _cached(function: Function, **options: Any) -> Function:
     """numba's cache is beside the source, or else in the user's folder. With neither, each process compiles."""
-    compiled = numba.njit(**_ALWAYS, **options)(function)
+    compiled = _compile(function, **options)
     with suppress(RuntimeError):
         compiled.enable_caching()
-    return cast(Function, compiled)
+    return compiled
 
 
 def kernel(function: Function) -> Function:
@@ -30,7 +31,7 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """A small helper that is pasted into the kernels that call it."""
-    return cast(Function, numba.njit(**_ALWAYS, forceinline=True)(function))
+    return _compile(function, forceinline=True)
 
 
 def borrowing_kernel(function: Function) -> Function:
@@ -43,7 +44,7 @@ def borrowing_kernel(function: Function) -> Function:
 
 def borrowing_inline(function: Function) -> Function:
     """For kernels only: a wrapper for calls from Python would take as long to compile as the helper itself."""
-    return cast(Function, numba.njit(**_ALWAYS, forceinline=True, _nrt=False, no_cpython_wrapper=True)(function))
+    return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True)
 
 
 class _Compiling(event.Listener):
