@@ -19,7 +19,9 @@ def sse(con, table):
     columns = con.table("points").columns[1:]
     spread = " + ".join(f"var_pop({column})" for column in columns)
     rows = f"points POSITIONAL JOIN (SELECT cluster FROM {table})"
-    return con.sql(f"SELECT sum(s) FROM (SELECT count(*) * ({spread}) AS s FROM {rows} GROUP BY cluster)").fetchone()[0]
+    return con.sql(f"SELECT sum(s) FROM (SELECT count(*) * ({spread}) AS s FROM {rows} GROUP BY cluster)").fetchall()[
+        0
+    ][0]
 
 
 def same_start(con, rows, columns, k):
@@ -30,7 +32,7 @@ def same_start(con, rows, columns, k):
     def agree(peer):
         """The peer's float32 moves a few rows on the borders."""
         share = con.sql("SELECT avg((a.cluster = b.cluster)::INTEGER) FROM ours a POSITIONAL JOIN theirs b")
-        return share.fetchone()[0] > 0.98 and abs(sse(con, "ours") / sse(con, "theirs") - 1) < 1e-4
+        return share.fetchall()[0][0] > 0.98 and abs(sse(con, "ours") / sse(con, "theirs") - 1) < 1e-4
 
     return Race(
         f"SELECT cluster FROM kmeans('points', {features}, init := getvariable('centres'), max_iter := 30)",

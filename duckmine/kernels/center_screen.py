@@ -15,8 +15,8 @@ _SHRINK = 2.0 ** (50 - TOP)  # brings zoomed values to where their squares fit f
 
 def new_screen(k: int, width: int) -> tuple[np.ndarray, np.ndarray]:
     """Room for a table of centres, and for a tile of rows that starts on a cache line."""
-    tile = np.zeros((width + 3) * TILE, np.float32)
-    tile = tile[-tile.ctypes.data % 64 // 4 :][: (width + 2) * TILE].reshape(-1, TILE)
+    room = np.zeros((width + 3) * TILE, np.float32)
+    tile = room[-room.ctypes.data % 64 // 4 :][: (width + 2) * TILE].reshape(-1, TILE)
     return np.empty((-(-k // 4) * 4, width + 1), np.float32), tile
 
 

@@ -85,7 +85,7 @@ def add_row(space: Space, row: int, weight: float, frame: Frame, sums: np.ndarra
 def add_labelled_rows(space: Space, labels: np.ndarray, frame: Frame, sums: np.ndarray) -> None:
     for row in range(len(labels)):
         if labels[row] >= 0:
-            add_row(space, row, 1.0, frame, sums, np.int64(labels[row]))
+            add_row(space, row, 1.0, frame, sums, labels[row])
 
 
 @borrowing_inline

@@ -150,7 +150,7 @@ def _totals(part: Part, frame: Frame, centers: np.ndarray) -> tuple[np.ndarray, 
 def _label_totals(part: Part, frame: Frame, k: int) -> tuple[np.ndarray, np.ndarray]:
     assert part.labels is not None
     sums = np.zeros((frame.limbs, k, part.width))
-    add_labelled_rows(part.space, part.labels.astype(np.int32), frame, sums)
+    add_labelled_rows(part.space, part.labels.astype(np.int64), frame, sums)
     return sums, np.bincount(part.labels + 1, minlength=k + 1)[1:].astype(float)
 
 

@@ -42,7 +42,7 @@ def add_seed(
         total += weights[row] * (nearest[row] if index else 1.0)
         cumulative[row], nearest[row] = total, nearest[row] if index else np.inf
     bits = mix(mix(mix(np.uint64(key[0]) + np.uint64(1)) + np.uint64(key[1])) + np.uint64(index))
-    least_cost, best_row = np.inf, np.int64(0)
+    least_cost, best_row = np.inf, rows
     for trial in range(2 + int(math.log(len(seeds))) if index else 1):
         candidate, cost = _draw_row(cumulative, mix(bits + np.uint64(trial))), 0.0
         copy_row(space, candidate, seeds, index)
@@ -113,6 +113,7 @@ def _search(
 ) -> None:
     """The inner loop is `kmeans_parts.lloyd`, without its calls from Python."""
     state, seeds, centers, scratch = working
+    zero = offsets[0]  # a literal would compile `reassign` a second time
     for group in range(len(restarts)):
         first, stop = offsets[group], offsets[group + 1]
         rows = Space(space[0], space[1][first:stop], space[2], space[3][first : stop + 1], space[4], space[5])
@@ -126,7 +127,7 @@ def _search(
             _copy(seeds, centers)
             moves = 0
             while True:
-                reassign(np.int64(0), len(weights), rows, weights, frame, centers, state)
+                reassign(zero, len(weights), rows, weights, frame, centers, state)
                 smallest = _first_least(state.sizes, 1.0)
                 filled = state.sizes[smallest] > 0
                 if filled and moves < max_iter:
@@ -165,6 +166,7 @@ def search_groups(
     least, greatest = magnitudes(space, offsets)
     frames = frame_of(least, np.maximum(greatest, abs(starts).max(axis=(1, 2))), np.add.reduceat(weights, offsets[:-1]))
     best = Runs(starts, np.zeros_like(starts), np.zeros(rows, np.int32), np.full(rows, np.nan))
-    working = new_assignment(space, k, width, frames.limbs.max()), *np.empty((2, k, width)), np.empty((4, rows))
+    state = new_assignment(space, k, width, frames.limbs.max())
+    working = state, np.empty((k, width)), np.empty((k, width)), np.empty((4, rows))
     _search(space, weights, offsets, frames, restarts, max_iter, seed, best, working)
     return best

@@ -47,7 +47,7 @@ def new_assignment(space: Space, k: int, width: int, limbs: int) -> Assignment:
     clusters = np.zeros((k, width)), np.full(rows, -1, np.int32), np.zeros((limbs, k, width)), np.zeros(k)
     tables = np.zeros((width + 2 if sparse else 0, k)), *new_screen(k, 0 if sparse else width)
     return Assignment(
-        *clusters, np.zeros(rows + 8), np.zeros(1), *tables, np.empty((2, _BATCH), np.int32), np.empty(_BATCH)
+        *clusters, np.zeros(rows + 8), np.zeros(1), *tables, np.empty((2, _BATCH), np.int64), np.empty(_BATCH)
     )
 
 
@@ -67,7 +67,7 @@ def _follow(state: Assignment, centers: np.ndarray, zoom: float) -> None:
 @borrowing_inline
 def _list_expired(expiry: np.ndarray, drift: float, start: int, stop: int, rows: np.ndarray) -> tuple[int, int]:
     """Fill `rows` from `start` on. Returns their count and where to go on."""
-    count = np.int64(0)
+    count = 0
     while start < stop and count + 8 <= len(rows):
         expired = lanes_at_most(load(expiry, start), splat(drift)) & ((1 << min(8, stop - start)) - 1)
         while expired:
@@ -138,15 +138,16 @@ def reassign(
             screen(space.values, rows[:count], centers, zoom, state.dense_table, state.tile, labels, leads)
         moves = 0
         for slot in range(count):
-            row, label, lead = np.int64(rows[slot]), np.int64(labels[slot]), leads[slot]
+            row, label, lead = rows[slot], labels[slot], leads[slot]
             if sparse or not lead > 0:
                 label, lead = _measure(space, row, centers, zoom, state.sparse_table)
             state.expiry[row], rows[moves], labels[moves] = drift + lead, row, label
             moves += label != state.labels[row]
         for slot in range(moves):
-            row = np.int64(rows[slot])
-            for cluster, weight in ((state.labels[row], -weights[row]), (labels[slot], weights[row])):
+            row = rows[slot]
+            for sign in range(-1, 2, 2):
+                cluster, weight = state.labels[row] if sign < 0 else labels[slot], sign * weights[row]
                 if cluster >= 0:
-                    add_row(space, row, weight, frame, state.sums, np.int64(cluster))
+                    add_row(space, row, weight, frame, state.sums, cluster)
                     state.sizes[cluster] += weight
             state.labels[row] = labels[slot]
