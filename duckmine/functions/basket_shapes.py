@@ -1,0 +1,138 @@
+"""The SQL that reads long, list and wide baskets as lines of a basket and an item."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from duckmine.core.call import Call
+from duckmine.core.groups import GROUP
+from duckmine.core.kinds import ColumnNames
+from duckmine.core.schema import Column
+from duckmine.core.shapes import grouped_rows
+from duckmine.core.sql import literal, template
+from duckmine.runtime.errors import UserError
+
+
+class _CodedColumns(ColumnNames):
+    """`categorical` says how to read some of the items, and does not take them out of `['*']`."""
+
+    def named_columns(self, value: Any) -> list[str]:
+        return []
+
+
+Categorical = Annotated[list[Column], _CodedColumns()]
+
+
+def fail(call: Call, message: str) -> str:
+    """SQL that raises the function's error."""
+    return f"error({literal(f'{call.function}: {message}.')})"
+
+
+def _present(call: Call, value: str, column: Column) -> str:
+    """The value, with NaN as NULL."""
+    if column.type not in {"FLOAT", "DOUBLE"}:
+        return value
+    infinite = fail(call, f"column {column.name!r} holds an infinity; filter those rows out or make them NULL")
+    return f"CASE WHEN isinf({value}) THEN {infinite} WHEN NOT isnan({value}) THEN {value} END"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How a call's source holds its baskets. With `sorted_baskets`, their numbers follow their order."""
+
+    call: Call
+    sorted_baskets: bool = False
+
+    @property
+    def is_wide(self) -> bool:
+        first, *others = self.call["items"]
+        return bool(others) or not (self.call["basket"] or first.element)
+
+    @property
+    def item(self) -> Column:
+        """A column of the items' type."""
+        first = self.call["items"][0]
+        return Column(first.name, "VARCHAR") if self.is_wide else first.element or first
+
+    @property
+    def group(self) -> str:
+        return GROUP if self.call.by else "0"
+
+    @property
+    def group_column(self) -> str:
+        return f"{GROUP}, " if self.call.by else ""
+
+    @property
+    def _own_number(self) -> str:
+        basket = self.call["basket"]
+        stands_for_itself = not self.sorted_baskets and (basket is None or basket.is_integer)
+        return "try_cast(basket AS INTEGER)" if stands_for_itself else "NULL"
+
+    def ctes(self) -> str:
+        """`__duckmine_lines` and `__duckmine_numbers`, behind `__duckmine_groups` if there are groups."""
+        call, basket, relation, before = self.call, self.call["basket"], self.call.source.sql, ""
+        if call.by:
+            groups, relation = grouped_rows(call, "__duckmine_source")
+            before = f"__duckmine_source AS MATERIALIZED (FROM {call.source.sql}), {groups},\n"
+        return before + template(
+            "basket_lines",
+            relation=relation,
+            group_column=self.group_column,
+            basket=basket.sql if basket else "row_number() OVER ()",
+            checked_basket=_present(call, "basket", basket) if basket else "basket",
+            item=self._items_of_row(),
+            checked_item=_present(call, "item", self.item),
+            own_number=self._own_number,
+            order="ORDER BY basket" if self.sorted_baskets else "",
+        )
+
+    def coded_lines(self) -> str:
+        """A relation of the column `line`, for the items in a CTE `__duckmine_items`."""
+        return template("basket_coded_lines", own_number=self._own_number, group=self.group)
+
+    def group_keys(self, number: str) -> tuple[str, str]:
+        """The start of a select list and a join, which put the group columns before rows of that group number."""
+        if not self.call.by:
+            return "", ""
+        return f"keys.* EXCLUDE ({GROUP}), ", f"JOIN __duckmine_groups keys ON keys.{GROUP} = {number}"
+
+    def is_among(self, items: list[Any]) -> str:
+        """SQL for whether `item` is one of the values of an argument."""
+        if self.is_wide:
+            items = [self._as_declared(str(item)) for item in items]
+        values = f"try_cast({literal(json.dumps(items))}::JSON AS {self.item.type}[])"
+        return f"list_contains({values}, item)"
+
+    def _as_declared(self, item: str) -> str:
+        """A wide item with its column's name in the source's own letter case."""
+        name, equals, level = item.partition("=")
+        column = self.call.source.find(name)
+        return column.name + equals + level if column else item
+
+    def _items_of_row(self) -> str:
+        columns = self.call["items"]
+        if self.is_wide:
+            if isinstance(self.call.values["items"], str) and self.call.values["items"] != "*":
+                raise UserError(
+                    f"column {columns[0].name!r} in items holds one item a row; "
+                    "name the column that tells baskets apart, as in basket := 'order_id'"
+                )
+            held = f"list_filter([{', '.join(map(self._wide_item, columns))}], lambda item: item IS NOT NULL)"
+        elif columns[0].element:
+            held = f"{columns[0].sql}::{self.item.type}[]"
+        else:
+            return columns[0].sql
+        return f"unnest(coalesce(nullif({held}, []), CASE WHEN {held} IS NOT NULL THEN [NULL] END))"
+
+    def _wide_item(self, column: Column) -> str:
+        value = _present(self.call, column.sql, column)
+        if column.is_text or column in (self.call["categorical"] or []):
+            return f"{literal(column.name + '=')} || ({value})::VARCHAR"
+        remedy = "list it in categorical, cut it into ranges, or leave it out with exclude"
+        if not (column.is_boolean or column.is_number):
+            raise UserError(f"column {column.name!r} in items is {column.type[:60]}, not a flag or text; {remedy}")
+        not_a_flag = fail(self.call, f"column {column.name!r} in items holds numbers other than 0 and 1; {remedy}")
+        number = f"({value})::DOUBLE"
+        return f"CASE WHEN {number} = 1 THEN {literal(column.name)} WHEN {number} <> 0 THEN {not_a_flag} END"

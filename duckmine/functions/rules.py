@@ -1,0 +1,232 @@
+"""Frequent itemsets and association rules. SQL counts and prunes the items, and Python mines what is left."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from duckmine.core.arrow import Columns, lists
+from duckmine.core.call import Call
+from duckmine.core.collecting import WholeStep, whole_step
+from duckmine.core.groups import GROUP
+from duckmine.core.kinds import AnyColumn, AnyColumns, Count, Kind, NonNegative, Number, Share, Source, wrong
+from duckmine.core.rows import Rows
+from duckmine.core.shapes import sql_function
+from duckmine.core.sql import aliased, literal, template
+from duckmine.functions.basket_partitions import partitions_of
+from duckmine.functions.basket_shapes import Categorical, Shape, fail
+from duckmine.runtime.lazy import np, pa
+
+if TYPE_CHECKING:
+    from duckmine.kernels.itemset_tree import Tree
+
+
+class _Items(Kind):
+    def check(self, name: str, value: Any, call: Call) -> list[Any]:
+        if value == []:
+            raise wrong(name, "an item or a list of at least one", value)
+        return value if isinstance(value, list) else [value]
+
+
+Items = Annotated[list[Any], _Items()]
+Support = Annotated[
+    float, Number("a share above 0 and up to 1 (for a number of baskets, use min_count)", lambda share: 0 < share <= 1)
+]
+
+_ITEM_FIELDS = ("group_number", "lines", "baskets", "label", "in_antecedent", "in_consequent")
+
+
+@sql_function(
+    example="FROM itemsets('orders', 'product', basket := 'order_id', min_support := 0.05) ORDER BY count DESC, items"
+)
+def itemsets(
+    call: Call,
+    source: Source,
+    items: AnyColumns,
+    basket: AnyColumn | None = None,
+    min_support: Support = 0.01,
+    min_count: Count | None = None,
+    max_size: Count | None = None,
+    kind: Literal["all", "closed", "maximal"] = "all",
+    max_results: Count = 10_000_000,
+    categorical: Categorical | None = None,
+) -> str:
+    """The sets of items that are often in one basket: `items` (a sorted list), `size`, `count` and `support`.
+
+    `items` is a column of items beside a `basket` column, or one column of lists, or a list of columns. In the
+    last, a boolean or 0/1 column gives the item `Female`, and one that is text or listed in `categorical` gives
+    `class=first`. An itemset must be in the share `min_support` of baskets, or else in `min_count` of them.
+    `kind := 'closed'` keeps those that no larger itemset equals in count, and `'maximal'` those that no larger
+    frequent one contains. More than `max_results` rows is an error.
+    """
+    columns = {
+        "items": _typed("items"),
+        "size": "len(answers.items)::INTEGER",
+        "count": "answers.count",
+        "support": "answers.count / answers.baskets",
+    }
+    return _plan(call, _itemsets, columns)
+
+
+@sql_function(
+    example="FROM assoc_rules('orders', 'product', basket := 'order_id', min_support := 0.04) "
+    "ORDER BY lift DESC, antecedent"
+)
+def assoc_rules(
+    call: Call,
+    source: Source,
+    items: AnyColumns,
+    basket: AnyColumn | None = None,
+    min_support: Support = 0.01,
+    min_count: Count | None = None,
+    min_confidence: Share = 0.5,
+    min_lift: NonNegative | None = None,
+    max_size: Count | None = None,
+    antecedent: Items | None = None,
+    consequent: Items | None = None,
+    max_consequent: Count = 1,
+    redundant: bool = True,
+    most_frequent: Count | None = None,
+    max_results: Count = 10_000_000,
+    categorical: Categorical | None = None,
+) -> str:
+    """Rules that say: baskets with the `antecedent` tend to hold the `consequent`, both sorted lists of items.
+
+    Also gives `count`, `antecedent_count`, `consequent_count`, `support`, `confidence`, `lift`, `leverage` and
+    `conviction`. Baskets and `min_support` are as for `itemsets`, all thresholds are inclusive, and `max_size`
+    counts both sides. The arguments `antecedent` and `consequent` list the items allowed on that side.
+    `redundant := false` drops a rule when one with part of its antecedent is as confident. `most_frequent := 100`
+    replaces `min_support`, and gives the 100 rules of highest count, with ties. More than `max_results` rows is
+    an error.
+    """
+    if max_size == 1:
+        raise wrong("max_size", "2 or more, since it counts both sides of a rule", max_size)
+    both, left, right, total = (
+        f"answers.{name}" for name in ("count", "antecedent_count", "consequent_count", "baskets")
+    )
+    misses = f"({left} - {both})"
+    columns = {
+        "antecedent": _typed("antecedent"),
+        "consequent": _typed("consequent"),
+        "count": both,
+        "antecedent_count": left,
+        "consequent_count": right,
+        "support": f"{both} / {total}",
+        "confidence": f"{both} / {left}",
+        "lift": f"{both} * {total} / ({left} * {right})",
+        "leverage": f"({both} * {total} - {left} * {right}) / ({total} * {total})",
+        "conviction": f"if({misses} = 0, 'inf'::DOUBLE, {left} * ({total} - {right}) / ({total} * {misses}))",
+    }
+    return _plan(call, _rules, columns)
+
+
+def _typed(labels: str) -> str:
+    return f"list_select((FROM __duckmine_levels), answers.{labels})"
+
+
+def _least_count(call: Call) -> int | None:
+    """The count that replaces `min_support`, if there is one."""
+    return call["min_count"] or (1 if call.arguments.get("most_frequent") else None)
+
+
+def _allowed(shape: Shape, side: str) -> str:
+    """SQL for whether an item may be on that side of a rule."""
+    listed = shape.call.arguments.get(side)
+    if listed is None:
+        return "true"
+    among = shape.is_among(listed)
+    unknown = fail(shape.call, f"no basket holds an item that {side} lists, such as {listed[0]!r}; check the spelling")
+    return f"CASE WHEN (SELECT bool_or({among}) FROM __duckmine_supports) THEN {among} ELSE {unknown} END"
+
+
+def _plan(call: Call, step: WholeStep, columns: dict[str, str]) -> str:
+    call.check_summary(columns)
+    shape, count = Shape(call), _least_count(call)
+    frequent_items = template(
+        "frequent_items",
+        group=shape.group,
+        group_column=shape.group_column,
+        frequent=f"lines >= {count}" if count else f"lines / baskets >= {literal(call['min_support'])}",
+        in_antecedent=_allowed(shape, "antecedent"),
+        in_consequent=_allowed(shape, "consequent"),
+    )
+    context = f"SELECT list(struct_pack({', '.join(_ITEM_FIELDS)}) ORDER BY number) FROM __duckmine_items"
+    answers = step.sql(call, shape.coded_lines(), {"line": "line"}, context)
+    keys, join = shape.group_keys(f"mined.{GROUP}")
+    ctes = f"{shape.ctes()}, {frequent_items}"
+    return template("mined_baskets", ctes=ctes, answers=answers, columns=aliased(columns), keys=keys, key_join=join)
+
+
+class _FrequentItems:
+    """What SQL found out about the items, as arrays by item number."""
+
+    def __init__(self, call: Call, rows: Rows) -> None:
+        fields = (np.array(field) for field in rows.context.flatten().flatten())
+        groups, self.lines, self.baskets, labels, self.in_antecedent, self.in_consequent = fields
+        self.groups, self.labels = groups.astype(np.int32), labels.astype(np.int32)
+        self.max_size = min(call["max_size"] or len(groups), len(groups))
+        if count := _least_count(call):
+            self.min_counts = np.full(len(groups), count)
+        else:
+            # The product can be off by a rounding: 0.07 * 100 > 7, while 7 / 100 == 0.07.
+            nearest = np.rint(call["min_support"] * self.baskets).astype(np.int64)
+            self.min_counts = nearest + (nearest / self.baskets < call["min_support"])
+
+    def lists(self, tree: Tree, nodes: np.ndarray) -> pa.Array:
+        from duckmine.kernels.itemset_tree import item_lists
+
+        return lists(*item_lists(tree, nodes, self.labels))
+
+    def counts(self, tree: Tree, nodes: np.ndarray) -> Columns:
+        last = tree.items[nodes]
+        return {GROUP: self.groups[last], "baskets": self.baskets[last], "count": tree.counts[nodes]}
+
+
+_COUNTS = {GROUP: "INTEGER", "baskets": "BIGINT", "count": "BIGINT"}
+
+
+@whole_step({**_COUNTS, "items": "INTEGER[]"})
+def _itemsets(call: Call, rows: Rows) -> Columns:
+    from duckmine.kernels.eclat import KINDS
+    from duckmine.kernels.partitioned_itemsets import frequent_itemsets
+
+    items = _FrequentItems(call, rows)
+    partitions = partitions_of(rows, items.groups, items.lines)
+    tree = frequent_itemsets(partitions, items.min_counts, items.max_size, KINDS[call["kind"]], call["max_results"])
+    nodes = np.flatnonzero(tree.counts).astype(np.int32)
+    return {**items.counts(tree, nodes), "items": items.lists(tree, nodes)}
+
+
+@whole_step(
+    {
+        **_COUNTS,
+        "antecedent": "INTEGER[]",
+        "consequent": "INTEGER[]",
+        "antecedent_count": "BIGINT",
+        "consequent_count": "BIGINT",
+    }
+)
+def _rules(call: Call, rows: Rows) -> Columns:
+    from duckmine.kernels.rules import Criteria, association_rules, counts_for_top
+
+    items, limit = _FrequentItems(call, rows), call["max_results"]
+    criteria = Criteria(
+        items.baskets,
+        items.in_antecedent,
+        items.in_consequent,
+        call["min_confidence"],
+        call["min_lift"] or 0.0,
+        items.max_size,
+        call["max_consequent"],
+        call["redundant"],
+    )
+    partitions, min_counts = partitions_of(rows, items.groups, items.lines), items.min_counts
+    if call["most_frequent"]:
+        min_counts = counts_for_top(partitions, min_counts, items.groups, criteria, call["most_frequent"], limit)
+    tree, whole, antecedents, consequents = association_rules(partitions, min_counts, criteria, limit)
+    return {
+        **items.counts(tree, whole),
+        "antecedent": items.lists(tree, antecedents),
+        "consequent": items.lists(tree, consequents),
+        "antecedent_count": tree.counts[antecedents],
+        "consequent_count": tree.counts[consequents],
+    }

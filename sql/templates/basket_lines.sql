@@ -1,0 +1,11 @@
+-- One row for each item of each basket. A NULL item keeps an empty basket in the count.
+__duckmine_lines AS MATERIALIZED (
+    SELECT * REPLACE ($checked_item AS item)
+    FROM (SELECT $group_column $basket AS basket, $item AS item FROM $relation)
+    WHERE $checked_basket IS NOT NULL
+),
+-- Python takes baskets as numbers. One that is a small integer stands for itself, which saves most of this join.
+__duckmine_numbers AS (
+    SELECT basket, 2147483647 + row_number() OVER ($order) AS number
+    FROM (SELECT DISTINCT basket FROM __duckmine_lines WHERE $own_number IS NULL)
+)

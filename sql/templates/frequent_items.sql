@@ -1,0 +1,19 @@
+-- Counting lines rather than distinct baskets is cheaper. It can only keep too many items, which the miner drops.
+__duckmine_supports AS (
+    SELECT $group AS group_number, item, count(*) AS lines FROM __duckmine_lines WHERE item IS NOT NULL GROUP BY ALL
+),
+__duckmine_totals AS (
+    SELECT $group AS group_number, count(*) AS baskets
+    FROM (SELECT DISTINCT $group_column basket FROM __duckmine_lines)
+    GROUP BY ALL
+),
+__duckmine_items AS MATERIALIZED (
+    SELECT *,
+           row_number() OVER (ORDER BY group_number, lines, item) - 1 AS number,
+           dense_rank() OVER (ORDER BY item) AS label
+    FROM (SELECT *, $in_antecedent AS in_antecedent, $in_consequent AS in_consequent FROM __duckmine_supports)
+    JOIN __duckmine_totals USING (group_number)
+    WHERE $frequent AND (in_antecedent OR in_consequent)
+),
+-- Results hold labels, which index this list, so that items keep their type without passing through Python.
+__duckmine_levels AS (SELECT list(item ORDER BY label) FROM (SELECT DISTINCT item, label FROM __duckmine_items))

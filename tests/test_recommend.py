@@ -1,0 +1,70 @@
+import duckdb
+import pytest
+from basket_helpers import differences
+
+BRUTE_FORCE = """
+    WITH baskets AS (SELECT {keys} order_id, list(product) AS held FROM orders GROUP BY ALL),
+    best AS (
+        SELECT {keys} order_id, item, confidence, lift
+        FROM baskets {join}, unnest(consequent) offered(item)
+        WHERE list_has_all(held, antecedent) AND NOT list_contains(held, item)
+        QUALIFY row_number() OVER (PARTITION BY {keys} order_id, item ORDER BY confidence DESC, lift DESC) = 1
+    )
+    SELECT {keys} order_id, item,
+           row_number() OVER (PARTITION BY {keys} order_id ORDER BY confidence DESC, lift DESC, item) AS rank,
+           confidence, lift
+    FROM best QUALIFY rank <= {top}"""
+
+
+@pytest.mark.parametrize("top", [1, 3, 10**12])
+@pytest.mark.parametrize(("baskets_by", "rules_by"), [(False, False), (True, False), (True, True)])
+def test_recommendations_equal_a_join(con, top, baskets_by, rules_by):
+    by = ", by := 'store'"
+    con.execute(f"""
+        CREATE TABLE orders AS SELECT order_id % 250 AS order_id, nullif(store, 'Station') AS store, product
+            FROM duckmine_demo('orders') WHERE order_id <= 400;
+        CREATE TABLE rules AS SELECT * REPLACE (round(confidence, 1) AS confidence, round(lift) AS lift)
+            FROM assoc_rules('orders', 'product', 'order_id', 0.03, min_confidence := 0.2,
+                             max_consequent := 2 {by * rules_by})""")
+    own_rules = "JOIN (SELECT * RENAME (store AS own) FROM rules) ON store IS NOT DISTINCT FROM own"
+    expected = BRUTE_FORCE.format(
+        keys="store," * baskets_by, join=own_rules if rules_by else "CROSS JOIN rules", top=top
+    )
+    ours = f"FROM recommend('orders', 'product', 'rules', 'order_id', top := {top} {by * baskets_by})"
+    assert len(con.sql(ours).fetchall()) > 200
+    assert not differences(con, ours, expected)
+
+
+@pytest.fixture
+def small(con):
+    con.execute("""
+        CREATE TABLE t AS FROM (VALUES ('x', 1), ('y', 1), ('y', 2), ('z', 7), (NULL, 1), ('w', NULL)) t(id, item);
+        CREATE TABLE rules AS
+            FROM (VALUES ([1], [2], 0.5, 2), ([1], [3], 0.5, 3), ([1, 9], [4], 1, 9), ([1, NULL], [5], 1, 9))
+            t(antecedent, consequent, confidence, lift)""")
+    return con
+
+
+def test_recommendations_worked_by_hand(small):
+    result = small.sql("FROM recommend('t', 'item', 'rules', 'id')")
+    assert result.columns == ["basket", "item", "rank", "confidence", "lift"]
+    assert result.fetchall() == [("x", 3, 1, 0.5, 3), ("x", 2, 2, 0.5, 2), ("y", 3, 1, 0.5, 3)]
+
+
+@pytest.mark.parametrize("emptied", ["t", "rules"])
+def test_no_baskets_or_no_rules_give_an_empty_result(small, emptied):
+    small.execute(f"DELETE FROM {emptied}")
+    assert not small.sql("FROM recommend('t', 'item', 'rules', 'id')").fetchall()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("EXCLUDE (lift)", "'lift' of numbers"),
+        ("REPLACE (['a'] AS consequent)", "'consequent' of INTEGER lists"),
+        ("REPLACE (antecedent[:0] AS antecedent)", "empty antecedent"),
+    ],
+)
+def test_unusable_rules_are_refused(small, change, message):
+    with pytest.raises(duckdb.Error, match=f"recommend: .*{message}"):
+        small.sql(f"WITH bad AS (SELECT * {change} FROM rules) FROM recommend('t', 'item', 'bad', 'id')").fetchall()
