@@ -27,10 +27,11 @@ def density_clusters(space: Space, offsets: np.ndarray, eps: float, min_points: 
     with np.errstate(over="ignore"):
         radii = np.ldexp(eps, exponents)
     search = Search(scaled, offsets)
+    numbers = search.renumber()
     others = search.count_within(radii, min_points - 1)
     is_core = others >= min_points - 1
     clusters = _link_on_tree(search, is_core, radii) if search.tree else _link_pairs(search, is_core, radii)
-    hashes = point_hashes(space)
+    hashes = point_hashes(search.space)
 
     def join_nearest_core(pairs: Pairs) -> None:
         queries, cores, distances = (column[is_core[pairs.rows]] for column in pairs)
@@ -40,7 +41,7 @@ def density_clusters(space: Space, offsets: np.ndarray, eps: float, min_points: 
 
     clusters[~is_core] = -1
     search.visit_within(~is_core & (others > 0), radii[search.groups], join_nearest_core)
-    return _numbered(clusters, search.groups, hashes)
+    return _numbered(clusters, search.groups, hashes)[numbers]
 
 
 def _numbered(leaders: np.ndarray, groups: np.ndarray, hashes: np.ndarray) -> np.ndarray:
@@ -73,9 +74,10 @@ def _unite_cores(leaders: np.ndarray, pairs: Pairs, is_core: np.ndarray) -> None
 
 
 class _Links(NamedTuple):
-    """Disjoint sets of tree positions. `members[node]` is a core point once all those of the node share its set.
+    """Disjoint sets of rows, which are numbered by their tree positions.
 
-    `reaches_out` marks the points that may have neighbours before their own block of leaves.
+    `members[node]` is a core point once all those of the node share its set. `reaches_out` marks the points that
+    may have neighbours before their own block of leaves.
     """
 
     is_core: np.ndarray
@@ -91,7 +93,7 @@ def _link_on_tree(search: Search, is_core: np.ndarray, radii: np.ndarray) -> np.
     tree, space, rows = search.tree, search.space, len(is_core)
     assert tree is not None
     limits, members = reduced_radii(radii, space.metric), np.full(len(tree.start), _UNKNOWN)
-    links = _Links(is_core[tree.order], limits, search.groups, np.arange(rows), members, np.ones(rows, bool))
+    links = _Links(is_core, limits, search.groups, np.arange(rows), members, np.ones(rows, bool))
     block = max(1, min(1024, search.block_size // 2))
 
     def link_within(first: int, last: int) -> None:
@@ -101,9 +103,7 @@ def _link_on_tree(search: Search, is_core: np.ndarray, radii: np.ndarray) -> np.
     for first in range(block, tree.leaves, 1 + block // 16):
         checkpoint(first, tree.leaves)
         _link_leaves(first, min(first + 1 + block // 16, tree.leaves), 0, tree, space.values, links, new_walk())
-    clusters = np.empty(rows, np.int64)
-    clusters[tree.order] = tree.order[all_leaders(links.leaders)]
-    return clusters
+    return all_leaders(links.leaders)
 
 
 @borrowing_kernel
@@ -115,7 +115,7 @@ def _link_leaves(
         if not (links.is_core[position] and links.reaches_out[position]):
             continue
         links.reaches_out[position] = False
-        query, limit = values[tree.order[position]], links.limits[links.groups[position]]
+        query, limit = values[position], links.limits[links.groups[position]]
         node, depth = tree.roots[links.groups[position]], 0
         while node >= 0:
             start, stop, member = tree.start[node], tree.stop[node], _UNKNOWN

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import COSINE, Space
+from duckmine.kernels.lof_on_line import factors_on_line
+from duckmine.kernels.metrics import COSINE, EUCLIDEAN, MANHATTAN, Space
 from duckmine.kernels.neighbors import Neighbors, Pairs, Search
 from duckmine.kernels.search_space import distinct_points, in_safe_units
 from duckmine.runtime.threads import parallel_blocks
@@ -29,19 +30,34 @@ class _Neighborhoods(NamedTuple):
     overflowing: np.ndarray
 
 
+class _Sums(NamedTuple):
+    """`totals` of `values` over the neighbourhoods so far, and their `sizes` in rows."""
+
+    totals: np.ndarray
+    sizes: np.ndarray
+    values: np.ndarray
+    copies: np.ndarray
+    at_least_distance: bool
+
+
 def local_outlier_factors(space: Space, offsets: np.ndarray, k: int, tolerance: float) -> np.ndarray:
     """A score for each row; NaN for one alone in its group. Distances within the share `tolerance` tie."""
-    points = distinct_points(in_safe_units(space, offsets)[0], offsets)
+    space = in_safe_units(space, offsets)[0]
+    if space.metric in (EUCLIDEAN, MANHATTAN) and not space.is_sparse and space.values.shape[1] == 1:
+        return factors_on_line(space.values.ravel(), offsets, k, tolerance, _ALIKE)
+    points = distinct_points(space, offsets)
     search = Search(points.space, points.offsets)
+    point_of_row = search.renumber()[points.point_of_row]
+    copies = np.bincount(point_of_row).astype(float)
     # One more than k shows whether the k-th is tied.
     nearest = search.nearest(min(k + 1, int(np.diff(points.offsets).max())))
-    k_distances = _k_distances(search, nearest, points.copies, k)
+    k_distances = _k_distances(search, nearest, copies, k)
     radii = k_distances * (1 + tolerance)
-    neighborhoods = _Neighborhoods(nearest, points.copies, radii, nearest.distances[:, -1] <= radii)
+    neighborhoods = _Neighborhoods(nearest, copies, radii, nearest.distances[:, -1] <= radii)
     reachability = _neighborhood_means(search, neighborhoods, k_distances, at_least_distance=True)
     density = 1 / reachability
     scores = _neighborhood_means(search, neighborhoods, density, at_least_distance=False) / density
-    return scores[points.point_of_row]
+    return scores[point_of_row]
 
 
 def _k_distances(search: Search, nearest: Neighbors, copies: np.ndarray, k: int) -> np.ndarray:
@@ -76,41 +92,34 @@ def _neighborhood_means(
     search: Search, neighborhoods: _Neighborhoods, values: np.ndarray, at_least_distance: bool
 ) -> np.ndarray:
     """The mean of `values` over each neighbourhood. Reachability raises each to the neighbour's distance."""
-    sizes = neighborhoods.copies - 1
-    # Side by side, so that a neighbour costs one cache miss.
-    weighted = np.column_stack([values, neighborhoods.copies])
-    sums = np.column_stack([values * sizes, sizes])
-    parallel_blocks(_add_nearest, len(values), _BLOCK, neighborhoods, weighted, at_least_distance, sums)
-    search.visit_within(
-        neighborhoods.overflowing,
-        neighborhoods.radii,
-        lambda pairs: _add_pairs(pairs, weighted, at_least_distance, sums),
-    )
-    return np.divide(sums[:, 0], sums[:, 1], out=np.full(len(values), np.nan), where=sums[:, 1] > 0)
+    copies = neighborhoods.copies
+    sums = _Sums(values * (copies - 1), copies - 1, values, copies, at_least_distance)
+    parallel_blocks(_add_nearest, len(values), _BLOCK, neighborhoods, sums)
+    search.visit_within(neighborhoods.overflowing, neighborhoods.radii, lambda pairs: _add_pairs(pairs, sums))
+    return np.divide(sums.totals, sums.sizes, out=np.full(len(values), np.nan), where=sums.sizes > 0)
 
 
 @borrowing_kernel
-def _add_nearest(
-    start: int, stop: int, around: _Neighborhoods, weighted: np.ndarray, at_least_distance: bool, sums: np.ndarray
-) -> None:
+def _add_nearest(start: int, stop: int, around: _Neighborhoods, sums: _Sums) -> None:
     for point in range(start, stop):
         if not around.overflowing[point]:
-            rows, distances = around.nearest.rows[point], around.nearest.distances[point]
-            total, size, rank = sums[point, 0], sums[point, 1], 0
-            while distances[rank] <= around.radii[point]:
-                term, copies = _term(weighted, rows[rank], distances[rank] * at_least_distance)
+            rows, distances, radius = around.nearest.rows[point], around.nearest.distances[point], around.radii[point]
+            total, size, rank = sums.totals[point], sums.sizes[point], 0
+            while distances[rank] <= radius:
+                term, copies = _term(sums, rows[rank], distances[rank])
                 total, size, rank = total + term, size + copies, rank + 1
-            sums[point, 0], sums[point, 1] = total, size
+            sums.totals[point], sums.sizes[point] = total, size
 
 
 @borrowing_kernel
-def _add_pairs(pairs: Pairs, weighted: np.ndarray, at_least_distance: bool, sums: np.ndarray) -> None:
+def _add_pairs(pairs: Pairs, sums: _Sums) -> None:
     for pair in range(len(pairs.rows)):
-        term, copies = _term(weighted, pairs.rows[pair], pairs.distances[pair] * at_least_distance)
-        sums[pairs.queries[pair], 0] += term
-        sums[pairs.queries[pair], 1] += copies
+        term, copies = _term(sums, pairs.rows[pair], pairs.distances[pair])
+        sums.totals[pairs.queries[pair]] += term
+        sums.sizes[pairs.queries[pair]] += copies
 
 
 @borrowing_inline
-def _term(weighted: np.ndarray, neighbor: int, least: float) -> tuple[float, float]:
-    return max(weighted[neighbor, 0], least) * weighted[neighbor, 1], weighted[neighbor, 1]
+def _term(sums: _Sums, neighbor: int, distance: float) -> tuple[float, float]:
+    copies = sums.copies[np.uint32(neighbor)]
+    return max(sums.values[np.uint32(neighbor)], distance * sums.at_least_distance) * copies, copies

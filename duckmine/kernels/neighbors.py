@@ -56,6 +56,20 @@ class Search:
         self._steps = reached * columns // (1 if self.tree or space.is_sparse else 8)
         self.block_size = _block_size(self._steps)
 
+    def renumber(self) -> np.ndarray:
+        """From now on, call each row by its place in `order`, so that neighbours lie close in memory.
+
+        Returns the new number of each old row.
+        """
+        old_order, self.order = self.order, np.arange(len(self.order))
+        if self.tree:
+            self.tree = self.tree._replace(order=self.order, first_row=self.tree.start)
+            self.space = self.space._replace(values=self.space.values.take(old_order, axis=0))
+            self._find = TreeSearch(self.tree, self.space.values, own=True)
+        numbers = np.empty_like(old_order)
+        numbers[old_order] = self.order
+        return numbers
+
     def nearest(self, k: int) -> Neighbors:
         return _nearest(self._find, self.metric, self.order, self.groups, k, True, self._steps)
 
@@ -109,7 +123,7 @@ def _quickest_search(space: Space, offsets: np.ndarray, largest: int) -> Callabl
     # A tree prunes little until there are many more points than corners of the space.
     if space.metric in (EUCLIDEAN, COSINE) and (columns > _TREE_COLUMNS or (columns > 9 and largest < 16 << columns)):
         return ProductSearch(space, offsets)
-    return TreeSearch(build_tree(space.values, offsets, space.metric, space.categorical), space.values)
+    return TreeSearch(build_tree(space.values, offsets, space.metric, space.categorical), space.values, own=True)
 
 
 def nearest_to(
@@ -129,7 +143,8 @@ def nearest_in(tree: PointTree, queries: np.ndarray, k: int, query_groups: np.nd
     A gap counts for nothing, and a categorical column counts 1 where it differs, under Euclidean distance too.
     """
     groups = np.zeros(len(queries), np.int64) if query_groups is None else query_groups.astype(np.int64)
-    return _nearest(TreeSearch(tree, queries), tree.metric, np.arange(len(queries)), groups, k, False, len(tree.points))
+    find = TreeSearch(tree, queries, own=False)
+    return _nearest(find, tree.metric, np.arange(len(queries)), groups, k, False, len(tree.points))
 
 
 def _nearest(
@@ -164,7 +179,7 @@ def _copy_out(lists: Shortlists, found: Neighbors) -> None:
 
 def _block_size(steps: int) -> int:
     """How many queries of about `steps` operations take a fraction of a second, and fit the cache."""
-    return min(max(_STEPS_A_BLOCK // (steps + 1) // 8 * 8, 8), 1024)
+    return min(max(_STEPS_A_BLOCK // (steps + 1) // 8 * 8, 8), 2048)
 
 
 def _full_distances(reduced: np.ndarray, metric: int) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import COSINE, EUCLIDEAN
+from duckmine.kernels.vectors import aligned_zeros
 from duckmine.runtime.threads import parallel_blocks
 
 LEAF_SIZE, FAN_OUT = 32, 16
@@ -70,20 +71,14 @@ def build_tree(
         order=_tree_order(values, offsets),
         roots=np.empty(len(offsets) - 1, np.int64),
         # Vectors read past the end of a short leaf.
-        points=aligned_zeros(rows * columns + LEAF_SIZE),
-        boxes=aligned_zeros((nodes - leaves) * columns * 2 * FAN_OUT).reshape(-1, columns, 2, FAN_OUT),
+        points=aligned_zeros((rows * columns + LEAF_SIZE,)),
+        boxes=aligned_zeros((nodes - leaves, columns, 2, FAN_OUT)),
         **links,
     )
     _link_nodes(tree, offsets)
     parallel_blocks(_fill_nodes, leaves, _POINTS_A_BLOCK // LEAF_SIZE, tree, values)
     _fill_nodes(leaves, nodes, tree, values)
     return tree
-
-
-def aligned_zeros(size: int) -> np.ndarray:
-    """A vector that straddles two cache lines takes twice as long to load."""
-    zeros = np.zeros(size + 8)
-    return zeros[-zeros.ctypes.data % 64 // 8 :][:size]
 
 
 def _tree_order(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:

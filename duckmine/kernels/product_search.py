@@ -10,7 +10,7 @@ import numpy as np
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import Space
 from duckmine.kernels.shortlists import Shortlists, loses_ties, offer
-from duckmine.kernels.vectors import lanes_at_most, load, lowest_bit, multiply_add, splat, total
+from duckmine.kernels.vectors import aligned_zeros, lanes_at_most, load, lowest_bit, multiply_add, splat, total
 
 # A step takes 4 queries against a tile of 64 rows, whose sums fill 16 vector registers.
 _TILE, _QUERIES = 64, 4
@@ -43,7 +43,8 @@ class ProductSearch:
             self._rough[start : min(start + 1024, rows)] = (values[start : start + 1024] - center) * scale
         rounding = (columns + 8) * 2.0**-22
         halves = np.einsum("ij,ij->i", self._rough, self._rough) * np.float32((1 - rounding) / 2)
-        tiles = np.ascontiguousarray(self._rough.reshape(-1, _TILE, columns).transpose(0, 2, 1))
+        tiles = aligned_zeros((len(halves) // _TILE, columns, _TILE), np.float32)
+        tiles[:] = self._rough.reshape(-1, _TILE, columns).transpose(0, 2, 1)
         self._tiles = _Tiles(values, offsets, tiles, halves, scale, rounding)
 
     def __call__(self, lists: Shortlists) -> None:

@@ -60,11 +60,10 @@ def point_hashes(space: Space, seed: int = 0) -> np.ndarray:
 
 
 class DistinctPoints(NamedTuple):
-    """Group g has the points `offsets[g] : offsets[g + 1]`. Point p stands for `copies[p]` rows."""
+    """Group g has the points `offsets[g] : offsets[g + 1]`."""
 
     space: Space
     offsets: np.ndarray
-    copies: np.ndarray
     point_of_row: np.ndarray
 
 
@@ -74,11 +73,10 @@ def distinct_points(space: Space, offsets: np.ndarray) -> DistinctPoints:
     _find_originals(space, offsets, point_hashes(space), np.full(2 * rows, -1, np.int32), original)
     is_original = original == np.arange(rows)
     if is_original.all():
-        return DistinctPoints(space, offsets, np.ones(rows), original)
+        return DistinctPoints(space, offsets, original)
     points_before = np.append(0, np.cumsum(is_original))
-    point_of_row = points_before[original]
     distinct = as_space(space.matrix[is_original], space.metric, space.categorical)
-    return DistinctPoints(distinct, points_before[offsets], np.bincount(point_of_row).astype(float), point_of_row)
+    return DistinctPoints(distinct, points_before[offsets], points_before[original])
 
 
 @borrowing_kernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.jit import borrowing_inline
-from duckmine.kernels.vectors import load, shift_in, splat, store, where_below
+from duckmine.kernels.vectors import aligned_zeros, load, shift_in, splat, store, where_below
 
 NO_ROW = 2**31 - 1
 
@@ -33,7 +33,8 @@ class Shortlists(NamedTuple):
 
 def for_nearest(queries: np.ndarray, groups: np.ndarray, k: int, own: bool) -> Shortlists:
     shape = len(queries), -(-k // 8) * 8
-    limits, distances, rows = np.full(len(queries), np.inf), np.full(shape, np.inf), np.full(shape, NO_ROW)
+    limits, distances, rows = np.full(len(queries), np.inf), aligned_zeros(shape), aligned_zeros(shape, np.int64)
+    distances[:], rows[:] = np.inf, NO_ROW
     return Shortlists(k, own, 0, queries, groups, limits, distances, rows, np.zeros(0, np.int64))
 
 

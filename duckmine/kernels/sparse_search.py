@@ -10,9 +10,8 @@ import numpy as np
 
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import COSINE, EUCLIDEAN, JACCARD, MANHATTAN, Space, distance
-from duckmine.kernels.point_tree import aligned_zeros
 from duckmine.kernels.shortlists import Shortlists, loses_ties, offer
-from duckmine.kernels.vectors import lanes_at_most, load, lowest_bit, maximum, minimum, splat, store
+from duckmine.kernels.vectors import aligned_zeros, lanes_at_most, load, lowest_bit, maximum, minimum, splat, store
 
 _LANES = 8
 # Below this share of the sizes, subtracting the overlap loses too many digits, and the pair is measured directly.
@@ -53,7 +52,7 @@ class SparseSearch:
 
     def __call__(self, lists: Shortlists) -> None:
         rows = self._index.offsets[lists.groups[-1] + 1] - self._index.offsets[lists.groups[0]]
-        batch = _Batch(aligned_zeros(rows * _LANES), np.zeros(_LANES, np.int64), *np.zeros((4, _LANES)))
+        batch = _Batch(aligned_zeros((rows, _LANES)), np.zeros(_LANES, np.int64), *np.zeros((4, _LANES)))
         _search_index(self._space, self._index, lists, batch)
 
 

@@ -34,7 +34,7 @@ from duckmine.kernels.vectors import (
     where_below,
 )
 
-_MAX_DEPTH = 16
+MAX_DEPTH = 8  # enough for 2**37 rows
 _LANES = np.arange(FAN_OUT, dtype=np.float64)
 
 
@@ -47,7 +47,7 @@ class Walk(NamedTuple):
 
 
 def new_walk() -> Walk:
-    return Walk(np.zeros(_MAX_DEPTH, np.int64), np.zeros((_MAX_DEPTH, FAN_OUT)), np.zeros(LEAF_SIZE))
+    return Walk(np.zeros(MAX_DEPTH, np.int64), np.zeros((MAX_DEPTH, FAN_OUT)), np.zeros(LEAF_SIZE))
 
 
 @borrowing_inline

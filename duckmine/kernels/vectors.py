@@ -5,10 +5,12 @@ any shape and a flat index, and check no bounds. `+`, `+=`, `-` and `*` work on 
 and `/` on floats.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -18,6 +20,13 @@ VECTOR_BYTES = 64
 
 # Untyped, since callers do not pass the first parameter, numba's typing context.
 intrinsic: Any = extending.intrinsic
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
+    """An array that starts on a cache line, since a vector across two lines takes twice as long to load."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    zeros = np.zeros(size + VECTOR_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, zeros, -zeros.ctypes.data % VECTOR_BYTES)
 
 
 class Vector(types.Type):
@@ -101,6 +110,27 @@ def _unary(name: str) -> Any:
     return operation
 
 
+def _reduction(emit: Callable[[Any, Vector, Any, Any], Any]) -> Any:
+    """An intrinsic that folds a vector's lanes by halves, so in the same order on every CPU."""
+
+    @intrinsic
+    def operation(typing: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            folded, half = values[0], vector.lanes
+            while half := half // 2:
+                upper = _lane_numbers([lane ^ half for lane in range(vector.lanes)])
+                folded = emit(builder, vector, folded, builder.shuffle_vector(folded, folded, upper))
+            return builder.extract_element(folded, ir.IntType(32)(0))
+
+        return vector.element(vector), generate
+
+    return operation
+
+
+def _lesser(builder: Any, vector: Vector, left: Any, right: Any) -> Any:
+    return builder.select(_compare(builder, vector, "<", left, right), left, right)
+
+
 def _arithmetic(python_operator: Any, name: str) -> None:
     operation = _binary(lambda builder, vector, a, b: getattr(builder, "f" * vector.is_float + name)(a, b))
 
@@ -123,8 +153,12 @@ _arithmetic(operator.iadd, "add")
 _arithmetic(operator.truediv, "div")
 
 absolute, square_root = _unary("fabs"), _unary("sqrt")
-minimum = _binary(lambda builder, vector, a, b: builder.select(_compare(builder, vector, "<", a, b), a, b))
+minimum = _binary(_lesser)
 maximum = _binary(lambda builder, vector, a, b: builder.select(_compare(builder, vector, ">", a, b), a, b))
+
+# The smallest lane, if none is NaN, and the sum of a float vector's lanes.
+least = _reduction(_lesser)
+total = _reduction(lambda builder, _, a, b: builder.fadd(a, b))
 
 # Bit i of the result says whether the relation holds in lane i.
 lanes_below = _mask("<")
@@ -152,27 +186,6 @@ def shift_in(typing: Any, previous: Any, vector: Any) -> Any:
     """The vector moved up by one lane, with the last lane of `previous` as its first."""
     lanes = _lane_numbers(list(range(vector.lanes - 1, 2 * vector.lanes - 1)))
     return vector(vector, vector), lambda _, builder, __, values: builder.shuffle_vector(*values, lanes)
-
-
-@intrinsic
-def least(typing: Any, vector: Any) -> Any:
-    """The smallest lane."""
-    name = "vector.reduce.fmin" if vector.is_float else "vector.reduce.smin"
-    return vector.element(vector), lambda _, builder, __, v: _llvm(builder, name, vector, v[0].type.element, v)
-
-
-@intrinsic
-def total(typing: Any, vector: Any) -> Any:
-    """The sum of a float vector's lanes, by halves, so that it is the same on every CPU."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums, half = values[0], vector.lanes
-        while half := half // 2:
-            upper = _lane_numbers([(lane + half) % vector.lanes for lane in range(vector.lanes)])
-            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, upper))
-        return builder.extract_element(sums, ir.IntType(32)(0))
-
-    return vector.element(vector), generate
 
 
 @intrinsic
