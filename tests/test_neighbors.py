@@ -77,7 +77,7 @@ def test_one_row_is_too_few_and_none_gives_nothing(con):
     [
         ("distances('t', 'x', 'id')", "use neighbors"),
         ("neighbors('t', 'x', 'id', k := 1e9)", "lower k"),
-        ("lof_score('t', 'x', k := 1e9)", "lower k"),
+        ("lof_score('t', ['x', 'id'], k := 1e9)", "lower k"),
     ],
 )
 def test_results_that_cannot_fit_are_refused(con, call, remedy):
