@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
+
 from duckmine.core.arrow import Columns
 from duckmine.models.model import Model
+from duckmine.models.plain_sql import Dialect, ModelSql
 from duckmine.models.reading import model_function
+from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
 _BAYES = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'churned', 'naive_bayes'))\n"
@@ -31,3 +35,72 @@ def importance(model: Model) -> Columns:
     values = model.method.importance(model)
     order = np.argsort(-values, kind="stable")
     return {"feature": [model.names[index] for index in order], "importance": values[order] / (values.sum() or 1)}
+
+
+@model_function(
+    returns={"term": "VARCHAR", **dict.fromkeys(("estimate", "std_error", "statistic", "p_value"), "DOUBLE")},
+    example="WITH model AS (FROM train('customers', ['visits', 'income', 'region'], 'spend', 'linear_regression'))\n"
+    "FROM coefficients('model')",
+)
+def coefficients(model: Model) -> Columns:
+    """Each `term` of a linear or logistic model, with `estimate`, `std_error`, `statistic` (t or z) and `p_value`.
+
+    Terms read `(intercept)`, `age` and `season=spring`; the first level in sort order is the baseline. An aliased term
+    has a NULL estimate, and under `l2` there are only estimates. A logistic model gives the log odds of the second
+    class against the first; with more classes, each term starts with its class, as in `virginica:width`.
+    """
+    from duckmine.models.regression import Regression, term_names
+
+    if not isinstance(model.method, Regression):
+        raise UserError(f"a model of method {model.method.name!r} has no coefficients; use importance")
+    included = model["included"] > 0
+    terms = list(itertools.compress(term_names(model), included))
+    estimates, errors = (model[name][included].T.ravel() for name in ("estimates", "std_errors"))
+    with np.errstate(all="ignore"):
+        statistics = estimates / errors
+    return {
+        "term": [f"{label}:{term}" for label in model.labels[1:] for term in terms] if model.labels[2:] else terms,
+        "estimate": estimates,
+        "std_error": errors,
+        "statistic": statistics,
+        "p_value": model.method.p_values(model, statistics),
+    }
+
+
+@model_function(
+    returns={"cluster": "INTEGER", "size": "BIGINT", "feature": "VARCHAR", "value": "DOUBLE"},
+    example="WITH model AS (FROM train('customers', ['age', 'income'], method := 'kmeans', "
+    "options := {k: 4, standardize: true}))\nFROM centroids('model')",
+)
+def centroids(model: Model) -> Columns:
+    """The centres of a k-means model: `cluster`, `size`, `feature`, and `value` in the source's units.
+
+    Under the metric 'cosine' a centre is a direction, of length 1 before any scaling is undone.
+    """
+    if model.method.name != "kmeans":
+        raise UserError(f"a model of method {model.method.name!r} has no centroids; train one with method := 'kmeans'")
+    centers = model["centers"] * model["unit"] + model["shift"]
+    for index in range(len(model.preparation.dense)):
+        centers[:, index] = model.in_source_units(index, centers[:, index])
+    clusters = np.arange(len(centers)).repeat(len(model.names))
+    return {
+        "cluster": clusters + 1,
+        "size": model["sizes"][clusters],
+        "feature": model.names * len(centers),
+        "value": centers.ravel(),
+    }
+
+
+@model_function(
+    returns={"sql": "VARCHAR"},
+    example="WITH model AS (FROM train('customers', ['visits', 'region'], 'spend', 'linear_regression'))\n"
+    "FROM model_sql('model', dialect := 'postgres')",
+)
+def model_sql(model: Model, dialect: Dialect = "duckdb") -> Columns:
+    """`sql`: one plain expression over the feature columns that equals `prediction`, and needs no duckmine.
+
+    It includes scaling, imputation by mean or median, and the rules for gaps and unseen categories. `dialect` is
+    'duckdb', 'postgres', 'sqlite' or another of sqlglot's. A model with a MAP or text feature, with imputation by
+    'knn' or 'regression', or that is too large, is refused.
+    """
+    return {"sql": [ModelSql(model, dialect).prediction()]}

@@ -13,12 +13,12 @@ FARTHEST = 1e150
 class AdditiveModels(NamedTuple):
     """The models of g groups, with d dense columns and k outputs.
 
-    A number x adds `offset + z`, or `offset - z * z` if `squared`, where z is `(x - center) * weight`; those three
-    are (g, d, k). A level adds its row of the (slots, k) `table`, and a term that row times its value. The rows of a
-    column begin at `first[group, column]`, and those of the terms at `first[group, d]`.
+    A number x adds `offset + z`, or `offset - z * z` if `squared[group]`, where z is `(x - center) * weight`; those
+    three are (g, d, k). A level adds its row of the (slots, k) `table`, and a term that row times its value. The rows
+    of a column begin at `first[group, column]`, and those of the terms at `first[group, d]`.
     """
 
-    squared: bool
+    squared: np.ndarray
     categorical: np.ndarray
     bias: np.ndarray
     center: np.ndarray
@@ -40,19 +40,21 @@ def additive_scores(
 ) -> None:
     """Fill the (n, k) `scores`. Gaps and unseen levels add nothing. The terms are the parts of a CSR matrix."""
     squared, categorical, bias, center, weight, offset, table, first = models
-    columns = values.shape[1]
+    columns, outputs = values.shape[1], scores.shape[1]
     for row in range(len(values)):
         group = groups[row]
-        for output in range(scores.shape[1]):
-            score = bias[group, output]
-            for column in range(columns):
-                value = values[row, column]
-                if categorical[column]:
-                    if value >= 0:
-                        score += table[first[group, column] + int(value), output]
-                elif value == value:
+        for output in range(outputs):
+            scores[row, output] = bias[group, output]
+        for column in range(columns):
+            value = values[row, column]
+            if categorical[column] and value >= 0:
+                for output in range(outputs):
+                    scores[row, output] += table[first[group, column] + int(value), output]
+            elif value == value and not categorical[column]:
+                for output in range(outputs):
                     z = (value - center[group, column, output]) * weight[group, column, output]
-                    score += offset[group, column, output] + (-(min(abs(z), FARTHEST) ** 2) if squared else z)
-            for at in range(term_offsets[row], term_offsets[row + 1]):
-                score += amounts[at] * table[first[group, columns] + terms[at], output]
-            scores[row, output] = score
+                    part = -(min(abs(z), FARTHEST) ** 2) if squared[group] else z
+                    scores[row, output] += offset[group, column, output] + part
+        for at in range(term_offsets[row], term_offsets[row + 1]):
+            for output in range(outputs):
+                scores[row, output] += amounts[at] * table[first[group, columns] + terms[at], output]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from duckmine.core.features import FeatureSet
 from duckmine.core.sql import literal
-from duckmine.models.formulas import Formula, best_of, number, softmax, total
+from duckmine.models.formulas import MOST_CHARACTERS, Formula, best_of, number, softmax, too_large, total
 from duckmine.models.method import Method, Scorer, starts
 from duckmine.models.model import Model
 from duckmine.runtime.lazy import np
@@ -16,6 +16,7 @@ from duckmine.runtime.lazy import np
 class Parts(NamedTuple):
     """One model's share of `kernels.additive.AdditiveModels`. `table` has a row for each level, then each term."""
 
+    squared: bool
     bias: np.ndarray
     center: np.ndarray
     weight: np.ndarray
@@ -39,7 +40,6 @@ def _widened(array: np.ndarray, outputs: int, padding: float) -> np.ndarray:
 class AdditiveMethod(Method):
     takes_sparse = True
     needs_order = False
-    squared = False
 
     def parts(self, model: Model) -> Parts:
         raise NotImplementedError
@@ -47,14 +47,14 @@ class AdditiveMethod(Method):
     def scorer(self, models: Sequence[Model]) -> Scorer:
         from duckmine.kernels.additive import AdditiveModels, additive_scores
 
-        biases, *rest = zip(*map(self.parts, models), strict=True)
+        squared, biases, *rest = zip(*map(self.parts, models), strict=True)
         outputs = max(map(len, biases))
         center, weight, offset, tables = ([_widened(array, outputs, 0) for array in each] for each in rest)
         counts = np.array([model.preparation.level_counts for model in models])
         sizes = np.column_stack([starts(tables)[:-1], np.maximum(counts, 0)])
         bias = np.array([_widened(each, outputs, -np.inf) for each in biases])
         arrays = np.array(center), np.array(weight), np.array(offset), np.ascontiguousarray(np.concatenate(tables))
-        stacked = AdditiveModels(self.squared, counts[0] >= 0, bias, *arrays, sizes.cumsum(axis=1))
+        stacked = AdditiveModels(np.array(squared), counts[0] >= 0, bias, *arrays, sizes.cumsum(axis=1))
 
         def score(features: FeatureSet, groups: np.ndarray) -> np.ndarray:
             sparse, scores = features.sparse, np.empty((len(groups), outputs))
@@ -68,7 +68,10 @@ class AdditiveMethod(Method):
 
     def formula(self, model: Model, columns: list[str]) -> Formula:
         parts = self.parts(model)
-        scores = [self._score_sql(model, columns, Parts(*(p[..., i] for p in parts))) for i in range(len(parts.bias))]
+        if 30 * (parts.table.size + parts.weight.size) > 4 * MOST_CHARACTERS:
+            raise too_large(f"{parts.table.size + parts.weight.size:,} numbers")
+        outputs = (Parts(parts.squared, *(array[..., i] for array in parts[1:])) for i in range(len(parts.bias)))
+        scores = [self._score_sql(model, columns, output) for output in outputs]
         if self.task == "regression":
             return Formula(scores[0])
         return Formula(best_of(scores), softmax(scores) if self.task == "classification" else ())
@@ -82,18 +85,20 @@ class AdditiveMethod(Method):
                 branches = " ".join(f"WHEN {literal(level)} THEN {number(value)}" for level, value in effects if value)
                 summands += [f"CASE {column} {branches} ELSE {number(0)} END"] if branches else []
             elif parts.weight[index]:
-                part = self._number_sql(column, parts.center[index], parts.weight[index], parts.offset[index])
+                part = _number_sql(column, parts, index)
                 summands.append(f"coalesce({part}, {number(0)})" if self.takes_gaps else part)
         return total(summands)
 
-    def _number_sql(self, column: str, center: float, weight: float, offset: float) -> str:
-        from duckmine.kernels.additive import FARTHEST
 
-        if not self.squared:
-            return f"{number(weight)} * {column}"
-        z = f"abs(({column} - {number(center)}) * {number(weight)})"
-        bounded = f"CASE WHEN {z} > {number(FARTHEST)} THEN {number(FARTHEST)} ELSE {z} END"
-        return f"({number(offset)} - power({bounded}, 2))"
+def _number_sql(column: str, parts: Parts, index: int) -> str:
+    from duckmine.kernels.additive import FARTHEST
+
+    centred = f"({column} - {number(parts.center[index])})" if parts.center[index] else column
+    z = f"{centred} * {number(parts.weight[index])}"
+    if not parts.squared:
+        return z
+    bounded = f"CASE WHEN abs({z}) > {number(FARTHEST)} THEN {number(FARTHEST)} ELSE {z} END"
+    return f"({number(parts.offset[index])} - power({bounded}, 2))"
 
 
 def probabilities_of(scores: np.ndarray) -> np.ndarray:

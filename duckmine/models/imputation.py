@@ -155,21 +155,23 @@ class Imputer:
         return scaled.clip(-1e150, 1e150)  # so that squares stay finite
 
     @cached_property
-    def _donor_space(self) -> Any:
-        from duckmine.kernels.metrics import space_of
+    def _donor_tree(self) -> Any:
+        from duckmine.kernels.metrics import EUCLIDEAN
+        from duckmine.kernels.point_tree import build_tree
 
         owners = np.repeat(np.arange(len(self.level_counts)), self.arrays["donor_counts"])
-        scaled = self._scaled(self.arrays["donors"], owners)
-        return space_of(scaled[:, self.predictors], "euclidean", self.categorical[self.predictors])
+        scaled = self._scaled(self.arrays["donors"], owners).compress(self.predictors, axis=1)
+        offsets = np.append(0, self.arrays["donor_counts"].cumsum())
+        return build_tree(scaled, offsets, EUCLIDEAN, self.categorical[self.predictors])
 
     def _from_neighbors(self, scaled: np.ndarray, groups: np.ndarray, _: np.ndarray) -> np.ndarray:
         """The k nearest donors, weighted by exp(-distance), as in Torgo's Data Mining with R (2010)."""
-        from duckmine.kernels.neighbors import nearest_to
+        from duckmine.kernels.neighbors import nearest_in
 
         counts, queries = self.arrays["donor_counts"], np.ascontiguousarray(scaled[:, self.predictors])
         k = min(self.k, int(counts.max()))
         require_memory(48 * len(queries) * k, f"{k:,} neighbours for each of {len(queries):,} rows", "lower k")
-        rows, distances = nearest_to(self._donor_space, queries, k, np.append(0, counts.cumsum()), groups)
+        rows, distances = nearest_in(self._donor_tree, queries, k, groups)
         rows = np.where(rows < 0, rows[:, :1], rows)
         weights = np.exp(distances[:, :1] - distances)
         weights /= weights.sum(axis=1, keepdims=True)
@@ -198,7 +200,9 @@ class Imputer:
             products = moments[1:][given]
             slopes = np.linalg.lstsq(products[:, given], products[:, unknown], rcond=1e-12)[0]
             deviations = _expanded(scaled[rows], self.level_counts[group])[:, given] - moments[0, given]
-            estimates[rows[:, None], columns[unknown]] = moments[0, unknown] + deviations @ slopes
+            # Unlike a matrix product, this gives equal rows equal fills, to the last bit, wherever they stand.
+            shifts = sum(deviation[:, None] * slope for deviation, slope in zip(deviations.T, slopes, strict=True))
+            estimates[rows[:, None], columns[unknown]] = moments[0, unknown] + shifts
         estimates = self.arrays["donor_center"][groups] + self.arrays["donor_scale"][groups] * estimates
         return np.where(self.categorical, self.arrays["fill"][groups], estimates)
 

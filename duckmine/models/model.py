@@ -86,7 +86,10 @@ class Preparation:
 
 @dataclass
 class Model:
-    """`labels` are the classes or cluster numbers as text, in the order of the outputs; regression has none."""
+    """`labels` are the classes or cluster numbers as text, in the order of the outputs; regression has none.
+
+    Only a model that was read from a table knows its `prediction_type`.
+    """
 
     method: Method
     options: dict[str, Any]
@@ -94,6 +97,7 @@ class Model:
     labels: list[str]
     rows: int
     parameters: Arrays
+    prediction_type: str = ""
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.parameters[name]

@@ -154,7 +154,7 @@ def read_models(table: ModelTable, rows: pa.Table) -> list[Model]:
         own = {name: parts[index] for name, parts in joined.items()}
         require(checksum == _checksum(header, table.features, own), "its checksum differs")
         try:
-            models.append(_read_model(dict(zip(_HEADER, header, strict=True)), table.features, own))
+            models.append(_read_model(dict(zip(_HEADER, header, strict=True)), table, own))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             raise Damaged("its parts do not fit together") from None
         require(class_count == len(models[-1].labels), "classes differs")
@@ -181,7 +181,7 @@ def _places(layout: str) -> list[tuple[str, str, str, slice, tuple[int, ...]]]:
     return places
 
 
-def _read_model(header: dict[str, Any], features: tuple[Feature, ...], joined: Arrays) -> Model:
+def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays) -> Model:
     if header["method"] not in all_methods():
         raise UserError(f"the model has the method {header['method']!r}, which is unknown here; upgrade duckmine")
     parts: dict[str, Arrays] = {"": {}, "preparation": {}, "parameters": {}}
@@ -189,10 +189,13 @@ def _read_model(header: dict[str, Any], features: tuple[Feature, ...], joined: A
         parts[part][name] = joined[column][place].reshape(shape)
     method, labels = all_methods()[header["method"]], expect(parts[""], "labels", str, None).tolist()
     require((method.task == "regression") == (not labels) and len(set(labels)) == len(labels), "its classes are wrong")
+    features = table.features
     preparation = Preparation(features, checked_steps(json.loads(header["preprocess"])), parts["preparation"])
     require(("text" in preparation.steps) == any(kind == "text" for _, kind in features), "preprocess differs")
     check_preparation(preparation)
     options = json.loads(header["options"])
-    model = Model(method, options, preparation, labels, int(header["training_rows"]), parts["parameters"])
+    model = Model(
+        method, options, preparation, labels, int(header["training_rows"]), parts["parameters"], table.prediction_type
+    )
     method.check(model)
     return model

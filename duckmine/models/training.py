@@ -15,7 +15,7 @@ from duckmine.models.preprocess import learn
 from duckmine.models.vocabulary import compact, renumber
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint
-from duckmine.runtime.lazy import np
+from duckmine.runtime.lazy import np, pa, pc
 
 MOST_CLASSES = 10_000
 CLASSIFIER_OPTIONS = ("balance", "self_train", "self_train_rounds")
@@ -46,20 +46,24 @@ def fit_model(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
     return model
 
 
+def codes_of(model: Model, targets: LabelSet) -> np.ndarray:
+    """The code in `targets` of each of the model's classes."""
+    return pc.index_in(pa.array(model.labels, targets.levels.type), targets.levels).to_numpy()
+
+
 def _label_confident_rows(model: Model, features: FeatureSet, targets: LabelSet, threshold: float) -> bool:
     """Give unlabelled rows the class that the model is sure enough of, and say whether there were any."""
     unlabelled = np.flatnonzero(targets.codes < 0)
     answered, probabilities = Predictor([model])(compact(features[unlabelled]), np.zeros(len(unlabelled), np.int64))
     confident = probabilities.max(axis=1) >= threshold
-    code_of_label = {label: code for code, label in enumerate(targets.levels.to_pylist())}
-    codes = np.array([code_of_label[label] for label in model.labels])
-    targets.codes[unlabelled[answered][confident]] = codes[probabilities[confident].argmax(axis=1)]
+    targets.codes[unlabelled[answered][confident]] = codes_of(model, targets)[probabilities[confident].argmax(axis=1)]
     return bool(confident.any())
 
 
 def _fit_labelled(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
     method = recipe.method
-    targets = np.zeros(len(features)) if targets is None else targets
+    if method.task == "clustering":
+        targets = np.zeros(len(features)) if targets is None else targets.codes
     usable = has_target(targets)
     if not method.takes_gaps:
         # Imputation fills every column that has a value.

@@ -60,17 +60,17 @@ def describe(features: FeatureSet, declared: tuple[Feature, ...]) -> Arrays:
             assert features.terms is not None
             known = features.terms["key"][terms_of(features, feature)]
         else:
-            known, width = features.levels[position], _width(features.names, position, feature)
+            known, width = features.levels[position], width_at(features.names, position, feature.column.name)
             position += width
         sizes.append(width if known is None else len(known))
         vocabulary += [] if known is None else known.to_pylist()
     return {"sizes": np.array(sizes, np.int64), "vocabulary": np.array(vocabulary, object)}
 
 
-def _width(names: list[str], position: int, feature: Feature) -> int:
-    """How many columns of the matrix, from `position` on, belong to a dense feature."""
+def width_at(names: list[str], position: int, name: str) -> int:
+    """How many columns of the matrix, from `position` on, belong to the dense feature `name`."""
     width = 1
-    while feature.kind == "vector" and f"{feature.column.name}[{width + 1}]" in names[position + width :][:1]:
+    while names[position] != name and f"{name}[{width + 1}]" in names[position + width : position + width + 1]:
         width += 1
     return width
 
@@ -120,7 +120,10 @@ class Recoder:
         position = 0
         for feature, size in zip(self.first.features, self.first.arrays["sizes"].tolist(), strict=True):
             if feature.kind not in SPARSE_KINDS:
-                found, wanted = _width(features.names, position, feature), size if feature.kind == "vector" else 1
+                found, wanted = (
+                    width_at(features.names, position, feature.column.name),
+                    size if feature.kind == "vector" else 1,
+                )
                 if found != wanted and not np.isnan(features.values[:, position : position + found]).all():
                     raise UserError(
                         f"column {feature.column.name!r} has lists of {found} numbers, but the model was trained "

@@ -76,7 +76,7 @@ def finish(moments: ClassMoments, class_weights: np.ndarray, bounds: np.ndarray,
 class NaiveBayes(AdditiveMethod):
     name = "naive_bayes"
     task = "classification"
-    takes_gaps = counts_booleans = squared = True
+    takes_gaps = counts_booleans = True
 
     def fit(self, sample: Sample, smoothing: NonNegative = 1.0) -> Arrays:
         from duckmine.kernels.class_moments import merge_moments
@@ -100,7 +100,7 @@ class NaiveBayes(AdditiveMethod):
         varies = model["deviations"] > 0
         deviations = np.where(varies, model["deviations"], 1)
         weight, offset = varies * 0.5**0.5 / deviations, -np.log(deviations)
-        return Parts(np.log(model["priors"]), model["means"], weight, offset, np.log(model["likelihoods"]))
+        return Parts(True, np.log(model["priors"]), model["means"], weight, offset, np.log(model["likelihoods"]))
 
     def importance(self, model: Model) -> np.ndarray:
         """The information that an input gives about the class, taking a number's overall spread as Gaussian."""

@@ -1,0 +1,199 @@
+"""Filling gaps in a table."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from duckmine.core.arrow import Columns, lists
+from duckmine.core.call import Call
+from duckmine.core.collecting import whole_step
+from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet, feature_type
+from duckmine.core.groups import GROUP
+from duckmine.core.kinds import ColumnNames, Count, Source, as_names
+from duckmine.core.rows import ROW, Rows
+from duckmine.core.schema import Column, Table
+from duckmine.core.shapes import in_source_order, plan_rows, sql_function
+from duckmine.core.sql import aliased, struct
+from duckmine.models.imputation import Imputer, learn_imputation
+from duckmine.models.vocabulary import level_counts_of, width_at
+from duckmine.runtime.errors import TooFewRows, UserError
+from duckmine.runtime.lazy import np, pa
+
+_EXPECTED = "a number, boolean, date, time, text or a list of numbers"
+
+
+def _is_dense(column: Column) -> bool:
+    return feature_type(column) in ("number", "category", "vector")
+
+
+class _Features(FeatureKind):
+    def __init__(self) -> None:
+        super().__init__()
+        self.expected, self.test = _EXPECTED, _is_dense
+
+
+class _Predictors(ColumnNames):
+    """They may be features too, so `['*']` keeps them; it stands for all other columns here as well."""
+
+    def check(self, name: str, value: Any, call: Call) -> list[Column]:
+        if not as_names(name, value):
+            raise UserError("predictors names no column; name some or leave it out")
+        return _Features().check(name, value, call).columns
+
+    def named_columns(self, value: Any) -> list[str]:
+        return []
+
+
+def _inputs(call: Call) -> FeatureInput:
+    """The features, and then the other predictors. Booleans take a mode, not a mean."""
+    columns = list(dict.fromkeys(call["features"].columns + (call["predictors"] or [])))
+    return FeatureInput(columns, call["features"].categorical + [column for column in columns if column.is_boolean])
+
+
+def _places(features: FeatureSet, inputs: FeatureInput) -> dict[Column, slice]:
+    places, start = {}, 0
+    for column in inputs.columns:
+        width = width_at(features.names, start, column.name)
+        places[column], start = slice(start, start + width), start + width
+    return places
+
+
+def _learn(
+    call: Call, values: np.ndarray, groups: np.ndarray, level_counts: np.ndarray, predictors: np.ndarray, count: int
+) -> Imputer:
+    """From rows that are sorted by their `groups`, of which there are `count`."""
+    offsets = np.append(0, np.bincount(groups, minlength=count).cumsum()) if call.by else None
+    learned = learn_imputation(values, level_counts, call["method"], offsets)
+    counts = np.broadcast_to(level_counts, (count, len(level_counts)))
+    return Imputer([learned], counts, call["method"], call["k"], predictors)
+
+
+@whole_step(returns={ROW: "BIGINT", "numbers": "DOUBLE[][]", "texts": "VARCHAR[]"})
+def _impute(call: Call, rows: Rows) -> Columns:
+    inputs, table = _inputs(call), rows.table()
+    numbers, teaching = table[ROW].to_numpy(), np.arange(rows.count)
+    if call["reference"] is not None:
+        reference = pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows.context.flatten())])
+        if not len(reference) and not call.by:
+            raise TooFewRows(1, 0, "reference")
+        table = pa.concat_tables([table.drop_columns(ROW), reference], promote_options="permissive")
+        teaching = np.arange(rows.count, len(table))
+    groups = table[GROUP].to_numpy().astype(np.int64) if call.by else np.zeros(len(table), np.int64)
+    features = inputs.read([table[f"c{index}"] for index in range(len(inputs.select()))])
+    del table
+    rows.close()
+    teaching = teaching[np.argsort(groups[teaching], kind="stable")]
+    places, (wanted, predictors) = _places(features, inputs), np.zeros((2, len(features.names)), bool)
+    for marks, columns in ((wanted, call["features"].columns), (predictors, call["predictors"] or inputs.columns)):
+        for column in columns:
+            marks[places[column]] = True
+    gaps = np.isnan(features.values) & wanted
+    changed, filled = np.flatnonzero(gaps[: len(numbers)].any(axis=1)), features.values.copy()
+    # A feature that is no predictor is filled on its own, so that its gaps cost the others no donors.
+    runs = [wanted & predictors, *np.eye(len(wanted), dtype=bool)[wanted & ~predictors]]
+    for run in (run for run in runs if gaps[: len(numbers), run].any()):
+        used = run | predictors
+        values, counts = features.values.compress(used, axis=1), level_counts_of(features)[used]
+        imputer = _learn(call, values[teaching], groups[teaching], counts, predictors[used], groups.max() + 1)
+        imputer.fill(values[: len(numbers)], groups, run[used])
+        filled[:, run] = values[:, run[used]]
+    answers = _as_lists(filled[changed], features, [places[column] for column in call["features"].columns])
+    return in_source_order(answers, numbers[changed], len(numbers))
+
+
+def _as_lists(filled: np.ndarray, features: FeatureSet, places: list[slice]) -> pa.Table:
+    """For each row, a list of numbers and a text for each feature; a category uses the text, and others the list."""
+    rows, width = len(filled), places[-1].stop
+    ends = (np.arange(rows)[:, None] * width + [place.stop for place in places]).ravel()
+    inner = lists(np.append(0, ends), pa.array(filled[:, :width].ravel(), from_pandas=True))
+    texts = []
+    for place in places:
+        levels, codes = features.levels[place.start], pa.array(filled[:, place.start], from_pandas=True)
+        texts.append(pa.nulls(rows, pa.large_string()) if levels is None else levels.take(codes.cast(pa.int64())))
+    by_row = pa.concat_arrays(texts).take(np.arange(rows * len(places)).reshape(len(places), rows).T.ravel())
+    offsets = np.arange(rows + 1) * len(places)
+    return pa.table({"numbers": lists(offsets, inner), "texts": lists(offsets, by_row)})
+
+
+def _from_double(column: Column, value: str) -> str:
+    """The reverse of `Column.as_double`."""
+    microseconds = f"round({value} * 1e6)::BIGINT"
+    if column.type == "DATE":
+        return f"DATE '1970-01-01' + round({value})::INTEGER"
+    if column.type.startswith("TIMESTAMP"):
+        value = f"to_timestamp({value})" if column.type.endswith("ZONE") else f"make_timestamp({microseconds})"
+    elif column.is_temporal:
+        value = "TIME '00:00' + " * (column.type != "INTERVAL") + f"to_microseconds({microseconds})"
+    elif column.is_integer or column.is_boolean:
+        value = f"round({value})"
+    return f"({value})::{column.type}"
+
+
+def _filled(column: Column, kind: str | None, position: int) -> str:
+    own, numbers = f"source.{column.sql}", f"answers.numbers[{position}]"
+    if column.element:
+        member = _present(column.element, f"{own}[__duckmine_at]")
+        members = f"coalesce({member}, {_from_double(column.element, '__duckmine_fill')})"
+        filled = f"list_transform({numbers}, lambda __duckmine_fill, __duckmine_at: {members})::{column.type}"
+        return f"CASE WHEN list_count({numbers}) > 0 THEN {filled} ELSE {own} END"
+    fill = f"answers.texts[{position}]::{column.type}" if kind == "category" else _from_double(column, f"{numbers}[1]")
+    return f"coalesce({_present(column, own)}, {fill}, {own})"
+
+
+def _present(column: Column, value: str) -> str:
+    return f"nullif({value}, 'nan')" if column.type in ("FLOAT", "DOUBLE") else value
+
+
+def _reference_rows(call: Call, reference: Table, inputs: FeatureInput, sent: dict[str, str]) -> str:
+    """A query for one list of all the reference's rows, with columns as the source's."""
+    casts = {}
+    for column in dict.fromkeys([*inputs.columns, *call.by]):
+        theirs = reference.column(column.name, "features" if column in inputs.columns else "by")
+        if column in inputs.columns and feature_type(theirs) != feature_type(column):
+            raise UserError(
+                f"column {column.name!r} is {column.type[:60]}, but {theirs.type[:60]} in reference; cast one"
+            )
+        as_it_is = column in call.by or (inputs.type_of(column) != "category" and not column.is_temporal)
+        casts[column.name] = theirs.sql if as_it_is else f"try_cast({theirs.sql} AS {column.type})"
+    relation = f"(SELECT {aliased(casts)} FROM {reference.sql})"
+    if call.by:
+        joined = f"{relation} reference JOIN __duckmine_groups keys ON {call.same_group('reference', 'keys')}"
+        relation, sent = f"(SELECT reference.*, {GROUP} FROM {joined})", sent | {GROUP: GROUP}
+    return f"SELECT list({struct(sent)}) FROM {relation}"
+
+
+@sql_function(
+    example="WITH gappy AS (SELECT id, age, visits, if(id % 4 = 0, NULL, income) AS income FROM customers)\n"
+    "FROM impute('gappy', ['age', 'visits', 'income'], method := 'knn') LIMIT 8"
+)
+def impute(
+    source: Source,
+    features: Annotated[FeatureInput, _Features()],
+    call: Call,
+    method: Literal["mean", "median", "knn", "regression"] = "median",
+    k: Count = 10,
+    predictors: Annotated[list[Column], _Predictors()] | None = None,
+    reference: Source | None = None,
+) -> str:
+    """The source, with the gaps in `features` filled and all types kept; integers are rounded.
+
+    `method` is 'mean' or 'median' (categories and booleans take the mode), 'knn' or 'regression'. The last two learn
+    from the rows that have no gap, and go by `predictors`, which default to the features. 'knn' averages the `k`
+    nearest such rows, weighted by exp(-distance), where numbers are z-scores and a different category counts 1.
+    `reference` names another table to learn from. A column with no value at all stays as it is.
+    """
+    if predictors and method in ("mean", "median"):
+        raise UserError(
+            f"method {method!r} uses no predictors; pass method := 'knn' or 'regression', or leave them out"
+        )
+    inputs = _inputs(call)
+    sent = {f"c{index}": sql for index, sql in enumerate(inputs.select())}
+    positions = {column: position for position, column in enumerate(features.columns, 1) if column.type != '"NULL"'}
+    result = {
+        column.name: _filled(column, inputs.type_of(column), positions[column])
+        if column in positions
+        else f"source.{column.sql}"
+        for column in source.columns
+    }
+    context = "NULL" if reference is None else _reference_rows(call, reference, inputs, sent)
+    return plan_rows(call, _impute, sent, lambda _: aliased(result), context)

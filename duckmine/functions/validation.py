@@ -1,0 +1,194 @@
+"""Splitting rows into folds, and judging a method on rows that it has not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from duckmine.core.arrow import Columns
+from duckmine.core.call import Call
+from duckmine.core.features import FeatureSet
+from duckmine.core.groups import Groups
+from duckmine.core.inputs import FingerprintInput, Fingerprints, Input, LabelInput, LabelSet, LabelsWithGaps
+from duckmine.core.kinds import REQUIRED, ColumnName, ColumnNames, Kind, Number, wrong
+from duckmine.core.schema import Column
+from duckmine.core.shapes import row_function, summary_function
+from duckmine.core.sql import literal
+from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, method_of, recipe_of
+from duckmine.models.fold_metrics import classification_figures, regression_figures
+from duckmine.models.inputs import has_target
+from duckmine.models.predicting import Predictor
+from duckmine.models.splitting import deal, hold_out, shuffled
+from duckmine.models.training import Recipe, codes_of, fit_model
+from duckmine.models.vocabulary import compact
+from duckmine.runtime.errors import TooFewRows, UserError
+from duckmine.runtime.job import checkpoint
+from duckmine.runtime.lazy import np
+
+FoldCount = Annotated[int, Number("a whole number of 2 or more", lambda value: value >= 2, whole=True)]
+Repeats = Annotated[int, Number("a whole number from 1 to 1,000", lambda value: 1 <= value <= 1000, whole=True)]
+TestShare = Annotated[float, Number("a share between 0 and 1, such as 0.3", lambda value: 0 < value < 1)]
+
+
+class _Tuples(LabelInput):
+    """Several columns as one label."""
+
+    def __init__(self, columns: list[Column]) -> None:
+        super().__init__(columns[0], keep_missing=True)
+        self.columns = columns
+
+    def select(self) -> list[str]:
+        keys = ", ".join(f"{column.sql}, 'ASC NULLS LAST'" for column in self.columns)
+        return super().select() if len(self.columns) == 1 else [f"create_sort_key({keys})", "''"]
+
+
+class _ColumnsAs(ColumnNames):
+    def __init__(self, make: Any) -> None:
+        super().__init__()
+        self.make = make
+
+    def check(self, name: str, value: Any, call: Call) -> Any:
+        columns = super().check(name, value, call)
+        return self.make(columns) if columns else None
+
+
+def _fold_or_test(call: Call, columns: dict[str, str]) -> dict[str, str]:
+    return {"fold": columns["fold"]} if call["test"] is None else {"is_test": f"{columns['fold']} = 1"}
+
+
+@row_function(
+    adds={"fold": "INTEGER"},
+    example="SELECT fold, count(*), avg(churned::INTEGER)\n"
+    "FROM folds('customers', folds := 5, stratify := 'churned') GROUP BY fold ORDER BY fold",
+    finish=_fold_or_test,
+)
+def folds(
+    fingerprints: Fingerprints,
+    groups: Groups,
+    seed: int,
+    folds: FoldCount = 10,
+    test: TestShare | None = None,
+    stratify: Annotated[LabelSet, _ColumnsAs(_Tuples)] | None = None,
+    together: Annotated[np.ndarray, _ColumnsAs(FingerprintInput)] | None = None,
+) -> Columns:
+    """Adds `fold`, from 1, in folds of even size; or with `test := 0.3`, `is_test` for that share of the rows.
+
+    `stratify` names columns whose values are spread evenly. Rows that agree on the columns `together` stay on one
+    side; such sets are then what is counted. The split depends on `seed` and on each row's values, not on row order.
+    """
+    owners = np.arange(len(groups)).repeat(groups.sizes)
+    strata = np.zeros(len(owners), np.int64) if stratify is None else stratify.codes
+    unit_of_row: Any = slice(None)
+    if together is not None:
+        # A set stands in the last of its rows' strata.
+        order = np.lexsort((-strata, together, owners))
+        begins = np.append(True, (np.diff(together[order]) != 0) | (np.diff(owners[order]) != 0))
+        unit_of_row = np.empty(len(order), np.int64)
+        unit_of_row[order] = begins.cumsum() - 1
+        owners, strata = owners[order[begins]], strata[order[begins]]
+        fingerprints = together[order[begins]]
+    needed, counts = folds if test is None else 2, np.bincount(owners)
+    if not groups.grouped and counts[0] < needed:
+        reason, unit = f"folds := {folds}" if test is None else "test", "rows" if together is None else "sets of rows"
+        raise TooFewRows(needed, int(counts[0]), reason, unit)
+    order = shuffled(fingerprints, strata, owners, seed, 1)
+    dealt = deal(order, owners, folds) if test is None else hold_out(order, owners, test)
+    return {"fold": np.ma.array(dealt, np.int32, mask=counts[owners] < needed)[unit_of_row]}
+
+
+class _Hits(Input):
+    def __init__(self, sql: str) -> None:
+        self.sql = sql
+
+    def select(self) -> list[str]:
+        return [f"coalesce({self.sql}, false)"]
+
+    def read(self, columns: list) -> np.ndarray:
+        hits = columns[0].to_numpy()
+        if not hits.any():
+            raise UserError("positive matches no row of the target; pass one of its values")
+        return hits
+
+
+class _Positive(Kind):
+    def check(self, name: str, value: Any, call: Call) -> Input:
+        if method_of(call).task != "classification":
+            raise UserError("positive is for classifiers; leave it out")
+        if isinstance(value, list | dict):
+            raise wrong(name, "one value of the target", value)
+        target = ColumnName().check("target", call.values["target"], call)
+        return _Hits(f"{target.sql} = try_cast({literal(value)} AS {target.type})")
+
+
+def _with_typed_fold(call: Call, columns: dict[str, str]) -> dict[str, str]:
+    if method_of(call).task == "clustering":
+        raise UserError("method 'kmeans' has no target to validate against; use choose_k")
+    if call["fold"] is not None and call["repeats"] > 1:
+        raise UserError("repeats would give the same folds again when fold is given; leave one out")
+    return columns | {"fold": f"{columns['fold']}::{'INTEGER' if call['fold'] is None else call['fold'].column.type}"}
+
+
+@summary_function(
+    returns={"repeat": "INTEGER", "fold": "VARCHAR", "metric": "VARCHAR", "value": "DOUBLE"},
+    example="SELECT metric, round(avg(value), 3) AS mean\n"
+    "FROM cross_validate('customers', ['visits', 'member'], 'churned', 'logistic_regression', folds := 5)\n"
+    "GROUP BY metric ORDER BY metric",
+    finish=_with_typed_fold,
+)
+def cross_validate(
+    call: Call,
+    fingerprints: Fingerprints,
+    features: TrainingFeatures,
+    target: Target = False,
+    method: ReadLater = REQUIRED,
+    options: ReadLater = None,
+    preprocess: ReadLater = None,
+    folds: FoldCount = 10,
+    repeats: Repeats = 1,
+    fold: LabelsWithGaps | None = None,
+    positive: Annotated[np.ndarray, _Positive()] | None = None,
+) -> Columns:
+    """Trains on all folds but one and scores that one, for each: `repeat`, `fold`, `metric`, `value`.
+
+    The metrics are `n` (test rows scored) and `missing` (those with no target or no prediction), then `mae`, `mse`,
+    `nmse` (against the training mean) and `r2`, or `accuracy`, `f1` and `auc` (of the class `positive`, else the mean
+    over classes). The other arguments are those of `train`, and `preprocess` is learned anew in each fold. Folds are
+    stratified for a classifier, and do not depend on the features. `fold` names a column of your own folds, in
+    which NULL means always training.
+    """
+    recipe, features = recipe_of(call), compact(features)
+    hit = None if positive is None else int(target.codes[positive][0]) if positive.any() else -1
+    rows = []
+    for repeat, name, test in _tests(fingerprints, target, folds, repeats, fold, recipe.seed):
+        checkpoint()
+        rows += [(repeat, name, *figure) for figure in _figures(recipe, features, target, test, hit).items()]
+    return dict(zip(("repeat", "fold", "metric", "value"), map(list, zip(*rows, strict=True)), strict=True))
+
+
+def _tests(
+    fingerprints: np.ndarray, target: Any, folds: int, repeats: int, own: LabelSet | None, seed: int
+) -> Iterator[tuple[int, str, np.ndarray]]:
+    """Each fold's repeat, its name, and which rows it holds."""
+    if own is not None:
+        codes = np.unique(own.codes)
+        if len(codes) < 2:
+            raise TooFewRows(2, len(codes), "fold", "values")
+        yield from ((1, own.levels[code].as_py(), own.codes == code) for code in codes[codes >= 0])
+        return
+    labelled, one_group = has_target(target), np.zeros(len(fingerprints), np.int64)
+    if labelled.sum() < folds:
+        raise TooFewRows(folds, int(labelled.sum()), f"folds := {folds}")
+    strata = target.codes if isinstance(target, LabelSet) else labelled.astype(np.int64)
+    for repeat in range(1, repeats + 1):
+        dealt = deal(shuffled(fingerprints, strata, one_group, seed, repeat), one_group, folds)
+        yield from ((repeat, str(number), dealt == number) for number in range(1, folds + 1))
+
+
+def _figures(recipe: Recipe, features: FeatureSet, target: Any, test: np.ndarray, hit: int | None) -> dict[str, float]:
+    model = fit_model(recipe, features[~test], target[~test])
+    judged = np.flatnonzero(test & has_target(target))
+    answered, outputs = Predictor([model])(features[judged], np.zeros(len(judged), np.int64))
+    counts = {"n": len(outputs), "missing": int(test.sum()) - len(outputs)}
+    if not isinstance(target, LabelSet):
+        return counts | regression_figures(target[judged[answered]], outputs[:, 0], np.nanmean(target[~test]))
+    return counts | classification_figures(target.codes[judged[answered]], codes_of(model, target), outputs, hit)

@@ -1,0 +1,128 @@
+"""Least squares through a triangular factor of each batch of rows (Demmel et al., 2012: tall and skinny QR)."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.jit import kernel
+
+# A column is aliased when this share of it is left unexplained by those before it, as in R's lm.
+_ALIASED = 1e-7
+_ROUNDING = 1e-14
+# Cross-products are several times faster than QR, but square the condition number.
+_WELL_CONDITIONED = 0.03
+_WORTH_CROSS_PRODUCTS = 256
+
+
+class Factor(NamedTuple):
+    """`triangle` is the (q + 1, q + 1) R of `[1, columns - origin]`. The shift keeps large means from cancelling."""
+
+    origin: np.ndarray
+    triangle: np.ndarray
+
+    def about(self, origin: np.ndarray | float) -> np.ndarray:
+        triangle = self.triangle.copy()
+        triangle[0, 1:] += triangle[0, 0] * (self.origin - origin)
+        return triangle
+
+
+@kernel
+def _shifted(terms: np.ndarray, targets: np.ndarray, origin: np.ndarray, rows: np.ndarray) -> None:
+    width = terms.shape[1]
+    for row in range(len(terms)):
+        rows[row, 0], rows[row, width + 1] = 1.0, targets[row] - origin[width]
+        for column in range(width):
+            rows[row, column + 1] = terms[row, column] - origin[column]
+
+
+def _triangle(rows: np.ndarray) -> np.ndarray:
+    triangle = np.zeros((rows.shape[1], rows.shape[1]))
+    triangle[: len(rows)] = np.linalg.qr(rows, "r")
+    return triangle
+
+
+def factor_of(terms: np.ndarray, targets: np.ndarray) -> Factor:
+    """The step for one batch of (n, p) terms; the target is the factor's last column."""
+    origin, rows = np.append(terms[0], targets[0]), np.empty((len(terms), terms.shape[1] + 2))
+    _shifted(terms, targets, origin, rows)
+    if len(rows) >= _WORTH_CROSS_PRODUCTS:
+        with suppress(np.linalg.LinAlgError), np.errstate(over="ignore", invalid="ignore"):
+            products = rows.T @ rows
+            triangle, norms = np.linalg.cholesky(products, upper=True), np.sqrt(products.diagonal())
+            if ((triangle.diagonal() > _WELL_CONDITIONED * norms) & (norms > 1e-100)).all():
+                return Factor(origin, triangle)
+    return Factor(origin, _triangle(rows))
+
+
+def merge_factors(parts: Sequence[Factor]) -> Factor:
+    origin = parts[0].origin
+    return parts[0] if len(parts) == 1 else Factor(origin, _triangle(np.vstack([part.about(origin) for part in parts])))
+
+
+@kernel
+def _keep_independent(work: np.ndarray, wanted: np.ndarray, negligible: np.ndarray, kept: np.ndarray) -> int:
+    """Rotate the wanted columns of a triangle into a triangle again, from the left, skipping the aliased."""
+    rank = 0
+    for column in range(len(wanted)):
+        if wanted[column]:
+            for row in range(rank + 1, column + 1):
+                if work[row, column] != 0:
+                    length = math.hypot(work[rank, column], work[row, column])
+                    cosine, sine = work[rank, column] / length, work[row, column] / length
+                    for other in range(column, work.shape[1]):
+                        above, below = work[rank, other], work[row, other]
+                        work[rank, other], work[row, other] = (
+                            cosine * above + sine * below,
+                            cosine * below - sine * above,
+                        )
+                    work[row, column] = 0.0
+            kept[column] = abs(work[rank, column]) > negligible[column]
+            rank += kept[column]
+    return rank
+
+
+class Reduced(NamedTuple):
+    """A problem on the `kept` columns, each divided by its unit: `triangle @ estimates = right`."""
+
+    kept: np.ndarray
+    triangle: np.ndarray
+    right: np.ndarray
+    residual: float
+
+
+class LeastSquares:
+    """The intercept, p terms and the target, with a ridge penalty `l2` on the terms.
+
+    `means` and `norms` are those of the terms and the target, the norms after centring.
+    """
+
+    def __init__(self, factor: Factor, l2: float) -> None:
+        self.unpenalized = triangle = factor.about(0.0)
+        self.means, self.norms = triangle[0, 1:] / triangle[0, 0], np.hypot.reduce(triangle[1:, 1:], initial=0.0)
+        self.units = np.ones(len(triangle))
+        self.units[1:] = self.norms
+        if l2:
+            triangle = _triangle(np.vstack([triangle, math.sqrt(l2) * np.eye(len(triangle))[1:-1]]))
+            self.units[1:-1] = np.hypot(self.norms[:-1], math.sqrt(l2))
+        self.units[self.units == 0] = 1
+        self._scaled = triangle / self.units
+        self._negligible = np.maximum(_ALIASED, _ROUNDING * np.abs(self._scaled[0]))
+
+    def reduced(self, wanted: np.ndarray) -> Reduced:
+        """`wanted` marks which of the intercept and the terms take part."""
+        work, kept = self._scaled.copy(), np.zeros(len(wanted), bool)
+        rank = _keep_independent(work, wanted, self._negligible, kept)
+        return Reduced(kept, work[:rank, :-1][:, kept], work[:rank, -1], math.hypot(*work[rank:, -1]))
+
+    def solve(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """The estimates (NaN if aliased or unwanted), their standard errors over sigma, and the residual's norm."""
+        kept, triangle, right, _ = self.reduced(wanted)
+        solved = np.linalg.solve(triangle, np.column_stack([right, np.eye(len(right))]))
+        estimates, errors = np.full((2, len(wanted)), np.nan)
+        units = self.units[:-1][kept]
+        estimates[kept], errors[kept] = solved[:, 0] * self.units[-1] / units, np.hypot.reduce(solved[:, 1:], 1) / units
+        residuals = self.unpenalized[1:, -1] - self.unpenalized[1:, :-1][:, kept] @ estimates[kept]
+        return estimates, np.abs(errors), math.hypot(*residuals)

@@ -1,0 +1,86 @@
+"""Linear regression by least squares."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from duckmine.core.kinds import NonNegative
+from duckmine.models.method import Arrays, Sample
+from duckmine.models.model import Model
+from duckmine.models.regression import Design, Regression
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np
+
+if TYPE_CHECKING:
+    from duckmine.kernels.least_squares import Factor
+
+# A fit is exact, to rounding, when its residual is this share of the target's spread.
+_EXACT = 1e-12
+
+
+def finish(factor: Factor, design: Design, rows: int, stepwise: bool, l2: float) -> Arrays:
+    """The parameters, from the merged results of `Design.summarize`."""
+    from duckmine.kernels.least_squares import LeastSquares
+
+    problem = LeastSquares(factor, l2)
+
+    def aic_and_rank(wanted: np.ndarray) -> tuple[float, int]:
+        reduced = problem.reduced(wanted)
+        return 2 * rows * math.log(max(reduced.residual, _EXACT)) + 2 * len(reduced.right), len(reduced.right)
+
+    included = design.backward(aic_and_rank) if stepwise else np.ones(design.width + 1, bool)
+    with np.errstate(over="ignore", invalid="ignore"):
+        estimates, errors, residual = problem.solve(included)
+    if not math.isfinite(residual):
+        raise UserError("a coefficient is too large for a DOUBLE; rescale the target or the features")
+    freedom = rows - np.count_nonzero(estimates == estimates)
+    return {
+        "estimates": estimates[:, None],
+        "std_errors": errors[:, None] * (residual / math.sqrt(freedom) if freedom > 0 and not l2 else np.nan),
+        "included": included,
+        "means": problem.means[:-1],
+        "deviations": problem.norms[:-1] / math.sqrt(rows),
+        "figures": np.array([residual, problem.norms[-1]]),
+    }
+
+
+class LinearRegression(Regression):
+    """`figures` are the norms of the residuals and of the centred target."""
+
+    name = "linear_regression"
+    task = "regression"
+
+    def fit(self, sample: Sample, stepwise: bool = False, l2: NonNegative = 0.0) -> Arrays:
+        return self.fit_terms(sample, stepwise, l2)
+
+    def fit_factored(self, sample: Sample, design: Design, stepwise: bool, l2: float) -> Arrays:
+        return finish(design.factor(sample), design, len(sample), stepwise, l2)
+
+    def figures(self, sample: Sample, scores: np.ndarray) -> Arrays:
+        deviations = sample.targets - np.array([scores[0], np.full(len(sample), sample.targets.mean())])
+        return {"figures": np.hypot.reduce(deviations, axis=1)}
+
+    def p_values(self, model: Model, statistics: np.ndarray) -> np.ndarray:
+        from scipy.special import stdtr
+
+        return 2 * stdtr(model.rows - self.rank(model), -np.abs(statistics))
+
+    def summary(self, model: Model) -> dict[str, float]:
+        (residual, spread), rows, rank = model["figures"][:2], model.rows, self.rank(model)
+        freedom = rows - rank or np.nan
+        with np.errstate(all="ignore"):
+            unexplained = (residual / spread) ** 2 if spread else np.nan
+            fit = rows * (2 * np.log(residual) - np.log(rows))
+            deviance = fit + rows * (1 + np.log(2 * np.pi))
+            return {
+                "r2": 1 - unexplained,
+                "adj_r2": 1 - unexplained * (rows - 1) / freedom,
+                "sigma": residual / np.sqrt(freedom),
+                "f": (np.divide(1, unexplained) - 1) * freedom / (rank - 1 or np.nan),
+                "df_residual": rows - rank,
+                "rss": residual**2,
+                "aic": deviance + 2 * (rank + 1),
+                "bic": deviance + np.log(rows) * (rank + 1),
+                "step_aic": fit + 2 * rank,
+            }

@@ -1,0 +1,124 @@
+"""Logistic regression by maximum likelihood; with more than two classes, multinomial."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from duckmine.core.kinds import NonNegative
+from duckmine.models.method import Arrays, Sample
+from duckmine.models.model import Model
+from duckmine.models.regression import Design, Regression
+from duckmine.runtime.errors import TooFewRows
+from duckmine.runtime.job import require_memory
+from duckmine.runtime.lazy import np
+from duckmine.runtime.threads import parallel_blocks
+
+if TYPE_CHECKING:
+    from duckmine.kernels.newton import Batch, Optimum
+
+
+def _null_deviance(class_weights: np.ndarray) -> float:
+    return -2 * float(class_weights @ np.log(class_weights / class_weights.sum()))
+
+
+class _Problem:
+    """Fits any subset of the terms, after making them orthonormal, so that their scales do not matter."""
+
+    def __init__(self, sample: Sample, design: Design, l2: float) -> None:
+        from duckmine.kernels.least_squares import LeastSquares
+
+        self.sample, self.design, self.l2 = sample, design, l2
+        self.squares = LeastSquares(design.factor(sample), l2)
+        self.class_weights = np.bincount(sample.targets, sample.weights)
+
+    def fit(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, Optimum]:
+        """The terms kept, the matrix that turns the optimum's coefficients into theirs, and the optimum."""
+        from duckmine.kernels.newton import Batch, dense_logistic
+
+        kept, triangle, *_ = self.squares.reduced(wanted)
+        basis = np.eye(len(triangle))
+        basis[1:, 1:] = np.linalg.inv(triangle[1:, 1:]) * math.sqrt(len(self.sample))
+        basis[1:] /= self.squares.units[:-1][kept][1:, None]
+        means, rotation = self.squares.means[:-1], np.zeros((len(basis), self.design.width))
+        rotation[:, kept[1:]] = basis[1:].T
+
+        def orthonormal(start: int, stop: int) -> Batch:
+            batch = self.sample[start:stop]
+            terms = rotation @ (self.design.dense(batch.features) - means).T
+            terms[0] = 1
+            return Batch(terms, batch.targets, batch.weights)
+
+        batches = parallel_blocks(orthonormal, len(self.sample), 2 * self.design.block)
+        start, weighted = np.zeros((len(basis), self.sample.classes - 1)), math.sqrt(self.l2) * basis[1:]
+        start[0] = np.log(self.class_weights[1:] / self.class_weights[0])
+        optimum = dense_logistic(batches, weighted.T @ weighted, start)
+        basis[0] -= rotation @ means
+        return kept, basis, optimum
+
+    def aic_and_rank(self, wanted: np.ndarray) -> tuple[float, int]:
+        *_, optimum = self.fit(wanted)
+        return 2 * optimum.point.loss + 2 * optimum.coefficients.size, len(optimum.coefficients)
+
+
+class LogisticRegression(Regression):
+    """`figures` are the deviance, the null deviance, and 1 if the classes are separated."""
+
+    name = "logistic_regression"
+    task = "classification"
+
+    def fit(self, sample: Sample, stepwise: bool = False, l2: NonNegative = 0.0) -> Arrays:
+        if sample.classes < 2:
+            raise TooFewRows(2, sample.classes, unit="classes")
+        return self.fit_terms(sample, stepwise, l2)
+
+    def fit_factored(self, sample: Sample, design: Design, stepwise: bool, l2: float) -> Arrays:
+        from duckmine.kernels.newton import coupling
+
+        width, outputs = design.width + 1, sample.classes - 1
+        hessians = (width * outputs) ** 2 * min(68, 4 + len(sample) // design.block)
+        require_memory(8 * (len(sample) * width + hessians), f"fitting {width:,} terms", "use fewer rows or levels")
+        problem = _Problem(sample, design, l2)
+        included = design.backward(problem.aic_and_rank) if stepwise else np.ones(width, bool)
+        kept, basis, (coefficients, point, diverges) = problem.fit(included)
+        estimates, errors = np.full((2, width, outputs), np.nan)
+        estimates[kept], deviance = basis @ coefficients, 2 * point.loss
+        if l2:
+            weighted = math.sqrt(l2) * estimates[kept][1:]
+            deviance -= float(np.vdot(weighted, weighted @ coupling(outputs)))
+        else:
+            covariance, size = point.solve(np.eye(coefficients.size)), np.abs(basis).max(axis=1, keepdims=True)
+            for output in range(outputs):
+                variances = (basis / size @ covariance[output::outputs, output::outputs] * (basis / size)).sum(axis=1)
+                errors[kept, output] = np.sqrt(np.abs(variances)) * size[:, 0]
+        return {
+            "estimates": estimates,
+            "std_errors": errors,
+            "included": included,
+            "means": problem.squares.means[:-1],
+            "deviations": problem.squares.norms[:-1] / math.sqrt(len(sample)),
+            "figures": np.array([deviance, _null_deviance(problem.class_weights), diverges and not l2]),
+        }
+
+    def figures(self, sample: Sample, scores: np.ndarray) -> Arrays:
+        from duckmine.kernels.newton import log_loss
+
+        deviance = 2 * log_loss(scores, sample.targets, sample.weights)[0]
+        return {"figures": np.array([deviance, _null_deviance(np.bincount(sample.targets, sample.weights)), 0])}
+
+    def p_values(self, model: Model, statistics: np.ndarray) -> np.ndarray:
+        from scipy.special import ndtr
+
+        return 2 * ndtr(-np.abs(statistics))
+
+    def summary(self, model: Model) -> dict[str, float]:
+        (deviance, null_deviance), rank = model["figures"][:2], self.rank(model)
+        return {
+            "deviance": deviance,
+            "null_deviance": null_deviance,
+            "r2": 1 - deviance / null_deviance,
+            "df_residual": model.rows * (len(model.labels) - 1) - rank,
+            "aic": deviance + 2 * rank,
+            "bic": deviance + math.log(model.rows) * rank,
+            "separation": model["figures"][-1],
+        }

@@ -1,0 +1,219 @@
+"""What linear and logistic regression share: their terms, stepwise selection and stored coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from duckmine.core.features import FeatureSet
+from duckmine.models.additive import AdditiveMethod, Parts, first_slots
+from duckmine.models.method import Arrays, Sample
+from duckmine.models.model import Model, require
+from duckmine.models.vocabulary import level_counts_of
+from duckmine.runtime.errors import TooFewRows, UserError
+from duckmine.runtime.job import checkpoint, require_memory
+from duckmine.runtime.lazy import np
+from duckmine.runtime.threads import parallel_blocks
+
+if TYPE_CHECKING:
+    from duckmine.kernels.least_squares import Factor
+
+MOST_COEFFICIENTS = 3000
+_BLOCK = 4096
+
+
+def term_inputs(level_counts: np.ndarray, sparse_terms: int) -> np.ndarray:
+    """The input behind each term. A category has a term for each level but its first."""
+    widths = np.where(level_counts < 0, 1, np.maximum(level_counts - 1, 0))
+    return np.arange(len(widths) + sparse_terms).repeat(np.concatenate([widths, np.ones(sparse_terms, int)]))
+
+
+class Design:
+    """Turns rows into the values of their terms."""
+
+    def __init__(self, features: FeatureSet) -> None:
+        counts = level_counts_of(features)
+        self.inputs = term_inputs(counts, 0 if features.terms is None else len(features.terms))
+        self.width, self.numbers, self.categories = (
+            len(self.inputs),
+            (counts < 0).nonzero()[0],
+            (counts > 1).nonzero()[0],
+        )
+        self.first = self.inputs.searchsorted(np.arange(len(counts) + 1))
+        self.block = max(_BLOCK, 4 * self.width)
+
+    def dense(self, features: FeatureSet) -> np.ndarray:
+        if len(self.numbers) == self.width == features.values.shape[1]:
+            return features.values
+        terms = np.zeros((len(features), self.width))
+        terms[:, self.first[self.numbers]] = features.values[:, self.numbers]
+        terms[self._indicators(features)] = 1
+        if features.sparse is not None:
+            terms[:, self.first[-1] :] = features.sparse.toarray()
+        return terms
+
+    def sparse(self, features: FeatureSet, numbers: np.ndarray) -> Any:
+        """A CSR array whose first column is the intercept, with `numbers` for the features' own."""
+        from scipy.sparse import csr_array, hstack
+
+        rows, columns = self._indicators(features)
+        every, places = np.indices(numbers.shape).reshape(2, -1)
+        where = np.append(rows, every), np.append(columns, self.first[self.numbers][places])
+        dense = csr_array((np.append(np.ones(len(rows)), numbers), where), (len(features), self.first[-1]))
+        rest = [] if features.sparse is None else [features.sparse]
+        return hstack([csr_array(np.ones((len(features), 1))), dense, *rest], format="csr")
+
+    def _indicators(self, features: FeatureSet) -> tuple[np.ndarray, np.ndarray]:
+        codes = features.values[:, self.categories].astype(np.int64)
+        rows, columns = codes.nonzero()
+        return rows, self.first[self.categories][columns] + codes[rows, columns] - 1
+
+    def summarize(self, batch: Sample) -> Factor:
+        """The step for one batch; `merge_factors` joins the results."""
+        from duckmine.kernels.least_squares import factor_of
+
+        return factor_of(self.dense(batch.features), batch.targets.astype(float, copy=False))
+
+    def factor(self, sample: Sample) -> Factor:
+        from duckmine.kernels.least_squares import merge_factors
+
+        if len(sample) <= self.block:
+            return self.summarize(sample)
+        size = 8 * self.width * (6 * self.block + 3 * self.width * len(sample) // self.block)
+        require_memory(size, f"fitting {self.width:,} terms", "use fewer features or levels")
+        return merge_factors(parallel_blocks(lambda i, j: self.summarize(sample[i:j]), len(sample), self.block))
+
+    def backward(self, fit: Callable[[np.ndarray], tuple[float, int]]) -> np.ndarray:
+        """Drop whole inputs for as long as that lowers AIC, as R's `step` does, and mark the terms that stay.
+
+        `fit` takes such marks, the intercept's first, and gives the AIC and the rank.
+        """
+        owners = np.append(-1, self.inputs)
+        wanted = np.ones(len(owners), bool)
+        least, rank = fit(wanted)
+        while len(remaining := np.unique(owners[wanted])[1:]):
+            trials = []
+            for dropped in remaining:
+                checkpoint()
+                aic, new_rank = fit(wanted & (owners != dropped))
+                # An input that adds no rank goes first, the last such one; rounding must not decide other ties.
+                trials.append(((0, -dropped) if new_rank == rank else (1, round(aic, 7)), dropped, aic, new_rank))
+            (changes_rank, _), dropped, aic, rank = min(trials)
+            if changes_rank and aic >= least + 1e-7:
+                break
+            wanted, least = wanted & (owners != dropped), aic
+        return wanted
+
+
+def _fit_wide(sample: Sample, design: Design, l2: float) -> tuple[Arrays, np.ndarray]:
+    """The parameters that both methods have, and the (m, n) scores of the training rows."""
+    from duckmine.kernels.newton import wide_ridge
+    from duckmine.kernels.scaling import rescale
+
+    features, rows, places = sample.features, len(sample), design.first[design.numbers] + 1
+    cells = (design.width + rows) * max(sample.classes, 1)
+    require_memory(64 * features.values.size + 96 * cells, f"fitting {design.width:,} terms", "use fewer features")
+    # Numbers are centred and scaled, the target too, so that the solver's tolerances mean the same for any data.
+    numbers = np.column_stack([features.values[:, design.numbers], sample.targets]).astype(float)
+    center, scale = (part[0] for part in rescale(numbers, np.array([0, rows]), np.ones(numbers.shape[1], bool), False))
+    shift, unit = np.zeros(design.width + 1), np.ones(design.width + 1)
+    shift[places], unit[places] = center[:-1], np.hypot(scale[:-1], (l2 / rows) ** 0.5)
+    terms = numbers[:, :-1] * (scale[:-1] / unit[places])
+    only_numbers = len(places) == design.width
+    terms = np.column_stack([np.ones(rows), terms]) if only_numbers else design.sparse(features, terms)
+    penalty = np.append(0, (l2**0.5 / unit[1:]) ** 2)
+    targets = sample.targets if sample.classes else numbers[:, -1]
+    estimates = wide_ridge(terms, targets, sample.weights, penalty, sample.classes).coefficients
+    if not sample.classes:
+        estimates *= scale[-1]
+        estimates[0] += center[-1]
+    scores, means = (terms @ estimates).T, terms.mean(axis=0)
+    deviations = np.sqrt(np.maximum((terms**2).mean(axis=0) - means**2, 0)) * unit
+    estimates /= unit[:, None]
+    estimates[0] -= shift @ estimates
+    return {
+        "estimates": estimates,
+        "std_errors": np.full(estimates.shape, np.nan),
+        "included": np.ones(len(estimates), bool),
+        "means": (means * unit + shift)[1:],
+        "deviations": deviations[1:],
+    }, scores
+
+
+class Regression(AdditiveMethod):
+    """`estimates` and `std_errors` are (1 + terms, m). An aliased term is NaN, and so is one not `included`."""
+
+    def fit_terms(self, sample: Sample, stepwise: bool, l2: float) -> Arrays:
+        design, outputs = Design(sample.features), max(sample.classes - 1, 1)
+        if len(sample) < 2:
+            raise TooFewRows(2, len(sample))
+        if stepwise and l2:
+            raise UserError("the options stepwise and l2 do not go together, as AIC needs a fit with no penalty")
+        filled = sample.features.values.size + (0 if sample.features.sparse is None else sample.features.sparse.nnz)
+        too_many = design.width * outputs > MOST_COEFFICIENTS
+        if l2 and (too_many or design.width > 200 + 4 * filled / len(sample)):
+            parameters, scores = _fit_wide(sample, design, l2)
+            return parameters | self.figures(sample, scores)
+        if too_many:
+            raise UserError(
+                f"the model would have {design.width * outputs:,} coefficients, over {MOST_COEFFICIENTS:,}; pass "
+                "options := {l2: 1}, or leave out features with many levels"
+            )
+        return self.fit_factored(sample, design, stepwise, l2)
+
+    def fit_factored(self, sample: Sample, design: Design, stepwise: bool, l2: float) -> Arrays:
+        raise NotImplementedError
+
+    def figures(self, sample: Sample, scores: np.ndarray) -> Arrays:
+        """The parameters behind `summary`, from the (m, n) scores of the training rows."""
+        raise NotImplementedError
+
+    def p_values(self, model: Model, statistics: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def check(self, model: Model) -> None:
+        terms = len(term_inputs(model.preparation.level_counts, len(model.preparation.terms)))
+        outputs = len(model.labels) - 1 if model.labels else 1
+        require(~np.isinf(model.expect("estimates", float, terms + 1, outputs)), "an estimate is not finite")
+        model.expect("std_errors", float, terms + 1, outputs), model.expect("included", int, terms + 1)
+        model.expect("means", float, terms), model.expect("deviations", float, terms)
+        require(outputs > 0 and model.rows > 0 and model.expect("figures", float, None).size > 1, "figures are wrong")
+
+    def parts(self, model: Model) -> Parts:
+        counts, estimates = model.preparation.level_counts, model["estimates"]
+        effects = np.zeros((len(estimates), max(len(model.labels), 1)))
+        effects[:, -estimates.shape[1] :] = np.where(estimates == estimates, estimates, 0)
+        inputs, first = term_inputs(counts, len(model.preparation.terms)), first_slots(counts)
+        weight, zero = np.zeros((2, len(counts), effects.shape[1]))
+        is_number = np.append(counts < 0, False)[np.minimum(inputs, len(counts))]
+        weight[counts < 0] = effects[1:][is_number]
+        has_term = np.ones(first[-1] + len(model.preparation.terms), bool)
+        has_term[first[:-1][counts > 0]] = False
+        table = np.zeros((len(has_term), effects.shape[1]))
+        table[has_term] = effects[1:][~is_number]
+        return Parts(False, effects[0], zero, weight, zero, table)
+
+    def importance(self, model: Model) -> np.ndarray:
+        """The standard deviation, over the training rows, of what each input adds to the score."""
+        inputs = term_inputs(model.preparation.level_counts, len(model.preparation.terms))
+        values = np.zeros(len(model.names))
+        for estimates in np.nan_to_num(model["estimates"][1:]).T:
+            for index, start, count in zip(*np.unique(inputs, return_index=True, return_counts=True), strict=True):
+                effects, shares = estimates[start : start + count], model["means"][start : start + count]
+                spread = abs(effects[0]) * model["deviations"][start]
+                if count > 1:
+                    deviations = np.append(0, effects) - effects @ shares
+                    spread = np.hypot.reduce(deviations * np.sqrt(np.append(1 - shares.sum(), shares).clip(0)))
+                values[index] = np.hypot(values[index], spread)
+        return values
+
+    def rank(self, model: Model) -> float:
+        """The number of free coefficients, which has no meaning under a penalty."""
+        return np.nan if model.options.get("l2") else float(np.count_nonzero(~np.isnan(model["estimates"])))
+
+
+def term_names(model: Model) -> list[str]:
+    names = ["(intercept)"]
+    for name, levels in zip(model.names, model.levels, strict=True):
+        names += [name] if levels is None else [f"{name}={level}" for level in levels[1:]]
+    return names
