@@ -40,6 +40,16 @@ def test_the_airline_matrix(con, shared):
     assert wide.fetchall() == rows(con, "FROM slide42_matrix")
 
 
+def test_the_airline_clusters(con, shared):
+    shared("data/airline.csv", "expected/slide43_clusters.csv")
+    query = """
+        WITH v AS (FROM vectorize('airline', 'comment', 'binary', min_docs := 2, stem := true, stopwords := true)),
+             ours AS (FROM hclust('v', 'terms', k := 3, metric := 'jaccard'))
+        SELECT list(id ORDER BY id) FROM {} GROUP BY cluster ORDER BY ALL
+    """
+    assert rows(con, query.format("ours")) == rows(con, query.format("slide43_clusters"))
+
+
 def test_the_sms_term_counts(con, shared):
     shared("data/sms_spam.parquet", "expected/sms_terms.csv")
     ours = "SELECT term, documents, count FROM terms('sms_spam', 'text', pattern := '[a-z0-9]+') ORDER BY ALL"
@@ -130,6 +140,14 @@ def test_answers_and_order_hold_on_several_threads_and_shuffled_rows(con):
         con.execute(f"SET threads = 4; CREATE OR REPLACE TABLE many AS FROM vectorize('b', 'body', 'tfidf'{by})")
         assert rows(con, "SELECT bool_and(b.id = many.id), count(*) FROM b POSITIONAL JOIN many") == [(True, 260_000)]
         assert rows(con, "SELECT bool_and(one.terms = many.terms) FROM one JOIN many USING (id)") == [(True,)]
+
+
+def test_long_texts_stream_under_a_small_memory_limit_and_one_too_long_is_refused(con):
+    con.execute("SET memory_limit = '100MB'")
+    query = "WITH t AS (SELECT repeat(repeat('a', 30) || range || ' ', {}) AS s FROM range({})) FROM terms('t', 's')"
+    assert [row[2:] for row in rows(con, query.format(200, 2000))] == [(200, 1)] * 2000
+    with pytest.raises(duckdb.Error, match=r"terms: .*memory_limit.*shorter texts"):
+        rows(con, query.format(300_000, 1))
 
 
 @pytest.mark.parametrize("name", ["a b", "it's", 'x"y', "select", "größe", "term", "total", "documents", "group"])

@@ -19,7 +19,7 @@ from duckmine.core.text_tokens import Tokenizer
 from duckmine.runtime.lazy import np, pa
 
 _EMOTICON = r"[:;=][-']?(?:[()/|\[\]]|[dp]\b)|</?3\b"
-_WORD = r"[\pL\pN][\pL\pN\pM]*(?:['’][\pL\pN][\pL\pN\pM]*)*"
+_WORD = r"[\pL\pN](?:['’]?[\pL\pN\pM])*"
 _PATTERN = rf"https?://\S+|{_EMOTICON}|{_WORD}|[^\s\-'’\"]"
 
 _PLAIN, _NEGATION, _STRONGER, _WEAKER, _PAUSE, _CONTRAST, _SENTENCE_END, _EXCLAMATION = range(8)
@@ -42,7 +42,7 @@ _SQUASH = 15
 
 
 @cache
-def built_in_lexicon() -> list[tuple[str, float]]:
+def built_in_lexicon() -> dict[str, float]:
     """VADER's words and common emoticons. An emoji scores as the words of its name."""
     from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
@@ -50,13 +50,14 @@ def built_in_lexicon() -> list[tuple[str, float]]:
     usable = re.compile(rf"[a-z][a-z0-9' -]+|{_EMOTICON}", re.IGNORECASE)
     words = [(word, score) for word, score in vader.lexicon.items() if usable.fullmatch(word)]
     names = ((emoji, name.split()) for emoji, name in vader.emojis.items() if len(emoji) == 1)
-    return words + [(emoji, sum(vader.lexicon.get(word, 0) for word in name)) for emoji, name in names]
+    emoji = [(emoji, sum(vader.lexicon.get(word, 0) for word in name)) for emoji, name in names]
+    return _means((normal_word(word), score) for word, score in words + emoji)
 
 
-def rescaled(lexicon: list[tuple[str, float]]) -> list[tuple[str, float]]:
+def own_lexicon(entries: list[tuple[str, float]]) -> dict[str, float]:
     """A user's lexicon on the built-in one's scale, so that its units do not matter."""
-    largest = max((abs(score) for _, score in lexicon), default=0) or 1
-    return [(word, score / largest * _TOP_SCORE) for word, score in lexicon]
+    largest = max((abs(score) for _, score in entries), default=0) or 1
+    return _means((normal_word(word), score / largest * _TOP_SCORE) for word, score in entries)
 
 
 def _means(pairs: Iterable[tuple[str, float]]) -> dict[str, float]:
@@ -79,13 +80,13 @@ def _roles(language: str) -> dict[str, int]:
 class Scorer:
     """Stop words score nothing but still negate, and stems serve only for words that the lexicon lacks."""
 
-    def __init__(self, options: TextOptions, lexicon: list[tuple[str, float]]) -> None:
-        self._options, self._roles = options, _roles(options.language)
-        self._scores = _means((normal_word(word), score) for word, score in lexicon)
-        stems = options.stems(list(self._scores))
-        self._stem_scores = _means(zip(stems, self._scores.values(), strict=True))
+    def __init__(self, options: TextOptions, lexicon: dict[str, float]) -> None:
+        self._options, self._scores, self._roles = options, lexicon, _roles(options.language)
+        self._stem_scores = (
+            _means(zip(options.stems(list(lexicon)), lexicon.values(), strict=True)) if options.stem else {}
+        )
         # A phrase that is its own synonym comes out as one token.
-        phrases = [(entry, entry) for entry in sorted({*self._roles, *self._scores}) if not entry.isalnum()]
+        phrases = sorted((entry, entry) for entry in (*self._roles, *lexicon) if len(entry) > 1 and not entry.isalnum())
         words_only = replace(options, stem=False, stopwords=frozenset(), ngrams=range(1, 2))
         synonyms = tuple(dict([*phrases, *options.synonyms]).items())
         self._tokenizer = Tokenizer(replace(words_only, synonyms=synonyms, pattern=options.pattern or _PATTERN))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # Past this many bytes of distinct spellings the memo starts afresh, so that memory stays flat.
 _MEMO_BYTES = 8_000_000
+_PIECE_BYTES = 2_000_000
 
 
 def _bytes_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -44,13 +45,20 @@ def strings_of(vocabulary: Vocabulary) -> pa.Array:
     return pa.LargeStringArray.from_buffers(vocabulary.size, offsets, data)
 
 
+def _pieces(text: pa.Array) -> list[pa.Array]:
+    """Long documents go a few at a time, which bounds the working memory and lets Ctrl-C in."""
+    if len(text) <= 1 or text.nbytes <= _PIECE_BYTES:
+        return [text]
+    return _pieces(text[: len(text) // 2]) + _pieces(text[len(text) // 2 :])
+
+
 def _split(text: pa.Array, pattern: str | None) -> tuple[Spans, np.ndarray]:
     """The words, or the non-empty matches of an RE2 pattern, and the index of each document's first."""
     from duckmine.kernels.vocabulary import Spans
     from duckmine.kernels.words import find_words
 
     checkpoint()
-    require_memory(12 * text.nbytes, f"splitting {len(text):,} texts at a time", "split them into shorter texts")
+    require_memory(12 * text.nbytes, f"splitting {text.nbytes:,} bytes of text", "cut it into shorter texts")
     if pattern is None:
         return find_words(*_bytes_of(text))
     # Arrow cannot extract all matches, but it can wrap each in the byte 255, which UTF-8 never holds.
@@ -73,8 +81,8 @@ class _Memo:
         self.term_of_spelling = np.empty(0, np.int32)
         self.lock = threading.Lock()
 
-    def look_up(self, spans: Spans, offsets: np.ndarray) -> tuple[Tokens, Tokens]:
-        """The words and the terms. Only new spellings wait for the lock."""
+    def number(self, spans: Spans) -> np.ndarray:
+        """The number of each spelling. Only new ones wait for the lock."""
         with self.lock:
             known = copy(self.spellings)
         codes = known.find(spans)
@@ -82,6 +90,10 @@ class _Memo:
         with self.lock:
             codes[new] = self.spellings.add(spans.take(new))
             self._learn(strings_of(self.spellings)[len(self.words) :].to_pylist())
+        return codes
+
+    def words_and_terms(self, offsets: np.ndarray, codes: np.ndarray) -> tuple[Tokens, Tokens]:
+        with self.lock:
             words = Tokens(offsets, codes, self.words)
             term_of_spelling, terms = self.term_of_spelling, strings_of(self.terms)
         if self.options.stopwords:
@@ -133,10 +145,16 @@ class Tokenizer:
     def _unigrams(self, text: pa.Array) -> tuple[Tokens, Tokens]:
         if self._memo.words.nbytes > _MEMO_BYTES:
             self._memo = _Memo(self.options, self._memo.synonyms)
-        if not self._phrases:
-            return self._memo.look_up(*_split(text, self.options.pattern))
-        joined = join_phrases(self._plain.terms(text).compact(), self._phrases)
-        return self._memo.look_up(spans_of(joined.strings).take(joined.codes), joined.offsets)
+        memo = self._memo
+        if self._phrases:
+            joined = join_phrases(self._plain.terms(text).compact(), self._phrases)
+            return memo.words_and_terms(joined.offsets, memo.number(spans_of(joined.strings))[joined.codes])
+        codes, lengths = [], []
+        for piece in _pieces(text):
+            spans, offsets = _split(piece, self.options.pattern)
+            codes.append(memo.number(spans))
+            lengths.append(np.diff(offsets))
+        return memo.words_and_terms(np.cumsum(np.concatenate([[0], *lengths])), np.concatenate(codes))
 
 
 _in_use: WeakValueDictionary[TextOptions, Tokenizer] = WeakValueDictionary()

@@ -57,15 +57,15 @@ def _entries(lexicon: Table) -> str:
 
 @stream_step({"score": "DOUBLE"})
 def _score_texts(call: Call, context: Any) -> Transform:
-    from duckmine.core.text_sentiment import Scorer, built_in_lexicon, rescaled
+    from duckmine.core.text_sentiment import Scorer, built_in_lexicon, own_lexicon
 
     if call["lexicon"] is None:
         lexicon = built_in_lexicon()
     else:
-        lexicon = [(entry["word"], entry["score"]) for entry in context.flatten().to_pylist()]
-        if any(math.isinf(score) for _, score in lexicon):
+        entries = [(entry["word"], entry["score"]) for entry in context.flatten().to_pylist()]
+        if any(math.isinf(score) for _, score in entries):
             raise infinite("score")
-        lexicon = rescaled(lexicon)
+        lexicon = own_lexicon(entries)
     scorer = Scorer(call["tokenizer"].options, lexicon)
 
     def transform(batch: pa.RecordBatch) -> Columns:
