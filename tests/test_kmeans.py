@@ -13,6 +13,13 @@ def store(con, values, name="t", **extra):
     return str(list(columns))
 
 
+def store_sparse(con, values, **extra):
+    """Like `store`, with the MAP `terms` as the feature."""
+    terms = [[(f"w{i:02}", row[i]) for i in np.flatnonzero(row)] for row in values]
+    store(con, values, terms=pa.array(terms, pa.map_(pa.string(), pa.float64())), **extra)
+    return "'terms'"
+
+
 def kmeans(con, arguments, source="t"):
     found = con.sql(f"SELECT cluster, centroid_distance FROM kmeans('{source}', {arguments}) ORDER BY id").fetchnumpy()
     return found["cluster"], found["centroid_distance"]
@@ -160,8 +167,8 @@ def test_sparse_features_converge_as_dense_ones_do_in_any_order(con, metric, row
     random = np.random.default_rng(2)
     values = random.poisson(random.exponential(0.3, (4, 30))[random.integers(4, size=rows)]).astype(float)
     values[:, 0] += 1
-    terms = [[(f"w{i}", row[i]) for i in np.flatnonzero(row)] for row in values]
-    features = store(con, values, terms=pa.array(terms, pa.map_(pa.string(), pa.float64())), start=np.arange(rows) % 4)
+    store_sparse(con, values, start=np.arange(rows) % 4)
+    features = [f"x{i}" for i in range(30)]
     found = kmeans(con, f"'terms', 4, metric := '{metric}'")
     assert_converged(values, *found, metric == "cosine")
     con.execute("CREATE TABLE shuffled AS FROM t ORDER BY hash(id)")

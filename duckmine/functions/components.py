@@ -1,0 +1,90 @@
+"""Principal component analysis."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from duckmine.core.arrow import Columns
+from duckmine.core.call import Call
+from duckmine.core.features import FeatureKind, feature_type
+from duckmine.core.groups import Groups
+from duckmine.core.kinds import TRAILING, Number, Parameter, kind_of_builtin
+from duckmine.core.points import PointSet, PointsKind
+from duckmine.core.shapes import row_function, summary_function
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np, pa
+
+if TYPE_CHECKING:
+    from duckmine.kernels.principal_components import Components
+
+
+class _CoordinatesKind(FeatureKind):
+    """Numeric `features` with `standardize`, but no `metric`."""
+
+    def __init__(self) -> None:
+        expected = "a number, boolean, date, time, a list, or a MAP from text to number"
+        super().__init__(expected, lambda column: feature_type(column) not in {None, "category"})
+
+    def parameters(self, name: str, default: Any) -> list[Parameter]:
+        features, *options = super().parameters(name, default)
+        return [features, Parameter("standardize", False, TRAILING), *options]
+
+    def check(self, name: str, value: Any, call: Call) -> Any:
+        features = super().check(name, value, call)
+        if set(features.categorical) & set(features.columns):
+            raise UserError("categories have no principal components; leave the columns in categorical out")
+        standardize = kind_of_builtin(bool).check("standardize", call.values["standardize"], call)
+        return PointsKind().input(features, "euclidean", standardize)
+
+
+Coordinates = Annotated[PointSet, _CoordinatesKind()]
+ComponentCount = Annotated[int, Number("a whole number from 1 to 1,000", lambda n: 1 <= n <= 1000, whole=True)]
+
+
+def _decompose(points: PointSet, groups: Groups, components: int) -> Components:
+    from duckmine.kernels.principal_components import principal_components
+
+    width = points.values.shape[1]
+    if components > width:
+        raise UserError(f"components is {components}, but the features span only {width}; lower it or add features")
+    groups.require(max(2, components), f"components := {components}")
+    return principal_components(points.values, groups.offsets, components)
+
+
+def _column_for_each(call: Call, columns: dict[str, str]) -> dict[str, str]:
+    return {f"pc{number}": f"{columns['scores']}[{number}]" for number in range(1, call["components"] + 1)}
+
+
+@row_function(
+    adds={"scores": "DOUBLE[]"},
+    example="FROM pca('customers', ['age', 'income', 'visits', 'spend'], standardize := true) LIMIT 5",
+    finish=_column_for_each,
+)
+def pca(features: Coordinates, groups: Groups, components: ComponentCount = 2) -> Columns:
+    """Adds `pc1`, `pc2`, ...: each row's coordinates along the `components` axes of greatest variance.
+
+    The features are centred. Pass `standardize := true` when their units differ.
+    """
+    return {"scores": _decompose(features, groups, components).scores}
+
+
+@summary_function(
+    returns={"component": "INTEGER", "feature": "VARCHAR", "loading": "DOUBLE", "variance_share": "DOUBLE"},
+    example="FROM pca_loadings('customers', ['age', 'income', 'visits', 'spend'], standardize := true)",
+)
+def pca_loadings(features: Coordinates, groups: Groups, components: ComponentCount = 2) -> Columns:
+    """The axes of `pca`: each `feature`'s `loading` on each `component` (from 1), and that one's `variance_share`.
+
+    An axis has length 1, and its largest loading is positive. A MAP gives a feature for each key, as `terms[key]`.
+    """
+    loadings, shares, _ = _decompose(features, groups, components)
+    terms = [] if features.features.terms is None else features.features.terms.to_pylist()
+    names = pa.array(features.features.names + [f"{term['feature']}[{term['key']}]" for term in terms])
+    group, component, feature = np.nonzero(~np.isnan(loadings))
+    return {
+        "group": group,
+        "component": component + 1,
+        "feature": names.take(feature),
+        "loading": loadings[group, component, feature],
+        "variance_share": shares[group, component],
+    }
