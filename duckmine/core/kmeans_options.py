@@ -58,6 +58,11 @@ def scaled_centers(points: PointSet, centers: list[list[float]]) -> np.ndarray:
     return (given - points.center[:, None]) / points.scale[:, None]
 
 
+def source_units(points: PointSet, centers: np.ndarray) -> np.ndarray:
+    """One group's (k, d) centres, with `standardize` undone."""
+    return centers if points.center is None or points.scale is None else centers * points.scale + points.center
+
+
 def settings_of(points: PointSet, k: int | None, init: Any, **options: Any) -> tuple[Settings, np.ndarray | None]:
     """For one group: the kernel's settings, and the rows' starting labels if `init` is a column."""
     from duckmine.kernels.kmeans import Settings

@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
-from duckmine.core.arrow import Columns
+from dataclasses import replace
+from typing import Annotated
+
+from duckmine.core.arrow import Columns, lists
 from duckmine.core.groups import Groups
-from duckmine.core.kinds import Count
-from duckmine.core.kmeans_options import Init, MeanPoints, Restarts, cluster_groups
-from duckmine.core.shapes import row_function
-from duckmine.runtime.lazy import np
+from duckmine.core.inputs import Ids, Labels
+from duckmine.core.kinds import Count, Number
+from duckmine.core.kmeans_options import Init, MeanPoints, Restarts, cluster_groups, settings_of, source_units
+from duckmine.core.points import Points
+from duckmine.core.shapes import Like, row_function, summary_function
+from duckmine.runtime.errors import TooFewRows
+from duckmine.runtime.job import require_memory
+from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.threads import parallel_map
+
+MaxK = Annotated[int, Number("a whole number from 2 to 100", lambda value: 2 <= value <= 100, whole=True)]
 
 
 @row_function(
@@ -34,3 +44,112 @@ def kmeans(
     """
     labels, distances = cluster_groups(points, groups, k, init, restarts=restarts, max_iter=max_iter, seed=seed)
     return {"cluster": np.ma.array(labels + 1, mask=np.isnan(distances)), "centroid_distance": distances}
+
+
+@summary_function(
+    returns={
+        "iteration": "INTEGER",
+        "cluster": "INTEGER",
+        "size": "BIGINT",
+        "centroid": "DOUBLE[]",
+        "sse": "DOUBLE",
+        "members": Like("id", listed=True),
+    },
+    example="FROM kmeans_steps('customers', ['age', 'visits'], init := 'region')",
+)
+def kmeans_steps(
+    points: MeanPoints,
+    seed: int,
+    k: Count | None = None,
+    init: Init | None = None,
+    id: Ids | None = None,
+    restarts: Restarts | None = None,
+    max_iter: Count = 300,
+) -> Columns:
+    """The run that `kmeans` makes, with a row for each `iteration` (from 0) and `cluster`.
+
+    `centroid` is the mean of the cluster's `size` rows, in the source's units; with `id`, `members` lists them.
+    `sse` adds up the squared distance from every row to the nearest centroid of that iteration. Without starting
+    labels, iteration 0 shows the starting centres and the rows nearest to them.
+    """
+    from duckmine.kernels.kmeans import steps
+
+    settings, start = settings_of(points, k, init, restarts=restarts, max_iter=max_iter, seed=seed)
+    centroids, sizes, errors, members = [], [], [], []
+    for centers, labels, sse in steps(points.values, points.metric, settings, start):
+        centroids.append(source_units(points, centers))
+        sizes.append(np.bincount(labels + 1, minlength=settings.k + 1)[1:])
+        errors.append(sse)
+        if id is not None:
+            members.append(id.codes[np.lexsort([id.codes, labels])[np.count_nonzero(labels < 0) :]])
+        held = 32 * len(errors) * (centers.size + len(labels) * bool(members))
+        require_memory(held, f"listing {len(errors)} iterations", "lower max_iter or leave id out")
+    size = np.concatenate(sizes)
+    return {
+        "iteration": np.arange(len(size)) // settings.k,
+        "cluster": np.arange(len(size)) % settings.k + 1,
+        "size": size,
+        "centroid": np.concatenate(centroids),
+        "sse": np.repeat(errors, settings.k),
+        "members": pa.nulls(len(size))
+        if id is None
+        else lists(np.append(0, size.cumsum()), id.text(np.concat(members))),
+    }
+
+
+@row_function(
+    adds={"silhouette": "DOUBLE"},
+    example="SELECT region, avg(silhouette) FROM silhouette('customers', ['age', 'income'], 'region') "
+    "GROUP BY region ORDER BY region",
+)
+def silhouette(points: Points, cluster: Labels, groups: Groups) -> Columns:
+    """Adds `silhouette`, from -1 to 1: how much nearer a row is to its own cluster than to the next, on average.
+
+    `cluster` names a column of labels of any type; rows where it is NULL stay out. A row that is alone in its
+    cluster gets 0. Time grows with the square of the number of distinct rows, except under 'cosine'.
+    """
+    from duckmine.kernels.metrics import space_of
+    from duckmine.kernels.silhouette import silhouettes
+
+    if not groups.grouped and cluster.codes.min() == cluster.codes.max():
+        raise TooFewRows(2, 1, "a silhouette", "clusters")
+    space = space_of(points.values, points.metric, points.categorical)
+    return {"silhouette": silhouettes(space, groups.offsets, cluster.codes[None])[0]}
+
+
+@summary_function(
+    returns={"k": "INTEGER", "sse": "DOUBLE", "silhouette": "DOUBLE", "best": "BOOLEAN"},
+    example="FROM choose_k('customers', ['age', 'income', 'visits'], max_k := 6, standardize := true)",
+)
+def choose_k(
+    points: MeanPoints,
+    groups: Groups,
+    seed: int,
+    max_k: MaxK = 10,
+    restarts: Restarts | None = None,
+    sample: Count | None = None,
+) -> Columns:
+    """Runs `kmeans` for each `k` from 1 to `max_k`, or to the number of distinct rows if that is less.
+
+    Gives its `sse` and its mean `silhouette` (NULL for k 1), and marks the highest silhouette as `best`. The
+    silhouettes' time grows with the square of the row count: past 100,000 rows, consider `sample := 20_000`, which
+    measures them on that many rows.
+    """
+    from duckmine.kernels.kmeans import squared_errors
+    from duckmine.kernels.silhouette import mean_silhouettes
+
+    def run(k: int) -> tuple[np.ndarray, np.ndarray]:
+        labels, distances = cluster_groups(points, replace(groups, grouped=True), k, None, restarts=restarts, seed=seed)
+        return labels, np.add.reduceat(squared_errors(distances, points.metric), groups.offsets[:-1])
+
+    require_memory(40 * max_k * len(points), "the labels for every k", "lower max_k")
+    labellings, sse = map(np.array, zip(*parallel_map(run, range(1, max_k + 1)), strict=True))
+    fitted = ~np.isnan(sse) & ~np.isnan(sse[1])
+    if not groups.grouped and not fitted.any():
+        raise TooFewRows(2, int(~np.isnan(sse[0, 0])), "choosing k", "distinct rows")
+    widths = mean_silhouettes(points.values, points.metric, groups.offsets, labellings, sample)
+    # The tolerance keeps rounding from deciding a tie, which goes to the smaller k.
+    best = (widths >= np.fmax.reduce(widths) - 1e-10).argmax(axis=0)
+    group, at = np.nonzero(fitted.T)
+    chosen = (at == best[group]) & (at > 0)
+    return {"group": group, "k": at + 1, "sse": sse[at, group], "silhouette": widths[at, group], "best": chosen}

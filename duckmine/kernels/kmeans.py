@@ -4,6 +4,7 @@ Values are an (n, d) float64 array or a CSR array, with no gaps. Under 'cosine' 
 and Modha, 2001): centres have length 1, and a row of zeros is at distance 1 from the first.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -67,10 +68,14 @@ def numbering(centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.lexsort(np.concatenate([np.moveaxis(centers, -1, 0)[::-1], -sizes[None]]))
 
 
+def _order(settings: Settings, centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.arange(settings.k) if settings.keeps_order else numbering(centers, sizes)
+
+
 def _converge(parts: Parts, settings: Settings) -> tuple[Survey, np.ndarray, np.ndarray, np.ndarray]:
     survey, start = start_of(parts, settings)
     centers, sizes = last(lloyd(parts, survey, start, settings.max_iter))
-    return survey, centers, sizes, np.arange(settings.k) if settings.keeps_order else numbering(centers, sizes)
+    return survey, centers, sizes, _order(settings, centers, sizes)
 
 
 def fit(parts: Parts, settings: Settings) -> Clusters:
@@ -97,7 +102,7 @@ def cosine_from_chord(distances: np.ndarray) -> np.ndarray:
     return distances**2 / 2
 
 
-def nearest(parts: InMemory, frame: Frame, centers: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _assign(parts: InMemory, frame: Frame, centers: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest centre, as a position in `order`, and its distance."""
     labels, distances = zip(*parts.map(_nearest, frame, centers, np.argsort(order).astype(np.int32)), strict=True)
     return np.concatenate(labels), np.concatenate(distances)
@@ -107,7 +112,7 @@ def assign(values: Any, metric: str, centers: np.ndarray) -> tuple[np.ndarray, n
     """Each row's nearest of the (k, d) `centers`, from 0 and with ties to the first, and its distance."""
     centers = np.array(centers, np.float64, order="C")
     parts = in_memory(values, metric, len(centers))
-    return nearest(parts, survey_of(parts, centers).frame, centers, np.arange(len(centers)))
+    return _assign(parts, survey_of(parts, centers).frame, centers, np.arange(len(centers)))
 
 
 def cluster(
@@ -116,4 +121,26 @@ def cluster(
     """Each row's cluster, from 0, and its distance to the centre. `labels` are the starting ones."""
     parts = in_memory(values, metric, settings.k, labels)
     survey, centers, _, order = _converge(parts, settings)
-    return nearest(parts, survey.frame, centers, order)
+    return _assign(parts, survey.frame, centers, order)
+
+
+def squared_errors(distances: np.ndarray, metric: str) -> np.ndarray:
+    """What each row adds to the SSE. Under 'cosine' it is the squared distance between vectors of length 1."""
+    with np.errstate(over="ignore"):
+        return 2 * distances if metric == "cosine" else distances**2
+
+
+def steps(
+    values: Any, metric: str, settings: Settings, labels: np.ndarray | None = None
+) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+    """Each iteration of `cluster`: the centres, the labels whose means they are, and the SSE to the nearest centres.
+
+    Centres that are no means, as at the start, get the labels of the rows nearest to them.
+    """
+    parts = in_memory(values, metric, settings.k, labels)
+    survey, start = start_of(parts, settings)
+    order = _order(settings, *last(lloyd(parts, survey, start, settings.max_iter)))
+    for centers, _ in lloyd(parts, survey, start, settings.max_iter):
+        nearest, distances = _assign(parts, survey.frame, centers, order)
+        yield centers[order], nearest if labels is None else labels, squared_errors(distances, metric).sum()
+        labels = nearest

@@ -1,0 +1,56 @@
+"""Describing clusters by their features."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from duckmine.core.call import Call
+from duckmine.core.features import FeatureInput, FeatureKind
+from duckmine.core.inputs import infinite
+from duckmine.core.kinds import AnyColumn, Source
+from duckmine.core.queries import summary
+from duckmine.core.shapes import sql_function
+from duckmine.core.sql import literal, template
+from duckmine.runtime.errors import UserError, sentence
+
+# The list position, level and value of each entry, from the columns that a feature of each type sends.
+_ENTRIES = {
+    "number": "0, NULL::VARCHAR, {first} FROM labelled",
+    "vector": "generate_subscripts({first}, 1), NULL::VARCHAR, unnest({first}) FROM labelled",
+    "category": "0, {last}::VARCHAR, 1::DOUBLE FROM labelled WHERE {last} IS NOT NULL",
+    "sparse": "0, unnest({first}), unnest({last}) FROM labelled",
+}
+_EXTREME = UserError(
+    "the values of column '{}' are too large or too small to square; rescale them or standardize first"
+)
+
+
+@sql_function(
+    example="WITH segments AS (FROM kmeans('customers', ['age', 'income'], k := 4, standardize := true)) "
+    "FROM cluster_profile('segments', ['age', 'income', 'region'], 'cluster')"
+)
+def cluster_profile(
+    call: Call, source: Source, features: Annotated[FeatureInput, FeatureKind()], cluster: AnyColumn
+) -> str:
+    """What sets each `cluster` of `size` rows apart: each `feature`'s `mean` there, beside its `overall` mean.
+
+    `z` is their difference in overall standard deviations. A category has a row for each `level`, whose mean is its
+    share, and a MAP has one for each key. Gaps are left out feature by feature, as are rows with a NULL cluster.
+    """
+    inputs, entries, present = {"cluster": cluster.sql}, [], []
+    for number, column in enumerate(features.columns, 1):
+        sent = {f"x{number}_{i}": sql for i, sql in enumerate(replace(features, columns=[column]).select())}
+        first, last = min(sent), max(sent)
+        entry = _ENTRIES[features.type_of(column) or ""].format(first=first, last=last)
+        inputs |= sent
+        entries.append(f"SELECT grp, cluster, {number}, {entry}")
+        present.append(f"count({last})")
+    query = template(
+        "cluster_profile",
+        entries=" UNION ALL ".join(entries),
+        present=f"[{', '.join(present)}]",
+        names=literal([column.name for column in features.columns]),
+        infinite=literal(sentence(call.function, infinite("{}"))),
+        extreme=literal(sentence(call.function, _EXTREME)),
+    )
+    columns = ["cluster", "size", "feature", "level", "mean", "overall", "z"]
+    return summary(call, inputs, query, columns, "answers.cluster, answers.number, answers.position, answers.level")

@@ -1,0 +1,36 @@
+-- An entry is one value of a feature, at a list position or under a level. A row with no entry for a level has 0 there.
+WITH labelled AS (FROM __duckmine_input WHERE cluster IS NOT NULL),
+clusters AS (SELECT grp, cluster, count(*) AS size, $present AS present FROM labelled GROUP BY ALL),
+moments AS (
+    SELECT grp, cluster, number, position, level, count(*) AS entries, count(x) AS known, min(x) AS low, max(x) AS high,
+           fsum(x) AS total, var_pop(if(abs(x) <= 1e140, x, NULL)) AS variance
+    FROM (SELECT * REPLACE (nullif(x, 'nan') AS x) FROM ($entries) entries(grp, cluster, number, position, level, x))
+    GROUP BY ALL
+),
+cells AS (
+    SELECT clusters.*, number, position, level, low, high, variance,
+           coalesce(known, 0) AS known, coalesce(total, 0) AS total,
+           if(level IS NULL, known, present[number] - coalesce(entries - known, 0)) AS n
+    FROM clusters
+    JOIN (SELECT DISTINCT grp, number, position, level FROM moments) levels ON clusters.grp IS NOT DISTINCT FROM levels.grp
+    LEFT JOIN (SELECT * EXCLUDE (grp, cluster, number, position, level), (grp, cluster, number, position, level) AS cell FROM moments)
+        ON cell IS NOT DISTINCT FROM (clusters.grp, cluster, number, position, level)
+),
+means AS (
+    SELECT *, ($names)[number] || if(position > 0, '[' || position || ']', '') AS feature,
+           total / nullif(n, 0) AS mean, fsum(total) OVER alike / nullif(sum(n) OVER alike, 0) AS overall,
+           min(least(low, if(n > known, 0, NULL))) OVER alike AS lowest,
+           max(greatest(high, if(n > known, 0, NULL))) OVER alike AS highest
+    FROM cells WINDOW alike AS (PARTITION BY grp, number, position, level)
+),
+spreads AS (
+    SELECT *, greatest(-lowest, highest) AS largest,
+           sum(coalesce(known * (variance + (total / known - overall) ^ 2), 0) + (n - known) * overall ^ 2) OVER alike
+               / (sum(n) OVER alike - 1) AS overall_variance
+    FROM means WINDOW alike AS (PARTITION BY grp, number, position, level)
+)
+SELECT *, if(lowest = highest, 0 * mean, (mean - overall) / sqrt(overall_variance)) AS z
+FROM spreads
+WHERE CASE WHEN isinf(largest) THEN error(replace($infinite, '{}', feature))
+           WHEN largest > 1e140 OR (largest > 0 AND largest < 1e-140) THEN error(replace($extreme, '{}', feature))
+           ELSE true END
