@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 
 import duckdb
 
@@ -24,3 +26,8 @@ def test_registering_works_twice_on_a_cursor_and_after_a_rollback():
         con.rollback()
         assert duckmine.register(duckmine.register(con)).execute(CALL).fetchone() == ANSWER
         assert duckmine.register(con.cursor()).execute(CALL).fetchone() == ANSWER
+
+
+def test_registering_imports_no_kernel_library():
+    script = "import sys, duckmine; duckmine.connect(); print(*{'numba', 'pyarrow', 'scipy'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""

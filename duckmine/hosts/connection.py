@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -58,25 +59,21 @@ def _create_udfs(con: Any) -> None:
     from duckmine.core.udf import UDFS
 
     for udf in UDFS.values():
+        function = _interruptible(udf.function)
         if udf.text_arguments is None:
             con.create_function(
-                udf.name,
-                udf.function,
-                None,
-                udf.returns,
-                type="arrow",
-                null_handling="special",
-                side_effects=True,
+                udf.name, function, None, udf.returns, type="arrow", null_handling="special", side_effects=True
             )
         else:
-            con.create_function(udf.name, _interruptible(udf.function), ["VARCHAR"] * udf.text_arguments, udf.returns)
+            con.create_function(udf.name, function, ["VARCHAR"] * udf.text_arguments, udf.returns)
 
 
 @functools.cache  # DuckDB goes on calling a UDF after the connection that held it has closed
-def _interruptible(planning: Callable[..., str]) -> Callable[..., str]:
-    @functools.wraps(planning)
-    def plan(*arguments: str) -> str:
+def _interruptible(function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*arguments: Any) -> Any:
         chain_interrupt_handler()
-        return planning(*arguments)
+        return function(*arguments)
 
-    return plan
+    # With functools.wraps, DuckDB would evaluate the annotations, and so import pyarrow.
+    call.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
+    return call
