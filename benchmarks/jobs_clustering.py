@@ -63,3 +63,70 @@ def with_defaults(con):
         lambda peer: sse(con, "ours") < 1.01 * sse(con, "theirs"),
         {"faiss, on a sample": faiss_on_a_sample},
     )
+
+
+def silhouettes(con, rows, columns, metric):
+    values = blobs(rows, columns, 8)
+    features = load_matrix(con, "points", values, label=values[:, :8].argmax(axis=1))
+
+    def scikit_learn():
+        from sklearn.metrics import silhouette_samples
+
+        table = fetch_matrix(con, "SELECT * EXCLUDE id FROM points")
+        return {"silhouette": silhouette_samples(table[:, :-1], table[:, -1], metric=metric)}
+
+    return Race(
+        f"SELECT silhouette FROM silhouette('points', {features}, 'label', metric := '{metric}')",
+        {"scikit-learn": scikit_learn},
+        lambda peer: largest_gap(con, "silhouette") < 1e-7,
+    )
+
+
+def largest_gap(con, column):
+    return con.sql(f"SELECT max(abs(a.{column} - b.{column})) FROM ours a POSITIONAL JOIN theirs b").fetchall()[0][0]
+
+
+job("silhouette 20k x 8", 2)(partial(silhouettes, rows=20_000, columns=8, metric="euclidean"))
+job("silhouette 10k x 256", 2)(partial(silhouettes, rows=10_000, columns=256, metric="euclidean"))
+job("silhouette 10k x 256, cosine", 2)(partial(silhouettes, rows=10_000, columns=256, metric="cosine"))
+
+
+@job("choose_k 5k x 8, k to 10", 2)
+def choosing_k(con):
+    features = load_matrix(con, "points", blobs(5000, 8, 4))
+
+    def scikit_learn():
+        from sklearn.cluster import KMeans
+        from sklearn.metrics import pairwise_distances, silhouette_score
+
+        values = fetch_matrix(con, "SELECT * EXCLUDE id FROM points")
+        distances = pairwise_distances(values)
+        labellings = (KMeans(k, random_state=0).fit_predict(values) for k in range(2, 11))
+        widths = np.array([-1] + [silhouette_score(distances, each, metric="precomputed") for each in labellings])
+        return {"best": (widths == widths.max()) * 1}
+
+    return Race(
+        f"SELECT best::INTEGER AS best FROM choose_k('points', {features})",
+        {"scikit-learn": scikit_learn},
+        lambda peer: largest_gap(con, "best") == 0,
+    )
+
+
+def components(con, rows, columns):
+    features = load_matrix(con, "points", blobs(rows, columns, 4))
+
+    def scikit_learn():
+        from sklearn.decomposition import PCA
+
+        scores = PCA(2, copy=False).fit_transform(fetch_matrix(con, "SELECT * EXCLUDE id FROM points"))
+        return {"pc1": scores[:, 0], "pc2": scores[:, 1]}
+
+    return Race(
+        f"SELECT pc1, pc2 FROM pca('points', {features})",
+        {"scikit-learn": scikit_learn},
+        lambda peer: max(largest_gap(con, "pc1"), largest_gap(con, "pc2")) < 1e-8,
+    )
+
+
+job("pca 1M x 8", 2)(partial(components, rows=1_000_000, columns=8))
+job("pca 200k x 64", 2)(partial(components, rows=200_000, columns=64))

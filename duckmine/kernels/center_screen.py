@@ -7,17 +7,25 @@ import numpy as np
 from duckmine.kernels.cluster_sums import TOP
 from duckmine.kernels.jit import borrowing_inline
 from duckmine.kernels.scattered_rows import prefetch, store_transposed
-from duckmine.kernels.vectors import load, maximum, minimum, multiply_add, splat, square_root, store, where_below
+from duckmine.kernels.vectors import (
+    aligned_zeros,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    splat,
+    square_root,
+    store,
+    where_below,
+)
 
 TILE = 32  # rows that are screened together, as two vectors
 _SHRINK = 2.0 ** (50 - TOP)  # brings zoomed values to where their squares fit float32
 
 
 def new_screen(k: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """Room for a table of centres, and for a tile of rows that starts on a cache line."""
-    room = np.zeros((width + 3) * TILE, np.float32)
-    tile = room[-room.ctypes.data % 64 // 4 :][: (width + 2) * TILE].reshape(-1, TILE)
-    return np.empty((-(-k // 4) * 4, width + 1), np.float32), tile
+    """Room for a table of centres, and for a tile of rows."""
+    return np.empty((-(-k // 4) * 4, width + 1), np.float32), aligned_zeros((width + 2, TILE), np.float32)
 
 
 @borrowing_inline

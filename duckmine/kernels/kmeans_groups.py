@@ -3,10 +3,11 @@
 import numpy as np
 
 from duckmine.kernels.kmeans import Settings, cosine_from_chord, numbering
-from duckmine.kernels.kmeans_parts import has_direction, hashes_of
+from duckmine.kernels.kmeans_parts import has_direction
 from duckmine.kernels.kmeans_search import search_groups
 from duckmine.kernels.kmeans_start import SEARCH_WORK, compiled_whole, default_restarts, sample_size, work
 from duckmine.kernels.metrics import space_of, unit_rows
+from duckmine.kernels.search_space import point_hashes
 from duckmine.runtime.threads import parallel_map
 
 
@@ -14,7 +15,7 @@ def _cluster_batch(
     values: np.ndarray, metric: str, sizes: np.ndarray, settings: Settings, restarts: np.ndarray, starts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     group_of_row, space = np.repeat(np.arange(len(sizes)), sizes), space_of(values, metric, np.zeros(0, bool))
-    order = np.lexsort([hashes_of(space), group_of_row])
+    order = np.lexsort([point_hashes(space), group_of_row])
     space, offsets = space._replace(values=space.values[order]), np.concatenate([[0], np.cumsum(sizes)])
     options = restarts, settings.max_iter, settings.seed
     _, ends, labels, distances = search_groups(space, np.ones(len(order)), offsets, starts, *options)

@@ -15,9 +15,9 @@ import numpy as np
 
 from duckmine.kernels.center_distances import copy_row, own_distances
 from duckmine.kernels.cluster_sums import Frame, add_labelled_rows, frame_of, magnitudes, move_to_means
-from duckmine.kernels.metrics import COSINE, Space, space_of, unit_rows
+from duckmine.kernels.metrics import COSINE, space_of, unit_rows
 from duckmine.kernels.nearest_center import Assignment, new_assignment, reassign
-from duckmine.kernels.row_order import row_hashes
+from duckmine.kernels.search_space import point_hashes
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.threads import parallel_map
@@ -50,7 +50,7 @@ class Part:
 
     @cached_property
     def hashes(self) -> np.ndarray:
-        return hashes_of(self.space)
+        return point_hashes(self.space)
 
     def assignment(self, frame: Frame, centers: np.ndarray) -> Assignment:
         if self._assignment is None or self._frame != frame or len(self._assignment.sizes) != len(centers):
@@ -74,15 +74,6 @@ def has_direction(values: Any, metric: str) -> np.ndarray:
     if metric != "cosine":
         return np.ones(values.shape[0], bool)
     return np.any(values, axis=1) if isinstance(values, np.ndarray) else values.count_nonzero(axis=1) > 0
-
-
-def hashes_of(space: Space) -> np.ndarray:
-    """A sparse row's hash is 1 more than the sum of those of its entries, so that none is 0."""
-    if len(space.offsets) == 0:
-        return row_hashes(space.values, 0)
-    running = np.zeros(len(space.data) + 1, np.uint64)
-    np.cumsum(row_hashes(np.column_stack([space.indices, space.data]), 0), out=running[1:])
-    return np.diff(running[space.offsets]) + np.uint64(1)
 
 
 class Parts(Protocol):

@@ -68,8 +68,8 @@ def _draw(part: Part, count: int, seed: int, copies: np.ndarray, spread: tuple[A
     if spread:
         frame, center, typical = spread
         importance *= part.squared_distances(frame, center) / typical + 1
-    # Multiplying by an odd number shuffles the hashes anew for each seed.
-    shuffled = part.hashes * np.uint64((2 * seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    # Multiplying by an odd number shuffles the hashes anew for each seed. An empty sparse row's hash is 0.
+    shuffled = ~part.hashes * np.uint64((2 * seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
     keys = (shuffled >> np.uint64(1)).view(np.int64) / importance
     looked_at = count
     while True:

@@ -12,8 +12,8 @@ from duckmine.kernels.distance_sums import TILE, fill_tile, sum_run
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.kmeans_parts import InMemory, Part, label_means, survey_of
 from duckmine.kernels.metrics import COSINE, Space, as_space, space_of
-from duckmine.kernels.point_tree import aligned_zeros
 from duckmine.kernels.search_space import distinct_points, in_safe_units, point_hashes, without_empty_rows
+from duckmine.kernels.vectors import aligned_zeros
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.threads import parallel_map
 
@@ -107,10 +107,12 @@ def _by_pairs(space: Space, offsets: np.ndarray, labellings: np.ndarray) -> np.n
     tiles, widths = np.column_stack([group_of_point[firsts], firsts]), np.empty((len(labellings), bounds[-1]))
     costs = np.diff(bounds)[tiles[:, 0]] * (8 + space.matrix.size / len(order))
 
+    copies = np.bincount(points.point_of_row).astype(float)
+
     def measure(some: np.ndarray) -> None:
-        tile = aligned_zeros((len(space.categorical) + 2) * TILE).reshape(-1, TILE)
+        tile = aligned_zeros((len(space.categorical) + 2, TILE))
         sums = np.empty((2, np.diff(runs.of_group[some[0, 0] : some[-1, 0] + 2]).max(), TILE))
-        _measure_tiles(some, points.space, points.copies, runs, tile, sums, widths)
+        _measure_tiles(some, points.space, copies, runs, tile, sums, widths)
 
     parallel_map(measure, np.split(tiles, 1 + np.flatnonzero(np.diff(np.cumsum(costs) // _TASK))))
     return widths[:, points.point_of_row[np.argsort(order)]]
