@@ -102,7 +102,7 @@ class ModelSql:
     def _seconds_or_days(self, column: Column) -> str:
         seconds = f"extract(epoch FROM {column.sql})"
         if self.dialect == "sqlite" and column.type.startswith(("DATE", "TIMESTAMP")):
-            seconds = f"unixepoch({column.sql}, 'subsec')"
+            seconds = f"round((julianday({column.sql}) - 2440587.5) * 86400000) / 1000"
         elif self.dialect not in _WITH_NAN:
             raise UserError(f"{self.dialect!r} has no known way to count the time in {column.name!r}; use a number")
         return f"(CAST({seconds} AS DOUBLE){' / 86400' * (column.type == 'DATE')})"
@@ -154,7 +154,7 @@ def live_columns(con: DuckDBPyConnection, name: str, by: list[str]) -> dict[str,
     table = ModelTable(name, described[0])
     keys = [table.column(each, "by") for each in by]
     sent = table.sent | {f"key{index}": text_as(key, key) for index, key in enumerate(keys)}
-    rows: Any = con.execute(f"SELECT {aliased(sent)} FROM {table.sql}").to_arrow_table()
+    rows: Any = con.sql(f"SELECT {aliased(sent)} FROM {table.sql}").to_arrow_table()
     groups = list(zip(*(rows[f"key{index}"].to_pylist() for index in range(len(keys))), strict=True)) or [()] * len(
         rows
     )

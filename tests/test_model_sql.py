@@ -1,0 +1,111 @@
+import os
+import sqlite3
+
+import duckdb
+import numpy as np
+import pytest
+from model_cases import SMALL, assert_same_predictions, column, load, load_mixed, train
+
+from duckmine.core.sql import quote
+from duckmine.models.plain_sql import live_columns
+from duckmine.runtime.errors import UserError
+
+
+@pytest.fixture(params=["duckdb", "sqlite", "postgres"])
+def assert_equals_predict(request, con):
+    """Checks the model `m` on a table, in the dialect's own database."""
+    dialect = request.param
+    if dialect == "postgres" and not os.environ.get("DUCKMINE_TEST_POSTGRES"):
+        pytest.skip("DUCKMINE_TEST_POSTGRES holds no connection string")
+    if dialect == "postgres":
+        import psycopg
+
+        other = psycopg.connect(os.environ["DUCKMINE_TEST_POSTGRES"])
+    else:
+        other = sqlite3.connect(":memory:") if dialect == "sqlite" else con.cursor()
+
+    def check(name):
+        table, cursor = con.table(name), other.cursor()
+        if dialect != "duckdb":
+            types = [str(each).replace("DOUBLE", "DOUBLE PRECISION") for each in table.types]
+            columns = ", ".join(f"{quote(each)} {kind}" for each, kind in zip(table.columns, types, strict=True))
+            cursor.execute(f"CREATE TEMP TABLE IF NOT EXISTS {name} ({columns})")
+            cursor.execute(f"DELETE FROM {name}")
+            marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * len(types))
+            rows = [[v if isinstance(v, int | float | None) else str(v) for v in row] for row in table.fetchall()]
+            cursor.executemany(f"INSERT INTO {name} VALUES ({marks})", rows)
+        [sql] = column(con, f"FROM model_sql('m', '{dialect}')")
+        found = [row[0] for row in cursor.execute(f"SELECT {sql} FROM {name} ORDER BY id").fetchall()]
+        expected = column(con, f"SELECT prediction FROM predict('{name}', 'm') ORDER BY id")
+        if any(isinstance(value, float) for value in expected):
+            np.testing.assert_allclose(np.array(found, float), np.array(expected, float), rtol=1e-9, atol=1e-9)
+        else:
+            assert found == expected
+
+    yield check
+    other.close()
+
+
+@pytest.mark.parametrize("method", SMALL)
+def test_gaps_unseen_levels_and_awkward_labels(con, assert_equals_predict, method):
+    load_mixed(con)
+    load_mixed(con, "fresh", 100, seed=1, gaps=0.3)
+    con.execute("UPDATE fresh SET color = 'teal' WHERE id % 7 = 0; UPDATE fresh SET x = 'nan' WHERE id % 9 = 0")
+    for steps in ("NULL", "{impute: 'median', standardize: true}"):
+        con.sql(f"CREATE OR REPLACE TABLE m AS {train(method, extra=f', {steps}')}")
+        assert_equals_predict("fresh")
+
+
+def test_titanic_with_its_gaps(con, shared, assert_equals_predict):
+    shared("data/titanic.csv")
+    con.sql("CREATE TABLE t AS SELECT PassengerId id, Pclass, Sex, Age, Fare, Embarked, Survived FROM titanic")
+    for method, (target, options) in SMALL.items():
+        features = "['Age', 'Fare']" + (" || ['Pclass', 'Sex', 'Embarked'], 'Survived'" if target else ", NULL")
+        marked = ", categorical := 'Pclass'" if target else ""
+        con.sql(f"CREATE OR REPLACE TABLE m AS FROM train('t', {features}, '{method}', {options}{marked})")
+        assert_equals_predict("t")
+
+
+def test_dates_fractional_categories_and_awkward_names(con, assert_equals_predict):
+    con.sql("""CREATE TABLE t AS SELECT range id, DATE '2020-01-01' + (id % 17)::INTEGER "a b", id % 3 / 2 "x""y",
+        TIMESTAMP '2020-01-01' + to_hours(id * id) "it's", (id % 7 / 4)::DECIMAL(5, 2) "select",
+        sin(id) y FROM range(60)""")
+    con.sql(
+        """CREATE TABLE m AS FROM train('t', '*', 'y', 'linear_regression', categorical := 'x"y', exclude := 'id')"""
+    )
+    assert_equals_predict("t")
+
+
+def test_a_sum_of_1500_terms_is_nested(con):
+    random = np.random.default_rng(0)
+    load(con, "t", v=list(random.normal(size=(20, 1500))), y=random.normal(size=20))
+    con.sql("CREATE TABLE m AS FROM train('t', 'v', method := 'kmeans', options := {k: 2, metric: 'cosine'})")
+    [sql] = column(con, "FROM model_sql('m')")
+    assert all(column(con, f"SELECT prediction = {sql} FROM predict('t', 'm')"))
+
+
+@pytest.mark.parametrize("method", SMALL)
+def test_live_columns_equal_predict_in_each_group(con, method):
+    load_mixed(con)
+    con.sql("UPDATE rows SET shop = NULL WHERE shop = 2")
+    con.sql(f"CREATE TABLE m AS {train(method, extra=', by := [' + repr('shop') + ']')} WHERE shop IS DISTINCT FROM 1")
+    live = con.sql("SELECT {prediction}, {probabilities} FROM rows".format(**live_columns(con, "m", ["shop"])))
+    predicted = con.sql("SELECT prediction, probabilities FROM predict('rows', 'm', by := 'shop')")
+    assert live.types == predicted.types
+    assert_same_predictions(live.fetchall(), predicted.fetchall())
+
+
+def test_what_has_no_sql_form_is_refused(con):
+    load_mixed(con)
+    for steps, message in (("{impute: 'knn'}", "imputing by 'knn'"), ("{text: 'color'}", "terms of column 'color'")):
+        con.sql(f"CREATE OR REPLACE TABLE m AS {train('naive_bayes', extra=f', {steps}')}")
+        with pytest.raises(duckdb.Error, match=f"model_sql: .*{message}"):
+            con.sql("FROM model_sql('m')").fetchall()
+        with pytest.raises(UserError, match=message):
+            live_columns(con, "m", [])
+    con.sql("CREATE TABLE t AS SELECT 'p' || range x, range % 2 y FROM range(40_000)")
+    con.sql("CREATE OR REPLACE TABLE m AS FROM train('t', 'x', 'y', 'naive_bayes')")
+    with pytest.raises(duckdb.Error, match="too large for SQL"):
+        con.sql("FROM model_sql('m')").fetchall()
+    with pytest.raises(duckdb.Error, match="dialect must be one of"):
+        con.sql("FROM model_sql('m', 'cobol')")
