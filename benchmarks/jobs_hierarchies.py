@@ -13,7 +13,7 @@ def _fetch(con):
 
 def _same_partition(con):
     pairs = "SELECT count(DISTINCT (ours.cluster, theirs.cluster)) FROM ours JOIN theirs USING (id)"
-    return con.sql(pairs).fetchone()[0] == CLUSTERS
+    return con.sql(pairs).fetchall() == [(CLUSTERS,)]
 
 
 def _hclust_race(con, rows, columns, linkage, peers):

@@ -16,6 +16,7 @@ from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
     from duckmine.kernels.dendrogram import Dendrogram
+    from duckmine.kernels.ordered_points import OrderedPoints
 
 
 class _LinkageChoice(Choice):
@@ -36,15 +37,21 @@ Linkage = Annotated[
 ]
 
 
+def _distinct(points: PointSet, groups: Groups, fingerprints: np.ndarray, seed: int) -> OrderedPoints:
+    from duckmine.kernels.metrics import space_of
+    from duckmine.kernels.ordered_points import ordered_points
+
+    space = space_of(points.values, points.metric, points.categorical)
+    return ordered_points(space, groups.offsets, fingerprints, seed)
+
+
 def _dendrogram(
     points: PointSet, groups: Groups, fingerprints: np.ndarray, seed: int, linkage: str | None
 ) -> Dendrogram:
-    from duckmine.kernels.distinct_points import distinct_points
     from duckmine.kernels.hierarchy import agglomerate
 
-    distinct = distinct_points(points.values, points.metric, groups.offsets, fingerprints, seed)
     default = "ward" if points.metric == "euclidean" else "average"
-    return agglomerate(distinct, points.metric, points.categorical, linkage or default)
+    return agglomerate(_distinct(points, groups, fingerprints, seed), linkage or default)
 
 
 def _only_in(groups: Groups, answered: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -136,14 +143,11 @@ def kmedoids(points: Points, k: Count, groups: Groups, fingerprints: Fingerprint
     Each cluster has exactly one medoid. With `metric := 'gower'` it takes numbers, categories and gaps together.
     It holds the distances between all distinct rows.
     """
-    from duckmine.kernels.distance_matrix import pairs_of
-    from duckmine.kernels.distinct_points import distinct_points
     from duckmine.kernels.medoids import medoid_clusters
 
-    distinct = distinct_points(points.values, points.metric, groups.offsets, fingerprints, seed)
+    distinct = _distinct(points, groups, fingerprints, seed)
     counts = np.diff(distinct.offsets)
     if not groups.grouped and counts[0] < k:
         raise TooFewRows(k, counts[0], f"k := {k}", "distinct rows")
-    pairs = pairs_of(distinct, points.metric, points.categorical, triangle=False)
-    cluster, is_medoid = medoid_clusters(distinct, pairs, k)
+    cluster, is_medoid = medoid_clusters(distinct, k)
     return {"cluster": _only_in(groups, counts >= k, cluster), "is_medoid": _only_in(groups, counts >= k, is_medoid)}

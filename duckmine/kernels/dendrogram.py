@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.distinct_points import DistinctPoints
+from duckmine.kernels.disjoint_sets import find_leader
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.ordered_points import OrderedPoints
 
 
 class Merges(NamedTuple):
@@ -37,24 +38,17 @@ class Dendrogram(NamedTuple):
     height: np.ndarray
 
 
-def dendrogram_of(points: DistinctPoints, merges: Merges) -> Dendrogram:
+def dendrogram_of(points: OrderedPoints, merges: Merges) -> Dendrogram:
     """The copies of each point merge first, one by one at height 0; then come the `merges` of the points."""
     nodes = 2 * len(points.rows)
     offsets = points.starts[points.offsets]
     tree = Dendrogram(points.rows, offsets, np.full(nodes, -1), np.zeros(nodes, np.int64), np.zeros(nodes))
     tree.size[: len(points.rows)] = 1
     leaders, tops = np.arange(len(merges.height)), points.starts[:-1].copy()
-    _assemble(tree, points.starts, points.offsets, points.units, merges, leaders, tops)
+    _assemble(tree, points.starts, points.offsets, merges, leaders, tops)
+    heights = tree.height[len(points.rows) :]
+    np.ldexp(heights, np.repeat(-points.exponents.astype(np.int32), np.diff(offsets)), out=heights)
     return tree
-
-
-@borrowing_inline
-def find_leader(leaders: np.ndarray, member: int) -> int:
-    """Union-find, with path halving."""
-    while leaders[member] != member:
-        leaders[member] = leaders[leaders[member]]
-        member = leaders[member]
-    return member
 
 
 @borrowing_inline
@@ -65,13 +59,7 @@ def _join(tree: Dendrogram, first: int, second: int, node: int) -> None:
 
 @borrowing_kernel
 def _assemble(
-    tree: Dendrogram,
-    starts: np.ndarray,
-    offsets: np.ndarray,
-    units: np.ndarray,
-    merges: Merges,
-    leaders: np.ndarray,
-    tops: np.ndarray,
+    tree: Dendrogram, starts: np.ndarray, offsets: np.ndarray, merges: Merges, leaders: np.ndarray, tops: np.ndarray
 ) -> None:
     """`tops` holds the highest node so far over each leading point."""
     for group in range(len(offsets) - 1):
@@ -83,7 +71,7 @@ def _assemble(
         for merge in range(offsets[group], offsets[group + 1] - 1):
             a, b = find_leader(leaders, merges.first[merge]), find_leader(leaders, merges.second[merge])
             _join(tree, tops[a], tops[b], node)
-            tree.height[node] = merges.height[merge] * units[group]
+            tree.height[node] = merges.height[merge]
             leaders[max(a, b)], tops[min(a, b)], node = min(a, b), node, node + 1
 
 

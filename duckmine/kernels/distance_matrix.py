@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.distinct_points import DistinctPoints
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import Space, distance, space_of
+from duckmine.kernels.metrics import EUCLIDEAN, Space, distance
+from duckmine.kernels.ordered_points import OrderedPoints
 from duckmine.kernels.vectors import load, splat, store
 from duckmine.runtime.threads import parallel_map
 
@@ -28,10 +28,9 @@ class Pairs(NamedTuple):
     triangle: bool
 
 
-def pairs_of(points: DistinctPoints, metric: str, categorical: np.ndarray, triangle: bool) -> Pairs:
-    vectorised = metric == "euclidean" and isinstance(points.values, np.ndarray)
-    columns = np.ascontiguousarray(points.values.T) if vectorised else np.zeros((0, 0))
-    return Pairs(space_of(points.values, metric, categorical), points.weights, columns, triangle)
+def pairs_of(points: OrderedPoints, triangle: bool) -> Pairs:
+    columns = points.space.values.T if points.space.metric == EUCLIDEAN else np.zeros((0, 0))
+    return Pairs(points.space, points.weights, np.ascontiguousarray(columns), triangle)
 
 
 def pair_cost(pairs: Pairs) -> int:

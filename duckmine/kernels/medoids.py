@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.distance_matrix import Pairs, fill_rows, for_groups, rows_per_task
-from duckmine.kernels.distinct_points import DistinctPoints
+from duckmine.kernels.distance_matrix import Pairs, fill_rows, for_groups, pairs_of, rows_per_task
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.ordered_points import OrderedPoints
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.threads import parallel_blocks
 
@@ -38,9 +38,9 @@ class _Search(NamedTuple):
     extra: np.ndarray
 
 
-def medoid_clusters(points: DistinctPoints, pairs: Pairs, k: int) -> tuple[np.ndarray, np.ndarray]:
+def medoid_clusters(points: OrderedPoints, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's cluster, from 1 and largest first, and whether it is the medoid; 0 in a group of under k points."""
-    counts = np.diff(points.offsets)
+    pairs, counts = pairs_of(points, triangle=False), np.diff(points.offsets)
     starts, sizes = points.offsets[:-1], np.where(counts >= k, counts, 0)
     require_memory(
         8.0 * sizes.max() ** 2,

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.point_tree import LEAF_SIZE, PointTree
 from duckmine.kernels.tree_walk import Walk, descend, next_node, scan_leaf
 from duckmine.kernels.vectors import lanes_at_most, lanes_below, least, load, lowest_bit, splat, where_below
@@ -35,7 +35,8 @@ def candidates_of(tree: PointTree, centers: np.ndarray, lightness: np.ndarray) -
 
 def searches_per_task(centers: np.ndarray) -> int:
     """With many columns the tree prunes little, and a search reads every point."""
-    return 2048 if centers.shape[1] <= 8 else int(np.clip(2**28 // centers.size, 8, 256))
+    most = 4096 if centers.shape[1] <= 8 else 2**28 // centers.size
+    return max(8, min(most, max(256, len(centers) // 16)))
 
 
 @borrowing_kernel
@@ -52,7 +53,7 @@ def sum_up_nodes(candidates: Candidates) -> None:
         node_label[node], node_lightness[node] = shared, lightest
 
 
-@borrowing_kernel
+@borrowing_inline
 def cheapest_partner(candidates: Candidates, point: int, cost: float, walk: Walk) -> tuple[int, float]:
     """The partner and its cost, or -1 and `cost` if none costs less. Which of equals wins does not depend on `cost`."""
     tree, centers, label, lightness, node_label, node_lightness = candidates

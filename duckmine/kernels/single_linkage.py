@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.dendrogram import Merges, find_leader
+from duckmine.kernels.dendrogram import Merges
+from duckmine.kernels.disjoint_sets import find_leader
 from duckmine.kernels.jit import borrowing_kernel
 from duckmine.kernels.nearest_cluster import (
     Candidates,

@@ -20,7 +20,8 @@ from duckmine.runtime.threads import parallel_blocks
 class _Clusters(NamedTuple):
     """Each cluster's `size` (0 once absorbed), one `member`, and the squared `height` at which it formed.
 
-    Its nearest `partner`, at the squared distance `cost`, holds while that has the size `partner_size`.
+    Its nearest `partner`, at the squared distance `cost`, holds while that has the size `partner_size`. After that,
+    the cost is still a lower bound.
     """
 
     size: np.ndarray
@@ -64,9 +65,16 @@ def _reordered(clusters: _Clusters, kept: np.ndarray) -> _Clusters:
 def _merge_round(candidates: Candidates, clusters: _Clusters, merges: Merges, done: int) -> int:
     """Where few pairs are reciprocal, as when gaps widen steadily, a nearest-neighbour chain fills up the round."""
     count, searches = len(clusters.size), searches_per_task(candidates.centers)
-    goal = done + min(count - 1, 64 + count // 16)
-    parallel_blocks(lambda start, stop: _find_partners(start, stop, candidates, clusters, new_walk()), count, searches)
+    goal = done + min(count - 1, 64 + count // 32)
+    # The dearer half would mostly lose their partners again before they merge, so their searches can wait.
+    ceiling = np.partition(clusters.cost, count // 2)[count // 2]
+    parallel_blocks(
+        lambda start, stop: _find_partners(start, stop, ceiling, candidates, clusters, new_walk()), count, searches
+    )
     done = _merge_reciprocal(candidates, clusters, merges, done)
+    if done >= goal:
+        return done
+    _move_merged(candidates, clusters)
     chain, depth = np.empty(count, np.int64), 0
     chain[0] = np.argmax(clusters.size > 0)
     while done < goal:
@@ -76,10 +84,12 @@ def _merge_round(candidates: Candidates, clusters: _Clusters, merges: Merges, do
 
 
 @borrowing_kernel
-def _find_partners(start: int, stop: int, candidates: Candidates, clusters: _Clusters, walk: Walk) -> None:
+def _find_partners(
+    start: int, stop: int, ceiling: float, candidates: Candidates, clusters: _Clusters, walk: Walk
+) -> None:
     size, _, _, partner, partner_size, cost = clusters
     for cluster in range(start, stop):
-        if size[partner[cluster]] != partner_size[cluster]:
+        if size[partner[cluster]] != partner_size[cluster] and cost[cluster] <= ceiling:
             partner[cluster], cost[cluster] = cheapest_partner(candidates, cluster, np.inf, walk)
             partner_size[cluster] = size[partner[cluster]]
 
@@ -114,11 +124,12 @@ def _follow_chain(
         if clusters.size[a] == 0:
             chain[depth], depth = clusters.partner[a], max(depth - 1, 0)
             continue
-        _find_partners(a, a + 1, candidates, clusters, walk)
+        _find_partners(a, a + 1, np.inf, candidates, clusters, walk)
         b = clusters.partner[a]
-        _find_partners(b, b + 1, candidates, clusters, walk)
+        _find_partners(b, b + 1, np.inf, candidates, clusters, walk)
         if clusters.cost[b] >= clusters.cost[a]:
             _absorb(candidates, clusters, a, b, merges, done)
+            _move_point(candidates.tree, a, candidates.centers[a])
             done, depth = done + 1, max(depth - 1, 0)
         else:
             depth = min(depth + 1, len(chain) - 1)
@@ -126,7 +137,7 @@ def _follow_chain(
     return done, depth
 
 
-@borrowing_kernel
+@borrowing_inline
 def _absorb(candidates: Candidates, clusters: _Clusters, a: int, b: int, merges: Merges, done: int) -> None:
     """Merge b into a. Its `partner` then says where b went."""
     size, member, height, partner, partner_size, cost = clusters
@@ -136,13 +147,19 @@ def _absorb(candidates: Candidates, clusters: _Clusters, a: int, b: int, merges:
     center, share = candidates.centers[a], size[b] / (size[a] + size[b])
     for column in range(len(center)):
         center[column] += (candidates.centers[b, column] - center[column]) * share
-    _move_point(candidates.tree, a, center)
     size[a], size[b], partner[b] = size[a] + size[b], 0, a
     partner_size[a] = partner_size[b] = -1
     candidates.lightness[a], candidates.lightness[b] = 0.5 / size[a], np.nan
 
 
-@borrowing_inline
+@borrowing_kernel
+def _move_merged(candidates: Candidates, clusters: _Clusters) -> None:
+    for cluster in range(len(clusters.size)):
+        if clusters.partner_size[cluster] < 0:
+            _move_point(candidates.tree, cluster, candidates.centers[cluster])
+
+
+@borrowing_kernel
 def _move_point(tree: PointTree, position: int, center: np.ndarray) -> None:
     """Give a point new coordinates, and stretch the boxes above it to fit."""
     node = position // LEAF_SIZE
