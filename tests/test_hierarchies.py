@@ -79,6 +79,29 @@ def test_other_metrics_default_to_average_linkage(con, metric):
     assert_valid(merges(con, f"metric := '{metric}'"), "average", distances)
 
 
+def test_gower_with_gaps_and_categories_equals_rs_distances(con, shared):
+    shared("data/titanic_mixed.csv", "expected/titanic_mixed_gower.csv")
+    con.execute("CREATE TABLE points AS FROM titanic_mixed; ALTER TABLE points RENAME PassengerId TO id")
+    a, b, distance = np.transpose(con.sql("FROM titanic_mixed_gower").fetchall())
+    distances = np.zeros((40, 40))
+    distances[a.astype(int) - 1, b.astype(int) - 1] = distance
+    assert_valid(merges(con, "metric := 'gower', categorical := 'Pclass'", "'*'"), "average", distances + distances.T)
+
+
+def test_rows_of_zeros_are_at_cosine_distance_one(con):
+    load(con, [(0, 0), (0, 0), (1, 0), (3, 0)])
+    assert [height for _, _, height in merges(con, "metric := 'cosine'")] == [0, 0, 1]
+
+
+def test_many_groups_of_every_size_equal_separate_runs(con):
+    groups = np.repeat(np.arange(40), np.arange(40) * 3 + 3)
+    values = load(con, np.random.default_rng(4).normal(size=(len(groups), 2)), g=groups)
+    clusters = np.array(column(con, "SELECT cluster FROM hclust('points', 'x', 3, by := 'g')"))
+    for group in range(40):
+        expected = hierarchy.cut_tree(hierarchy.linkage(values[groups == group], "ward"), 3).ravel()
+        assert adjusted_rand_score(clusters[groups == group], expected) == 1
+
+
 @pytest.mark.parametrize("linkage", ["ward", "pairwise_median"])
 def test_sparse_features(con, linkage):
     values = load(con, np.random.default_rng(0).integers(3, size=(30, 3)))
@@ -110,7 +133,7 @@ def hard_shapes():
 @pytest.mark.parametrize("shape", hard_shapes())
 @pytest.mark.parametrize("linkage", ["ward", "single"])
 def test_the_spatial_tree_gives_scipys_distances_on_hard_shapes(con, monkeypatch, linkage, shape):
-    monkeypatch.setattr("duckmine.kernels.hierarchy._FEW_POINTS", 100)
+    monkeypatch.setattr("duckmine.kernels.hierarchy._most_for_matrix", lambda *_: 1)
     values = load(con, hard_shapes()[shape])
     ours = np.array(merges(con, f"linkage := '{linkage}'"))
     expected = hierarchy.linkage(values, linkage)
@@ -122,7 +145,7 @@ def test_the_spatial_tree_gives_scipys_distances_on_hard_shapes(con, monkeypatch
 
 @pytest.mark.parametrize("linkage", ["ward", "single"])
 def test_the_spatial_tree_merges_closest_pairs_among_many_ties(con, monkeypatch, linkage):
-    monkeypatch.setattr("duckmine.kernels.hierarchy._FEW_POINTS", 1)
+    monkeypatch.setattr("duckmine.kernels.hierarchy._most_for_matrix", lambda *_: 1)
     for seed, (width, levels) in enumerate([(1, 2), (1, 90), (2, 10), (3, 4), (7, 2)]):
         values = load(con, np.random.default_rng(seed).integers(levels, size=(80, width)))
         assert_valid(merges(con, f"linkage := '{linkage}'"), linkage, cdist(values, values))

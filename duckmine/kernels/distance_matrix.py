@@ -2,45 +2,58 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import EUCLIDEAN, Space, distance
+from duckmine.kernels.metrics import COSINE, EUCLIDEAN, Space, distance
 from duckmine.kernels.ordered_points import OrderedPoints
-from duckmine.kernels.vectors import load, splat, store
-from duckmine.runtime.threads import parallel_map
+from duckmine.kernels.point_tree import LEAF_SIZE, PointTree, build_tree
+from duckmine.kernels.search_space import without_empty_rows
+from duckmine.kernels.tree_walk import Walk, new_walk, scan_leaf
+from duckmine.runtime.threads import parallel_blocks, parallel_map
 
 # Points are measured a tile at a time, so that their coordinates stay in cache for a whole block of rows.
-_TILE = 512
-_RUN = 32
-# About this many coordinate differences take a few hundredths of a second.
+_TILE = 8 * LEAF_SIZE
+# About this many units of `pair_cost` take a few hundredths of a second.
 _TASK = 2**24
 
 
 class Pairs(NamedTuple):
-    """Points with `weights` copies. `columns` holds dense Euclidean ones transposed, or is empty."""
+    """Points with `weights` copies, whose matrices are to be full or a `triangle`.
+
+    Dense points are also laid out as the `leaves` of a k-d tree, in their own order, to be measured with vectors.
+    """
 
     space: Space
     weights: np.ndarray
-    columns: np.ndarray
     triangle: bool
+    leaves: PointTree
+    leaf_of_point: np.ndarray
 
 
 def pairs_of(points: OrderedPoints, triangle: bool) -> Pairs:
-    columns = points.space.values.T if points.space.metric == EUCLIDEAN else np.zeros((0, 0))
-    return Pairs(points.space, points.weights, np.ascontiguousarray(columns), triangle)
+    space, count = without_empty_rows(points.space), len(points.weights)
+    begins_leaf = (np.arange(count) - np.repeat(points.offsets[:-1], np.diff(points.offsets))) % LEAF_SIZE == 0
+    if space.is_sparse:
+        leaves = build_tree(np.zeros((1, 1)))
+    else:
+        leaves = build_tree(
+            space.values, np.append(np.flatnonzero(begins_leaf), count), space.metric, space.categorical
+        )
+    return Pairs(space, points.weights, triangle, leaves, np.cumsum(begins_leaf) - 1)
 
 
 def pair_cost(pairs: Pairs) -> int:
-    """The rough cost of measuring and using one distance, in coordinate differences."""
-    points, width = pairs.space.values.shape
-    return 4 + (width // 8 if len(pairs.columns) else width + 2 * len(pairs.space.data) // points)
+    """The rough cost of measuring and using one distance."""
+    return 4 + (pairs.space.values.size // 8 + 4 * len(pairs.space.data)) // len(pairs.weights)
 
 
-def rows_per_task(pairs: Pairs, count: int) -> int:
-    return max(1, _TASK // (count * pair_cost(pairs)))
+def for_row_blocks(fill: Callable[..., None], pairs: Pairs, base: int, count: int, target: Any) -> None:
+    """Run `fill_rows`, or a kernel with its arguments, over all rows of a group in parallel."""
+    block = max(8, _TASK // (count * pair_cost(pairs)))
+    parallel_blocks(lambda start, stop: fill(start, stop, pairs, base, count, target, new_walk()), count, block)
 
 
 def for_groups(
@@ -65,36 +78,32 @@ def row_start(row: int, count: int) -> int:
 
 
 @borrowing_inline
-def _euclidean_run(pairs: Pairs, point: int, start: int, stop: int, target: np.ndarray) -> None:
-    """From `point` to at least 32 points `start:stop`, four vectors at a time to keep the multipliers busy."""
-    columns, values = pairs.columns, pairs.space.values
-    for step in range(start, stop, _RUN):
-        other = min(step, stop - _RUN)
-        first = second = third = fourth = splat(0.0)
-        for column in range(len(columns)):
-            value, at = splat(values[point, column]), column * columns.shape[1] + other
-            a, b = load(columns, at) - value, load(columns, at + 8) - value
-            c, d = load(columns, at + 16) - value, load(columns, at + 24) - value
-            first, second = first + a * a, second + b * b
-            third, fourth = third + c * c, fourth + d * d
-        store(target, other - start, first)
-        store(target, other - start + 8, second)
-        store(target, other - start + 16, third)
-        store(target, other - start + 24, fourth)
-    for at in range(stop - start):
-        target[at] = math.sqrt(target[at])
+def _measure_dense(pairs: Pairs, point: int, start: int, stop: int, target: np.ndarray, walk: Walk) -> None:
+    leaves, query = pairs.leaves, pairs.space.values[point]
+    for leaf in range(pairs.leaf_of_point[start], pairs.leaf_of_point[stop - 1] + 1):
+        scan_leaf(leaves, leaf, query, np.inf, walk)
+        first = max(start, leaves.start[leaf])
+        reduced, out = walk.distances[first - leaves.start[leaf] :], target[first - start :]
+        for at in range(leaves.stop[leaf] - first):
+            out[at] = reduced[at]
+    if leaves.metric == EUCLIDEAN:
+        for at in range(stop - start):
+            target[at] = math.sqrt(target[at])
+    elif leaves.metric == COSINE:
+        for at in range(stop - start):
+            target[at] /= 2
 
 
 @borrowing_kernel
-def fill_rows(start: int, stop: int, pairs: Pairs, base: int, count: int, matrix: np.ndarray) -> None:
-    """Write rows `start:stop` of the flat `matrix` of the `count` points that begin at `base`."""
+def fill_rows(start: int, stop: int, pairs: Pairs, base: int, count: int, matrix: np.ndarray, walk: Walk) -> None:
+    """Write rows `start:stop` of the flat `matrix` of the group of `count` points that begins at `base`."""
     for tile in range(0, count, _TILE):
         end = min(tile + _TILE, count)
-        for row in range(start, stop):
+        for row in range(start, min(stop, end - 1) if pairs.triangle else stop):
             begin = max(tile, row + 1) if pairs.triangle else tile
             target = matrix[(row_start(row, count) if pairs.triangle else row * count) + begin :]
-            if len(pairs.columns) and end - begin >= _RUN:
-                _euclidean_run(pairs, base + row, base + begin, base + end, target)
+            if len(pairs.space.offsets) == 0:
+                _measure_dense(pairs, base + row, base + begin, base + end, target, walk)
             else:
                 for at in range(end - begin):
                     target[at] = distance(pairs.space, base + row, base + begin + at)

@@ -5,21 +5,20 @@ import numpy as np
 from duckmine.kernels.dendrogram import Dendrogram, Merges, dendrogram_of
 from duckmine.kernels.distance_matrix import pairs_of
 from duckmine.kernels.matrix_linkage import link_by_matrix
-from duckmine.kernels.metrics import EUCLIDEAN
+from duckmine.kernels.metrics import EUCLIDEAN, Space
 from duckmine.kernels.ordered_points import OrderedPoints
 from duckmine.kernels.single_linkage import single_merges
 from duckmine.kernels.ward_linkage import ward_merges
-from duckmine.runtime.job import require_memory
+from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.threads import parallel_map
 
-# Up to here a matrix stays in cache, and is quicker than a k-d tree.
-_FEW_POINTS = 1000
+# A matrix is quicker than a k-d tree while it stays in cache, or while there are few points for each column.
+_FEW_POINTS, _FEW_POINTS_A_COLUMN = 1000, 64
 
 
 def agglomerate(points: OrderedPoints, linkage: str) -> Dendrogram:
     merges, starts, sizes = Merges.empty(points.offsets[-1]), points.offsets[:-1], np.diff(points.offsets)
-    spatial = linkage in {"ward", "single"} and points.space.metric == EUCLIDEAN and not points.space.is_sparse
-    by_tree = spatial & (sizes > _FEW_POINTS)
+    by_tree = sizes > _most_for_matrix(points.space, linkage)
     if by_tree.any():
         size = 8 * sizes[by_tree].sum() * (5 * points.space.values.shape[1] + 24)
         require_memory(size, f"the tree of {sizes[by_tree].sum():,} distinct rows", "use fewer rows or features")
@@ -27,6 +26,13 @@ def agglomerate(points: OrderedPoints, linkage: str) -> Dendrogram:
     if not by_tree.all():
         link_by_matrix(pairs_of(points, triangle=True), starts[~by_tree], sizes[~by_tree], linkage, merges)
     return dendrogram_of(points, merges)
+
+
+def _most_for_matrix(space: Space, linkage: str) -> float:
+    if linkage not in {"ward", "single"} or space.metric != EUCLIDEAN or space.is_sparse:
+        return np.inf
+    fitting = (current_job().memory_limit / 8) ** 0.5
+    return min(max(_FEW_POINTS, _FEW_POINTS_A_COLUMN * space.values.shape[1]), fitting)
 
 
 def _link_by_tree(points: OrderedPoints, group: int, linkage: str, merges: Merges) -> None:

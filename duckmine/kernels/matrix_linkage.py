@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckmine.kernels.dendrogram import Merges
-from duckmine.kernels.distance_matrix import Pairs, fill_rows, for_groups, pair_cost, row_start, rows_per_task
+from duckmine.kernels.distance_matrix import Pairs, fill_rows, for_groups, for_row_blocks, pair_cost, row_start
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.pairwise_median import cross_median
+from duckmine.kernels.tree_walk import Walk, new_walk
 from duckmine.kernels.vectors import lanes_at_most, lanes_below, least, load, lowest_bit, splat
 from duckmine.runtime.job import checkpoint, require_memory
-from duckmine.runtime.threads import parallel_blocks
 
 LINKAGES = ("single", "complete", "average", "mcquitty", "pairwise_median", "ward_d", "ward", "centroid", "wpgmc")
 # From WARD on, the matrix holds squared distances.
@@ -55,12 +55,14 @@ def link_by_matrix(pairs: Pairs, starts: np.ndarray, sizes: np.ndarray, linkage:
     )
 
     def small(groups: np.ndarray) -> None:
-        _link_small_groups(pairs, starts[groups], sizes[groups], _room_for(code, sizes[groups].max()), merges)
+        _link_small_groups(
+            pairs, starts[groups], sizes[groups], _room_for(code, sizes[groups].max()), new_walk(), merges
+        )
 
     def large(group: int) -> None:
         base, count, done = starts[group], int(sizes[group]), 0
         clusters = _room_for(code, count)
-        parallel_blocks(_begin_rows, count, rows_per_task(pairs, count), pairs, base, count, clusters)
+        for_row_blocks(_begin_rows, pairs, base, count, clusters)
         while done < count - 1:
             checkpoint(done, count)
             done = _merge_some(done, pairs, base, count, clusters, merges)
@@ -78,19 +80,19 @@ def _room_for(linkage: int, count: int) -> _Clusters:
 
 @borrowing_kernel
 def _link_small_groups(
-    pairs: Pairs, starts: np.ndarray, sizes: np.ndarray, clusters: _Clusters, merges: Merges
+    pairs: Pairs, starts: np.ndarray, sizes: np.ndarray, clusters: _Clusters, walk: Walk, merges: Merges
 ) -> None:
     for group in range(len(starts)):
         done: Any = np.int64(0)  # a plain 0 would compile the callees a second time
-        _begin_rows(done, sizes[group], pairs, starts[group], sizes[group], clusters)
+        _begin_rows(done, sizes[group], pairs, starts[group], sizes[group], clusters, walk)
         while done < sizes[group] - 1:
             done = _merge_some(done, pairs, starts[group], sizes[group], clusters, merges)
 
 
 @borrowing_kernel
-def _begin_rows(start: int, stop: int, pairs: Pairs, base: int, count: int, clusters: _Clusters) -> None:
+def _begin_rows(start: int, stop: int, pairs: Pairs, base: int, count: int, clusters: _Clusters, walk: Walk) -> None:
     """Make each of these points a cluster of its copies, and fill its row of the matrix."""
-    fill_rows(start, stop, pairs, base, count, clusters.matrix)
+    fill_rows(start, stop, pairs, base, count, clusters.matrix, walk)
     for row in range(start, stop):
         clusters.size[row] = own = pairs.weights[base + row]
         clusters.live[row] = clusters.next_member[row] = row

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.distance_matrix import Pairs, fill_rows, for_groups, pairs_of, rows_per_task
+from duckmine.kernels.distance_matrix import Pairs, fill_rows, for_groups, for_row_blocks, pairs_of
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.ordered_points import OrderedPoints
+from duckmine.kernels.tree_walk import Walk, new_walk
 from duckmine.runtime.job import checkpoint, require_memory
-from duckmine.runtime.threads import parallel_blocks
 
 _BLOCK = 128
 # The original PAM reads the whole matrix about 2k times. It runs while n * n * k is at most this.
@@ -50,12 +50,13 @@ def medoid_clusters(points: OrderedPoints, k: int) -> tuple[np.ndarray, np.ndarr
     slots, is_medoid = np.zeros(len(pairs.weights), np.int64), np.zeros(len(pairs.weights), bool)
 
     def small(groups: np.ndarray) -> None:
-        _solve_small_groups(pairs, starts[groups], sizes[groups], _room_for(sizes[groups].max(), k), slots, is_medoid)
+        search = _room_for(sizes[groups].max(), k)
+        _solve_small_groups(pairs, starts[groups], sizes[groups], search, new_walk(), slots, is_medoid)
 
     def large(group: int) -> None:
         base, count, step, idle = starts[group], int(sizes[group]), 0, 0
         search = _room_for(count, k)
-        parallel_blocks(fill_rows, count, rows_per_task(pairs, count), pairs, base, count, search.matrix)
+        for_row_blocks(fill_rows, pairs, base, count, search.matrix)
         while idle < count:
             checkpoint()
             step, idle = _improve(step, idle, pairs.weights[base : base + count], search)
@@ -86,12 +87,18 @@ def _room_for(count: int, k: int) -> _Search:
 
 @borrowing_kernel
 def _solve_small_groups(
-    pairs: Pairs, starts: np.ndarray, sizes: np.ndarray, search: _Search, slots: np.ndarray, is_medoid: np.ndarray
+    pairs: Pairs,
+    starts: np.ndarray,
+    sizes: np.ndarray,
+    search: _Search,
+    walk: Walk,
+    slots: np.ndarray,
+    is_medoid: np.ndarray,
 ) -> None:
     zero: Any = np.int64(0)  # a plain 0 would compile the callees a second time
     for group in range(len(starts)):
         base, count, step, idle = starts[group], sizes[group], zero, zero
-        fill_rows(zero, count, pairs, base, count, search.matrix)
+        fill_rows(zero, count, pairs, base, count, search.matrix, walk)
         while idle < count:
             step, idle = _improve(step, idle, pairs.weights[base : base + count], search)
         _write_out(base, count, search, slots, is_medoid)
