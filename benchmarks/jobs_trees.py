@@ -13,10 +13,11 @@ HELD_OUT = 5_000
 def load_labelled(con, rows, classify):
     """The tables `training` and `held_out`, with 20 features, half of which bear on a noisy `y`."""
     random = np.random.default_rng(0)
-    # scikit-learn rounds to float32, and its trees equal ours only on values that this leaves alone.
-    x = random.normal(size=(rows + HELD_OUT, 20)).astype(np.float32).astype(float)
+    x = random.normal(size=(rows + HELD_OUT, 20))
     y = x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + x[:, 3:10] @ 0.7 ** np.arange(7) + random.normal(size=len(x)) / 2
     y = (y > 0).astype(np.int32) if classify else y
+    # scikit-learn rounds to float32 and merges values within 1e-7, so exact trees agree only if neither matters.
+    x = (1000 * x).astype(np.float32).astype(float)
     load_matrix(con, "held_out", x[rows:], y=y[rows:])
     return load_matrix(con, "training", x[:rows], y=y[:rows])
 

@@ -1,5 +1,7 @@
 """Forests and AdaBoost, and what holds for every tree method."""
 
+from dataclasses import replace
+
 import duckdb
 import numpy as np
 import pandas as pd
@@ -8,6 +10,13 @@ from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier, RandomF
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.tree import DecisionTreeClassifier
 from test_trees import predictions, train
+
+from duckmine.core.features import FeatureSet
+from duckmine.core.sql import aliased
+from duckmine.kernels.cart_arrays import routes_of
+from duckmine.models.model import Damaged
+from duckmine.models.storage import ModelTable, read_models
+from duckmine.models.stored_trees import trees_of
 
 METHODS = {
     "regression_tree": "cp: 0.0005, folds: 2",
@@ -142,3 +151,36 @@ def test_too_many_terms_are_refused(con):
     con.execute("SET memory_limit = '500MB'")
     with pytest.raises(duckdb.Error, match="min_docs"):
         train(con, "classification_tree")
+
+
+@pytest.mark.parametrize("method", ["classification_tree", "regression_forest", "adaboost"])
+def test_an_edited_model_is_refused_or_stays_within_its_arrays(con, method):
+    """The edits are made behind the checksum, as a program that writes models might make them."""
+    con.execute(f"CREATE TABLE data AS {MIXED.format(levels=6, rows=100)}")
+    train(con, method, METHODS[method].replace("35", "2"))
+    table = ModelTable("model", con.sql("SELECT typeof(model) FROM model").fetchall()[0][0])
+    (model,) = read_models(table, con.sql(f"SELECT {aliased(table.sent)} FROM model").to_arrow_table())
+    random, accepted = np.random.default_rng(0), 0
+    rows = random.choice([-1, 0, 1, 2, 4, np.nan], (20, 3))
+    for _ in range(400):
+        name = random.choice([name for name, array in model.parameters.items() if array.size])
+        array = model[name].copy()
+        place = random.integers(array.size)
+        if array.dtype.kind == "i":
+            array.flat[place] ^= np.int64(1) << random.choice([0, 1, 2, 3, 4, 20, 31, 32, 33, 63])
+        else:
+            array.flat[place] = random.choice([np.nan, np.inf, -1, 0.5])
+        edited = replace(model, parameters=model.parameters | {name: array if random.random() < 0.9 else array[1:]})
+        try:
+            model.method.check(edited)
+        except Damaged:
+            continue
+        accepted += 1
+        routes = routes_of(trees_of(edited))
+        assert (np.arange(len(routes.steps)) + routes.steps["to_right"] < len(routes.steps)).all()
+        assert (routes.rules["feature"] < 3).all()
+        assert (routes.rules["first_level"] + routes.rules["level_count"] <= len(routes.levels)).all()
+        features = FeatureSet(rows, model.names, [None] * 3, np.ones(20, bool))
+        assert np.isfinite(model.method.scorer([edited])(features, np.zeros(20, np.int64))).all()
+        assert model.method.formula(edited, model.names).prediction
+    assert 0 < accepted < 300

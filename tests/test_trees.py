@@ -23,7 +23,10 @@ def train(con, method, options="", source="data", features="['*']", extra=""):
 
 
 def predictions(con, source="data"):
+    """From `predict`, once `model_sql` is seen to give exactly the same."""
     found = [value for (value,) in con.sql(f"SELECT prediction FROM predict('{source}', 'model')").fetchall()]
+    (sql,) = con.sql("SELECT sql FROM model_sql('model')").fetchall()[0]
+    assert [value for (value,) in con.sql(f"SELECT {sql} FROM {source}").fetchall()] == found
     return found
 
 

@@ -18,18 +18,39 @@ _STEP = np.dtype([("threshold", np.float64), ("feature", np.int32), ("to_right",
 class Trees(NamedTuple):
     """Tree after tree, each in preorder, so the shape follows from which nodes have rules and nothing can loop.
 
-    The first three arrays have an element for each node, `fallbacks` for each split, the next four for each rule.
+    A node is `16 * size + 8 * fallback + rule count`, and a rule `2**32 * level count + 2 * feature + flipped`:
+    a forest has millions of each. `values` has a row for each node, and `thresholds` an element for each rule.
     """
 
-    rule_counts: np.ndarray
-    sizes: np.ndarray
+    nodes: np.ndarray
     values: np.ndarray
-    fallbacks: np.ndarray
-    features: np.ndarray
+    rules: np.ndarray
     thresholds: np.ndarray
-    flipped: np.ndarray
-    level_counts: np.ndarray
     levels: np.ndarray
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.nodes >> 4
+
+    @property
+    def fallbacks(self) -> np.ndarray:
+        return self.nodes.astype(np.int8) >> 3 & 1
+
+    @property
+    def rule_counts(self) -> np.ndarray:
+        return self.nodes.astype(np.int8) & 7
+
+    @property
+    def level_counts(self) -> np.ndarray:
+        return self.rules >> 32
+
+    @property
+    def features(self) -> np.ndarray:
+        return self.rules.astype(np.uint32) >> 1
+
+    @property
+    def flipped(self) -> np.ndarray:
+        return self.rules.astype(np.int8) & 1
 
 
 class Routes(NamedTuple):
@@ -47,14 +68,10 @@ def flatten(tree: Harvest) -> Trees:
     """Take a harvest in which each node's rules, and each rule's levels, follow those of the one before."""
     nodes, rules = tree.nodes, tree.rules
     return Trees(
-        rule_counts=nodes["rule_count"].copy(),
-        sizes=nodes["size"].copy(),
+        nodes=nodes["size"].astype(np.int64) << 4 | nodes["fallback"] << 3 | nodes["rule_count"],
         values=tree.values,
-        fallbacks=nodes["fallback"].compress(nodes["rule_count"]),
-        features=rules["feature"].copy(),
+        rules=rules["level_count"].astype(np.int64) << 32 | rules["feature"] << 1 | rules["flipped"],
         thresholds=rules["threshold"].copy(),
-        flipped=rules["flipped"].copy(),
-        level_counts=rules["level_count"].copy(),
         levels=tree.levels,
     )
 
@@ -92,15 +109,16 @@ def parents_of(offsets: np.ndarray) -> np.ndarray:
 
 
 def routes_of(trees: Trees) -> Routes:
-    splits, first_rules = np.flatnonzero(trees.rule_counts), np.append(0, np.cumsum(trees.rule_counts))
-    rules = np.zeros(len(trees.features), RULE)
-    rules["feature"], rules["threshold"], rules["flipped"] = trees.features, trees.thresholds, trees.flipped
-    rules["first_level"], rules["level_count"] = np.cumsum(trees.level_counts) - trees.level_counts, trees.level_counts
-    steps, fallbacks = np.zeros(len(trees.rule_counts), _STEP), np.zeros(len(trees.rule_counts), np.int8)
-    steps["to_right"], fallbacks[splits] = right_offsets(trees.rule_counts), trees.fallbacks
-    steps["feature"][splits] = trees.features[first_rules[splits]]
+    rule_counts, level_counts, features = trees.rule_counts, trees.level_counts, trees.features
+    rules = np.zeros(len(features), RULE)
+    rules["feature"], rules["threshold"], rules["flipped"] = features, trees.thresholds, trees.flipped
+    rules["first_level"], rules["level_count"] = np.cumsum(level_counts) - level_counts, level_counts
+    splits, first_rules = np.flatnonzero(rule_counts), np.append(0, np.cumsum(rule_counts))
+    steps = np.zeros(len(rule_counts), _STEP)
+    steps["to_right"] = right_offsets(rule_counts)
+    steps["feature"][splits] = features[first_rules[splits]]
     steps["threshold"][splits] = trees.thresholds[first_rules[splits]]
-    return Routes(roots_of(trees.rule_counts), steps, fallbacks, first_rules, rules, trees.levels.astype(np.int32))
+    return Routes(roots_of(rule_counts), steps, trees.fallbacks, first_rules, rules, trees.levels.astype(np.int32))
 
 
 def sum_over_trees(
@@ -174,5 +192,5 @@ def _descend(routes: Routes, values: np.ndarray, nodes: np.ndarray, active: np.n
 
 def leaves_reached(tree: Trees, values: np.ndarray) -> np.ndarray:
     """The node at which each row ends in one tree."""
-    numbers, ones = np.arange(len(tree.sizes), dtype=np.float64)[:, None].copy(), np.ones(len(values), np.int64)
+    numbers, ones = np.arange(len(tree.nodes), dtype=np.float64)[:, None].copy(), np.ones(len(values), np.int64)
     return sum_over_trees(routes_of(tree), numbers, values, ones - 1, ones)[:, 0].astype(np.int64)

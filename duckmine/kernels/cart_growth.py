@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duckmine.kernels.cart_nodes import NODE, Growth, Harvest, Limits, Scratch, grow_nodes, partition
+from duckmine.kernels.cart_nodes import NODE, Growth, Harvest, Limits, Scratch, grow_nodes
 from duckmine.kernels.cart_rules import MAX_SURROGATES, RULE
-from duckmine.kernels.cart_splits import EXHAUSTIVE_LEVELS, GAP, LevelTable, NodeRows
+from duckmine.kernels.cart_splits import EXHAUSTIVE_LEVELS, GAP, POSITION, LevelTable, NodeRows
 from duckmine.kernels.jit import borrowing_kernel
 from duckmine.runtime.job import current_job
 from duckmine.runtime.threads import parallel_blocks, parallel_map
@@ -119,16 +119,25 @@ def _joined(harvests: list[Harvest]) -> Harvest:
 
 def _start(training: Training, weights: np.ndarray, seed: int) -> Growth:
     kept, (count, width) = np.flatnonzero(weights > 0), training.values.shape
-    # The spare entries take the rows that are left out.
-    entries, rows = np.empty((2, count * width), np.int64), np.empty((2, len(kept)), np.int32)
+    entries, rows = np.empty((2, len(kept) * width + 1), np.int64), np.empty((2, len(kept)), np.uint32)
     rows[0], root = kept, training.runs
     if len(kept) < count:
-        moves = np.ones(count, np.int32)
-        moves[kept] = np.arange(0, 2 * len(kept), 2)
-        partition(training.runs, moves, len(kept) * width, entries[0])
-        root = entries[0, : len(kept) * width]
+        shift = np.ones(count, np.int32)
+        shift[kept] = np.arange(len(kept)) - kept
+        _keep_rows(training.runs, shift, entries[0])
+        root = entries[0, :-1]
     fixed = training.values, training.categorical, training.targets, weights, training.classes
     return Growth(*fixed, seed, root, entries, rows)
+
+
+@borrowing_kernel
+def _keep_rows(runs: np.ndarray, shift: np.ndarray, kept: np.ndarray) -> None:
+    """Copy the entries whose position has a `shift` of 0 or less, with no branch. `kept` has one entry to spare."""
+    count = np.uint64(0)
+    for index in range(len(runs)):
+        change = shift[runs[index] & POSITION]
+        kept[count] = runs[index] + change
+        count += np.uint64(change <= 0)
 
 
 def _grow_from(
@@ -143,7 +152,9 @@ def _grow_from(
     )
     pending = np.empty((_MOST_PENDING, 3), np.int64)
     pending[0] = node
-    rows = NodeRows(np.empty(size), np.zeros(size, np.int32), np.empty(size), *np.empty((3, outputs)))
+    # A row's weight and amount share a cache line. The spare row keeps the arrays' type the same for a lone row.
+    weight, amount = np.empty((size + 1, 2)).T
+    rows = NodeRows(weight, np.zeros(size, np.uint32), amount, *np.empty((3, outputs)))
     table = LevelTable(
         start=np.empty(levels + 1, np.int64),
         score=np.empty(levels),
@@ -154,7 +165,7 @@ def _grow_from(
     scratch = Scratch(
         side=np.empty(size, np.uint8),
         pull=np.empty(size),
-        moves=np.empty(size, np.int32),
+        shift=np.empty(size, np.int32),
         drawn=np.zeros(width, np.int64),
         agreement=np.empty(width),
         cuts=np.empty(width, np.int64),

@@ -67,7 +67,7 @@ class Scratch(NamedTuple):
 
     side: np.ndarray
     pull: np.ndarray
-    moves: np.ndarray
+    shift: np.ndarray
     drawn: np.ndarray
     agreement: np.ndarray
     cuts: np.ndarray
@@ -123,16 +123,21 @@ def grow_nodes(
         left_size, known = _choose_split(growth, limits, members, runs, weight, rows, table, scratch, rules[0])
         if left_size == 0:
             continue
-        node.rule_count, level_count = _complete_rules(
-            growth, members, runs, rows.weight, scratch, limits.all_surrogates or known < size, rules, harvest.levels
+        surrogates = limits.all_surrogates or known < size
+        node.rule_count, level_count, lean = _complete_rules(
+            growth, members, runs, rows.weight, scratch, surrogates, rules, harvest.levels
         )
-        rule_count += node.rule_count
-        left_size += _place_undecided(
-            growth.values, members, rows.weight, scratch.side, node, rules[: node.rule_count], harvest.levels
-        )
-        _move_rows(members, scratch, left_size, growth.rows[~depth & 1][start:])
+        rule_count, undecided = rule_count + node.rule_count, 0
+        if known < size:
+            more_lean, sent_left, undecided = _place_undecided(
+                growth.values, members, rows.weight, scratch.side, rules[: node.rule_count], harvest.levels
+            )
+            lean, left_size = lean + more_lean, left_size + sent_left
+        node.fallback = RIGHT if lean > 0 else LEFT
+        left_size += undecided * (node.fallback == LEFT)
+        _move_rows(members, scratch, node.fallback, left_size, growth.rows[~depth & 1][start:])
         if depth + 1 < limits.max_depth and max(left_size, size - left_size) >= limits.min_split:
-            partition(runs, scratch.moves, left_size * width, growth.entries[~depth & 1][start * width :])
+            _partition(runs, scratch, left_size * width, growth.entries[~depth & 1][start * width :])
         for child_start, child_size in ((start + left_size, size - left_size), (start, left_size)):
             pending[waiting, 0], pending[waiting, 1], pending[waiting, 2] = child_start, child_size, depth + 1
             waiting += 1
@@ -145,10 +150,9 @@ def _measure(growth: Growth, members: np.ndarray, rows: NodeRows, value: np.ndar
     # Sums are taken from the first target, so that a constant target has no rounding error to split on.
     origin, weight, offset, squares = growth.targets[members[0]], 0.0, 0.0, 0.0
     for position in range(len(members)):
-        rows.weight[position] = growth.weights[members[position]]
-        rows.amount[position] = growth.targets[members[position]] - origin
-        weight += rows.weight[position]
-        offset += rows.weight[position] * rows.amount[position]
+        own_weight, deviation = growth.weights[members[position]], growth.targets[members[position]] - origin
+        rows.weight[position], rows.amount[position] = own_weight, deviation
+        weight, offset = weight + own_weight, offset + own_weight * deviation
     if growth.classes <= 2:
         offset, total = offset / weight, 0.0
         for position in range(len(members)):
@@ -232,8 +236,11 @@ def _complete_rules(
     with_surrogates: bool,
     rules: np.ndarray,
     levels: np.ndarray,
-) -> tuple[int, int]:
-    """Describe the chosen split in `rules[0]`, and add its surrogates. Returns the numbers of rules and levels."""
+) -> tuple[int, int, float]:
+    """Describe the chosen split in `rules[0]`, and add its surrogates.
+
+    Returns the numbers of rules and of levels, and the lean: the weight that goes right, less that which goes left.
+    """
     size, split, level_count = len(members), rules[0], rules[0].first_level
     left = right = 0.0
     cut = 0
@@ -263,56 +270,45 @@ def _complete_rules(
         for other in range(len(scratch.cuts) if with_surrogates and count < len(rules) else 0):
             if scratch.agreement[other] > best + 1e-10 * (left + right):
                 feature, best, cut = other, scratch.agreement[other], scratch.cuts[other]
-    return count, level_count
+    return count, level_count, right - left
 
 
 @borrowing_inline
 def _place_undecided(
-    values: np.ndarray,
-    members: np.ndarray,
-    weight: np.ndarray,
-    side: np.ndarray,
-    node: Any,
-    rules: np.ndarray,
-    levels: np.ndarray,
-) -> int:
-    """Send rows with a gap by the surrogates, or else to the heavier side. Returns how many go left."""
-    balance, sent_left, undecided = 0.0, 0, 0
+    values: np.ndarray, members: np.ndarray, weight: np.ndarray, side: np.ndarray, rules: np.ndarray, levels: np.ndarray
+) -> tuple[float, int, int]:
+    """Send rows with a gap by the surrogates. Returns their lean, how many go left, and how many stay undecided."""
+    lean, sent_left, undecided = 0.0, 0, 0
     for position in range(len(members)):
         if side[position] == UNDECIDED:
             side[position] = side_by_rules(values[members[position]], rules, levels)
             sent_left += side[position] == LEFT
             undecided += side[position] == UNDECIDED
-        if side[position] != UNDECIDED:
-            balance += weight[position] * (2 * side[position] - 1)
-    node.fallback = RIGHT if balance > 0 else LEFT
-    for position in range(len(members) if undecided else 0):
-        if side[position] == UNDECIDED:
-            side[position] = node.fallback
-    return sent_left + undecided * (node.fallback == LEFT)
+            lean += weight[position] * (side[position] == RIGHT) - weight[position] * (side[position] == LEFT)
+    return lean, sent_left, undecided
 
 
 @borrowing_inline
-def _move_rows(members: np.ndarray, scratch: Scratch, left_size: int, children: np.ndarray) -> None:
-    """List the children's rows, and note each move as `2 * new position + side`."""
+def _move_rows(members: np.ndarray, scratch: Scratch, fallback: int, left_size: int, children: np.ndarray) -> None:
+    """List the children's rows, and note the shift from each row's position to its new one."""
     right = 0
     for position in range(len(members)):
-        side = scratch.side[position]
+        side = fallback if scratch.side[position] == UNDECIDED else scratch.side[position]
         new_position = right if side else position - right
-        children[new_position + left_size * side] = members[position]
-        scratch.moves[position] = 2 * new_position + side
+        children[np.uint64(new_position + left_size * side)] = members[position]
+        scratch.side[position], scratch.shift[position] = side, new_position - position
         right += side
 
 
-@borrowing_kernel
-def partition(runs: np.ndarray, moves: np.ndarray, left_entries: int, children: np.ndarray) -> None:
+@borrowing_inline
+def _partition(runs: np.ndarray, scratch: Scratch, left_entries: int, children: np.ndarray) -> None:
     """Deal all of a node's runs to its children, in order and with no branch to mispredict.
 
     Positions are renumbered, so the rows of a node stay side by side and soon fit the cache.
     """
     left, right = np.uint64(0), np.uint64(left_entries)
     for index in range(len(runs)):
-        move = moves[runs[index] & POSITION]
-        side = np.uint64(move & 1)
-        children[right if side else left] = runs[index] & ~POSITION | move >> 1
-        left, right = left + np.uint64(1) - side, right + side
+        entry = runs[index]
+        goes_right = scratch.side[entry & POSITION]
+        children[right if goes_right else left] = entry + scratch.shift[entry & POSITION]
+        left, right = left + np.uint64(1) - goes_right, right + goes_right

@@ -60,6 +60,10 @@ def tree_count(model: Model) -> int:
     return len(model["importances"])
 
 
+def split_count(model: Model) -> int:
+    return (len(model["nodes"]) - tree_count(model)) // 2
+
+
 class TreeMethod(Method):
     """The score of a row is the sum of `leaf_values` over the leaves that it reaches, passed through `finish`."""
 
@@ -72,26 +76,25 @@ class TreeMethod(Method):
         return sums / tree_counts[:, None]
 
     def check(self, model: Model) -> None:
-        from duckmine.kernels.cart_arrays import roots_of
-        from duckmine.kernels.cart_rules import MAX_SURROGATES
+        from duckmine.kernels.cart_arrays import Trees, roots_of
 
-        rule_counts = model.expect("rule_counts", int, None)
-        require(len(rule_counts) and _within(rule_counts, 0, 1 + MAX_SURROGATES), "rule_counts is out of range")
-        roots = roots_of(rule_counts)
-        require(roots[-1] == len(rule_counts), "a tree is incomplete")
-        require(_within(model.expect("importances", float, len(roots) - 1, len(model.names)), 0, 1), "importances")
-        require(_within(model.expect("sizes", int, len(rule_counts)), 1, model.rows), "sizes is out of range")
-        values = model.expect("values", float, len(rule_counts), len(model.labels) or 1)
-        require(_within(values, 0, 1) if model.labels else np.isfinite(values), "values is out of range")
-        fallbacks = model.expect("fallbacks", int, int(np.count_nonzero(rule_counts)))
-        require(_within(fallbacks, 0, 1), "fallbacks is out of range")
-        _check_rules(model, rule_counts[rule_counts > 0])
+        nodes, rules = model.expect("nodes", int, None), model.expect("rules", int, None)
+        values = model.expect("values", float, len(nodes), len(model.labels) or 1)
+        thresholds, levels = model.expect("thresholds", float, len(rules)), model.expect("levels", int, None)
+        trees = Trees(nodes, values, rules, thresholds, levels)
+        require(len(nodes) and _within(trees.sizes, 1, model.rows), "a node's size is out of range")
+        require(_within(values, 0, 1) if model.labels else np.isfinite(values), "a node's value is out of range")
+        roots = roots_of(trees.rule_counts)
+        require(roots[-1] == len(nodes), "a tree is incomplete")
+        importances = model.expect("importances", float, len(roots) - 1, len(model.names))
+        require(_within(importances, 0, 1), "an importance is out of range")
+        _check_rules(trees, np.array([-1 if levels is None else len(levels) for levels in model.levels], np.int64))
 
     def scorer(self, models: Sequence[Model]) -> Scorer:
         from duckmine.kernels.cart_arrays import Trees, routes_of, sum_over_trees
 
         shape = {name: np.concatenate([m[name] for m in models]) for name in Trees._fields if name != "values"}
-        first_nodes = starts([model["sizes"] for model in models])
+        first_nodes = starts([model["nodes"] for model in models])
         class_counts = np.array([len(model.labels) or 1 for model in models])
         leaf_values = np.zeros((first_nodes[-1], class_counts.max()))
         for model, first, stop, count in zip(models, first_nodes, first_nodes[1:], class_counts, strict=False):
@@ -108,8 +111,8 @@ class TreeMethod(Method):
         return score
 
     def summary(self, model: Model) -> dict[str, float]:
-        nodes, splits = len(model["sizes"]), len(model["fallbacks"])
-        return {"trees": tree_count(model), "splits": splits, "leaves": nodes - splits}
+        trees, splits = tree_count(model), split_count(model)
+        return {"trees": trees, "splits": splits, "leaves": splits + trees}
 
     def importance(self, model: Model) -> np.ndarray:
         return model["importances"].sum(axis=0)
@@ -120,16 +123,17 @@ def _within(values: np.ndarray, low: float, high: float) -> bool:
     return values.size == 0 or bool(low <= values.min() and values.max() <= high)
 
 
-def _check_rules(model: Model, rules_of_split: np.ndarray) -> None:
-    count = int(rules_of_split.sum())
-    features, flipped = model.expect("features", int, count), model.expect("flipped", int, count)
-    require(_within(features, 0, len(model.names) - 1), "features is out of range")
-    require(_within(flipped, 0, 1) and not flipped[np.cumsum(rules_of_split) - rules_of_split].any(), "flipped")
-    known = np.array([0 if levels is None else len(levels) for levels in model.levels], np.int64)[features]
-    listed, is_number = model.expect("level_counts", int, count), np.array([x is None for x in model.levels])[features]
-    require((listed >= 2 * ~is_number) & (listed <= known), "level_counts is out of range")
-    thresholds = model.expect("thresholds", float, count)
-    require(np.where(is_number, np.isfinite(thresholds), np.isnan(thresholds)), "thresholds is out of range")
-    codes = model.expect("levels", int, int(listed.sum())) >> 1
-    require((codes >= 0) & (codes < np.repeat(known, listed)), "levels is out of range")
-    require(np.diff(np.repeat(np.flatnonzero(listed), listed[listed > 0]) << 32 | codes) > 0, "levels is out of order")
+def _check_rules(trees: Trees, levels_of_feature: np.ndarray) -> None:
+    """`levels_of_feature` is -1 for a number."""
+    counts, features, listed = trees.rule_counts, trees.features, trees.level_counts
+    require(counts.sum() == len(features), "the nodes have another number of rules")
+    require(not trees.flipped[(np.cumsum(counts) - counts)[counts > 0]].any(), "a split is flipped")
+    require(features < len(levels_of_feature), "a rule's feature is out of range")
+    known = levels_of_feature[features]
+    for_number = (listed == 0) & np.isfinite(trees.thresholds)
+    for_category = (listed >= 2) & (listed <= known) & np.isnan(trees.thresholds)
+    require(np.where(known < 0, for_number, for_category), "a rule does not suit its feature")
+    require(listed.sum() == len(trees.levels), "the rules have another number of levels")
+    owners, codes = np.repeat(np.arange(len(listed)), listed), trees.levels >> 1
+    require((codes >= 0) & (codes < known[owners]), "a level is out of range")
+    require(np.diff(owners << 32 | codes) > 0, "levels are out of order")

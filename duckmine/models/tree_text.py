@@ -9,7 +9,7 @@ from duckmine.core.arrow import Columns
 from duckmine.core.sql import literal
 from duckmine.models.formulas import MOST_CHARACTERS, number, too_large
 from duckmine.models.model import Model
-from duckmine.models.stored_trees import trees_of
+from duckmine.models.stored_trees import split_count, trees_of
 from duckmine.runtime.lazy import np
 
 _CHARACTERS_IN_A_RULE, _CHARACTERS_IN_A_LEVEL = 25, 2
@@ -95,7 +95,7 @@ def node_rows(model: Model, tree: int) -> Columns:
         "node": labels,
         "parent": parents,
         "condition": conditions,
-        "size": model["sizes"][nodes],
+        "size": trees_of(model).sizes[nodes],
         "prediction": [model.labels[v.argmax()] if model.labels else repr(float(v[0])) for v in values[nodes]],
         "is_leaf": text.to_right[nodes] == 0,
     }
@@ -116,9 +116,9 @@ class TreeSql:
     def __init__(self, model: Model, columns: list[str]) -> None:
         """Refuses a model that is sure to be too large, before any of it is written."""
         copies = max(len(model.labels), 1)
-        least = _CHARACTERS_IN_A_RULE * len(model["features"]) + _CHARACTERS_IN_A_LEVEL * len(model["levels"])
+        least = _CHARACTERS_IN_A_RULE * len(model["rules"]) + _CHARACTERS_IN_A_LEVEL * len(model["levels"])
         if least > MOST_CHARACTERS or least * copies > 10 * MOST_CHARACTERS:
-            raise too_large(f"{len(model['fallbacks']):,} splits")
+            raise too_large(f"{split_count(model):,} splits")
         text = TreeText(model)
         self._trees = [text.pieces(start, stop, columns) for start, stop in pairwise(text.routes.roots.tolist())]
 

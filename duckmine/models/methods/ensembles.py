@@ -9,7 +9,7 @@ from duckmine.core.kinds import Count
 from duckmine.models.formulas import Formula, best_of, number, softmax
 from duckmine.models.method import Arrays, Sample
 from duckmine.models.model import Model, require
-from duckmine.models.stored_trees import TreeMethod, arrays_of, joined, presorted, tree_count
+from duckmine.models.stored_trees import TreeMethod, arrays_of, joined, presorted, tree_count, trees_of
 from duckmine.models.tree_text import TreeSql
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint, current_job, require_memory
@@ -93,7 +93,7 @@ class AdaBoost(TreeMethod):
     def leaf_values(self, model: Model) -> np.ndarray:
         from duckmine.kernels.cart_arrays import roots_of
 
-        votes = np.repeat(model["votes"], np.diff(roots_of(model["rule_counts"])))
+        votes = np.repeat(model["votes"], np.diff(roots_of(trees_of(model).rule_counts)))
         return votes[:, None] * (model["values"].argmax(axis=1)[:, None] == np.arange(len(model.labels)))
 
     def finish(self, sums: np.ndarray, tree_counts: np.ndarray, class_counts: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from duckmine.core.kinds import Count, NonNegative, Number
 from duckmine.models.formulas import Formula, choice
 from duckmine.models.method import Arrays, Sample
 from duckmine.models.model import Model, require
-from duckmine.models.stored_trees import TreeMethod, arrays_of, presorted, tree_count
+from duckmine.models.stored_trees import TreeMethod, arrays_of, presorted, split_count, tree_count
 from duckmine.models.tree_text import TreeSql
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import current_job
@@ -59,7 +59,7 @@ class SingleTree(TreeMethod):
         splits = model.expect("cp_table", float, None, len(CP_COLUMNS))[:, 1]
         require(tree_count(model) == 1, "it has several trees")
         require((splits >= 0) & (splits < model.rows) & (splits == np.floor(splits)), "cp_table is out of range")
-        require(np.count_nonzero(splits == len(model["fallbacks"])) == 1, "cp_table lacks the tree")
+        require(np.count_nonzero(splits == split_count(model)) == 1, "cp_table lacks the tree")
 
     def summary(self, model: Model) -> dict[str, float]:
         row = dict(zip(CP_COLUMNS, model["cp_table"][is_chosen(model)][0].tolist(), strict=True))
@@ -84,7 +84,7 @@ def _chosen_row(errors: np.ndarray, deviations: np.ndarray, prune: str | None) -
 
 def is_chosen(model: Model) -> np.ndarray:
     """Which row of the pruning table is the stored tree."""
-    return model["cp_table"][:, 1] == len(model["fallbacks"])
+    return model["cp_table"][:, 1] == split_count(model)
 
 
 class RegressionTree(SingleTree):
