@@ -84,7 +84,7 @@ class _KeptTerms:
         columns = self.vocabulary.find(spans_of(terms))
         keys = groups.to_numpy().astype(np.int64) << 32 | columns
         order = np.argsort(keys)
-        self.keys, self.idf, self.terms = keys[order], idf.to_numpy()[order], terms.take(order)
+        self.keys, self.idf, self.terms = keys[order], idf.to_numpy()[order], terms.cast(pa.large_string()).take(order)
 
     def select(self, tokens: Tokens, groups: np.ndarray | None) -> Tokens:
         """The tokens with their entries as codes, or -1. With one group, entries are numbered as the vocabulary is."""

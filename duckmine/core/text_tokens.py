@@ -94,11 +94,10 @@ class _Memo:
 
     def words_and_terms(self, offsets: np.ndarray, codes: np.ndarray) -> tuple[Tokens, Tokens]:
         with self.lock:
-            words = Tokens(offsets, codes, self.words)
-            term_of_spelling, terms = self.term_of_spelling, strings_of(self.terms)
-        if self.options.stopwords:
-            words = words.keep((term_of_spelling >= 0).take(codes))
-        return words, Tokens(words.offsets, term_of_spelling.take(words.codes), terms)
+            all_words, all_terms, term_of_spelling = self.words, strings_of(self.terms), self.term_of_spelling
+        words, terms = Tokens(offsets, codes, all_words), Tokens(offsets, term_of_spelling.take(codes), all_terms)
+        kept = terms.codes >= 0
+        return (words, terms) if kept.all() else (words.keep(kept), terms.keep(kept))
 
     def _learn(self, spellings: list[str]) -> None:
         if spellings:

@@ -1,6 +1,6 @@
 """Numbers strings in order of first appearance, through a hash table over their bytes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,13 @@ class Spans(NamedTuple):
         return Spans(self.data, self.bounds.take(indices, axis=0))
 
 
+class _Table(NamedTuple):
+    slots: np.ndarray
+    chunks: np.ndarray
+    offsets: np.ndarray
+    size: int
+
+
 class Vocabulary:
     """String i is `data[offsets[i] : offsets[i + 1]]`, as in Arrow.
 
@@ -43,7 +50,7 @@ class Vocabulary:
         """The int32 number of each string. New strings get the next numbers."""
         numbers, done = np.empty(len(spans.bounds), np.int32), 0
         while True:
-            done, self.size = self._look_up(spans, done, numbers, adding=True)
+            done, self.size = _add(_chunks(spans.data), spans.bounds, done, numbers, self._table())
             if done == len(numbers):
                 return numbers
             self._make_room(2 * self.size, 2 * (self.offsets[self.size] + np.ptp(spans.bounds[done])))
@@ -51,12 +58,11 @@ class Vocabulary:
     def find(self, spans: Spans) -> np.ndarray:
         """The number of each string, or -1."""
         numbers = np.empty(len(spans.bounds), np.int32)
-        self._look_up(spans, 0, numbers, adding=False)
+        _find(_chunks(spans.data), spans.bounds, numbers, self._table())
         return numbers
 
-    def _look_up(self, spans: Spans, first: int, numbers: np.ndarray, adding: bool) -> tuple[int, int]:
-        table = self._slots, _chunks(self.data), self.offsets, self.size
-        return _number(_chunks(spans.data), spans.bounds, first, numbers, *table, adding)
+    def _table(self) -> _Table:
+        return _Table(self._slots, _chunks(self.data), self.offsets, self.size)
 
     def _make_room(self, strings: int, size: int) -> None:
         known = Spans.from_offsets(self.data, self.offsets[: self.size + 1])
@@ -103,43 +109,53 @@ def _equal(left: np.ndarray, left_start: int, right: np.ndarray, right_start: in
     return difference == 0
 
 
-@borrowing_kernel
-def _number(
-    given: np.ndarray,
-    bounds: np.ndarray,
-    first: int,
-    numbers: np.ndarray,
-    slots: np.ndarray,
-    stored: np.ndarray,
-    offsets: np.ndarray,
-    size: int,
-    adding: bool,
-) -> tuple[Any, int]:
-    """Fill `numbers` from `first` on by linear probing, until a new string finds no room.
+@borrowing_inline
+def _holds(table: _Table, number: np.uint64, chunks: np.ndarray, start: int, length: int) -> bool:
+    stored = table.offsets[number]
+    return table.offsets[number + np.uint64(1)] - stored == length and _equal(
+        chunks, start, table.chunks, stored, length
+    )
 
-    Returns how far it came, and the vocabulary's size.
-    """
-    last_slot = np.uint64(len(slots) - 1)
-    for index in range(np.uint64(first), np.uint64(len(bounds))):
-        start = bounds[index, 0]
-        length = bounds[index, 1] - start
-        slot = _hash(given, start, length) & last_slot
-        numbers[index] = -1
-        while 0 <= slots[slot] < size:  # to a copy, later strings are empty slots
-            known = np.uint64(slots[slot])
-            known_start = offsets[known]
-            known_length = offsets[known + np.uint64(1)] - known_start
-            if known_length == length and _equal(given, start, stored, known_start, length):
-                numbers[index] = known
-                break
-            slot = (slot + np.uint64(1)) & last_slot
-        if adding and numbers[index] < 0:
-            end = offsets[size]
-            if size + 1 == len(offsets) or end + length + PADDING > len(stored) + 7:
-                return np.int64(index), size
+
+@borrowing_inline
+def _probe(table: _Table, size: int, chunks: np.ndarray, start: int, length: int) -> tuple[int, np.uint64]:
+    """A string's number or -1, and its slot, by linear probing. A number of `size` or more counts as an empty slot."""
+    last_slot = np.uint64(len(table.slots) - 1)
+    slot = _hash(chunks, start, length) & last_slot
+    while 0 <= table.slots[slot] < size:
+        if _holds(table, np.uint64(table.slots[slot]), chunks, start, length):
+            return table.slots[slot], slot
+        slot = (slot + np.uint64(1)) & last_slot
+    return -1, slot
+
+
+@borrowing_kernel
+def _find(chunks: np.ndarray, bounds: np.ndarray, numbers: np.ndarray, table: _Table) -> None:
+    """First read every string's home slot, which is nearly always right: on their own, those cache misses overlap."""
+    last_slot = np.uint64(len(table.slots) - 1)
+    for index in range(np.uint64(len(bounds))):
+        start, stop = bounds[index, 0], bounds[index, 1]
+        numbers[index] = table.slots[_hash(chunks, start, stop - start) & last_slot]
+    for index in range(np.uint64(len(bounds))):
+        start, stop, guess = bounds[index, 0], bounds[index, 1], numbers[index]
+        if not (0 <= guess < table.size and _holds(table, np.uint64(guess), chunks, start, stop - start)):
+            numbers[index] = _probe(table, table.size, chunks, start, stop - start)[0]
+
+
+@borrowing_kernel
+def _add(chunks: np.ndarray, bounds: np.ndarray, first: int, numbers: np.ndarray, table: _Table) -> tuple[int, int]:
+    """Fill `numbers` from `first` on, until a new string finds no room. Returns how far it came, and the new size."""
+    size = table.size
+    for index in range(first, len(bounds)):
+        start, length = bounds[index, 0], bounds[index, 1] - bounds[index, 0]
+        numbers[index], slot = _probe(table, size, chunks, start, length)
+        if numbers[index] < 0:
+            end = table.offsets[size]
+            if size + 1 == len(table.offsets) or end + length + PADDING > len(table.chunks) + 7:
+                return index, size
             for at in range(0, length, 8):
-                stored[end + at] = given[start + at]
-            slots[slot] = numbers[index] = size
+                table.chunks[end + at] = chunks[start + at]
+            table.slots[slot] = numbers[index] = size
             size += 1
-            offsets[size] = end + length
+            table.offsets[size] = end + length
     return len(bounds), size
