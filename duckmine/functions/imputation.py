@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from duckmine.core.arrow import Columns, lists
+from duckmine.core.arrow import Columns, lists, to_arrow
 from duckmine.core.call import Call
 from duckmine.core.collecting import whole_step
 from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet, feature_type
@@ -12,24 +12,19 @@ from duckmine.core.groups import GROUP
 from duckmine.core.kinds import ColumnNames, Count, Source, as_names
 from duckmine.core.rows import ROW, Rows
 from duckmine.core.schema import Column, Table
-from duckmine.core.shapes import in_source_order, plan_rows, sql_function
+from duckmine.core.shapes import plan_rows, sql_function
 from duckmine.core.sql import aliased, struct
 from duckmine.models.imputation import Imputer, learn_imputation
+from duckmine.models.method import starts
 from duckmine.models.vocabulary import level_counts_of, width_at
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np, pa
 
-_EXPECTED = "a number, boolean, date, time, text or a list of numbers"
-
-
-def _is_dense(column: Column) -> bool:
-    return feature_type(column) in ("number", "category", "vector")
-
-
-class _Features(FeatureKind):
-    def __init__(self) -> None:
-        super().__init__()
-        self.expected, self.test = _EXPECTED, _is_dense
+_LIST_OF_TYPE = {"number": "numbers", "category": "texts", "vector": "vectors"}
+_FEATURES = FeatureKind(
+    "a number, boolean, date, time, text or a list of numbers",
+    lambda column: feature_type(column) in ("number", "category", "vector"),
+)
 
 
 class _Predictors(ColumnNames):
@@ -38,7 +33,7 @@ class _Predictors(ColumnNames):
     def check(self, name: str, value: Any, call: Call) -> list[Column]:
         if not as_names(name, value):
             raise UserError("predictors names no column; name some or leave it out")
-        return _Features().check(name, value, call).columns
+        return _FEATURES.check(name, value, call).columns
 
     def named_columns(self, value: Any) -> list[str]:
         return []
@@ -68,51 +63,64 @@ def _learn(
     return Imputer([learned], counts, call["method"], call["k"], predictors)
 
 
-@whole_step(returns={ROW: "BIGINT", "numbers": "DOUBLE[][]", "texts": "VARCHAR[]"})
-def _impute(call: Call, rows: Rows) -> Columns:
-    inputs, table = _inputs(call), rows.table()
-    numbers, teaching = table[ROW].to_numpy(), np.arange(rows.count)
+def _read(call: Call, rows: Rows, inputs: FeatureInput) -> tuple[FeatureSet, np.ndarray, np.ndarray]:
+    """The features and groups of the source's rows and then the reference's, and the source's row numbers."""
+    table = rows.table()
+    rows.close()
+    numbers = table[ROW].to_numpy()
     if call["reference"] is not None:
         reference = pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows.context.flatten())])
         if not len(reference) and not call.by:
             raise TooFewRows(1, 0, "reference")
         table = pa.concat_tables([table.drop_columns(ROW), reference], promote_options="permissive")
-        teaching = np.arange(rows.count, len(table))
     groups = table[GROUP].to_numpy().astype(np.int64) if call.by else np.zeros(len(table), np.int64)
-    features = inputs.read([table[f"c{index}"] for index in range(len(inputs.select()))])
-    del table
-    rows.close()
-    teaching = teaching[np.argsort(groups[teaching], kind="stable")]
+    return inputs.read([table[f"c{index}"] for index in range(len(inputs.select()))]), groups, numbers
+
+
+@whole_step(returns={ROW: "BIGINT", "numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"})
+def _impute(call: Call, rows: Rows) -> Columns:
+    """A row with a gap gets a list of all its features of each type; the other rows get empty lists."""
+    inputs = _inputs(call)
+    features, groups, numbers = _read(call, rows, inputs)
     places, (wanted, predictors) = _places(features, inputs), np.zeros((2, len(features.names)), bool)
     for marks, columns in ((wanted, call["features"].columns), (predictors, call["predictors"] or inputs.columns)):
         for column in columns:
             marks[places[column]] = True
-    gaps = np.isnan(features.values) & wanted
-    changed, filled = np.flatnonzero(gaps[: len(numbers)].any(axis=1)), features.values.copy()
+    teaching: Any = slice(0 if call["reference"] is None else len(numbers), None)
+    if call.by:
+        teaching = teaching.start + np.argsort(groups[teaching], kind="stable")
+    changed = np.flatnonzero(~features.complete[: len(numbers)])
+    changed = changed[np.argsort(numbers[changed], kind="stable")]
+    given = features.values[changed]
+    filled, gappy = given.copy(), np.isnan(given).any(axis=0)
     # A feature that is no predictor is filled on its own, so that its gaps cost the others no donors.
-    runs = [wanted & predictors, *np.eye(len(wanted), dtype=bool)[wanted & ~predictors]]
-    for run in (run for run in runs if gaps[: len(numbers), run].any()):
-        used = run | predictors
-        values, counts = features.values.compress(used, axis=1), level_counts_of(features)[used]
-        imputer = _learn(call, values[teaching], groups[teaching], counts, predictors[used], groups.max() + 1)
-        imputer.fill(values[: len(numbers)], groups, run[used])
-        filled[:, run] = values[:, run[used]]
-    answers = _as_lists(filled[changed], features, [places[column] for column in call["features"].columns])
-    return in_source_order(answers, numbers[changed], len(numbers))
+    for run in (wanted & predictors, *np.eye(len(wanted), dtype=bool)[wanted & ~predictors]):
+        if (run & gappy).any():
+            used: Any = slice(None) if (run | predictors).all() else run | predictors
+            values, counts = np.ascontiguousarray(features.values[teaching][:, used]), level_counts_of(features)[used]
+            imputer = _learn(call, values, groups[teaching], counts, predictors[used], groups.max() + 1)
+            filled[:, used] = np.where(run[used], imputer.filled(given[:, used], groups[changed]), filled[:, used])
+    lists_before = np.bincount(numbers[changed], minlength=len(numbers) + 1).cumsum()
+    answers: dict[str, Any] = {ROW: np.arange(1, len(numbers) + 1)}
+    for kind, name in _LIST_OF_TYPE.items():
+        own = [places[column] for column in call["features"].columns if inputs.type_of(column) == kind]
+        answers[name] = lists(lists_before * len(own), _members(kind, filled, features, own))
+    return answers
 
 
-def _as_lists(filled: np.ndarray, features: FeatureSet, places: list[slice]) -> pa.Table:
-    """For each row, a list of numbers and a text for each feature; a category uses the text, and others the list."""
-    rows, width = len(filled), places[-1].stop
-    ends = (np.arange(rows)[:, None] * width + [place.stop for place in places]).ravel()
-    inner = lists(np.append(0, ends), pa.array(filled[:, :width].ravel(), from_pandas=True))
-    texts = []
-    for place in places:
-        levels, codes = features.levels[place.start], pa.array(filled[:, place.start], from_pandas=True)
-        texts.append(pa.nulls(rows, pa.large_string()) if levels is None else levels.take(codes.cast(pa.int64())))
-    by_row = pa.concat_arrays(texts).take(np.arange(rows * len(places)).reshape(len(places), rows).T.ravel())
-    offsets = np.arange(rows + 1) * len(places)
-    return pa.table({"numbers": lists(offsets, inner), "texts": lists(offsets, by_row)})
+def _members(kind: str, filled: np.ndarray, features: FeatureSet, places: list[slice]) -> pa.Array:
+    """The features at `places`, which are of one kind, row after row."""
+    columns = [index for place in places for index in range(place.start, place.stop)]
+    values = filled.take(columns, axis=1)
+    if kind == "category":
+        levels = [features.levels[index] for index in columns]
+        codes = to_arrow((values + starts(levels)[:-1]).ravel(), pa.float64()).cast(pa.int64())
+        return pa.concat_arrays([pa.array([], pa.large_string()), *levels]).take(codes)
+    numbers = to_arrow(values.ravel(), pa.float64())
+    if kind == "number":
+        return numbers
+    widths = np.tile(np.array([place.stop - place.start for place in places], int), len(filled))
+    return lists(np.append(0, widths.cumsum()), numbers)
 
 
 def _from_double(column: Column, value: str) -> str:
@@ -129,15 +137,16 @@ def _from_double(column: Column, value: str) -> str:
     return f"({value})::{column.type}"
 
 
-def _filled(column: Column, kind: str | None, position: int) -> str:
-    own, numbers = f"source.{column.sql}", f"answers.numbers[{position}]"
+def _filled(column: Column, kind: str, position: int) -> str:
+    """`position` is the column's among the features of its kind."""
+    own, answer = f"source.{column.sql}", f"answers.{_LIST_OF_TYPE[kind]}[{position}]"
     if column.element:
         member = _present(column.element, f"{own}[__duckmine_at]")
         members = f"coalesce({member}, {_from_double(column.element, '__duckmine_fill')})"
-        filled = f"list_transform({numbers}, lambda __duckmine_fill, __duckmine_at: {members})::{column.type}"
-        return f"CASE WHEN list_count({numbers}) > 0 THEN {filled} ELSE {own} END"
-    fill = f"answers.texts[{position}]::{column.type}" if kind == "category" else _from_double(column, f"{numbers}[1]")
-    return f"coalesce({_present(column, own)}, {fill}, {own})"
+        filled = f"list_transform({answer}, lambda __duckmine_fill, __duckmine_at: {members})::{column.type}"
+        return f"CASE WHEN list_count({answer}) > 0 THEN {filled} ELSE {own} END"
+    fill = f"{answer}::{column.type}" if kind == "category" else _from_double(column, answer)
+    return own if column.type == '"NULL"' else f"coalesce({_present(column, own)}, {fill}, {own})"
 
 
 def _present(column: Column, value: str) -> str:
@@ -168,7 +177,7 @@ def _reference_rows(call: Call, reference: Table, inputs: FeatureInput, sent: di
 )
 def impute(
     source: Source,
-    features: Annotated[FeatureInput, _Features()],
+    features: Annotated[FeatureInput, _FEATURES],
     call: Call,
     method: Literal["mean", "median", "knn", "regression"] = "median",
     k: Count = 10,
@@ -188,12 +197,9 @@ def impute(
         )
     inputs = _inputs(call)
     sent = {f"c{index}": sql for index, sql in enumerate(inputs.select())}
-    positions = {column: position for position, column in enumerate(features.columns, 1) if column.type != '"NULL"'}
-    result = {
-        column.name: _filled(column, inputs.type_of(column), positions[column])
-        if column in positions
-        else f"source.{column.sql}"
-        for column in source.columns
-    }
+    result = {column.name: f"source.{column.sql}" for column in source.columns}
+    for kind in _LIST_OF_TYPE:
+        own = [column for column in features.columns if inputs.type_of(column) == kind]
+        result |= {column.name: _filled(column, kind, position) for position, column in enumerate(own, 1)}
     context = "NULL" if reference is None else _reference_rows(call, reference, inputs, sent)
     return plan_rows(call, _impute, sent, lambda _: aliased(result), context)

@@ -23,6 +23,8 @@ from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa, pc
 
+_ANSWERS = {"value": "DOUBLE", "label": "VARCHAR", "labels": "VARCHAR[]", "shares": "DOUBLE[]"}
+
 
 def _model_columns(call: Call, columns: dict[str, str]) -> dict[str, str]:
     task = method_of(call).task
@@ -76,7 +78,7 @@ def _group_key(columns: list[Column], trained: list[Column]) -> str:
     return f"to_json([{', '.join(texts)}])::VARCHAR" if texts else "''"
 
 
-@stream_step(returns={"value": "DOUBLE", "label": "VARCHAR", "labels": "VARCHAR[]", "shares": "DOUBLE[]"})
+@stream_step(returns=_ANSWERS)
 def _predict(call: Call, context: pa.Array) -> Transform:
     stored = pa.Table.from_struct_array(context.flatten())
     models, keys = read_models(call["model"], stored), stored["group"].to_pylist()
@@ -86,7 +88,7 @@ def _predict(call: Call, context: pa.Array) -> Transform:
     if not models:
         if not call.by:
             raise UserError(f"the model {call['model'].name!r} has no rows; train it on a table that has some")
-        return lambda batch: dict.fromkeys(("value", "label", "labels", "shares"), [None] * len(batch))
+        return lambda batch: dict.fromkeys(_ANSWERS, pa.nulls(len(batch)))
     predictor = Predictor(models)
     reader = ModelInput(replayed(call["model"].features), models[0].preparation.steps)
     labels = pa.array([label for model in models for label in model.labels], pa.large_string())
@@ -99,9 +101,10 @@ def _predict(call: Call, context: pa.Array) -> Transform:
             owners = np.array([model_of_key.get(key, -1) for key in groups.dictionary.to_pylist()])[groups.indices]
         answered, outputs = predictor(reader.read(pa.table(batch).columns[1:]), owners)
         answers = _answers(predictor, outputs, owners[answered], labels, first_label)
-        places = pa.array(answered.cumsum() - 1, mask=~answered)
-        answers = answers if answered.all() else {name: column.take(places) for name, column in answers.items()}
-        return dict.fromkeys(("value", "label", "labels", "shares"), [None] * len(batch)) | answers
+        if not answered.all():
+            places = pa.array(answered.cumsum() - 1, mask=~answered)
+            answers = {name: column.take(places) for name, column in answers.items()}
+        return dict.fromkeys(_ANSWERS, pa.nulls(len(batch))) | answers
 
     return transform
 

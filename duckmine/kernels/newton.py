@@ -13,6 +13,7 @@ from duckmine.runtime.job import checkpoint
 from duckmine.runtime.threads import parallel_map
 
 _MOST_STEPS = 200
+_SAMPLE_STEP = 10
 # Both are Newton decrements: twice the fall in loss that one more step promises.
 _CONVERGED = 1e-14
 _STALLED = 1e-8
@@ -79,13 +80,25 @@ def _derivatives(batch: Batch, coefficients: np.ndarray) -> tuple[float, np.ndar
     loss, slopes, probabilities = log_loss(coefficients.T @ terms, batch.classes, batch.weights)
     hessian = np.empty((width, outputs, width, outputs))
     for first, second in itertools.combinations_with_replacement(range(outputs), 2):
-        curvature = batch.weights * probabilities[first] * ((first == second) - probabilities[second])
-        hessian[:, first, :, second] = hessian[:, second, :, first] = (terms * curvature) @ terms.T
+        # A matrix times its own transpose takes half the work.
+        scaled = terms * np.sqrt(batch.weights * probabilities[first] * abs((first == second) - probabilities[second]))
+        hessian[:, first, :, second] = hessian[:, second, :, first] = scaled @ scaled.T * (1 if first == second else -1)
     return loss, terms @ slopes.T, hessian.reshape(coefficients.size, -1)
 
 
 def dense_logistic(batches: list[Batch], penalty: np.ndarray, start: np.ndarray) -> Optimum:
-    """The loss adds half the quadratic form of the (p, p) `penalty`."""
+    """The loss adds half the quadratic form of the (p, p) `penalty`.
+
+    Starting from the fit of a sample saves steps, except under separation, where the end depends on the start.
+    """
+    if len(batches) >= 2 * _SAMPLE_STEP:
+        rough = _dense_logistic(batches[::_SAMPLE_STEP], penalty / _SAMPLE_STEP, start)
+        if not rough.diverges and not (optimum := _dense_logistic(batches, penalty, rough.coefficients)).diverges:
+            return optimum
+    return _dense_logistic(batches, penalty, start)
+
+
+def _dense_logistic(batches: list[Batch], penalty: np.ndarray, start: np.ndarray) -> Optimum:
     penalty = np.kron(penalty, coupling(start.shape[1])) if penalty.any() else np.zeros((start.size, start.size))
 
     def evaluate(coefficients: np.ndarray) -> Point:

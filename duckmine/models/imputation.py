@@ -31,10 +31,16 @@ def modes(owners: np.ndarray, codes: np.ndarray, weights: np.ndarray | None, cou
 
 def _middles(column: np.ndarray, owners: np.ndarray, count: int, by_mean: bool) -> np.ndarray:
     """Each group's median or mean. Sorting first makes even the mean the same in any row order."""
-    present = ~np.isnan(column)
-    column, owners = column[present], owners[present]
-    ordered = np.sort(column) if count == 1 else column[np.lexsort((column, owners))]
-    sizes, result = np.bincount(owners, minlength=count), np.full(count, np.nan)
+    if count == 1:
+        ordered = np.sort(column)
+        sizes = ordered.searchsorted([np.nan])
+    else:
+        order = np.argsort(column)[: np.count_nonzero(column == column)]
+        ordered, sizes = (
+            column[order[np.argsort(owners[order], kind="stable")]],
+            np.bincount(owners[order], None, count),
+        )
+    ordered, result = ordered[: sizes.sum()], np.full(count, np.nan)
     filled, first, sizes = sizes > 0, (sizes.cumsum() - sizes)[sizes > 0], sizes[sizes > 0]
     if by_mean:
         middles = np.add.reduceat(ordered / np.repeat(sizes, sizes), first)
@@ -136,10 +142,8 @@ class Imputer:
         self.level_counts, self.categorical, self.method, self.k = level_counts, level_counts[0] >= 0, method, k
         self.predictors = np.ones(len(self.categorical), bool) if predictors is None else predictors
 
-    def fill(self, values: np.ndarray, groups: np.ndarray, wanted: Any = True) -> None:
-        """Fill the gaps in the `wanted` columns of `values`, in place. A row with no predictor gets typical values."""
-        rows = np.flatnonzero((np.isnan(values) & wanted).any(axis=1))
-        given, groups = values[rows], groups[rows]
+    def filled(self, given: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """A copy of the rows with their gaps filled. A row with no predictor gets typical values."""
         fills = self.arrays["fill"][groups]
         if self.method in ("knn", "regression"):
             known = self.predictors & ~np.isnan(given) & ~np.isnan(fills)
@@ -148,7 +152,7 @@ class Imputer:
             if len(some := np.flatnonzero(has_donors & known.any(axis=1))):
                 estimate = self._from_neighbors if self.method == "knn" else self._from_regression
                 fills[some] = estimate(self._scaled(given[some], groups[some]), groups[some], known[some])
-        values[rows] = np.where(np.isnan(given) & wanted, fills, given)
+        return np.where(np.isnan(given), fills, given)
 
     def _scaled(self, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
         scaled = (values - self.arrays["donor_center"][groups]) / self.arrays["donor_scale"][groups]

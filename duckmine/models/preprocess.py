@@ -117,7 +117,8 @@ class Replay:
 
     def __call__(self, features: FeatureSet, models: np.ndarray) -> FeatureSet:
         if "impute" in self.steps:
-            self.imputer.fill(features.values, models)
+            rows = np.flatnonzero(~features.complete)
+            features.values[rows] = self.imputer.filled(features.values[rows], models[rows])
             features = replace(features, complete=~np.isnan(features.values).any(axis=1))
         if self.scaling:
             center, scale = (part[models] for part in self.scaling)

@@ -181,6 +181,11 @@ def _places(layout: str) -> list[tuple[str, str, str, slice, tuple[int, ...]]]:
     return places
 
 
+@lru_cache(maxsize=8)
+def _steps(preprocess: str) -> dict[str, Any]:
+    return checked_steps(json.loads(preprocess))
+
+
 def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays) -> Model:
     if header["method"] not in all_methods():
         raise UserError(f"the model has the method {header['method']!r}, which is unknown here; upgrade duckmine")
@@ -190,7 +195,7 @@ def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays) -> Mo
     method, labels = all_methods()[header["method"]], expect(parts[""], "labels", str, None).tolist()
     require((method.task == "regression") == (not labels) and len(set(labels)) == len(labels), "its classes are wrong")
     features = table.features
-    preparation = Preparation(features, checked_steps(json.loads(header["preprocess"])), parts["preparation"])
+    preparation = Preparation(features, _steps(header["preprocess"]), parts["preparation"])
     require(("text" in preparation.steps) == any(kind == "text" for _, kind in features), "preprocess differs")
     check_preparation(preparation)
     options = json.loads(header["options"])

@@ -49,7 +49,7 @@ class _Problem:
             terms[0] = 1
             return Batch(terms, batch.targets, batch.weights)
 
-        batches = parallel_blocks(orthonormal, len(self.sample), 2 * self.design.block)
+        batches = parallel_blocks(orthonormal, len(self.sample), self.design.block)
         start, weighted = np.zeros((len(basis), self.sample.classes - 1)), math.sqrt(self.l2) * basis[1:]
         start[0] = np.log(self.class_weights[1:] / self.class_weights[0])
         optimum = dense_logistic(batches, weighted.T @ weighted, start)
