@@ -86,12 +86,12 @@ def largest_gap(con, column):
     return con.sql(f"SELECT max(abs(a.{column} - b.{column})) FROM ours a POSITIONAL JOIN theirs b").fetchall()[0][0]
 
 
-job("silhouette 20k x 8", 2)(partial(silhouettes, rows=20_000, columns=8, metric="euclidean"))
-job("silhouette 10k x 256", 2)(partial(silhouettes, rows=10_000, columns=256, metric="euclidean"))
-job("silhouette 10k x 256, cosine", 2)(partial(silhouettes, rows=10_000, columns=256, metric="cosine"))
+job("silhouette 20k x 8", 1)(partial(silhouettes, rows=20_000, columns=8, metric="euclidean"))
+job("silhouette 10k x 256", 1)(partial(silhouettes, rows=10_000, columns=256, metric="euclidean"))
+job("silhouette 10k x 256, cosine", 1)(partial(silhouettes, rows=10_000, columns=256, metric="cosine"))
 
 
-@job("choose_k 5k x 8, k to 10", 2)
+@job("choose_k 5k x 8, k to 10", 1)
 def choosing_k(con):
     features = load_matrix(con, "points", blobs(5000, 8, 4))
 

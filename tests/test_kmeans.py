@@ -155,6 +155,11 @@ def test_one_absurd_value_costs_the_others_no_precision(con):
     assert (labels.tolist(), distances.tolist()) == ([1, 1, 1, 2, 2, 3], [0, 0, 0, 0.5, 0.5, 0])
 
 
+def test_maps_that_are_all_empty_are_refused(con):
+    with pytest.raises(duckdb.Error, match="keys in the features, but there are 0"):
+        kmeans(con, f"{store_sparse(con, np.zeros((3, 2)))}, 2")
+
+
 def test_a_row_of_zeros_is_at_cosine_distance_1_from_the_first_centre(con):
     features = store(con, [[0, 0], [1, 0], [0, 1], [0, 3]])
     labels, distances = kmeans(con, f"{features}, 2, metric := 'cosine'")
@@ -192,6 +197,7 @@ def test_sparse_features_converge_as_dense_ones_do_in_any_order(con, metric, row
         ("'x0', init := [[0, 1], [2, 3]]", "has 2 numbers, but a row has 1"),
         ("'x0', init := [[0], [2, 3]]", "init must be"),
         ("'x0', init := [0, NULL]", "init must be"),
+        ("'x0', init := [0, 1.7e308], standardize := true", "too far from the rows"),
         ("'x0', init := []", "init must be"),
         ("'x0', init := 'random'", "names the column 'random'"),
         ("'x0', 2, metric := 'gower'", "metric must be"),

@@ -55,7 +55,11 @@ def scaled_centers(points: PointSet, centers: list[list[float]]) -> np.ndarray:
         raise UserError(f"each centre in init has {given.shape[2]} numbers, but a row has {width}; give one for each")
     if points.center is None or points.scale is None:
         return given
-    return (given - points.center[:, None]) / points.scale[:, None]
+    with np.errstate(over="ignore"):
+        scaled = (given - points.center[:, None]) / points.scale[:, None]
+    if np.isinf(scaled).any():
+        raise UserError("a centre in init is too far from the rows to standardize; give one nearer to them")
+    return scaled
 
 
 def source_units(points: PointSet, centers: np.ndarray) -> np.ndarray:

@@ -55,6 +55,8 @@ def start_of(parts: Parts, settings: Settings) -> tuple[Survey, np.ndarray]:
     survey, k = survey_of(parts, settings.centers), settings.k
     if survey.rows < k:
         raise TooFewRows(k, survey.rows, f"k := {k}", "rows that are not all zeros" if survey.undirected else "rows")
+    if survey.width == 0:
+        raise TooFewRows(1, 0, "k-means", "keys in the features")
     require_room(survey, k)
     if settings.centers is not None:
         return survey, unit_rows(settings.centers) if survey.spherical else settings.centers

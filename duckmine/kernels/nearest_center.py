@@ -16,7 +16,7 @@ from duckmine.kernels.cluster_sums import Frame, add_row
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import Space
 from duckmine.kernels.scattered_rows import prefetch
-from duckmine.kernels.vectors import lanes_at_most, load, lowest_bit, splat
+from duckmine.kernels.vectors import aligned_zeros, lanes_at_most, load, lowest_bit, splat, store
 
 _BATCH = 512
 
@@ -45,7 +45,7 @@ def new_assignment(space: Space, k: int, width: int, limbs: int) -> Assignment:
     """With no row assigned yet. `expiry` is padded so that a whole vector can be read from any row."""
     rows, sparse = len(space.values), len(space.offsets) > 0
     clusters = np.zeros((k, width)), np.full(rows, -1, np.int32), np.zeros((limbs, k, width)), np.zeros(k)
-    tables = np.zeros((width + 2 if sparse else 0, k)), *new_screen(k, 0 if sparse else width)
+    tables = aligned_zeros((width + 2 if sparse else 0, -(-k // 8) * 8)), *new_screen(k, 0 if sparse else width)
     return Assignment(
         *clusters, np.zeros(rows + 8), np.zeros(1), *tables, np.empty((2, _BATCH), np.int64), np.empty(_BATCH)
     )
@@ -58,8 +58,8 @@ def _follow(state: Assignment, centers: np.ndarray, zoom: float) -> None:
     for cluster in range(len(centers)):
         move = dense_distance(state.centers, cluster, centers, cluster, zoom)
         longest, second = max(longest, move), max(second, min(longest, move))
-    if longest > 0:
-        state.drift[0] = (state.drift[0] + math.sqrt(longest) + math.sqrt(second)) * (1 + 1e-12)
+    # The margins cover rounding, and moves too short to have a square.
+    state.drift[0] = (state.drift[0] + math.sqrt(longest) + math.sqrt(second)) * (1 + 1e-12) + 2.0**-500
     for at in range(centers.size):
         state.centers.flat[at] = centers.flat[at]
 
@@ -90,15 +90,15 @@ def _fill_sparse_table(table: np.ndarray, centers: np.ndarray, zoom: float) -> N
 @borrowing_inline
 def _dot_products(space: Space, row: int, table: np.ndarray, zoom: float) -> float:
     """Put a sparse row's products with the centres on the table's last line, and return its squared length."""
-    length, products = 0.0, table[-1]
-    for cluster in range(len(products)):
-        products[cluster] = 0.0
-    for at in range(space.offsets[row], space.offsets[row + 1]):
-        column, value = space.indices[at], space.data[at] * zoom
-        prefetch(table, space.indices[min(at + 8, len(space.indices) - 1)] * len(products))
-        length += value * value
-        for cluster in range(len(products)):
-            products[cluster] += value * table[column, cluster]
+    length, stride = 0.0, table.shape[1]
+    for first in range(0, stride, 8):
+        length, products = 0.0, splat(0.0)
+        for at in range(space.offsets[row], space.offsets[row + 1]):
+            prefetch(table, space.indices[min(at + 32, len(space.indices) - 1)] * stride + first)
+            value = space.data[at] * zoom
+            length += value * value
+            products += splat(value) * load(table, space.indices[at] * stride + first)
+        store(table[-1], first, products)
     return length
 
 
