@@ -58,15 +58,15 @@ def scikit_learn_tfidf(con):
     from sklearn.feature_extraction.text import TfidfVectorizer
 
     table, vectorizer = con.sql("FROM documents").to_arrow_table(), TfidfVectorizer(token_pattern=r"\w+")
-    matrix = vectorizer.fit_transform(table["body"].to_pylist()).tocoo()
-    terms = pa.DictionaryArray.from_arrays(matrix.col, pa.array(vectorizer.get_feature_names_out()))
-    return {"id": table["id"].take(matrix.row), "term": terms, "value": matrix.data}
+    matrix = vectorizer.fit_transform(table["body"].to_pylist())
+    terms = pa.array(vectorizer.get_feature_names_out()).take(matrix.indices)
+    return {"id": table["id"], "terms": pa.MapArray.from_arrays(matrix.indptr, terms, matrix.data)}
 
 
-def same_weights(con):
-    query = """
+def same_weights(con, entries="*"):
+    query = f"""
         SELECT bool_and(coalesce(abs(ours.value - theirs.value) < 1e-9, false))
-        FROM ours FULL JOIN theirs ON ours.id = theirs.id AND ours.term = theirs.term::VARCHAR
+        FROM (SELECT {entries} FROM ours) ours FULL JOIN (SELECT {entries} FROM theirs) theirs USING (id, term)
     """
     return lambda _: con.sql(query).fetchall()[0][0]
 
@@ -90,19 +90,13 @@ def russian_tfidf(con):
     return stemmed_tfidf(con, "russian")
 
 
-@job("TF-IDF as MAPs, 50k documents of 50 words", target=2)
+@job("TF-IDF as MAPs, 50k documents of 50 words", target=1)
 def vectorize(con):
     load_documents(con, "english", documents=50_000)
-
-    def agree(peer):
-        entries = "SELECT id, unnest(map_keys(terms)) AS term, unnest(map_values(terms)) AS value FROM ours"
-        con.execute(f"CREATE OR REPLACE TEMP TABLE ours AS {entries}")
-        return same_weights(con)(peer)
-
     return Race(
         f"SELECT id, terms FROM vectorize('documents', 'body', weight := 'tfidf', {FRESH})",
         {"scikit-learn": lambda: scikit_learn_tfidf(con)},
-        agree,
+        same_weights(con, "id, unnest(map_keys(terms)) AS term, unnest(map_values(terms)) AS value"),
     )
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from duckmine.core.arrow import Columns, lists
 from duckmine.core.call import Call
+from duckmine.core.groups import GROUP
 from duckmine.core.streaming import Transform, stream_step
 from duckmine.core.text_counts import Weighting, count_tokens, renumbered, vocabulary_of
 from duckmine.core.text_runs import Tokens
@@ -30,18 +31,17 @@ def _tally(tokens: Tokens, groups: np.ndarray, offsets: np.ndarray) -> tuple[np.
     return np.repeat(groups, np.diff(counts.indptr)), counts.indices, counts.data.astype(np.int64)
 
 
-def _documents(terms: Tokens, groups: np.ndarray, offsets: np.ndarray) -> dict[str, Any]:
-    counts = count_tokens(terms)
-    once_each = Tokens(counts.indptr.astype(np.int64), counts.indices, terms.strings)
-    group, codes, documents = _tally(once_each, groups, offsets)
-    return {"__duckmine_group": group, "term": terms.strings.take(codes), "documents": documents}
+def _once_each(tokens: Tokens) -> Tokens:
+    """Each document's tokens without repeats."""
+    counts = count_tokens(tokens)
+    return Tokens(counts.indptr.astype(np.int64), counts.indices, tokens.strings)
 
 
 def _on_first_row(columns: dict[str, Any], rows: int) -> Columns:
     return {name: lists(np.minimum(np.arange(rows + 1), 1) * len(values), values) for name, values in columns.items()}
 
 
-_DOCUMENTS = {"__duckmine_group": "INTEGER[]", "term": "VARCHAR[]", "documents": "BIGINT[]"}
+_DOCUMENTS = {GROUP: "INTEGER[]", "term": "VARCHAR[]", "documents": "BIGINT[]"}
 
 
 @stream_step(_DOCUMENTS)
@@ -50,14 +50,16 @@ def count_documents(call: Call, _: Any) -> Transform:
 
     def transform(batch: pa.RecordBatch) -> Columns:
         text, groups, offsets = _by_group(batch)
-        return _on_first_row(_documents(call["tokenizer"].terms(text), groups, offsets), len(batch))
+        terms = call["tokenizer"].terms(text)
+        group, codes, documents = _tally(_once_each(terms), groups, offsets)
+        return _on_first_row({GROUP: group, "term": terms.strings.take(codes), "documents": documents}, len(batch))
 
     return transform
 
 
 @stream_step({**_DOCUMENTS, "word": "VARCHAR[]", "count": "BIGINT[]"})
 def count_words(call: Call, _: Any) -> Transform:
-    """The rows of `count_documents`, then a row with the count of each spelling."""
+    """The count of each spelling in each group. The first spelling of a term carries the term's documents."""
 
     def transform(batch: pa.RecordBatch) -> Columns:
         text, groups, offsets = _by_group(batch)
@@ -65,11 +67,12 @@ def count_words(call: Call, _: Any) -> Transform:
         group, codes, count = _tally(words, groups, offsets)
         term_of_word = np.empty(len(words.strings), np.int32)
         term_of_word[words.codes] = terms.codes
-        term = terms.strings.take(term_of_word[codes])
-        spellings = {"__duckmine_group": group, "term": term, "word": words.strings.take(codes)}
-        parts = [pa.table(_documents(terms, groups, offsets)), pa.table({**spellings, "count": count})]
-        rows = pa.concat_tables(parts, promote_options="default")
-        return _on_first_row({name: rows[name].combine_chunks() for name in rows.column_names}, len(batch))
+        # Both tallies are in order of first appearance.
+        _, firsts = np.unique(group.astype(np.int64) << 32 | term_of_word[codes], return_index=True)
+        documents = np.zeros_like(count)
+        documents[np.sort(firsts)] = _tally(_once_each(terms), groups, offsets)[2]
+        strings = {"term": terms.strings.take(term_of_word[codes]), "word": words.strings.take(codes)}
+        return _on_first_row({GROUP: group, **strings, "count": count, "documents": documents}, len(batch))
 
     return transform
 

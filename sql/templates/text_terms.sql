@@ -1,4 +1,4 @@
--- Each batch sends partial sums: a row for each spelling with its count, and one for each term with its documents.
+-- Each batch sends partial sums, with a row for each spelling.
 WITH $ctes
 SELECT $keys counted.* EXCLUDE (__duckmine_group)
 FROM (
