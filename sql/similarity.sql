@@ -1,6 +1,7 @@
 -- Similarity and distance of two lists. These macros need no Python: `.read similarity.sql` works in any DuckDB.
 -- None calls another, since a host may put them in a schema that is not on the search path.
--- `list_transform([{x: a, y: b}], lambda __p: ...)[1]` evaluates each argument once.
+-- `list_transform([{x: a, y: b}], lambda __p: ...)[1]` evaluates each argument once. NaN is the greatest
+-- number in DuckDB, so `list_max` finds it.
 
 -- jaccard(a, b)
 -- The Jaccard similarity: what two lists share, as a part of what either has. Lists of booleans, or of 0 and 1,
@@ -12,16 +13,18 @@ CREATE OR REPLACE TEMP MACRO jaccard(a VARCHAR, b VARCHAR) AS system.main.jaccar
         WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
         ELSE coalesce(len(list_intersect(__p.x, __p.y)) / nullif(list_unique(__p.x || __p.y), 0), 1)
     END)[1],
-    (a, b) AS list_transform([{x: a::DOUBLE[], y: b::DOUBLE[]}], lambda __p: CASE
+    (a, b) AS list_transform([{
+        x: list_transform(a::DOUBLE[], lambda v: coalesce(v, 'nan')),
+        y: list_transform(b::DOUBLE[], lambda v: coalesce(v, 'nan'))
+    }], lambda __p: CASE
         WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
-        WHEN len(list_filter(__p.x || __p.y, lambda v: v NOT IN (0, 1, 'nan'::DOUBLE))) > 0
+        WHEN len(list_filter(__p.x || __p.y, lambda v: v <> 0 AND v <> 1 AND NOT isnan(v))) > 0
             THEN error('jaccard: a list holds numbers other than 0 and 1; for sets of numbers use set_jaccard.')
         WHEN len(__p.x) <> len(__p.y)
             THEN error('jaccard: the lists of flags differ in length; for sets of numbers use set_jaccard.')
-        WHEN list_count(__p.x || __p.y) < 2 * len(__p.x) OR isnan(list_max(__p.x || __p.y)) THEN NULL
-        ELSE coalesce(list_avg(list_transform(
-            list_filter(list_zip(__p.x, __p.y), lambda v: v[1] + v[2] > 0), lambda v: (v[1] = v[2])::INTEGER
-        )), 1)
+        ELSE nullif(coalesce(
+            list_dot_product(__p.x, __p.y) / nullif(list_sum(__p.x || __p.y) - list_dot_product(__p.x, __p.y), 0), 1
+        ), 'nan')
     END)[1];
 
 -- jaccard_distance(a, b)
@@ -32,16 +35,18 @@ CREATE OR REPLACE TEMP MACRO jaccard_distance(a VARCHAR, b VARCHAR) AS 1 - syste
         WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
         ELSE 1 - coalesce(len(list_intersect(__p.x, __p.y)) / nullif(list_unique(__p.x || __p.y), 0), 1)
     END)[1],
-    (a, b) AS list_transform([{x: a::DOUBLE[], y: b::DOUBLE[]}], lambda __p: CASE
+    (a, b) AS list_transform([{
+        x: list_transform(a::DOUBLE[], lambda v: coalesce(v, 'nan')),
+        y: list_transform(b::DOUBLE[], lambda v: coalesce(v, 'nan'))
+    }], lambda __p: CASE
         WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
-        WHEN len(list_filter(__p.x || __p.y, lambda v: v NOT IN (0, 1, 'nan'::DOUBLE))) > 0
+        WHEN len(list_filter(__p.x || __p.y, lambda v: v <> 0 AND v <> 1 AND NOT isnan(v))) > 0
             THEN error('jaccard_distance: a list holds numbers other than 0 and 1; for sets of numbers use set_jaccard.')
         WHEN len(__p.x) <> len(__p.y)
             THEN error('jaccard_distance: the lists of flags differ in length; for sets of numbers use set_jaccard.')
-        WHEN list_count(__p.x || __p.y) < 2 * len(__p.x) OR isnan(list_max(__p.x || __p.y)) THEN NULL
-        ELSE coalesce(list_avg(list_transform(
-            list_filter(list_zip(__p.x, __p.y), lambda v: v[1] + v[2] > 0), lambda v: (v[1] <> v[2])::INTEGER
-        )), 0)
+        ELSE 1 - nullif(coalesce(
+            list_dot_product(__p.x, __p.y) / nullif(list_sum(__p.x || __p.y) - list_dot_product(__p.x, __p.y), 0), 1
+        ), 'nan')
     END)[1];
 
 -- set_jaccard(a, b)
@@ -59,7 +64,7 @@ CREATE OR REPLACE TEMP MACRO matching(a, b) AS list_transform([{x: a, y: b}], la
     WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
     WHEN len(__p.x) <> len(__p.y) THEN error('matching: the lists differ in length; give them one length.')
     WHEN list_count(__p.x) + list_count(__p.y) < 2 * len(__p.x) THEN NULL
-    WHEN typeof((__p.x || __p.y)[1]) IN ('FLOAT', 'DOUBLE') AND (__p.x || __p.y)::VARCHAR LIKE '%nan%' THEN NULL
+    WHEN typeof((__p.x || __p.y)[1]) IN ('FLOAT', 'DOUBLE') AND list_max(__p.x || __p.y)::VARCHAR LIKE '%nan' THEN NULL
     ELSE coalesce(list_avg(list_transform(list_zip(__p.x, __p.y), lambda v: (v[1] = v[2])::INTEGER)), 1)
 END)[1];
 
@@ -70,7 +75,7 @@ CREATE OR REPLACE TEMP MACRO matching_distance(a, b) AS list_transform([{x: a, y
     WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
     WHEN len(__p.x) <> len(__p.y) THEN error('matching_distance: the lists differ in length; give them one length.')
     WHEN list_count(__p.x) + list_count(__p.y) < 2 * len(__p.x) THEN NULL
-    WHEN typeof((__p.x || __p.y)[1]) IN ('FLOAT', 'DOUBLE') AND (__p.x || __p.y)::VARCHAR LIKE '%nan%' THEN NULL
+    WHEN typeof((__p.x || __p.y)[1]) IN ('FLOAT', 'DOUBLE') AND list_max(__p.x || __p.y)::VARCHAR LIKE '%nan' THEN NULL
     ELSE coalesce(list_avg(list_transform(list_zip(__p.x, __p.y), lambda v: (v[1] <> v[2])::INTEGER)), 0)
 END)[1];
 
@@ -84,9 +89,9 @@ CREATE OR REPLACE TEMP MACRO euclidean_distance(a, b) AS list_transform([{
     WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
     WHEN len(__p.x) <> len(__p.y) THEN error('euclidean_distance: the lists differ in length; give them one length.')
     WHEN list_distance(__p.x, __p.y) BETWEEN 1e-140 AND 1e140 THEN list_distance(__p.x, __p.y)
-    WHEN list_has_any(__p.x || __p.y, ['inf', '-inf']::DOUBLE[])
-        THEN error('euclidean_distance: a list holds an infinity; filter those rows out or make it NULL.')
     WHEN isnan(list_max(__p.x || __p.y)) THEN NULL
+    WHEN isinf(list_max(__p.x || __p.y)) OR isinf(list_min(__p.x || __p.y))
+        THEN error('euclidean_distance: a list holds an infinity; filter those rows out or make it NULL.')
     -- The squares overflowed or vanished, which they do not in other units.
     WHEN list_distance(__p.x, __p.y) > 1
         THEN sqrt(list_sum(list_transform(list_zip(__p.x, __p.y), lambda v: ((v[1] - v[2]) / 2 ^ 600) ^ 2))) * 2 ^ 600
@@ -104,9 +109,9 @@ CREATE OR REPLACE TEMP MACRO manhattan_distance(a, b) AS list_transform([{
 }], lambda __p: CASE
     WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
     WHEN len(__p.x) <> len(__p.y) THEN error('manhattan_distance: the lists differ in length; give them one length.')
-    WHEN list_has_any(__p.x || __p.y, ['inf', '-inf']::DOUBLE[])
-        THEN error('manhattan_distance: a list holds an infinity; filter those rows out or make it NULL.')
     WHEN isnan(list_max(__p.x || __p.y)) THEN NULL
+    WHEN isinf(list_max(__p.x || __p.y)) OR isinf(list_min(__p.x || __p.y))
+        THEN error('manhattan_distance: a list holds an infinity; filter those rows out or make it NULL.')
     ELSE coalesce(list_sum(list_transform(list_zip(__p.x, __p.y), lambda v: abs(v[1] - v[2]))), 0)
 END)[1];
 
@@ -122,9 +127,9 @@ CREATE OR REPLACE TEMP MACRO cosine_distance(a, b) AS list_transform([{
     WHEN len(__p.x) <> len(__p.y) THEN error('cosine_distance: the lists differ in length; give them one length.')
     WHEN list_dot_product(__p.x, __p.x) BETWEEN 1e-140 AND 1e140
         AND list_dot_product(__p.y, __p.y) BETWEEN 1e-140 AND 1e140 THEN list_cosine_distance(__p.x, __p.y)
-    WHEN list_has_any(__p.x || __p.y, ['inf', '-inf']::DOUBLE[])
-        THEN error('cosine_distance: a list holds an infinity; filter those rows out or make it NULL.')
     WHEN isnan(list_max(__p.x || __p.y)) THEN NULL
+    WHEN isinf(list_max(__p.x || __p.y)) OR isinf(list_min(__p.x || __p.y))
+        THEN error('cosine_distance: a list holds an infinity; filter those rows out or make it NULL.')
     -- Dividing by the largest magnitude keeps the squares in range.
     ELSE list_transform([{
         x: greatest(list_max(__p.x), -list_min(__p.x), 0), y: greatest(list_max(__p.y), -list_min(__p.y), 0)
