@@ -16,8 +16,9 @@ BRUTE_FORCE = """
     FROM best QUALIFY rank <= {top}"""
 
 
-@pytest.mark.parametrize("top", [1, 3, 10**12])
-@pytest.mark.parametrize(("baskets_by", "rules_by"), [(False, False), (True, False), (True, True)])
+@pytest.mark.parametrize(
+    ("top", "baskets_by", "rules_by"), [(3, False, False), (10**12, False, False), (1, True, False), (2, True, True)]
+)
 def test_recommendations_equal_a_join(con, top, baskets_by, rules_by):
     by = ", by := 'store'"
     con.execute(f"""

@@ -66,6 +66,7 @@ class Shape:
 
     @property
     def _own_number(self) -> str:
+        """A basket that is a small integer stands for itself, which saves most of a join."""
         basket = self.call["basket"]
         stands_for_itself = not self.sorted_baskets and (basket is None or basket.is_integer)
         return "try_cast(basket AS INTEGER)" if stands_for_itself else "NULL"
@@ -90,7 +91,12 @@ class Shape:
 
     def coded_lines(self) -> str:
         """A relation of the column `line`, for the items in a CTE `__duckmine_items`."""
-        return template("basket_coded_lines", own_number=self._own_number, group=self.group)
+        number, numbers = f"coalesce(number, {self._own_number})", "LEFT JOIN __duckmine_numbers USING (basket)"
+        basket = self.call["basket"]
+        if not self.sorted_baskets and (basket is None or basket.type == "INTEGER"):
+            number, numbers = "basket", ""
+        pieces = {"number": number, "numbers": numbers, "group": self.group, "group_column": self.group_column}
+        return template("basket_coded_lines", **pieces)
 
     def group_keys(self, number: str) -> tuple[str, str]:
         """The start of a select list and a join, which put the group columns before rows of that group number."""

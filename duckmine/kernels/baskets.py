@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.jit import inline, kernel
+from duckmine.kernels.scattered_rows import prefetch
 from duckmine.kernels.vectors import count_bits
 
 ITEM_BITS = 30
@@ -31,11 +32,11 @@ class Baskets(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """Scratch space with a place for every item. `counts` and `slots` are all zero between uses."""
+    """Scratch space with a place for every item. `slots` are all zero between uses."""
 
     counts: np.ndarray
     slots: np.ndarray
-    seen: np.ndarray
+    kept: np.ndarray
 
     @classmethod
     def of(cls, baskets: Baskets) -> "Tally":
@@ -106,35 +107,35 @@ def words_for(bits: int) -> int:
 
 
 @inline
-def _scan_from(items: np.ndarray, position: int, rarer_too: bool) -> np.uint32:
-    """Where to start reading a basket. Unsigned, so that numba does not check for a negative index."""
+def _scan_from(items: np.ndarray, occurrences: np.ndarray, index: int, rarer_too: bool) -> np.uint64:
+    """Where to start reading an occurrence's basket. Unsigned, so that numba does not check for a negative index."""
+    # Baskets lie far apart, and waiting for each in turn would take most of the time.
+    prefetch(items, occurrences[min(index + 8, len(occurrences) - 1)])
+    position = occurrences[index]
     while rarer_too and items[position - 1] != END:
         position -= 1
-    return np.uint32(position)
+    return np.uint64(position)
 
 
 @kernel
 def frequent_companions(baskets: Baskets, root: int, min_count: int, rarer_too: bool, tally: Tally) -> int:
-    """Put the items that share `min_count` baskets with `root` first in `tally.seen`, sorted, and say how many.
+    """Put the items that share `min_count` baskets with `root` first in `tally.kept`, sorted, and say how many.
 
-    They include the root itself, and rarer items only on request.
+    They include the root itself, and rarer items only on request. A tally takes each root once, in rising order.
     """
-    items, counts, seen = baskets.items, tally.counts, tally.seen
-    distinct = 0
-    for occurrence in occurrences_of(baskets, root):
-        position = _scan_from(items, occurrence, rarer_too)
+    items, occurrences, counts = baskets.items, occurrences_of(baskets, root), tally.counts
+    # Counts start from above those of every earlier root, so they never need clearing.
+    zero, kept = baskets.starts[root], 0
+    for basket in range(len(occurrences)):
+        position = _scan_from(items, occurrences, basket, rarer_too)
         while items[position] != END:
-            item = np.uint32(items[position])
-            seen[np.uint32(distinct)] = item
-            distinct += counts[item] == 0
-            counts[item] += 1
-            position = np.uint32(position + 1)
-    kept = 0
-    for companion in seen[:distinct]:
-        if counts[companion] >= min_count:
-            insert_sorted(seen, 0, kept, companion)
-            kept += 1
-        counts[companion] = 0
+            item = items[position]
+            count = max(counts[np.uint32(item)], zero) + 1
+            counts[np.uint32(item)] = count
+            if count == zero + min_count:
+                insert_sorted(tally.kept, 0, kept, item)
+                kept += 1
+            position += np.uint64(1)
     return kept
 
 
@@ -157,11 +158,11 @@ def fill_bitsets(baskets: Baskets, root: int, rarer_too: bool, slots: np.ndarray
     words = words_for(len(occurrences))
     for word in range(rows * words):
         bits[word] = 0
-    for basket, occurrence in enumerate(occurrences):
-        position = _scan_from(items, occurrence, rarer_too)
+    for basket in range(len(occurrences)):
+        position = _scan_from(items, occurrences, basket, rarer_too)
         while items[position] != END:
             bits[np.uint64(slots[np.uint32(items[position])] * words + (basket >> 6))] |= 1 << (basket & 63)
-            position = np.uint32(position + 1)
+            position += np.uint64(1)
 
 
 @inline

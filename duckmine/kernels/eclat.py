@@ -84,7 +84,8 @@ def mine(baskets: Baskets, min_counts: np.ndarray, max_size: int, kind: int, lim
         pieces, finished = [], False
         while not finished:
             checkpoint(block, len(cuts))
-            search = _with_room(search)
+            if search.state[ROOM] > len(search.bits):
+                search, tally = _with_room(search), Tally.of(baskets)
             finished = _advance(search, baskets, tally, cuts[block + 1], min_counts, max_size, kind)
             pieces.append(search.found[: search.state[FOUND]].copy())
             sizes, counts = pieces[-1][:, 2:].T
@@ -107,8 +108,6 @@ def _new_search(root: int, longest: int) -> Search:
 
 
 def _with_room(search: Search) -> Search:
-    if search.state[ROOM] <= len(search.bits):
-        return search
     room = 2 * int(search.state[ROOM])
     require_memory(16 * room, "the search for itemsets", FEWER)
     larger = {}
@@ -165,12 +164,12 @@ def _open_root(search: Search, baskets: Baskets, tally: Tally, min_count: int, r
     state[WORDS], state[MIN_COUNT], state[ROOM] = words, min_count, rows * words
     if state[ROOM] <= len(search.bits):
         for row in range(1, rows):
-            item = tally.seen[row - 1]
+            item = tally.kept[row - 1]
             search.row_items[row], search.row_counts[row], tally.slots[item] = item, count, row
         own = tally.slots[root]
         if rows > 2:
             fill_bitsets(baskets, root, rarer_too, tally.slots, rows, search.bits)
-        for item in tally.seen[: rows - 1]:
+        for item in tally.kept[: rows - 1]:
             tally.slots[item] = 0
         _push(search, 1, own, own + 1, rows, 0)
         state[ROOT] += 1

@@ -1,7 +1,7 @@
 -- The lines whose item is in __duckmine_items, each packed into one BIGINT as kernels/baskets.py describes.
+-- Baskets are numbered first: after the other join, DuckDB would take the lines for few and hash them all.
 (
-    SELECT coalesce(numbers.number, $own_number) * 1073741824 + items.number AS line
-    FROM __duckmine_lines lines
+    SELECT lines.packed + items.number AS line
+    FROM (SELECT $group_column item, $number::BIGINT * 1073741824 AS packed FROM __duckmine_lines $numbers) lines
     JOIN __duckmine_items items ON items.item = lines.item AND items.group_number = $group
-    LEFT JOIN __duckmine_numbers numbers USING (basket)
 )

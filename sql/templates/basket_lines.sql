@@ -4,7 +4,7 @@ __duckmine_lines AS MATERIALIZED (
     FROM (SELECT $group_column $basket AS basket, $item AS item FROM $relation)
     WHERE $checked_basket IS NOT NULL
 ),
--- Python takes baskets as numbers. One that is a small integer stands for itself, which saves most of this join.
+-- Numbers for the baskets that cannot stand for themselves, above those that can.
 __duckmine_numbers AS (
     SELECT basket, 2147483647 + row_number() OVER ($order) AS number
     FROM (SELECT DISTINCT basket FROM __duckmine_lines WHERE $own_number IS NULL)
