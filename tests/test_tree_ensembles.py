@@ -22,13 +22,13 @@ METHODS = {
     "regression_tree": "cp: 0.0005, folds: 2",
     "classification_tree": "cp: 0.0005, balance: true",
     "regression_forest": "trees: 35, max_depth: 4",
-    "classification_forest": "trees: 35, max_depth: 4, balance: true",
+    "classification_forest": "trees: 35, max_depth: 2, balance: true",
     "adaboost": "rounds: 35, max_depth: 2",
 }
 MIXED = """
     SELECT nullif(hash(range, 1) % 9, 0)::INT a, nullif('l''' || hash(range, 2) % {levels}, 'l''0') b,
            nullif(coalesce(a, 4) + (hash(range, 3) % 4)::INT, 5) / 7 c,
-           ((coalesce(a, 4) + (hash(b) % 5)::INT + (hash(range, 4) % 3)::INT) // 5)::INT y
+           ((coalesce(a, 4) + (hash(b) % 5)::INT + (hash(range, 4) % 3)::INT) // 6)::INT y
     FROM range({rows})
 """
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from duckmine.kernels.cart_arrays import flatten, leaves_reached
-from duckmine.kernels.cart_growth import Training, grow
+from duckmine.kernels.cart_growth import Training, grow, grow_with_leaves
 from duckmine.kernels.cart_nodes import Harvest, Limits
 
 # A tree with no error gets the vote of one with this much, which keeps probabilities finite.
@@ -31,8 +30,8 @@ def boosted_trees(training: Training, weights: np.ndarray, limits: Limits) -> It
     first = True
     while True:
         weights = np.maximum(weights / weights.sum(), _LEAST_WEIGHT)
-        tree = grow(training, weights, limits)
-        wrong = tree.values.argmax(axis=1)[leaves_reached(flatten(tree), training.values)] != training.targets
+        tree, leaf_of_row = grow_with_leaves(training, weights, limits)
+        wrong = tree.values.argmax(axis=1)[leaf_of_row] != training.targets
         error = max(float((weights * wrong).sum()), _LEAST_ERROR)
         odds = (1 - error) / error * max(training.classes - 1, 1)
         useful = odds > 1 + 1e-9

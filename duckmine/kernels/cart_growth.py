@@ -78,12 +78,32 @@ def _rank(columns: np.ndarray, orders: np.ndarray, categorical: np.ndarray, runs
 
 def grow(training: Training, weights: np.ndarray, limits: Limits, seed: int = 0) -> Harvest:
     """A tree on the rows of positive weight, with its nodes in preorder: each left child follows its parent."""
-    growth = _start(training, weights, seed)
+    return _grow(_start(training, weights, seed), limits, training.most_levels)
+
+
+def grow_with_leaves(training: Training, weights: np.ndarray, limits: Limits) -> tuple[Harvest, np.ndarray]:
+    """A tree on rows whose weights are all positive, and the leaf that each is in."""
+    growth = _start(training, weights, 0)
+    tree, leaf_of_row = _grow(growth, limits, training.most_levels), np.empty(len(weights), np.int64)
+    _mark_leaves(tree.nodes, growth.rows, leaf_of_row)
+    return tree, leaf_of_row
+
+
+@borrowing_kernel
+def _mark_leaves(nodes: np.ndarray, rows: np.ndarray, leaf_of_row: np.ndarray) -> None:
+    for index in range(len(nodes)):
+        node = nodes[index]
+        if node.rule_count == 0:
+            for row in rows[node.depth & 1][node.start : node.start + node.size]:
+                leaf_of_row[row] = index
+
+
+def _grow(growth: Growth, limits: Limits, most_levels: int) -> Harvest:
     budget = _BUDGET if current_job().threads > 1 else 4 * _BUDGET
     pending, harvests = [(0, growth.rows.shape[1], 0)], []
     while pending:
         pending.sort(key=lambda node: -node[1])
-        results = parallel_map(lambda node: _grow_from(node, growth, limits, training.most_levels, budget), pending)
+        results = parallel_map(lambda node: _grow_from(node, growth, limits, most_levels, budget), pending)
         harvests += [harvest for harvest, _ in results]
         pending = [node for _, unfinished in results for node in unfinished]
     if len(harvests) == 1:

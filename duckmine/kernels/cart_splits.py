@@ -155,7 +155,7 @@ def _score_by_mean(run: np.ndarray, rows: NodeRows, table: LevelTable, levels: i
                 projected += rows.amount[entry & POSITION] * direction[rows.output[entry & POSITION]]
                 weight += rows.weight[entry & POSITION]
             table.score[level] = projected / weight - center
-            for entry in entries:
+            for entry in entries[: len(entries) * (outputs > 1)]:
                 following[rows.output[entry & POSITION]] += rows.amount[entry & POSITION] * table.score[level]
 
 
