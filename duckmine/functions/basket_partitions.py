@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from duckmine.kernels.baskets import Baskets
     from duckmine.kernels.partitioned_itemsets import Partitions
 
-# A line takes 24 bytes while it is indexed, and a partition can get up to twice its share.
+# A line takes up to 24 bytes while it is indexed, and a partition can get up to twice its share.
 _BYTES_PER_LINE = 64
 # Positions in a partition are int32.
 _MOST_LINES = 2**28
@@ -46,11 +46,7 @@ def partitions_of(rows: Rows, groups: np.ndarray, lines: np.ndarray) -> Partitio
 def _read(rows: Rows, groups: np.ndarray) -> Baskets:
     from duckmine.kernels.baskets import index_baskets
 
-    lines, filled = np.empty(rows.count, np.int64), 0
-    for batch in rows.batches():
-        lines[filled : filled + len(batch)] = batch.column(0).to_numpy()
-        filled += len(batch)
-    return index_baskets(lines, groups)
+    return index_baskets((batch.column(0).to_numpy() for batch in rows.batches()), rows.count, groups)
 
 
 def _chunks(rows: Rows, size: int) -> Iterator[np.ndarray]:

@@ -59,7 +59,7 @@ def itemsets(
     frequent one contains. More than `max_results` rows is an error.
     """
     columns = {
-        "items": _typed("items"),
+        "items": _typed(call, "items"),
         "size": "len(answers.items)::INTEGER",
         "count": "answers.count",
         "support": "answers.count / answers.baskets",
@@ -105,8 +105,8 @@ def assoc_rules(
     )
     misses = f"({left} - {both})"
     columns = {
-        "antecedent": _typed("antecedent"),
-        "consequent": _typed("consequent"),
+        "antecedent": _typed(call, "antecedent"),
+        "consequent": _typed(call, "consequent"),
         "count": both,
         "antecedent_count": left,
         "consequent_count": right,
@@ -119,7 +119,14 @@ def assoc_rules(
     return _plan(call, _rules, columns)
 
 
-def _typed(labels: str) -> str:
+def _is_own_label(call: Call) -> bool:
+    return Shape(call).item.type in {"TINYINT", "SMALLINT", "INTEGER", "BIGINT"}
+
+
+def _typed(call: Call, labels: str) -> str:
+    """SQL for the items behind a column of label lists."""
+    if _is_own_label(call):
+        return f"answers.{labels}::{Shape(call).item.type}[]"
     return f"list_select((FROM __duckmine_levels), answers.{labels})"
 
 
@@ -146,6 +153,7 @@ def _plan(call: Call, step: WholeStep, columns: dict[str, str]) -> str:
         group=shape.group,
         group_column=shape.group_column,
         frequent=f"lines >= {count}" if count else f"lines / baskets >= {literal(call['min_support'])}",
+        label="item::BIGINT" if _is_own_label(call) else "dense_rank() OVER (ORDER BY item)",
         in_antecedent=_allowed(shape, "antecedent"),
         in_consequent=_allowed(shape, "consequent"),
     )
@@ -161,8 +169,8 @@ class _FrequentItems:
 
     def __init__(self, call: Call, rows: Rows) -> None:
         fields = (np.array(field) for field in rows.context.flatten().flatten())
-        groups, self.lines, self.baskets, labels, self.in_antecedent, self.in_consequent = fields
-        self.groups, self.labels = groups.astype(np.int32), labels.astype(np.int32)
+        groups, self.lines, self.baskets, self.labels, self.in_antecedent, self.in_consequent = fields
+        self.groups = groups.astype(np.int32)
         self.max_size = min(call["max_size"] or len(groups), len(groups))
         if count := _least_count(call):
             self.min_counts = np.full(len(groups), count)
@@ -184,7 +192,7 @@ class _FrequentItems:
 _COUNTS = {GROUP: "INTEGER", "baskets": "BIGINT", "count": "BIGINT"}
 
 
-@whole_step({**_COUNTS, "items": "INTEGER[]"})
+@whole_step({**_COUNTS, "items": "BIGINT[]"})
 def _itemsets(call: Call, rows: Rows) -> Columns:
     from duckmine.kernels.eclat import KINDS
     from duckmine.kernels.partitioned_itemsets import frequent_itemsets
@@ -199,8 +207,8 @@ def _itemsets(call: Call, rows: Rows) -> Columns:
 @whole_step(
     {
         **_COUNTS,
-        "antecedent": "INTEGER[]",
-        "consequent": "INTEGER[]",
+        "antecedent": "BIGINT[]",
+        "consequent": "BIGINT[]",
         "antecedent_count": "BIGINT",
         "consequent_count": "BIGINT",
     }

@@ -4,6 +4,7 @@ Items are numbered from 0 by group, and within a group from the rarest up. Group
 of them is mined as one database. A line, which says that a basket holds an item, is `basket * ITEMS + item`.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -43,12 +44,19 @@ class Tally(NamedTuple):
         return cls(*np.zeros((3, len(baskets.starts)), np.int32))
 
 
-def index_baskets(lines: np.ndarray, group_of_item: np.ndarray) -> Baskets:
-    """Index int64 `lines` of whole baskets, which may repeat. They are sorted in place."""
+def index_baskets(batches: Iterable[np.ndarray], total: int, group_of_item: np.ndarray) -> Baskets:
+    """Index `total` int64 lines, in any order and perhaps repeated, which together are whole baskets."""
+    # Touching fresh memory costs more than the work. So the items overwrite the lines as those are read, and the
+    # occurrences follow them. The rest of the space is needed only if baskets are very small.
+    space, numbers = np.empty(4 * total + 2, np.int32), np.empty(total + 1, np.int64)
+    lines, filled = space.view(np.int64)[:total], 0
+    for batch in batches:
+        lines[filled : filled + len(batch)] = batch
+        filled += len(batch)
     lines.sort()
-    items, numbers = np.empty(2 * len(lines) + 1, np.int32), np.empty(len(lines) + 1, np.int64)
-    used, count, longest = _lay_out(lines, group_of_item, items, numbers)
-    return Baskets(items[:used], *positions_by_key(items[:used], len(group_of_item)), numbers[:count], longest)
+    used, count, longest = _lay_out(lines, group_of_item, space, numbers)
+    starts, occurrences = positions_by_key(space[:used], len(group_of_item), space[used : 2 * used])
+    return Baskets(space[:used], starts, occurrences, numbers[:count], longest)
 
 
 @kernel
@@ -74,12 +82,12 @@ def _lay_out(
     return used + 1, count, longest
 
 
-def positions_by_key(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def positions_by_key(keys: np.ndarray, count: int, out: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """A counting sort of int32 `keys` from -1 to `count` - 1, which leaves -1 out.
 
     Key k is at `positions[starts[k] : starts[k + 1]]`.
     """
-    starts, positions = np.zeros(count + 3, np.int64), np.empty(len(keys), np.int32)
+    starts, positions = np.zeros(count + 3, np.int64), np.empty(len(keys), np.int32) if out is None else out
     _counting_sort(keys, starts, positions)
     return starts[1:-1], positions
 
@@ -91,9 +99,9 @@ def _counting_sort(keys: np.ndarray, starts: np.ndarray, positions: np.ndarray) 
     for slot in range(1, len(starts)):
         starts[slot] += starts[slot - 1]
     for position, key in enumerate(keys):
-        slot = np.uint32(key + 2)
-        positions[np.uint32(starts[slot])] = position
-        starts[slot] += 1
+        cursor = np.uint32(key + 2)
+        positions[np.uint32(starts[cursor])] = position
+        starts[cursor] += 1
 
 
 @inline

@@ -106,12 +106,12 @@ def select(tree: Tree, kept: np.ndarray) -> Tree:
 
 
 def item_lists(tree: Tree, nodes: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Offsets and values of a list for each of the int32 `nodes`: the int32 `labels` of its items, sorted."""
+    """Offsets and values of a list for each of the int32 `nodes`: the int64 `labels` of its items, sorted."""
     offsets = np.zeros(len(nodes) + 1, np.int64)
     np.cumsum(tree.sizes[nodes], out=offsets[1:])
     # DuckDB copies the lists, and each row has its measures beside them.
-    require_memory(12 * offsets[-1] + 100 * len(nodes), f"a result of {len(nodes):,} rows", FEWER)
-    values = np.empty(offsets[-1], np.int32)
+    require_memory(20 * offsets[-1] + 100 * len(nodes), f"a result of {len(nodes):,} rows", FEWER)
+    values = np.empty(offsets[-1], np.int64)
     parallel_blocks(_fill_lists, len(nodes), 16_384, tree.parents, labels[tree.items], nodes, offsets, values)
     return offsets, values
 
