@@ -1,24 +1,24 @@
 import numpy as np
 import pytest
 
-from duckmine.kernels.metrics import space_of
-from duckmine.kernels.neighbors import nearest_to
+from duckmine.kernels.neighbors import nearest_in
+from duckmine.kernels.point_tree import build_tree
 
 
 @pytest.mark.parametrize("rows", [1, 31, 33, 513, 9000])
-@pytest.mark.parametrize("categories", [False, True])
-def test_queries_with_gaps_find_the_nearest_rows_of_their_group_and_break_ties_by_row(rows, categories):
+@pytest.mark.parametrize(("categories", "k"), [(False, 11), (True, 11), (False, 300)])
+def test_queries_with_gaps_find_the_nearest_rows_of_their_group_and_break_ties_by_row(rows, categories, k):
     random = np.random.default_rng(rows)
     values, queries = (random.integers(9, size=(size, 3)).astype(float) for size in (rows + 40, 60))
     queries[random.random(queries.shape) < 0.2] = np.nan
     offsets, groups = np.array([0, 40, rows + 40]), random.integers(2, size=60)
     categorical = np.array([False, categories, False])
 
-    found = nearest_to(space_of(values, "euclidean", categorical), queries, 11, offsets, groups)
+    found = nearest_in(build_tree(values, offsets, categorical=categorical), queries, k, groups)
 
     for query, group, neighbors, distances in zip(queries, groups, *found, strict=True):
         gaps = np.abs(values[offsets[group] : offsets[group + 1]] - query)
         expected = np.sqrt(np.nansum(np.where(categorical, np.minimum(gaps, 1), gaps) ** 2, axis=1))
-        best = np.argsort(expected, kind="stable")[:11]
-        assert neighbors.tolist() == [*(best + offsets[group]), *[-1] * (11 - len(best))]
+        best = np.argsort(expected, kind="stable")[:k]
+        assert neighbors.tolist() == [*(best + offsets[group]), *[-1] * (k - len(best))]
         assert distances[: len(best)].tolist() == expected[best].tolist()

@@ -10,7 +10,7 @@ from duckmine.kernels.metrics import COSINE, EUCLIDEAN, JACCARD, Space, as_space
 from duckmine.kernels.point_tree import PointTree, build_tree
 from duckmine.kernels.product_search import ProductSearch
 from duckmine.kernels.search_space import without_empty_rows
-from duckmine.kernels.shortlists import NO_ROW, Shortlists, for_all, for_nearest
+from duckmine.kernels.shortlists import NO_ROW, Shortlists, for_all, for_nearest, put_in_order
 from duckmine.kernels.sparse_search import SparseSearch
 from duckmine.kernels.tree_search import TreeSearch
 from duckmine.runtime.job import checkpoint, require_memory
@@ -126,17 +126,6 @@ def _quickest_search(space: Space, offsets: np.ndarray, largest: int) -> Callabl
     return TreeSearch(build_tree(space.values, offsets, space.metric, space.categorical), space.values, own=True)
 
 
-def nearest_to(
-    space: Space,
-    queries: np.ndarray,
-    k: int,
-    offsets: np.ndarray | None = None,
-    query_groups: np.ndarray | None = None,
-) -> Neighbors:
-    """`nearest_in` a tree that is built for the one call."""
-    return nearest_in(build_tree(space.values, offsets, space.metric, space.categorical), queries, k, query_groups)
-
-
 def nearest_in(tree: PointTree, queries: np.ndarray, k: int, query_groups: np.ndarray | None = None) -> Neighbors:
     """The k rows nearest to each of the (m, d) `queries`, among those of its group.
 
@@ -161,10 +150,11 @@ def _nearest(
 
     def search_block(start: int, stop: int) -> None:
         find(lists := for_nearest(order[start:stop], groups[start:stop], k, own))
+        put_in_order(lists)
         _full_distances(lists.distances, metric)
         _copy_out(lists, found)
 
-    parallel_blocks(search_block, len(order), _block_size(steps + 2 * k * k))
+    parallel_blocks(search_block, len(order), _block_size(steps + 1000 * k))
     return found
 
 

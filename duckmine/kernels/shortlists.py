@@ -8,6 +8,8 @@ from duckmine.kernels.jit import borrowing_inline
 from duckmine.kernels.vectors import aligned_zeros, load, shift_in, splat, store, where_below
 
 NO_ROW = 2**31 - 1
+# A longer list of the nearest is a heap until `put_in_order`.
+_LONGEST_SORTED = 256
 
 
 class Shortlists(NamedTuple):
@@ -43,13 +45,23 @@ def for_all(queries: np.ndarray, groups: np.ndarray, limits: np.ndarray, room: i
     return Shortlists(0, True, enough, queries, groups, limits, distances, rows, np.zeros(len(queries) + 1, np.int64))
 
 
+def put_in_order(lists: Shortlists) -> None:
+    if lists.k > _LONGEST_SORTED:
+        order = np.lexsort((lists.rows, lists.distances))
+        for values in (lists.rows, lists.distances):
+            values[:] = np.take_along_axis(values, order, axis=1)
+
+
 @borrowing_inline
 def offer(lists: Shortlists, slot: int, distance: float, row: int) -> None:
     """Hand over a candidate that was within the limit of query `slot` when it was measured."""
     if lists.own and row == lists.queries[slot]:
         return
     if lists.k > 0:
-        _insert(lists, slot, distance, row)
+        if lists.k <= _LONGEST_SORTED:
+            _insert(lists, slot, distance, row)
+        else:
+            _replace_worst(lists.distances[slot], lists.rows[slot], lists.k, distance, row)
         lists.limits[slot] = lists.distances[slot, lists.k - 1]
         return
     at = lists.counts[-1]
@@ -83,3 +95,16 @@ def _insert(lists: Shortlists, slot: int, distance: float, row: int) -> None:
         shifted = shift_in(lower_distances, moving_distances)
         store(lists.distances, at, where_below(distances, stays_below, distances, shifted))
         lower_distances, lower_rows = moving_distances, moving_rows
+
+
+@borrowing_inline
+def _replace_worst(distances: np.ndarray, rows: np.ndarray, k: int, distance: float, row: int) -> None:
+    """A binary heap that runs backwards, so that the worst is at k - 1, as in a sorted list."""
+    at = child = k - 1
+    while child >= 0 and (distances[child] > distance or (distances[child] == distance and rows[child] > row)):
+        distances[at], rows[at] = distances[child], rows[child]
+        distances[child], rows[child] = distance, row
+        at, child = child, 2 * child - k
+        if child > 0:
+            left, right = distances[child - 1], distances[child]
+            child -= left > right or (left == right and rows[child - 1] > rows[child])

@@ -54,12 +54,12 @@ def _search_tree(
     tree: PointTree, values: np.ndarray, parties: np.ndarray, lists: Shortlists, party: _Party, walk: Walk
 ) -> None:
     """`values` holds the block's queries. A party is a run of equal `parties`, from the slot `first` on."""
-    first = 0
+    first = depth = int(np.int64(0))  # for a literal 0, numba would compile each helper a second time
     while first < len(values):
         size = 0
         while first + size < len(values) and parties[first + size] == parties[first]:
             party.active[size], size = size, size + 1
-        node, depth, active = tree.roots[lists.groups[first]], 0, size
+        node, active = tree.roots[lists.groups[first]], size
         while node >= 0:
             if node < tree.leaves:
                 _visit_leaf(tree, node, values, lists, first, active, party, walk)
