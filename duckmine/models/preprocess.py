@@ -82,11 +82,12 @@ def _choose_terms(
     return replace(features, sparse=features.sparse[:, kept], terms=features.terms.filter(kept)), idf[kept]
 
 
-def check_preparation(preparation: Preparation) -> None:
+def check_preparation(preparation: Preparation, stored: int) -> None:
+    """`stored` counts all values in the model, which has at least one for each input."""
     arrays, features = preparation.arrays, preparation.features
     sizes = expect(arrays, "sizes", int, len(features)).tolist()
     counted = [size for feature, size in zip(features, sizes, strict=True) if feature.kind not in ("number", "vector")]
-    require(min(sizes) >= 0 and max(sizes) <= 100_000 + len(arrays.get("vocabulary", ())), "a size is out of range")
+    require(min(sizes) >= 0 and max(sizes) <= stored, "a size is out of range")
     expect(arrays, "vocabulary", str, sum(counted))
     if "impute" in preparation.steps:
         check_imputation(arrays, preparation.level_counts, preparation.steps["impute"])

@@ -177,7 +177,8 @@ class Regression(AdditiveMethod):
         require(~np.isinf(model.expect("estimates", float, terms + 1, outputs)), "an estimate is not finite")
         model.expect("std_errors", float, terms + 1, outputs), model.expect("included", int, terms + 1)
         model.expect("means", float, terms), model.expect("deviations", float, terms)
-        require(outputs > 0 and model.rows > 0 and model.expect("figures", float, None).size > 1, "figures are wrong")
+        model.expect("figures", float, 3 if model.labels else 2)
+        require(outputs > 0 and model.rows > 0, "it has too few classes or rows")
 
     def parts(self, model: Model) -> Parts:
         counts, estimates = model.preparation.level_counts, model["estimates"]

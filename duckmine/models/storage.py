@@ -41,6 +41,7 @@ STORED = {
 """The columns that have one type in every model. The types of `features` and `classes` are what planning reads."""
 
 _HEADER = ("format_version", "method", "target", "options", "preprocess", "training_rows", "layout")
+_BLOCK = 65_536
 _LIST_OF_KIND = {"f": "numbers", "i": "integers", "O": "texts"}
 
 
@@ -48,9 +49,11 @@ def _checksum(header: Sequence[Any], features: tuple[Feature, ...], joined: Arra
     """NaN has many bit patterns and zero has two, which storage need not keep."""
     names = [[column.name, kind] for column, kind in features]
     text = json.dumps([*header, names, joined["texts"].tolist()]).encode()
-    numbers = joined["numbers"] + 0.0
-    numbers[np.isnan(numbers)] = np.nan
-    checksum = zlib.crc32(numbers.astype("<f8", copy=False).data, zlib.crc32(text))
+    checksum = zlib.crc32(text)
+    for start in range(0, len(joined["numbers"]), _BLOCK):
+        numbers = joined["numbers"][start : start + _BLOCK] + 0.0
+        numbers[np.isnan(numbers)] = np.nan
+        checksum = zlib.crc32(numbers.astype("<f8", copy=False).data, checksum)
     return zlib.crc32(joined["integers"].astype("<i8", copy=False).data, checksum)
 
 
@@ -74,7 +77,7 @@ def write_models(models: Sequence[Model], target: str | None) -> Columns:
     rows = [_as_row(model, target) for model in models]
     columns: dict[str, Any] = {name: [row[name] for row in rows] for name in STORED}
     for name in _LIST_OF_KIND.values() if rows else ():
-        values = np.concatenate(columns[name])
+        values = np.concatenate(columns[name]) if len(rows) > 1 else columns[name][0]
         columns[name] = lists(starts(columns[name]), pa.array(values, pa.large_string() if name == "texts" else None))
     return columns | {"classes": [model.labels for model in models]}
 
@@ -96,7 +99,9 @@ class ModelTable(Table):
         for member in struct_fields(self._own("features", lambda c: c.type.startswith("STRUCT(")).type):
             fields = struct_fields(member.type) if member.type.startswith("STRUCT(") else []
             require(len(fields) == 1 and fields[0].name in DENSE_KINDS + SPARSE_KINDS, "features has another type")
-            features.append(Feature(Column(member.name, fields[0].type), fields[0].name))
+            # A data frame keeps no types for NULLs.
+            trained = "VARCHAR" if fields[0].type == '"NULL"' else fields[0].type
+            features.append(Feature(Column(member.name, trained), fields[0].name))
         return tuple(features)
 
     @cached_property
@@ -197,7 +202,7 @@ def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays) -> Mo
     features = table.features
     preparation = Preparation(features, _steps(header["preprocess"]), parts["preparation"])
     require(("text" in preparation.steps) == any(kind == "text" for _, kind in features), "preprocess differs")
-    check_preparation(preparation)
+    check_preparation(preparation, sum(map(len, joined.values())))
     options = json.loads(header["options"])
     model = Model(
         method, options, preparation, labels, int(header["training_rows"]), parts["parameters"], table.prediction_type

@@ -67,7 +67,7 @@ class LinearRegression(Regression):
         return 2 * stdtr(model.rows - self.rank(model), -np.abs(statistics))
 
     def summary(self, model: Model) -> dict[str, float]:
-        (residual, spread), rows, rank = model["figures"][:2], model.rows, self.rank(model)
+        (residual, spread), rows, rank = model["figures"], model.rows, self.rank(model)
         freedom = rows - rank or np.nan
         with np.errstate(all="ignore"):
             unexplained = (residual / spread) ** 2 if spread else np.nan

@@ -112,7 +112,7 @@ class LogisticRegression(Regression):
         return 2 * ndtr(-np.abs(statistics))
 
     def summary(self, model: Model) -> dict[str, float]:
-        (deviance, null_deviance), rank = model["figures"][:2], self.rank(model)
+        (deviance, null_deviance, separation), rank = model["figures"], self.rank(model)
         return {
             "deviance": deviance,
             "null_deviance": null_deviance,
@@ -120,5 +120,5 @@ class LogisticRegression(Regression):
             "df_residual": model.rows * (len(model.labels) - 1) - rank,
             "aic": deviance + 2 * rank,
             "bic": deviance + math.log(model.rows) * rank,
-            "separation": model["figures"][-1],
+            "separation": separation,
         }
