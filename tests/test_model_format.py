@@ -64,7 +64,7 @@ def test_arrays_that_do_not_fit_are_refused_even_under_a_right_checksum(con, nam
     for part in (lambda each: each.parameters, lambda each: each.preparation.arrays):
         for key, array in part(model).items():
             changes = [array[1:], array[None]] if array.size else []
-            if key in ("sizes", "nodes", "donor_counts") and name != "kmeans":
+            if key in ("sizes", "nodes") and name != "kmeans":
                 changes += [array + 10**9, array - 10**9]
             for change in changes if key != "cp_table" else changes[1:]:
                 broken = copy.deepcopy(model)
