@@ -8,6 +8,7 @@ item, the branch is a repeat and is dropped (Uno, Kiyomi and Arimura, "LCM ver. 
 The whole state of a search is in arrays, so that it can pause to be cancelled, refused or given more room.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -48,16 +49,21 @@ class TooMany(UserError):
 class Quota:
     """Counts results as several threads find them, and refuses once they pass `limit` or memory."""
 
-    def __init__(self, limit: int, noun: str) -> None:
-        self._limit, self._noun = limit, noun
-        self._found: list[int] = []
+    def __init__(self, limit: int, noun: str, copies: int = 1) -> None:
+        self._limit, self._noun, self._copies = limit, noun, copies
+        self._found = self._nodes = 0
+        self._lock = threading.Lock()
 
-    def add(self, found: int, foreseen: int = 0) -> None:
-        self._found.append(found)
-        total = max(sum(self._found), foreseen)
+    def add(self, found: int, nodes: int, foreseen: int = 0) -> None:
+        """Count `found` results that take `nodes` nodes. There are sure to be `foreseen` in all."""
+        with self._lock:
+            self._found += found
+            self._nodes += nodes
+        total = max(self._found, foreseen)
         if total > self._limit:
             raise TooMany(f"there are more than {self._limit:,} {self._noun}; {FEWER}, or raise max_results")
-        require_memory(total * _BYTES_PER_NODE, f"{total:,} {self._noun}", FEWER)
+        size = max(self._nodes, foreseen) * self._copies * _BYTES_PER_NODE
+        require_memory(size, f"holding {total:,} {self._noun}", FEWER)
 
 
 class Search(NamedTuple):
@@ -73,9 +79,12 @@ class Search(NamedTuple):
     bits: np.ndarray
 
 
-def mine(baskets: Baskets, min_counts: np.ndarray, max_size: int, kind: int, limit: int) -> Tree:
-    """The itemsets of up to `max_size` items whose count reaches `min_counts[item]`, an int64 of 1 or more."""
-    quota = Quota(limit, "itemsets")
+def mine(baskets: Baskets, min_counts: np.ndarray, max_size: int, kind: int, limit: int, copies: int = 1) -> Tree:
+    """The itemsets of up to `max_size` items whose count reaches `min_counts[item]`, an int64 of 1 or more.
+
+    More than `limit` of them is refused, and so is a tree of which memory would not hold `copies`.
+    """
+    quota = Quota(limit, "itemsets", copies)
     shares = np.linspace(baskets.starts[0], baskets.starts[-1], _BLOCKS, endpoint=False)
     cuts = [*np.unique(np.searchsorted(baskets.starts, shares)).tolist(), len(min_counts)]
 
@@ -91,7 +100,7 @@ def mine(baskets: Baskets, min_counts: np.ndarray, max_size: int, kind: int, lim
             sizes, counts = pieces[-1][:, 2:].T
             # Every subset of a frequent itemset is frequent, so one long itemset shows that there are too many.
             subsets = 2 ** int(sizes.max(initial=0)) - 1 if kind == ALL else 0
-            quota.add(int(np.count_nonzero(counts)), subsets)
+            quota.add(int(np.count_nonzero(counts)), len(counts), subsets)
         parents, items, sizes, counts = np.concatenate(pieces).T
         return Tree(parents, items, sizes, counts.astype(np.int64))
 

@@ -41,7 +41,7 @@ from duckmine.runtime.job import require_memory
 from duckmine.runtime.threads import parallel_blocks
 
 # How many itemsets may be held on the way to a result, if max_results is not larger still.
-WORKING_LIMIT = 50_000_000
+WORKING_LIMIT = 10_000_000
 
 
 class Partitions(NamedTuple):
@@ -86,14 +86,16 @@ def frequent_itemsets(partitions: Partitions, min_counts: np.ndarray, max_size: 
         shares = -(-min_counts // partitions.spread)
         # It takes the itemsets of one more item to tell which are closed or maximal.
         longest = max_size + (kind != ALL)
-        candidates = union(partitions.map(mine, shares, longest, ALL, max(limit, WORKING_LIMIT)))
+        # Some candidates will prove infrequent, so there may be more of them than of results.
+        most = 2 * max(limit, WORKING_LIMIT)
+        candidates = union(partitions.map(mine, shares, longest, ALL, most, int(partitions.spread.max())))
         counts = np.sum(partitions.map(count_itemsets, candidates), axis=0)
         tree = select(candidates._replace(counts=counts), counts >= min_counts[candidates.items])
         if kind != ALL:
             covered = tree.sizes > max_size
             parallel_blocks(_mark_covered, len(covered), 65_536, tree, children_of(tree), kind == CLOSED, covered)
             tree.counts[covered] = 0
-    Quota(limit, "itemsets").add(int(np.count_nonzero(tree.counts)))
+    Quota(limit, "itemsets").add(int(np.count_nonzero(tree.counts)), len(tree.counts))
     return tree
 
 

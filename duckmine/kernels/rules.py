@@ -54,7 +54,7 @@ def _rules_of(tree: Tree, criteria: Criteria, limit: int) -> Rules:
     def rules_of_block(start: int, stop: int) -> np.ndarray:
         found = np.empty((3, (stop - start) * most), np.int32)
         count = _split_itemsets(start, stop, tree, children, criteria, found)
-        quota.add(count)
+        quota.add(count, count)
         return found[:, :count].copy()
 
     blocks = parallel_blocks(rules_of_block, len(tree.items), _RULES_PER_BLOCK // most + 1)
