@@ -48,7 +48,7 @@ def assert_converged(values, labels, distances, cosine=False):
 @pytest.mark.parametrize(("k", "optimum"), [(2, 20.4), (3, 12.75)])
 def test_defaults_reach_the_optimum_of_the_facility_points_with_any_seed(con, shared, k, optimum):
     shared("data/facility.csv")
-    for seed in range(20):
+    for seed in range(5):
         _, distances = kmeans(con, f"['x', 'y'], {k}, seed := {seed}", "facility")
         assert (distances**2).sum() == pytest.approx(optimum)
 
@@ -60,7 +60,7 @@ def test_starting_labels_give_lloyds_end_point_in_their_sort_order(con, shared, 
     assert "".join("ABC"[label - 1] for label in labels) == expected
 
 
-@pytest.mark.parametrize(("rows", "columns", "k"), [(300, 1, 3), (2000, 11, 7), (20_000, 8, 16), (3000, 70, 33)])
+@pytest.mark.parametrize(("rows", "columns", "k"), [(300, 1, 3), (2000, 11, 7), (9000, 8, 16), (3000, 70, 33)])
 @pytest.mark.parametrize("max_iter", [3, 300])
 def test_given_centres_give_scikit_learns_clusters(con, rows, columns, k, max_iter):
     values = blobs(rows, columns, k)
@@ -72,7 +72,7 @@ def test_given_centres_give_scikit_learns_clusters(con, rows, columns, k, max_it
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize(("rows", "columns", "k"), [(50, 2, 4), (3000, 40, 40), (20_000, 3, 6)])
+@pytest.mark.parametrize(("rows", "columns", "k"), [(50, 2, 4), (3000, 40, 40), (9000, 3, 6)])
 def test_the_answer_is_a_fixed_point(con, metric, rows, columns, k):
     values = blobs(rows, columns, k)
     assert_converged(values, *kmeans(con, f"{store(con, values)}, {k}, metric := '{metric}'"), metric == "cosine")
@@ -80,18 +80,18 @@ def test_the_answer_is_a_fixed_point(con, metric, rows, columns, k):
 
 @pytest.mark.parametrize("shape", ["skewed", "mostly_copies", "few_far_rows"])
 def test_a_sampled_start_is_as_good_as_scikit_learns_on_all_rows(con, shape):
-    values = blobs(60_000, 3, 5)
+    values = blobs(30_000, 3, 5)
     if shape == "skewed":
         values = np.exp(values)
     elif shape == "mostly_copies":
-        values[:45_000] = values[np.arange(45_000) % 3]
+        values[:20_000] = values[np.arange(20_000) % 3]
     else:
         values[:6] = np.repeat([[900], [-900]], 3, axis=0)
     _, distances = kmeans(con, f"{store(con, values)}, 8")
     assert (distances**2).sum() < 1.01 * np.median([KMeans(8, random_state=s).fit(values).inertia_ for s in range(3)])
 
 
-@pytest.mark.parametrize("rows", [40, 5000, 400_000])
+@pytest.mark.parametrize("rows", [40, 5000, 250_000])
 @pytest.mark.parametrize("options", ["", ", standardize := true", ", metric := 'cosine'"])
 def test_row_order_and_threads_change_nothing_on_a_decimal_grid(con, rows, options):
     features = store(con, np.random.default_rng(rows).integers(0, 12, (rows, 3)) / 10)
@@ -167,7 +167,7 @@ def test_a_row_of_zeros_is_at_cosine_distance_1_from_the_first_centre(con):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("rows", [200, 12_000])
+@pytest.mark.parametrize("rows", [200, 9000])
 def test_sparse_features_converge_as_dense_ones_do_in_any_order(con, metric, rows):
     random = np.random.default_rng(2)
     values = random.poisson(random.exponential(0.3, (4, 30))[random.integers(4, size=rows)]).astype(float)

@@ -30,16 +30,16 @@ def correlated(rows, columns):
     return random.normal(size=(rows, 3)) @ random.normal(size=(3, columns)) + random.normal(size=(rows, columns))
 
 
-@pytest.mark.parametrize(("rows", "columns", "components"), [(50, 4, 4), (6, 30, 3), (300_000, 5, 2), (1100, 1001, 2)])
+@pytest.mark.parametrize(("rows", "columns", "components"), [(50, 4, 4), (6, 30, 3), (300_000, 5, 2), (60, 1001, 2)])
 def test_components_are_scikit_learns(con, rows, columns, components):
     values = correlated(rows, columns) + 5
     store(con, values[:, 0], vector=pa.FixedSizeListArray.from_arrays(values.ravel(), columns))
     assert_same(decompose(con, "'vector'", components), scikit_learns(values, components))
 
 
-@pytest.mark.parametrize("components", [2, 9])
-def test_sparse_features_give_the_dense_answer(con, components):
-    values = np.maximum(correlated(200, 10) - 1, 0)
+@pytest.mark.parametrize(("rows", "components"), [(7000, 2), (200, 9)])
+def test_sparse_features_give_the_dense_answer(con, rows, components):
+    values = np.maximum(correlated(rows, 10) - 1, 0)
     assert_same(decompose(con, store_sparse(con, values), components), scikit_learns(values, components))
     assert con.sql("SELECT feature FROM pca_loadings('t', 'terms')").fetchall()[0] == ("terms[w00]",)
 
@@ -72,6 +72,14 @@ def test_equal_variances_and_equal_loadings_do_not_depend_on_row_order(con, opti
     features = store(con, np.column_stack([x - tilt * y / 3, y - tilt * x / 3]) / 10) + options
     con.execute("CREATE TABLE shuffled AS FROM t ORDER BY hash(id)")
     assert_same(decompose(con, features, 2, "shuffled"), decompose(con, features, 2))
+
+
+def test_equally_common_keys_give_the_same_axes_in_any_row_order(con):
+    con.execute("CREATE TABLE t AS SELECT range AS id, [(range % 40)::VARCHAR] AS tags FROM range(2000)")
+    con.execute("CREATE TABLE shuffled AS FROM t ORDER BY hash(id)")
+    found = decompose(con, "'tags'", 3)
+    assert_same(decompose(con, "'tags'", 3, "shuffled"), found)
+    np.testing.assert_allclose(found[2], 1 / 39)
 
 
 def test_each_group_has_its_own_components_and_a_lone_row_has_none(con):

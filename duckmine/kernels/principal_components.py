@@ -12,7 +12,7 @@ from duckmine.runtime.threads import parallel_blocks
 _BLOCK_VALUES = 2**16
 # Rounding turns an eigenvector of the covariance by about 1e-16 over its eigenvalue's gap to the next.
 _CLEAR_GAP = 1e-5
-# Past this many rows and columns, finding a few components by iteration beats finding them all.
+# Past this many columns, finding a few components by iteration beats finding them all.
 _DIRECT_LIMIT = 1000
 
 
@@ -71,6 +71,7 @@ def _by_covariance(stack: np.ndarray, count: int) -> tuple[Components, np.ndarra
 def _by_svd(stack: np.ndarray, count: int) -> Components:
     """With the rows in hash order, even the arbitrary axes of equal variances are the same for any row order."""
     groups, rows, width = stack.shape
+    require_memory(32 * stack.size, "the decomposition", "use fewer rows or features")
     order = np.argsort(_hashes(stack.reshape(-1, width)).reshape(groups, rows))
     unit = _power_of_two(abs(stack).max(axis=(1, 2), keepdims=True))
     centered = stack[np.arange(groups)[:, None], order] / unit
@@ -110,7 +111,7 @@ def _by_iteration(values: Any, count: int) -> Components:
     variances, vectors = np.zeros(count), np.eye(width, count)
     if total > 0:
         operator = LinearOperator((width, width), scatter, dtype=float)
-        variances, vectors = eigsh(operator, count, v0=np.random.default_rng(0).normal(size=width))
+        variances, vectors = eigsh(operator, count, rng=np.random.default_rng(0))
     loadings = _with_fixed_signs(vectors.T[::-1])
     scores = (ordered @ loadings.T - implicit @ loadings.T)[np.argsort(order)] * unit
     return Components(loadings[None], np.maximum(variances[None, ::-1], 0) / total, scores[None])
@@ -118,7 +119,11 @@ def _by_iteration(values: Any, count: int) -> Components:
 
 def _of_equal_groups(values: Any, groups: int, count: int) -> Components:
     rows, width, dense = values.shape[0] // groups, values.shape[1], isinstance(values, np.ndarray)
-    if groups == 1 and 4 * count < min(rows, width) and (not dense or min(rows, width) > _DIRECT_LIMIT):
+    if (
+        groups == 1
+        and 4 * count < min(rows, width)
+        and (width > _DIRECT_LIMIT if dense else rows * width > _BLOCK_VALUES)
+    ):
         return _by_iteration(values, count)
     if not dense:
         require_memory(40 * groups * rows * width, "so many components of a sparse feature", "lower components")
