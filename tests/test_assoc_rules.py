@@ -128,3 +128,16 @@ def test_row_order_and_threads_change_nothing(con):
     con.execute("SET threads = 4; CREATE OR REPLACE TABLE t AS FROM t ORDER BY hash(basket, item)")
     assert len(expected) > 1000
     assert con.sql(query).fetchall() == expected
+
+
+def test_the_connections_settings_change_nothing(con):
+    con.execute("CREATE TABLE t AS SELECT * REPLACE (item::VARCHAR AS item) FROM (" + LINES.format(count=1000) + ")")
+    rules = "FROM assoc_rules('t', 'item', 'basket', 0.05, by := 'store')"
+    recommendations = f"WITH rules AS ({rules}) FROM recommend('t', 'item', 'rules', 'basket', by := 'store')"
+    queries = [f"{query} ORDER BY ALL ASC" for query in (rules, recommendations)]
+    expected = [con.sql(query).fetchall() for query in queries]
+    con.execute("""
+        SET integer_division = true; SET default_order = 'desc'; SET preserve_insertion_order = false;
+        SET arrow_output_version = '1.5'; SET arrow_output_list_view = true; SET arrow_lossless_conversion = true""")
+    assert all(expected)
+    assert [con.sql(query).fetchall() for query in queries] == expected

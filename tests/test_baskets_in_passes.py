@@ -14,6 +14,7 @@ CALLS = [
     "itemsets('t', 'item', 'basket', 0.1, kind := 'closed', by := 'even')",
     "assoc_rules('t', 'item', 'basket', 0.002, min_confidence := 0.3, redundant := false)",
     "assoc_rules('t', 'item', 'basket', most_frequent := 20)",
+    "recommend('t', 'item', 'rules', 'basket')",
 ]
 
 
@@ -28,6 +29,8 @@ def large(tmp_path_factory):
                    if(basket % 7 = 0 AND range < 600000, 50 + range // 300000,
                       40 ^ (hash(range) / 2 ^ 64))::TINYINT AS item
             FROM range(2000000);
+            CREATE TABLE rules AS
+            SELECT unnest([[30, 31], range(40)]) AS antecedent, [2, 50] AS consequent, 0.5 AS confidence, 2 AS lift;
             CHECKPOINT""")
         yield con
 

@@ -86,7 +86,7 @@ class Shape:
             item=self._items_of_row(),
             checked_item=_present(call, "item", self.item),
             own_number=self._own_number,
-            order="ORDER BY basket" if self.sorted_baskets else "",
+            order="ORDER BY basket ASC" if self.sorted_baskets else "",
         )
 
     def coded_lines(self) -> str:

@@ -18,8 +18,8 @@ from duckmine.runtime.lazy import np
 
 _CONTEXT = """
     SELECT {
-        items: (SELECT list({group_number: group_number, lines: lines} ORDER BY number) FROM __duckmine_items),
-        offers: (SELECT list({item: item, needs: antecedent} ORDER BY offer) FROM __duckmine_coded_offers)
+        items: (SELECT list({group_number: group_number, lines: lines} ORDER BY number ASC) FROM __duckmine_items),
+        offers: (SELECT list({item: item, needs: antecedent} ORDER BY offer ASC) FROM __duckmine_coded_offers)
     }"""
 
 

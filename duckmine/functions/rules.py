@@ -32,7 +32,7 @@ Support = Annotated[
     float, Number("a share above 0 and up to 1 (for a number of baskets, use min_count)", lambda share: 0 < share <= 1)
 ]
 
-_ITEM_FIELDS = ("group_number", "lines", "baskets", "label", "in_antecedent", "in_consequent")
+_ITEM_FIELDS = "group_number, lines, baskets, label, sides := in_antecedent::INTEGER + 2 * in_consequent::INTEGER"
 
 
 @sql_function(
@@ -62,7 +62,7 @@ def itemsets(
         "items": _typed(call, "items"),
         "size": "len(answers.items)::INTEGER",
         "count": "answers.count",
-        "support": "answers.count / answers.baskets",
+        "support": "answers.count / answers.baskets::DOUBLE",
     }
     return _plan(call, _itemsets, columns)
 
@@ -110,11 +110,11 @@ def assoc_rules(
         "count": both,
         "antecedent_count": left,
         "consequent_count": right,
-        "support": f"{both} / {total}",
-        "confidence": f"{both} / {left}",
-        "lift": f"{both} * {total} / ({left} * {right})",
-        "leverage": f"({both} * {total} - {left} * {right}) / ({total} * {total})",
-        "conviction": f"if({misses} = 0, 'inf'::DOUBLE, {left} * ({total} - {right}) / ({total} * {misses}))",
+        "support": f"{both} / {total}::DOUBLE",
+        "confidence": f"{both} / {left}::DOUBLE",
+        "lift": f"{both} * {total} / ({left} * {right})::DOUBLE",
+        "leverage": f"({both} * {total} - {left} * {right}) / ({total} * {total})::DOUBLE",
+        "conviction": f"if({misses} = 0, 'inf'::DOUBLE, {left} * ({total} - {right}) / ({total} * {misses})::DOUBLE)",
     }
     return _plan(call, _rules, columns)
 
@@ -152,12 +152,12 @@ def _plan(call: Call, step: WholeStep, columns: dict[str, str]) -> str:
         "frequent_items",
         group=shape.group,
         group_column=shape.group_column,
-        frequent=f"lines >= {count}" if count else f"lines / baskets >= {literal(call['min_support'])}",
-        label="item::BIGINT" if _is_own_label(call) else "dense_rank() OVER (ORDER BY item)",
+        frequent=f"lines >= {count}" if count else f"lines / baskets::DOUBLE >= {literal(call['min_support'])}",
+        label="item::BIGINT" if _is_own_label(call) else "dense_rank() OVER (ORDER BY item ASC)",
         in_antecedent=_allowed(shape, "antecedent"),
         in_consequent=_allowed(shape, "consequent"),
     )
-    context = f"SELECT list(struct_pack({', '.join(_ITEM_FIELDS)}) ORDER BY number) FROM __duckmine_items"
+    context = f"SELECT list(struct_pack({_ITEM_FIELDS}) ORDER BY number ASC) FROM __duckmine_items"
     answers = step.sql(call, shape.coded_lines(), {"line": "line"}, context)
     keys, join = shape.group_keys(f"mined.{GROUP}")
     ctes = f"{shape.ctes()}, {frequent_items}"
@@ -169,7 +169,8 @@ class _FrequentItems:
 
     def __init__(self, call: Call, rows: Rows) -> None:
         fields = (np.array(field) for field in rows.context.flatten().flatten())
-        groups, self.lines, self.baskets, self.labels, self.in_antecedent, self.in_consequent = fields
+        groups, self.lines, self.baskets, self.labels, sides = fields
+        self.in_antecedent, self.in_consequent = sides & 1 > 0, sides & 2 > 0
         self.groups = groups.astype(np.int32)
         self.max_size = min(call["max_size"] or len(groups), len(groups))
         if count := _least_count(call):

@@ -1,6 +1,8 @@
 -- An offer is one item of one rule's consequent. They are numbered from the best down within each group.
 __duckmine_offers AS MATERIALIZED (
-    SELECT *, row_number() OVER (ORDER BY group_number, confidence DESC NULLS LAST, lift DESC NULLS LAST, item) - 1 AS offer
+    SELECT *, row_number() OVER (
+        ORDER BY group_number ASC, confidence DESC NULLS LAST, lift DESC NULLS LAST, item ASC
+    ) - 1 AS offer
     FROM (
         SELECT $rule_group AS group_number, rules.antecedent AS antecedent, unnest(rules.consequent) AS item,
                nullif(rules.confidence::DOUBLE, 'nan') AS confidence, nullif(rules.lift::DOUBLE, 'nan') AS lift
@@ -11,7 +13,7 @@ __duckmine_offers AS MATERIALIZED (
 __duckmine_conditions AS (SELECT group_number, offer, unnest(antecedent) AS item FROM __duckmine_offers),
 __duckmine_items AS MATERIALIZED (
     SELECT group_number, item, coalesce(lines, 0) AS lines,
-           row_number() OVER (ORDER BY group_number, lines NULLS FIRST, item) - 1 AS number
+           row_number() OVER (ORDER BY group_number ASC, lines ASC NULLS FIRST, item ASC) - 1 AS number
     FROM (SELECT group_number, item FROM __duckmine_offers UNION SELECT group_number, item FROM __duckmine_conditions)
     LEFT JOIN (SELECT $group AS group_number, item, count(*) AS lines FROM __duckmine_lines GROUP BY ALL)
     USING (group_number, item)
@@ -21,9 +23,10 @@ __duckmine_coded_offers AS (
     FROM __duckmine_offers
     JOIN __duckmine_items offered USING (group_number, item)
     JOIN (
-        SELECT offer, list(number ORDER BY number) AS antecedent_numbers
+        SELECT offer, list(number ORDER BY number ASC) AS antecedent_numbers
         FROM __duckmine_conditions needed
-        JOIN __duckmine_items items ON items.group_number = needed.group_number AND items.item IS NOT DISTINCT FROM needed.item
+        JOIN __duckmine_items items
+          ON items.group_number = needed.group_number AND items.item IS NOT DISTINCT FROM needed.item
         GROUP BY offer
     ) USING (offer)
 )
