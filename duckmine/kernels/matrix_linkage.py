@@ -14,7 +14,7 @@ from duckmine.kernels.distance_matrix import Pairs, fill_rows, for_groups, for_r
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.pairwise_median import cross_median
 from duckmine.kernels.tree_walk import Walk, new_walk
-from duckmine.kernels.vectors import lanes_at_most, lanes_below, least, load, lowest_bit, splat
+from duckmine.kernels.vectors import lanes_at_most, lanes_below, least, load, lowest_bit, minimum, splat
 from duckmine.runtime.job import checkpoint, require_memory
 
 LINKAGES = ("single", "complete", "average", "mcquitty", "pairwise_median", "ward_d", "ward", "centroid", "wpgmc")
@@ -115,7 +115,7 @@ def _first_least(values: np.ndarray, offset: int, start: int, stop: int, absorbe
     for at in range(start, stop, _LANES):
         lanes = load(values, offset + at) + load(absorbed, at)
         if lanes_below(lanes, splat(best)):
-            best = least(lanes)
+            best = least(minimum(lanes, splat(best)))  # which drops any NaN past the end of `values`
             found = at + lowest_bit(lanes_at_most(lanes, splat(best)))
     return found, best
 

@@ -7,7 +7,7 @@ import numpy as np
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.point_tree import LEAF_SIZE, PointTree
 from duckmine.kernels.tree_walk import Walk, descend, next_node, scan_leaf
-from duckmine.kernels.vectors import lanes_at_most, lanes_below, least, load, lowest_bit, splat, where_below
+from duckmine.kernels.vectors import lanes_at_most, lanes_below, least, load, lowest_bit, minimum, splat, where_below
 
 
 class Candidates(NamedTuple):
@@ -72,7 +72,7 @@ def cheapest_partner(candidates: Candidates, point: int, cost: float, walk: Walk
                 costs, labels = load(walk.distances, lane) / (splat(own) + load(lightness, at)), load(label, at)
                 costs = where_below(labels, own_label, costs, where_below(own_label, labels, costs, never))
                 if lanes_below(costs, splat(cost)):
-                    cost = least(costs)
+                    cost = least(minimum(costs, never))  # which makes NaN lanes infinite
                     partner = at + lowest_bit(lanes_at_most(costs, splat(cost)))
         node, depth, bound = next_node(tree, walk, depth, cost * widest)
     return partner, cost
