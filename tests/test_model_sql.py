@@ -95,6 +95,15 @@ def test_live_columns_equal_predict_in_each_group(con, method):
     assert_same_predictions(live.fetchall(), predicted.fetchall())
 
 
+def test_live_columns_match_codes_of_another_type(con):
+    con.sql("CREATE TABLE t AS SELECT range % 3 code, code * code y FROM range(9)")
+    con.sql("CREATE TABLE m AS FROM train('t', 'code', 'y', 'linear_regression', categorical := 'code')")
+    load(con, "fresh", code=[2.0, 1.6, np.nan])
+    live = column(con, "SELECT {prediction} FROM fresh".format(**live_columns(con, "m", [])))
+    assert live == pytest.approx([4, 0, None])
+    assert live == pytest.approx(column(con, "SELECT prediction FROM predict('fresh', 'm')"))
+
+
 def test_what_has_no_sql_form_is_refused(con):
     load_mixed(con)
     for steps, message in (("{impute: 'knn'}", "imputing by 'knn'"), ("{text: 'color'}", "terms of column 'color'")):

@@ -30,8 +30,14 @@ def number(value: float) -> str:
 
 
 def choice(index: int) -> str:
-    """The prediction of a model's label at `index`."""
-    return str(int(index))
+    """The prediction of a model's label at `index`, as a marker for `with_labels`. SQL itself never holds a NUL."""
+    return f"\0{int(index)}\0"
+
+
+def with_labels(prediction: str, labels: Sequence[str]) -> str:
+    parts = prediction.split("\0")
+    parts[1::2] = [labels[int(index)] for index in parts[1::2]]
+    return "".join(parts)
 
 
 def total(terms: Sequence[str]) -> str:
@@ -45,14 +51,16 @@ def greatest(values: Sequence[str]) -> str:
     return values[0] if len(values) == 1 else f"greatest({', '.join(values)})"
 
 
-def best_of(scores: Sequence[str]) -> str:
-    """The choice of the highest score, or of the first among equals. No score may be NULL."""
+def best_of(scores: Sequence[str], first: int = 0) -> str:
+    """The choice of the highest score, or of the first among equals. No score may be NULL.
+
+    Halving writes each of k scores log k times, where `CASE greatest(...) WHEN` has DuckDB bind each k times.
+    """
     if len(scores) == 1:
-        return choice(0)
-    if len(scores) == 2:
-        return f"CASE WHEN {scores[0]} >= {scores[1]} THEN {choice(0)} ELSE {choice(1)} END"
-    branches = " ".join(f"WHEN {score} THEN {choice(index)}" for index, score in enumerate(scores[:-1]))
-    return f"CASE {greatest(scores)} {branches} ELSE {choice(len(scores) - 1)} END"
+        return choice(first)
+    left, right = scores[: len(scores) // 2], scores[len(scores) // 2 :]
+    winners = f"THEN {best_of(left, first)} ELSE {best_of(right, first + len(left))}"
+    return f"CASE WHEN {greatest(left)} >= {greatest(right)} {winners} END"
 
 
 def softmax(scores: Sequence[str]) -> list[str]:

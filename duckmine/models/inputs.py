@@ -76,11 +76,17 @@ def has_target(targets: np.ndarray | LabelSet) -> np.ndarray:
 def text_as(column: Column, trained: Column) -> str:
     """SQL for the text of a category or group, spelled as it was in training: 1.0 meets the INTEGER 1."""
     value = column.sql
-    if column.type != trained.type and not trained.is_text:
-        same = f"try_cast({value} AS {trained.type})"
-        # A cast that rounds must not turn 1.4 into 1.
-        exact = f"{same}::DOUBLE = {value}::DOUBLE" if column.is_number and trained.is_number else "true"
-        return f"coalesce(CASE WHEN {exact} THEN {same}::VARCHAR END, {value}::VARCHAR)"
+    if column.type == trained.type or trained.is_text:
+        return _text(value, column)
+    same = f"try_cast({value} AS {trained.type})"
+    if not (column.is_number and trained.is_number):
+        return f"coalesce({_text(same, trained)}, {_text(value, column)})"
+    # A cast that rounds must not turn 1.4 into 1.
+    exact = f"{same}::DOUBLE = {value}::DOUBLE"
+    return f"CASE WHEN {exact} THEN {_text(same, trained)} ELSE nullif({value}::VARCHAR, 'nan') END"
+
+
+def _text(value: str, column: Column) -> str:
     return (f"nullif({value} + 0, 'nan')" if column.type in {"FLOAT", "DOUBLE"} else value) + "::VARCHAR"
 
 

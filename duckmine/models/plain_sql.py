@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from duckmine.core.kinds import Choice, Kind
 from duckmine.core.schema import Column
 from duckmine.core.sql import aliased, literal
-from duckmine.models.formulas import MOST_CHARACTERS, number, too_large
+from duckmine.models.formulas import MOST_CHARACTERS, number, too_large, with_labels
 from duckmine.models.inputs import text_as
 from duckmine.models.model import SPARSE_KINDS, Model
 from duckmine.models.reading import several_rows
@@ -52,11 +52,8 @@ class ModelSql:
         self.gap = "" if model.method.takes_gaps or imputation else _any([f"{sql} IS NULL" for sql in raw])
 
     def prediction(self) -> str:
-        sql = self.formula.prediction
-        if self.model.labels:
-            labels = (self._value(label, self.model.prediction_type) for label in self.model.labels)
-            sql = f"CASE {sql} {' '.join(f'WHEN {index} THEN {label}' for index, label in enumerate(labels))} END"
-        return self._finished(sql)
+        labels = [self._value(label, self.model.prediction_type) for label in self.model.labels]
+        return self._finished(with_labels(self.formula.prediction, labels))
 
     def probabilities(self) -> str:
         """A MAP, so for DuckDB only."""
@@ -84,11 +81,14 @@ class ModelSql:
             return f"CAST(CAST({value} AS INTEGER) AS DOUBLE)"
         if kind == "number" and column.is_temporal:
             return self._seconds_or_days(column)
+        if kind == "category" and not column.is_text and self.dialect == "duckdb":
+            # The column may have another type by the time this runs.
+            return text_as(Column(column.name, '"NULL"'), column)
         if column.type in ("FLOAT", "DOUBLE") and self.dialect in _WITH_NAN:
             value = f"nullif({value}, CAST('NaN' AS {column.type}))"
         if kind == "number" or position:
             return f"CAST({value} AS DOUBLE)"
-        if column.is_text or column.is_integer or column.type == "DATE" or self.dialect == "duckdb":
+        if column.is_text or column.is_integer or column.type == "DATE":
             return f"CAST({value} AS VARCHAR)"
         return self._level_by_value(column, self.model.levels[index])
 
@@ -148,10 +148,10 @@ def live_columns(con: DuckDBPyConnection, name: str, by: list[str]) -> dict[str,
 
     The keys are `prediction` and `probabilities`. Raises `UserError` if the model cannot be written so.
     """
-    described = con.execute("SELECT typeof(struct_pack(*COLUMNS(*))) FROM query_table(?) LIMIT 1", [name]).fetchone()
-    if described is None:
+    described = con.execute("SELECT typeof(struct_pack(*COLUMNS(*))) FROM query_table(?) LIMIT 1", [name]).fetchall()
+    if not described:
         raise UserError(f"the model {name!r} has no rows")
-    table = ModelTable(name, described[0])
+    table = ModelTable(name, described[0][0])
     keys = [table.column(each, "by") for each in by]
     sent = table.sent | {f"key{index}": text_as(key, key) for index, key in enumerate(keys)}
     rows: Any = con.sql(f"SELECT {aliased(sent)} FROM {table.sql}").to_arrow_table()

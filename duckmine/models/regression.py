@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MOST_COEFFICIENTS = 3000
 _BLOCK = 4096
+_TOO_SMALL_FOR_THREADS = 100
 
 
 def term_inputs(level_counts: np.ndarray, sparse_terms: int) -> np.ndarray:
@@ -144,6 +145,14 @@ class Regression(AdditiveMethod):
     """`estimates` and `std_errors` are (1 + terms, m). An aliased term is NaN, and so is one not `included`."""
 
     def fit_terms(self, sample: Sample, stepwise: bool, l2: float) -> Arrays:
+        if len(sample) <= _TOO_SMALL_FOR_THREADS:
+            return self._fit_terms(sample, stepwise, l2)
+        from duckmine.kernels.blas import serial_blas
+
+        with serial_blas():
+            return self._fit_terms(sample, stepwise, l2)
+
+    def _fit_terms(self, sample: Sample, stepwise: bool, l2: float) -> Arrays:
         design, outputs = Design(sample.features), max(sample.classes - 1, 1)
         if len(sample) < 2:
             raise TooFewRows(2, len(sample))

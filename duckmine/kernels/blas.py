@@ -1,0 +1,31 @@
+"""Keeps BLAS from starting threads beside ours. Its threads spin while they wait, which on busy cores is ruinous."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+import numpy  # noqa: F401  # its BLAS must be loaded before the controller looks
+from threadpoolctl import ThreadpoolController
+
+_controller = cache(ThreadpoolController)
+_lock = threading.Lock()
+_limit = ExitStack()
+_users = 0
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """The setting belongs to the process, so the last of overlapping fits restores it."""
+    global _users
+    with _lock:
+        if not _users:
+            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _users += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= 1
+            if not _users:
+                _limit.close()
