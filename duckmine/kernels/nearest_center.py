@@ -16,7 +16,7 @@ from duckmine.kernels.cluster_sums import Frame, add_row
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import Space
 from duckmine.kernels.scattered_rows import prefetch
-from duckmine.kernels.vectors import aligned_zeros, lanes_at_most, load, lowest_bit, splat, store
+from duckmine.kernels.vectors import aligned_zeros, lanes_at_most, load, splat, store
 
 _BATCH = 512
 
@@ -44,7 +44,7 @@ class Assignment(NamedTuple):
 def new_assignment(space: Space, k: int, width: int, limbs: int) -> Assignment:
     """With no row assigned yet. `expiry` is padded so that a whole vector can be read from any row."""
     rows, sparse = len(space.values), len(space.offsets) > 0
-    clusters = np.zeros((k, width)), np.full(rows, -1, np.int32), np.zeros((limbs, k, width)), np.zeros(k)
+    clusters = np.zeros((k, width)), np.full(rows, -1, np.int32), aligned_zeros((limbs, k, width)), np.zeros(k)
     tables = aligned_zeros((width + 2 if sparse else 0, -(-k // 8) * 8)), *new_screen(k, 0 if sparse else width)
     return Assignment(
         *clusters, np.zeros(rows + 8), np.zeros(1), *tables, np.empty((2, _BATCH), np.int64), np.empty(_BATCH)
@@ -70,9 +70,10 @@ def _list_expired(expiry: np.ndarray, drift: float, start: int, stop: int, rows:
     count = 0
     while start < stop and count + 8 <= len(rows):
         expired = lanes_at_most(load(expiry, start), splat(drift)) & ((1 << min(8, stop - start)) - 1)
-        while expired:
-            rows[count] = start + lowest_bit(expired)
-            count, expired = count + 1, expired & (expired - 1)
+        if expired:
+            for lane in range(8):
+                rows[np.uint64(count)] = start + lane
+                count += expired >> lane & 1
         start += 8
     return count, start
 
