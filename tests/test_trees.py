@@ -1,6 +1,7 @@
 """Single trees: against rpart, scikit-learn and a brute-force search."""
 
 import itertools
+from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -152,6 +153,19 @@ def test_every_node_has_the_best_split_and_surrogate(seed, monkeypatch):
         for sides in [*surrogates, node["fallback"]]:
             first = np.where(np.isnan(first), sides, first)
         members[index + 1], members[index + to_right[index]] = rows[first == 0], rows[first == 1]
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+def test_rebuilding_sparse_runs_gives_the_same_tree(classes):
+    random = np.random.default_rng(classes)
+    values = random.integers(1, 4, size=(300, 80)) * (random.random((300, 80)) < 0.02)
+    values[:, :2] = random.integers(5, size=(300, 2))
+    training = cart_growth.presort(values, np.arange(80) == 0, random.integers(classes or 9, size=300), classes)
+    assert len(training.lowest_counts) == 80
+    dense, weights = replace(training, lowest_counts=training.lowest_counts[:0]), random.integers(3, size=300) * 1.0
+    trees = [flatten(cart_growth.grow(each, weights, Limits(2, 1, 99, 9, 0.0, False))) for each in (training, dense)]
+    assert len(trees[0].nodes) > 100
+    np.testing.assert_equal(*trees)
 
 
 @pytest.mark.parametrize("classes", [0, 2, 5])

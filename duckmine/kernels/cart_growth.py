@@ -6,16 +6,17 @@ import numpy as np
 
 from duckmine.kernels.cart_nodes import NODE, Growth, Harvest, Limits, Scratch, grow_nodes
 from duckmine.kernels.cart_rules import MAX_SURROGATES, RULE
-from duckmine.kernels.cart_splits import EXHAUSTIVE_LEVELS, GAP, POSITION, LevelTable, NodeRows
+from duckmine.kernels.cart_runs import GAP, keep_rows, sorted_runs
+from duckmine.kernels.cart_splits import EXHAUSTIVE_LEVELS, LevelTable, NodeRows
 from duckmine.kernels.jit import borrowing_kernel
 from duckmine.runtime.job import current_job
-from duckmine.runtime.threads import parallel_blocks, parallel_map
+from duckmine.runtime.threads import parallel_map
 
 # Entries read in one kernel call, about a tenth of a second's work.
 _BUDGET = 2**24
 _MOST_NODES = 2**16
 _MOST_PENDING = 256
-_SORTED_TOGETHER = 2**17
+_SPARSE_SHARE = 0.95
 # With the largest target near 2**400, no sum of squares overflows, and those of far smaller ones do not vanish.
 _TARGET_EXPONENT = 400
 
@@ -25,6 +26,7 @@ class Training:
     """(n, d) `values` with NaN for gaps, and their d sorted `runs`.
 
     `targets` are class codes, or if `classes` is 0, the numbers times `2**exponent`; so are the trees' means.
+    `lowest_counts` is empty unless there is no gap and nearly all values are their feature's lowest, as terms are 0.
     """
 
     values: np.ndarray
@@ -33,57 +35,31 @@ class Training:
     classes: int
     exponent: int
     runs: np.ndarray
+    lowest_counts: np.ndarray
     most_levels: int
 
 
 def presort(values: np.ndarray, categorical: np.ndarray, targets: np.ndarray, classes: int) -> Training:
     """Sort each feature once, for all the trees to come. Rounding and draws follow the rows' order, so fix it first."""
     values = np.require(values, np.float64, ["C", "W"])
-    runs = np.empty(values.shape[::-1], np.int64)
-    columns = runs.view(np.float64)
-
-    def sort(start: int, stop: int) -> None:
-        _rank(columns[start:stop], np.argsort(columns[start:stop]), categorical[start:stop], runs[start:stop])
-
-    parallel_blocks(_transpose, len(values), 2**16, values, columns)
-    most_levels = max((int(c.max(initial=0, where=c < np.inf)) + 1 for c in columns[categorical]), default=0)
-    parallel_blocks(sort, len(runs), 1 + _SORTED_TOGETHER // len(values))
+    runs, lowest_counts = sorted_runs(values, categorical)
+    ranks = runs[categorical] >> 32
+    most_levels = int(ranks.max(initial=-1, where=ranks != GAP)) + 1
+    is_sparse = lowest_counts.sum() > _SPARSE_SHARE * runs.size and (runs[:, -1] >> 32 != GAP).all()
     exponent = 0 if classes else _TARGET_EXPONENT - int(np.frexp(np.abs(targets).max())[1])
     scaled = np.ldexp(targets.astype(np.float64), exponent)
-    return Training(values, categorical, scaled, classes, exponent, runs.ravel(), most_levels)
-
-
-@borrowing_kernel
-def _transpose(start: int, stop: int, values: np.ndarray, columns: np.ndarray) -> None:
-    """Gaps become infinite, as NaN would turn off numpy's vectorised sort."""
-    for first in range(start, stop, 64):
-        for feature in range(len(columns)):
-            for row in range(first, min(first + 64, stop)):
-                value = values[row, feature]
-                columns[feature, row] = value if value == value else np.inf
-
-
-@borrowing_kernel
-def _rank(columns: np.ndarray, orders: np.ndarray, categorical: np.ndarray, runs: np.ndarray) -> None:
-    """Turn each order into a run. `runs` may share its memory with `columns`."""
-    for feature in range(len(columns)):
-        order, rank, previous = orders[feature], 0, -np.inf
-        for index in range(len(order)):
-            value = columns[feature, order[index]]
-            rank, previous = rank + (value != previous), value
-            order[index] |= (GAP if value == np.inf else int(value) if categorical[feature] else rank) << 32
-        for index in range(len(order)):
-            runs[feature, index] = order[index]
+    lowest_counts = lowest_counts if is_sparse else lowest_counts[:0]
+    return Training(values, categorical, scaled, classes, exponent, runs.ravel(), lowest_counts, most_levels)
 
 
 def grow(training: Training, weights: np.ndarray, limits: Limits, seed: int = 0) -> Harvest:
     """A tree on the rows of positive weight, with its nodes in preorder: each left child follows its parent."""
-    return _grow(_start(training, weights, seed), limits, training.most_levels)
+    return _grow(_start(training, weights, limits, seed), limits, training.most_levels)
 
 
 def grow_with_leaves(training: Training, weights: np.ndarray, limits: Limits) -> tuple[Harvest, np.ndarray]:
     """A tree on rows whose weights are all positive, and the leaf that each is in."""
-    growth = _start(training, weights, 0)
+    growth = _start(training, weights, limits, 0)
     tree, leaf_of_row = _grow(growth, limits, training.most_levels), np.empty(len(weights), np.int64)
     _mark_leaves(tree.nodes, growth.rows, leaf_of_row)
     return tree, leaf_of_row
@@ -137,27 +113,18 @@ def _joined(harvests: list[Harvest]) -> Harvest:
     return whole
 
 
-def _start(training: Training, weights: np.ndarray, seed: int) -> Growth:
+def _start(training: Training, weights: np.ndarray, limits: Limits, seed: int) -> Growth:
     kept, (count, width) = np.flatnonzero(weights > 0), training.values.shape
     entries, rows = np.empty((2, len(kept) * width + 1), np.int64), np.empty((2, len(kept)), np.uint32)
     rows[0], root = kept, training.runs
-    if len(kept) < count:
+    lowest_counts = training.lowest_counts[: width * (limits.max_features < width and not limits.all_surrogates)]
+    if len(kept) < count and not len(lowest_counts):
         shift = np.ones(count, np.int32)
         shift[kept] = np.arange(len(kept)) - kept
-        _keep_rows(training.runs, shift, entries[0])
+        keep_rows(training.runs, shift, entries[0])
         root = entries[0, :-1]
     fixed = training.values, training.categorical, training.targets, weights, training.classes
-    return Growth(*fixed, seed, root, entries, rows)
-
-
-@borrowing_kernel
-def _keep_rows(runs: np.ndarray, shift: np.ndarray, kept: np.ndarray) -> None:
-    """Copy the entries whose position has a `shift` of 0 or less, with no branch. `kept` has one entry to spare."""
-    count = np.uint64(0)
-    for index in range(len(runs)):
-        change = shift[runs[index] & POSITION]
-        kept[count] = runs[index] + change
-        count += np.uint64(change <= 0)
+    return Growth(*fixed, seed, root, lowest_counts, entries, rows)
 
 
 def _grow_from(
@@ -189,6 +156,7 @@ def _grow_from(
         drawn=np.zeros(width, np.int64),
         agreement=np.empty(width),
         cuts=np.empty(width, np.int64),
+        positions=np.zeros(len(growth.weights) if len(growth.lowest_counts) else 0, np.uint32),
     )
     room = min(2 * size, 2 << min(limits.max_depth - depth, 30), _MOST_NODES)
     harvest = Harvest(
@@ -199,6 +167,7 @@ def _grow_from(
     )
     # Ordering a category's levels takes several passes, and each class adds to the cost of a cut.
     budget //= (4 if levels else 1) * (1 + outputs // 4)
+    budget *= width // limits.max_features if len(growth.lowest_counts) else 1
     waiting, nodes, rules, listed = grow_nodes(growth, limits, pending, budget, rows, table, scratch, harvest)
     used = (part[:count].copy() for part, count in zip(harvest, (nodes, nodes, rules, listed), strict=True))
     return Harvest(*used), [tuple(each) for each in pending[:waiting].tolist()]

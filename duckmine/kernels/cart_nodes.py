@@ -1,4 +1,4 @@
-"""Grows the nodes of a tree, depth first. Features are sorted once, and each split partitions the sorted runs."""
+"""Grows the nodes of a tree, depth first."""
 
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ from duckmine.kernels.cart_rules import (
     surrogate_cut,
     surrogate_levels,
 )
-from duckmine.kernels.cart_splits import POSITION, LevelTable, NodeRows, arrange_levels, best_cut, without_gaps
+from duckmine.kernels.cart_runs import POSITION, partition, rebuild_run
+from duckmine.kernels.cart_splits import LevelTable, NodeRows, arrange_levels, best_cut, without_gaps
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.row_order import mix
 
@@ -49,6 +50,8 @@ class Growth(NamedTuple):
 
     Nodes at even and odd depths use the two rows of `rows` and of `entries`, and the root uses `root`. A node's
     d runs lie together, from `start * d`. Nodes share nothing, so threads can grow different ones.
+
+    If there are `lowest_counts`, no runs are handed down: a node rebuilds the few that it needs from `root`.
     """
 
     values: np.ndarray
@@ -58,12 +61,13 @@ class Growth(NamedTuple):
     classes: int
     seed: int
     root: np.ndarray
+    lowest_counts: np.ndarray
     entries: np.ndarray
     rows: np.ndarray
 
 
 class Scratch(NamedTuple):
-    """One thread's working arrays: three by position, then three by feature."""
+    """One thread's working arrays: three by position, three by feature, and one by row."""
 
     side: np.ndarray
     pull: np.ndarray
@@ -71,6 +75,7 @@ class Scratch(NamedTuple):
     drawn: np.ndarray
     agreement: np.ndarray
     cuts: np.ndarray
+    positions: np.ndarray
 
 
 class Harvest(NamedTuple):
@@ -98,7 +103,7 @@ def grow_nodes(
     Returns how many nodes are left in `pending`, and how many nodes, rules and levels were harvested.
     """
     waiting, node_count, rule_count, level_count = 1, 0, 0, 0
-    width = len(growth.categorical)
+    width, rebuilds = len(growth.categorical), len(growth.lowest_counts) > 0
     while 0 < waiting < len(pending) and node_count < len(harvest.nodes):
         start, size, depth = pending[waiting - 1, 0], pending[waiting - 1, 1], pending[waiting - 1, 2]
         budget -= size * width
@@ -109,7 +114,8 @@ def grow_nodes(
         ):
             break
         members = growth.rows[depth & 1][start : start + size]
-        runs = growth.entries[depth & 1][start * width : (start + size) * width] if depth else growth.root
+        runs = growth.entries[0 if rebuilds else depth & 1][start * width : (start + size) * width]
+        runs = runs if depth or rebuilds else growth.root
         node = harvest.nodes[node_count]
         node.start, node.size, node.depth, node.first_rule, node.rule_count = start, size, depth, rule_count, 0
         node.fallback = LEFT
@@ -136,8 +142,8 @@ def grow_nodes(
         node.fallback = RIGHT if lean > 0 else LEFT
         left_size += undecided * (node.fallback == LEFT)
         _move_rows(members, scratch, node.fallback, left_size, growth.rows[~depth & 1][start:])
-        if depth + 1 < limits.max_depth and max(left_size, size - left_size) >= limits.min_split:
-            _partition(runs, scratch, left_size * width, growth.entries[~depth & 1][start * width :])
+        if not rebuilds and depth + 1 < limits.max_depth and max(left_size, size - left_size) >= limits.min_split:
+            partition(runs, scratch.side, scratch.shift, left_size * width, growth.entries[~depth & 1][start * width :])
         for child_start, child_size in ((start + left_size, size - left_size), (start, left_size)):
             pending[waiting, 0], pending[waiting, 1], pending[waiting, 2] = child_start, child_size, depth + 1
             waiting += 1
@@ -204,11 +210,19 @@ def _choose_split(
 ) -> tuple[int, int]:
     """Improve on `rule.credit`, and mark each row's side. Returns how many rows go left, and how many are decided."""
     size, left_size, known = len(members), 0, 0
+    for position in range(size if len(growth.lowest_counts) else 0):
+        scratch.positions[members[position]] = position
     for tried in range(len(scratch.drawn)):
         if tried >= limits.max_features and left_size:
             break
         feature = scratch.drawn[tried]
         whole = runs[feature * size : (feature + 1) * size]
+        if len(growth.lowest_counts):
+            of_root = growth.root[feature * len(growth.weights) :][: len(growth.weights)]
+            if not rebuild_run(
+                of_root, growth.lowest_counts[feature], members, scratch.positions, scratch.shift, whole
+            ):
+                continue
         present, known_weight = without_gaps(whole, rows, weight)
         run = whole[:present]
         if len(run) < 2 * limits.min_leaf or run[0] >> 32 == run[-1] >> 32 or known_weight <= 0:
@@ -298,17 +312,3 @@ def _move_rows(members: np.ndarray, scratch: Scratch, fallback: int, left_size: 
         children[np.uint64(new_position + left_size * side)] = members[position]
         scratch.side[position], scratch.shift[position] = side, new_position - position
         right += side
-
-
-@borrowing_inline
-def _partition(runs: np.ndarray, scratch: Scratch, left_entries: int, children: np.ndarray) -> None:
-    """Deal all of a node's runs to its children, in order and with no branch to mispredict.
-
-    Positions are renumbered, so the rows of a node stay side by side and soon fit the cache.
-    """
-    left, right = np.uint64(0), np.uint64(left_entries)
-    for index in range(len(runs)):
-        entry = runs[index]
-        goes_right = scratch.side[entry & POSITION]
-        children[right if goes_right else left] = entry + scratch.shift[entry & POSITION]
-        left, right = left + np.uint64(1) - goes_right, right + goes_right

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from duckmine.kernels.cart_splits import GAP, POSITION
+from duckmine.kernels.cart_runs import GAP, POSITION
 from duckmine.kernels.jit import borrowing_inline
 
 LEFT, RIGHT, UNDECIDED = range(3)

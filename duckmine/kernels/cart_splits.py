@@ -1,18 +1,12 @@
-"""The best split of one node on one feature (Breiman, Friedman, Olshen and Stone, 1984).
-
-A *run* lists a node's rows in the order of one feature. Each entry is `rank << 32 | position`: equal values have
-equal ranks, a category's rank is its code, gaps come last, and the position counts within the node.
-"""
+"""The best split of one node on one feature's run (Breiman, Friedman, Olshen and Stone, 1984)."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from duckmine.kernels.cart_runs import GAP, POSITION
 from duckmine.kernels.jit import borrowing_inline
 from duckmine.kernels.vectors import lowest_bit
-
-POSITION = 2**32 - 1
-GAP = 2**31 - 1
 
 # Gains this close are a tie, which the earlier feature or cut wins whatever the rounding.
 TIE = 1 + 1e-11
