@@ -98,15 +98,15 @@ def naive_bayes(con):
     return Race(sql, {"scikit-learn": scikit_learn}, agree)
 
 
-@job("linear regression, 50,000 groups of 20 x 2", target=2)
+@job("linear regression, 10,000 groups of 20 x 2", target=2)
 def linear_by_group(con):
     from sklearn.linear_model import LinearRegression
 
-    features = _load_regression(con, 1_000_000, 2)
-    con.execute("UPDATE points SET id = id % 50_000")
+    features = _load_regression(con, 200_000, 2)
+    con.execute("UPDATE points SET id = id % 10_000")
 
     def scikit_learn():
-        groups = np.split(fetch_matrix(con, "SELECT x0, x1, y FROM points ORDER BY id"), 50_000)
+        groups = np.split(fetch_matrix(con, "SELECT x0, x1, y FROM points ORDER BY id"), 10_000)
         fits = (LinearRegression().fit(rows[:, :2], rows[:, 2]) for rows in groups)
         return {"estimate": np.concatenate([[fit.intercept_, *fit.coef_] for fit in fits])}
 

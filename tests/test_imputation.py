@@ -28,6 +28,11 @@ def test_a_row_with_two_gaps_takes_both_from_its_neighbour_and_a_null_column_sta
         assert column(con, f"SELECT d FROM impute('t', '*', '{method}')") == [None] * 3
 
 
+def test_a_bare_null_is_filled_from_a_reference(con):
+    con.sql("CREATE TABLE t AS SELECT range x FROM range(5)")
+    assert column(con, "WITH one AS (SELECT NULL x) FROM impute('one', 'x', reference := 't')") == [2]
+
+
 def test_types_are_kept(con):
     con.sql("""CREATE TABLE t AS SELECT range i, i + 1e0 d, (i / 3)::FLOAT f, (i / 4)::DECIMAL(4, 2) money,
         9007199254740993 + i * 1001 big, DATE '2020-01-01' + i::INTEGER AS day, to_timestamp(i) zoned,

@@ -146,7 +146,7 @@ def _filled(column: Column, kind: str, position: int) -> str:
         filled = f"list_transform({answer}, lambda __duckmine_fill, __duckmine_at: {members})::{column.type}"
         return f"CASE WHEN list_count({answer}) > 0 THEN {filled} ELSE {own} END"
     fill = f"{answer}::{column.type}" if kind == "category" else _from_double(column, answer)
-    return own if column.type == '"NULL"' else f"coalesce({_present(column, own)}, {fill}, {own})"
+    return f"coalesce({_present(column, own)}, {fill}, {own})"
 
 
 def _present(column: Column, value: str) -> str:
@@ -199,7 +199,10 @@ def impute(
     sent = {f"c{index}": sql for index, sql in enumerate(inputs.select())}
     result = {column.name: f"source.{column.sql}" for column in source.columns}
     for kind in _LIST_OF_TYPE:
-        own = [column for column in features.columns if inputs.type_of(column) == kind]
-        result |= {column.name: _filled(column, kind, position) for position, column in enumerate(own, 1)}
+        for position, column in enumerate((each for each in features.columns if inputs.type_of(each) == kind), 1):
+            if column.type != '"NULL"':
+                result[column.name] = _filled(column, kind, position)
+            elif reference is not None:  # a bare NULL has no type to keep
+                result[column.name] = _filled(reference.column(column.name, "features"), kind, position)
     context = "NULL" if reference is None else _reference_rows(call, reference, inputs, sent)
     return plan_rows(call, _impute, sent, lambda _: aliased(result), context)

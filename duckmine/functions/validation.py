@@ -117,7 +117,9 @@ class _Positive(Kind):
         if isinstance(value, list | dict):
             raise wrong(name, "one value of the target", value)
         target = ColumnName().check("target", call.values["target"], call)
-        return _Hits(f"{target.sql} = try_cast({literal(value)} AS {target.type})")
+        # A cast to the target's type would round 0.7 to 1.
+        compared = "DOUBLE" if isinstance(value, float) and target.is_integer else target.type
+        return _Hits(f"{target.sql} = try_cast({literal(value)} AS {compared})")
 
 
 def _with_typed_fold(call: Call, columns: dict[str, str]) -> dict[str, str]:

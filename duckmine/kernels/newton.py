@@ -3,7 +3,6 @@
 With m + 1 classes the coefficients are (terms, m), against the first class (Hastie et al., 2009, section 4.4).
 """
 
-import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -79,10 +78,13 @@ def _derivatives(batch: Batch, coefficients: np.ndarray) -> tuple[float, np.ndar
     terms, (width, outputs) = batch.terms, coefficients.shape
     loss, slopes, probabilities = log_loss(coefficients.T @ terms, batch.classes, batch.weights)
     hessian = np.empty((width, outputs, width, outputs))
-    for first, second in itertools.combinations_with_replacement(range(outputs), 2):
+    if outputs > 1:
+        between = (terms[:, None] * (probabilities * np.sqrt(batch.weights))).reshape(coefficients.size, -1)
+        hessian = -(between @ between.T).reshape(hessian.shape)
+    for output, shares in enumerate(probabilities):
         # A matrix times its own transpose takes half the work.
-        scaled = terms * np.sqrt(batch.weights * probabilities[first] * abs((first == second) - probabilities[second]))
-        hessian[:, first, :, second] = hessian[:, second, :, first] = scaled @ scaled.T * (1 if first == second else -1)
+        within = terms * np.sqrt(batch.weights * shares * (1 - shares))
+        hessian[:, output, :, output] = within @ within.T
     return loss, terms @ slopes.T, hessian.reshape(coefficients.size, -1)
 
 

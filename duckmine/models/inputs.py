@@ -16,6 +16,8 @@ from duckmine.models.model import Feature
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
 
+MOST_CLASSES = 10_000
+
 
 @dataclass
 class ModelInput(Input):
@@ -55,7 +57,19 @@ class ModelInput(Input):
         return features
 
 
-class NumberTarget(NumberInput):
+class _ClassTarget(LabelInput):
+    def read(self, columns: list[pa.ChunkedArray]) -> LabelSet:
+        labels = super().read(columns)
+        classes, fractional = len(labels.levels), self.column.is_number and not self.column.is_integer
+        if classes > MOST_CLASSES or (fractional and classes > max(20, np.count_nonzero(labels.codes >= 0) / 2)):
+            raise UserError(
+                f"column {self.column.name!r} has {classes:,} different values, too many for classes; "
+                "use a regression method, or group them"
+            )
+        return labels
+
+
+class _NumberTarget(NumberInput):
     def usable(self, data: np.ndarray) -> np.ndarray:
         return np.ones(len(data), bool)
 
@@ -63,10 +77,10 @@ class NumberTarget(NumberInput):
 def target_input(column: Column, task: str) -> Input:
     """Rows with no target are kept: NaN for regression, and otherwise the code -1."""
     if task != "regression":
-        return LabelInput(column, keep_missing=True)
+        return _ClassTarget(column, keep_missing=True)
     if not column.is_numeric:
         raise UserError(f"the target {column.name!r} is {column.type[:60]}, not a number; cast it or use a classifier")
-    return NumberTarget(column)
+    return _NumberTarget(column)
 
 
 def has_target(targets: np.ndarray | LabelSet) -> np.ndarray:

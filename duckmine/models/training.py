@@ -13,11 +13,10 @@ from duckmine.models.model import Feature, Model
 from duckmine.models.predicting import Predictor, with_dense_terms
 from duckmine.models.preprocess import learn
 from duckmine.models.vocabulary import compact, renumber
-from duckmine.runtime.errors import TooFewRows, UserError
+from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa, pc
 
-MOST_CLASSES = 10_000
 CLASSIFIER_OPTIONS = ("balance", "self_train", "self_train_rounds")
 
 
@@ -69,16 +68,20 @@ def _fit_labelled(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
         # Imputation fills every column that has a value.
         fillable = "impute" in recipe.steps and not np.isnan(features.values[usable]).all(axis=0).any()
         usable &= features.complete | fillable
+    if not usable.any():
+        empty = np.flatnonzero(np.isnan(features.values).all(axis=0) & (not method.takes_gaps))
+        cause = (
+            f"column {features.names[empty[0]]!r} has no value, so leave it out:"
+            if len(empty)
+            else "with gaps left out,"
+        )
+        raise TooFewRows(1, 0, f"{cause} the method")
     if not usable.all():
         features, targets = features[usable], targets[usable]
-    if not len(features):
-        raise TooFewRows(1, 0, "with missing values left out, the method")
     preparation, features = learn(features, recipe.features, recipe.steps)
     model = Model(method, recipe.options, preparation, [], len(features), {})
     if isinstance(targets, LabelSet):
         used, codes = renumber(targets.codes, len(targets.levels))
-        if len(used) > MOST_CLASSES:
-            raise UserError(f"the target has {len(used):,} classes, over {MOST_CLASSES:,}; use a regression method")
         model.labels, targets = targets.levels.take(used).to_pylist(), codes
     weights = np.ones(len(targets))
     if recipe.options.get("balance"):

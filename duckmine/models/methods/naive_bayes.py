@@ -61,7 +61,7 @@ def finish(moments: ClassMoments, class_weights: np.ndarray, bounds: np.ndarray,
     weight, mean, spread = (each[:, None] for each in pooled(moments.weight.T, moments.mean.T, moments.spread.T))
     seen, overall = moments.weight > 0, spread / np.sqrt(np.maximum(weight, 1e-300))
     deviations = np.where(seen, moments.spread / np.sqrt(np.maximum(moments.weight, 1e-300)), overall)
-    likelihoods = moments.counts + smoothing
+    likelihoods = (moments.counts + smoothing) / max(smoothing, 1)
     for start, stop in itertools.pairwise(bounds.tolist()):
         if start < stop:
             likelihoods[start:stop] /= np.maximum(likelihoods[start:stop].sum(axis=0), 1e-300)
