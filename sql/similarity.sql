@@ -1,19 +1,22 @@
 -- Similarity and distance of two lists. These macros need no Python: `.read similarity.sql` works in any DuckDB.
 -- None calls another, since a host may put them in a schema that is not on the search path.
 -- `list_transform([{x: a, y: b}], lambda __p: ...)[1]` evaluates each argument once. NaN is the greatest
--- number in DuckDB, so `list_max` finds it.
+-- number in DuckDB, so `list_max` finds it. `jaccard` asks `typeof`, since typed overloads cannot take aggregates.
 
 -- jaccard(a, b)
 -- The Jaccard similarity: what two lists share, as a part of what either has. Lists of booleans, or of 0 and 1,
 -- are flags by position, and a missing flag gives NULL. Lists of text are sets. Two empty inputs are alike (1).
 -- For sets of numbers use `set_jaccard`. Two strings get DuckDB's own `jaccard`, of their characters.
 -- Example: SELECT jaccard([1, 0, 1, 0], [1, 1, 0, 0]) AS flags, jaccard(['tea', 'jam'], ['tea']) AS sets
-CREATE OR REPLACE TEMP MACRO jaccard(a VARCHAR, b VARCHAR) AS system.main.jaccard(a, b),
-    (a VARCHAR[], b VARCHAR[]) AS list_transform([{x: a, y: b}], lambda __p: CASE
-        WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
-        ELSE coalesce(len(list_intersect(__p.x, __p.y)) / nullif(list_unique(__p.x || __p.y), 0), 1)
-    END)[1],
-    (a, b) AS list_transform([{
+CREATE OR REPLACE TEMP MACRO jaccard(a, b) AS CASE
+    WHEN typeof(a) || typeof(b) SIMILAR TO '(VARCHAR|JSON|"NULL"|ENUM\(.*\))+'
+        THEN system.main.jaccard(a::VARCHAR, b::VARCHAR)
+    WHEN typeof(a) || typeof(b) SIMILAR TO '.*(VARCHAR|UUID|ENUM\(.*\))\[.*'
+        THEN list_transform([{x: a::VARCHAR[], y: b::VARCHAR[]}], lambda __p: CASE
+            WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
+            ELSE coalesce(len(list_intersect(__p.x, __p.y)) / nullif(list_unique(__p.x || __p.y), 0), 1)
+        END)[1]
+    ELSE list_transform([{
         x: list_transform(a::DOUBLE[], lambda v: coalesce(v, 'nan')),
         y: list_transform(b::DOUBLE[], lambda v: coalesce(v, 'nan'))
     }], lambda __p: CASE
@@ -25,17 +28,21 @@ CREATE OR REPLACE TEMP MACRO jaccard(a VARCHAR, b VARCHAR) AS system.main.jaccar
         ELSE nullif(coalesce(
             list_dot_product(__p.x, __p.y) / nullif(list_sum(__p.x || __p.y) - list_dot_product(__p.x, __p.y), 0), 1
         ), 'nan')
-    END)[1];
+    END)[1]
+END;
 
 -- jaccard_distance(a, b)
 -- 1 minus `jaccard(a, b)`.
 -- Example: SELECT jaccard_distance([true, false, true], [true, true, false])
-CREATE OR REPLACE TEMP MACRO jaccard_distance(a VARCHAR, b VARCHAR) AS 1 - system.main.jaccard(a, b),
-    (a VARCHAR[], b VARCHAR[]) AS list_transform([{x: a, y: b}], lambda __p: CASE
-        WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
-        ELSE 1 - coalesce(len(list_intersect(__p.x, __p.y)) / nullif(list_unique(__p.x || __p.y), 0), 1)
-    END)[1],
-    (a, b) AS list_transform([{
+CREATE OR REPLACE TEMP MACRO jaccard_distance(a, b) AS 1 - CASE
+    WHEN typeof(a) || typeof(b) SIMILAR TO '(VARCHAR|JSON|"NULL"|ENUM\(.*\))+'
+        THEN system.main.jaccard(a::VARCHAR, b::VARCHAR)
+    WHEN typeof(a) || typeof(b) SIMILAR TO '.*(VARCHAR|UUID|ENUM\(.*\))\[.*'
+        THEN list_transform([{x: a::VARCHAR[], y: b::VARCHAR[]}], lambda __p: CASE
+            WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
+            ELSE coalesce(len(list_intersect(__p.x, __p.y)) / nullif(list_unique(__p.x || __p.y), 0), 1)
+        END)[1]
+    ELSE list_transform([{
         x: list_transform(a::DOUBLE[], lambda v: coalesce(v, 'nan')),
         y: list_transform(b::DOUBLE[], lambda v: coalesce(v, 'nan'))
     }], lambda __p: CASE
@@ -44,10 +51,11 @@ CREATE OR REPLACE TEMP MACRO jaccard_distance(a VARCHAR, b VARCHAR) AS 1 - syste
             THEN error('jaccard_distance: a list holds numbers other than 0 and 1; for sets of numbers use set_jaccard.')
         WHEN len(__p.x) <> len(__p.y)
             THEN error('jaccard_distance: the lists of flags differ in length; for sets of numbers use set_jaccard.')
-        ELSE 1 - nullif(coalesce(
+        ELSE nullif(coalesce(
             list_dot_product(__p.x, __p.y) / nullif(list_sum(__p.x || __p.y) - list_dot_product(__p.x, __p.y), 0), 1
         ), 'nan')
-    END)[1];
+    END)[1]
+END;
 
 -- set_jaccard(a, b)
 -- The Jaccard similarity of two lists of any type, as sets: order, repeats and NULL members are ignored.

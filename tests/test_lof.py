@@ -48,6 +48,11 @@ def test_copies_get_one_finite_score(con):
     assert scores(con, [5] * 100_000 + [6, 9], "k := 20").argmax() == 100_001
 
 
+def test_all_pairs_may_be_tied(con):
+    con.execute("CREATE TABLE t AS SELECT [range::VARCHAR] AS tags FROM range(1500)")
+    assert con.sql("SELECT DISTINCT lof_score FROM lof_score('t', 'tags', metric := 'jaccard')").fetchall() == [(1,)]
+
+
 def test_gaps_get_null_and_one_row_is_too_few(con):
     assert np.isnan(scores(con, [1, 2, None, 4], "k := 1e9")).tolist() == [False, False, True, False]
     with pytest.raises(duckdb.Error, match=r"lof_score: .*at least 2 usable rows, but there are 1"):

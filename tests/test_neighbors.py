@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distance_cases import CASES, load_case
+from scipy.sparse import csr_array
 from sklearn.neighbors import NearestNeighbors
 
 
@@ -97,3 +98,13 @@ def test_distances_equal_rs(con, shared, data, expected, arguments):
     shared(f"data/{data}.csv", f"expected/{expected}.csv")
     ours = con.sql(f"FROM distances('{data}', ['*'], {arguments})").fetchall()
     np.testing.assert_allclose(ours, con.sql(f"FROM {expected} ORDER BY a, b").fetchall(), atol=1e-12)
+
+
+def test_cosine_neighbors_of_many_documents_equal_scikit_learns(con):
+    words = np.random.default_rng(0).zipf(1.3, 60_000) % 3000
+    con.register("words", pd.DataFrame({"id": np.arange(len(words)) // 12, "word": words}))
+    con.execute("CREATE TABLE documents AS SELECT id, histogram(word) AS terms FROM words GROUP BY id")
+    ours = con.sql("FROM neighbors('documents', 'terms', 'id', metric := 'cosine') ORDER BY id, rank").df()
+    counts = csr_array((np.ones(len(words)), (np.arange(len(words)) // 12, words)))
+    distances, _ = NearestNeighbors(metric="cosine").fit(counts).kneighbors()
+    np.testing.assert_allclose(ours.distance, distances.ravel(), atol=1e-12)

@@ -67,6 +67,8 @@ def neighbors(points: Points, id: Ids, groups: Groups, k: Count = 5) -> Columns:
     space, exponents = in_safe_units(space, groups.offsets)
     search = Search(space, groups.offsets)
     nearest = search.nearest(k)
+    with np.errstate(over="ignore"):
+        lengths = np.ldexp(nearest.distances, -exponents[search.groups, None])
     found = nearest.rows >= 0
     (rows, ranks), ids = np.nonzero(found), id.text(codes)
     return {
@@ -74,7 +76,7 @@ def neighbors(points: Points, id: Ids, groups: Groups, k: Count = 5) -> Columns:
         "id": ids.take(rows),
         "neighbor": ids.take(nearest.rows[found]),
         "rank": ranks + 1,
-        "distance": np.ldexp(nearest.distances, -exponents[search.groups, None])[found],
+        "distance": lengths[found],
     }
 
 

@@ -123,14 +123,14 @@ def _sum_terms(
     metric: int, categorical: np.ndarray, points: np.ndarray, at: int, size: int, query: np.ndarray, out: np.ndarray
 ) -> None:
     """`metrics.distance`, for eight points at a time."""
-    zero, never = splat(0.0), splat(np.inf)
+    zero, below_all = splat(0.0), splat(-1.0)  # a NaN is not even above this
     for lane in range(0, size, 8):
         total = weight = zero
         for column in range(len(query)):
             a, b = load(points, at + column * size + lane), splat(query[column])
             gap = absolute(a - b)
-            total += where_below(gap, never, _term(metric, categorical[column], gap), zero)
-            weight += maximum(a, b) if metric == JACCARD else where_below(gap, never, splat(1.0), zero)
+            total += where_below(below_all, gap, _term(metric, categorical[column], gap), zero)
+            weight += maximum(a, b) if metric == JACCARD else where_below(below_all, gap, splat(1.0), zero)
         if metric >= JACCARD:
             total = where_below(zero, weight, total / weight, splat(1.0 * (metric == GOWER)))
         store(out, lane, total)
