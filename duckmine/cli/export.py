@@ -1,0 +1,28 @@
+"""`duckmine export`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("db", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("target", type=click.Path(path_type=Path))
+@click.argument("names", nargs=-1)
+def export(db: Path, target: Path, names: tuple[str, ...]) -> None:
+    """Publish the tables and views NAMES of DB, or all, for tools that have no Python.
+
+    TARGET is a .duckdb file, in which views over predict stay live, or a folder for Parquet files. It is replaced
+    whole or not at all, and only if an earlier export made it.
+    """
+    import duckdb
+
+    from duckmine.publishing import export as publishing
+    from duckmine.runtime.errors import UserError
+
+    try:
+        outcomes = publishing.export(db, target, list(names))
+    except (UserError, duckdb.Error, OSError) as error:
+        raise click.ClickException(str(error)) from None
+    for name, outcome in outcomes.items():
+        click.echo(f"{name}: {outcome}")

@@ -1,0 +1,151 @@
+import json
+import os
+import subprocess
+import sys
+
+import duckdb
+import pytest
+from click.testing import CliRunner
+
+import duckmine
+from duckmine.cli import main
+
+SHOP = """
+CREATE TABLE customers AS FROM duckmine_demo('customers') LIMIT 300;
+CREATE TABLE private AS FROM duckmine_demo('orders') LIMIT 2000;
+CREATE TABLE fresh AS SELECT id, nullif(visits, 5) AS visits, region FROM customers LIMIT 40;
+CREATE TABLE tree AS FROM train('customers', ['visits', 'region'], 'churned', 'classification_tree');
+CREATE TABLE lines AS FROM train('customers', 'visits', 'spend', 'linear_regression', by := 'region');
+CREATE TABLE knn AS FROM train('customers', ['visits', 'id'], 'spend', 'linear_regression', preprocess := {impute: 'knn'});
+CREATE VIEW risk AS SELECT id, prediction, probabilities['true'] AS chance FROM predict('fresh', 'tree');
+CREATE VIEW "O'Brien's <script>/.." AS WITH private AS (FROM shop.main.fresh WHERE id > 3)
+    SELECT p.id, round(p.x_prediction, 6) AS spend FROM predict(model := 'lines', source := 'private', by := 'region', prefix := 'x_') p;
+CREATE VIEW unwritable AS SELECT id, round(prediction, 6) FROM predict('fresh', 'knn');
+CREATE VIEW rules AS FROM assoc_rules('private', 'product', 'order_id', 0.03);
+CREATE VIEW best (cause, effect) AS FROM rules WHERE lift > 2;
+CREATE SCHEMA "my space";
+CREATE TABLE "my space".fresh AS SELECT 1 AS one, [3, 4] AS items, 5::VARIANT AS new_type;
+CREATE VIEW "my space".counts AS SELECT (SELECT sum(one) FROM fresh) AS own, count(*) AS risks FROM main.risk;
+CREATE MACRO twice(x) AS 2 * x;
+CREATE VIEW doubled AS SELECT twice(id) FROM fresh;
+CREATE VIEW counted AS WITH RECURSIVE private(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM private WHERE n < 3) FROM private;
+"""
+VIEWS = [
+    "risk",
+    '''"O'Brien's <script>/.."''',
+    "unwritable",
+    "rules",
+    "best",
+    '"my space".counts',
+    "doubled",
+    "counted",
+]
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    path = tmp_path_factory.mktemp("source") / "shop.duckdb"
+    duckmine.connect(path).execute(SHOP).close()
+    return path
+
+
+def export(*arguments):
+    return CliRunner().invoke(main, ["export", *map(str, arguments)])
+
+
+def rounded(rows):
+    return [[round(value, 9) if isinstance(value, float) else value for value in row] for row in rows]
+
+
+def test_every_view_gives_the_same_rows_without_duckmine(shop, tmp_path):
+    before = shop.read_bytes()
+    result = export(shop, tmp_path / "bi.duckdb")
+    assert result.exit_code == 0, result.output
+    outcomes = dict(line.split(": ", 1) for line in result.output.splitlines())
+    assert outcomes["risk"] == outcomes["O'Brien's <script>/.."] == "live view, scoring in plain SQL"
+    assert outcomes["best"] == outcomes["counted"] == outcomes["my space.counts"] == "view"
+    assert outcomes["rules"] == "table, from a view (it calls assoc_rules)"
+    assert "knn" in outcomes["unwritable"]
+    with duckmine.connect(shop, read_only=True) as source, duckdb.connect(tmp_path / "bi.duckdb") as bare:
+        for view in VIEWS:
+            expected = source.sql(f"FROM {view} ORDER BY ALL")
+            got = bare.sql(f"FROM {view} ORDER BY ALL")
+            assert got.columns[: len(expected.columns)] == expected.columns
+            assert [row[: len(expected.columns)] for row in rounded(got.fetchall())] == rounded(expected.fetchall())
+        assert bare.sql("SELECT bool_and(cause_text = array_to_string(cause, ', ')) FROM best").fetchall() == [(True,)]
+        scores = "FROM predict('fresh', 'tree')"
+        assert duckmine.register(bare).sql(scores).fetchall() == source.sql(scores).fetchall()
+    assert shop.read_bytes() == before
+
+
+def test_a_named_view_brings_only_the_tables_that_it_reads(shop, tmp_path):
+    assert export(shop, tmp_path / "bi.duckdb", "O'Brien's <script>/..", "RULES", "counted", "doubled").exit_code == 0
+    names = {name for (name,) in duckdb.connect(tmp_path / "bi.duckdb").sql("SHOW TABLES").fetchall()}
+    assert names == {"O'Brien's <script>/..", "fresh", "rules", "counted", "doubled"}
+
+
+SCORE_A_NEW_ROW = """
+import json, sys, sqlalchemy
+with sqlalchemy.create_engine("duckdb:///" + sys.argv[1]).begin() as con:
+    views = sqlalchemy.inspect(con).get_view_names()
+    con.exec_driver_sql("INSERT INTO fresh VALUES (999, 2, 'atlantis')")
+    for name in sys.argv[2:]:
+        assert con.exec_driver_sql(f"SELECT * FROM {name}").fetchall()
+    print(json.dumps([views, list(con.exec_driver_sql("SELECT * FROM risk WHERE id = 999").one())]))
+"""
+
+
+def test_a_row_inserted_through_sqlalchemy_and_duckdb_1_gets_its_prediction(shop, tmp_path):
+    if not (python := os.environ.get("DUCKMINE_TEST_OLD_PYTHON")):
+        pytest.skip("DUCKMINE_TEST_OLD_PYTHON names no Python that has duckdb 1.x and duckdb-engine")
+    export(shop, tmp_path / "bi.duckdb")
+    command = [python, "-c", SCORE_A_NEW_ROW, tmp_path / "bi.duckdb", *VIEWS, '"my space".fresh', "tree"]
+    views, got = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    new = "WITH new AS (SELECT 999 id, 2 visits, 'atlantis' region) SELECT id, prediction, probabilities['true']"
+    with duckmine.connect(shop, read_only=True) as source:
+        assert rounded([got]) == rounded(source.sql(f"{new} FROM predict('new', 'tree')").fetchall())
+    assert "risk" in views
+
+
+def test_a_folder_gets_parquet_and_is_replaced_whole(shop, tmp_path):
+    assert export(shop, tmp_path / "out").exit_code == 0
+    assert export(shop, tmp_path / "out", "rules", "my space.fresh", "O'Brien's <script>/..").exit_code == 0
+    files = sorted(path.name for path in tmp_path.rglob("*.parquet"))
+    assert files == ["O%27Brien%27s %3Cscript%3E%2F%2E%2E.parquet", "my space.fresh.parquet", "rules.parquet"]
+    assert duckdb.read_parquet(str(tmp_path / "out" / files[1])).fetchall() == [(1, [3, 4], "5", "3, 4")]
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_nothing_but_an_earlier_export_is_overwritten(shop, tmp_path):
+    duckdb.connect(tmp_path / "mine.duckdb").execute("CREATE TABLE kept AS SELECT 1").close()
+    (tmp_path / "notes.csv").write_text("a\n1\n")
+    (tmp_path / "link.duckdb").symlink_to(shop)
+    export(shop, tmp_path / "out", "fresh")
+    (tmp_path / "out" / "added.txt").write_text("mine")
+    before = contents(tmp_path)
+    for target in (shop, shop.parent, *tmp_path.iterdir()):
+        result = export(shop, target, "fresh")
+        assert (result.exit_code, "choose another target" in result.output) == (1, True)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["bi.duckdb", "out"])
+def test_a_failure_or_a_kill_leaves_the_previous_export(tmp_path, name):
+    source, folder = tmp_path / "source.duckdb", tmp_path / "published"
+    folder.mkdir()
+    duckdb.connect(source).execute(
+        "CREATE TABLE a AS SELECT 'x' AS x; CREATE VIEW b AS SELECT x::INT FROM query_table('a')"
+    ).close()
+    assert export(source, folder / name, "a").exit_code == 0
+    before = contents(folder)
+    assert export(source, folder / name).exit_code == 1
+    assert export(source, folder / name, "absent").exit_code == 1
+    assert contents(folder) == before
+    killed = "import os; from duckmine.cli import main; os.fsync = lambda _: os._exit(9); main()"
+    assert subprocess.run([sys.executable, "-c", killed, "export", source, folder / name, "a"]).returncode == 9
+    assert before.items() <= contents(folder).items()
+    assert export(source, folder / name, "a").exit_code == 0
