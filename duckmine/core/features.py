@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
-from duckmine.core.arrow import doubles
+from duckmine.core.arrow import doubles, lists
 from duckmine.core.inputs import Input, LabelInput, infinite
 from duckmine.core.kinds import TRAILING, ColumnNames, FeatureNames, Parameter
 from duckmine.core.schema import Column
@@ -85,14 +85,34 @@ class FeatureInput(Input):
             return [members, f"list_transform({members}, lambda member: 1::DOUBLE)"]
         return [f"map_keys({column.sql})::VARCHAR[]", f"map_values({column.sql})::DOUBLE[]"]
 
+    def _by_feature(self, columns: list[pa.ChunkedArray]) -> list[tuple[Column, list[pa.ChunkedArray]]]:
+        remaining = iter(columns)
+        return [(column, [next(remaining) for _ in self._select(column)]) for column in self.columns]
+
+    def vocabulary(self, columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+        found = []
+        for column, sent in self._by_feature(columns):
+            match self.type_of(column):
+                case "number":
+                    found.append(sent[0][:0])
+                case "category":
+                    found += LabelInput(column).vocabulary(sent)
+                case "vector":
+                    lengths = pc.list_value_length(sent[0])
+                    found.append(sent[0].take(pc.index_in(pc.unique(lengths), lengths)))
+                case _:
+                    keys = pc.unique(pc.list_flatten(sent[0]))
+                    one_row = [lists(np.array([0, len(keys)]), each) for each in (keys, np.zeros(len(keys)))]
+                    found += [pa.chunked_array([each]) for each in one_row]
+        return found
+
     def read(self, columns: list[pa.ChunkedArray]) -> FeatureSet:
-        rows, remaining = len(columns[0]), iter(columns)
+        rows = len(columns[0])
         dense: list[tuple[pa.ChunkedArray, int]] = []
         names: list[str] = []
         levels: list[pa.Array | None] = []
         maps = {}
-        for column in self.columns:
-            sent = [next(remaining) for _ in self._select(column)]
+        for column, sent in self._by_feature(columns):
             match self.type_of(column):
                 case "number":
                     dense.append((sent[0], 1))

@@ -52,12 +52,27 @@ def select_inputs(call: Call) -> dict[str, str]:
     return {f"{name}.{i}": sql for name, each in inputs_of(call).items() for i, sql in enumerate(each.select())}
 
 
+def raw_columns(table: pa.Table, name: str, input: Input) -> list[pa.ChunkedArray]:
+    return [table[f"{name}.{index}"] for index in range(len(input.select()))]
+
+
+def usable_rows(inputs: dict[str, Input], data: dict[str, Any]) -> np.ndarray | None:
+    """The rows that every input can use; None for all."""
+    masks = [mask for name, each in inputs.items() if (mask := each.usable(data[name])) is not None]
+    return None if all(mask.all() for mask in masks) else np.flatnonzero(np.logical_and.reduce(masks))
+
+
+def arguments_for(body: Callable[..., Any], call: Call, supplied: dict[str, Any]) -> dict[str, Any]:
+    """What the body's parameters name, from `supplied` or else from the call."""
+    available = {**call.arguments, "call": call, **supplied}
+    return {name: available[name] for name in body.__code__.co_varnames[: body.__code__.co_argcount]}
+
+
 def read_inputs(call: Call, table: pa.Table) -> tuple[dict[str, Any], Groups]:
     """Each input's data on the usable rows, sorted by group."""
     inputs = inputs_of(call)
-    data = {name: each.read([table[f"{name}.{i}"] for i in range(len(each.select()))]) for name, each in inputs.items()}
-    masks = [mask for name, each in inputs.items() if (mask := each.usable(data[name])) is not None]
-    positions = None if all(mask.all() for mask in masks) else np.flatnonzero(np.logical_and.reduce(masks))
+    data = {name: each.read(raw_columns(table, name, each)) for name, each in inputs.items()}
+    positions = usable_rows(inputs, data)
     if call.by:
         group_of_row = table[GROUP].to_numpy()
         usable = group_of_row if positions is None else group_of_row[positions]
@@ -79,11 +94,9 @@ def run_body(
     body: Callable[..., Columns], call: Call, data: dict[str, Any], groups: Groups, types: Mapping[str, str]
 ) -> tuple[pa.Table, np.ndarray | None]:
     """The body's results for the groups in turn, and the group index of each result row if the body gives it."""
-    wanted = body.__code__.co_varnames[: body.__code__.co_argcount]
-    available = {**call.arguments, **data, "call": call, "groups": groups}
-    arguments = {name: available[name] for name in wanted}
+    arguments = arguments_for(body, call, data | {"groups": groups})
     batches = [to_batch({name: [] for name in types}, types)]
-    if "groups" in wanted and len(groups):
+    if "groups" in arguments and len(groups):
         columns = body(**arguments)
         return pa.table(to_batch(columns, types)), columns.get("group")
     inputs, lengths = inputs_of(call), np.zeros(len(groups), int)

@@ -39,6 +39,18 @@ class Input:
         """One group's part of the prepared data."""
         return data[rows]
 
+    def vocabulary(self, columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+        """For reading in parts: the fewest values of `columns` that hold all their levels, terms and list lengths."""
+        return [column[:0] for column in columns]
+
+    def preparation(self, over_parts: Callable[..., list]) -> Callable[[Any], Any]:
+        """For reading in parts: what `prepare` does to each. `over_parts(step, *arguments)` is a pass over the data."""
+        return _unchanged
+
+
+def _unchanged(data: Any) -> Any:
+    return data
+
 
 def infinite(name: str) -> UserError:
     return UserError(f"column {name!r} holds an infinity; filter those rows out or make them NULL")
@@ -106,6 +118,10 @@ class LabelInput(Input):
             example[codes] = np.arange(len(codes))
             keys = columns[1].take(example[:-1]).combine_chunks()
         return LabelSet(codes, keys.cast(pa.int64() if self.travels_as_integer else pa.large_string()))
+
+    def vocabulary(self, columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+        first_rows = pc.index_in(pc.unique(columns[0]), columns[0])
+        return [column.take(first_rows) for column in columns]
 
     def usable(self, data: LabelSet) -> np.ndarray | None:
         return None if self.keep_missing else data.codes >= 0

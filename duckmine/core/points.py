@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet
@@ -65,19 +67,44 @@ class PointsInput(Input):
     def usable(self, data: FeatureSet) -> np.ndarray:
         return ~np.isnan(data.values).all(axis=1) if self.metric == "gower" else data.complete
 
-    def prepare(self, data: FeatureSet, offsets: np.ndarray) -> PointSet:
+    @property
+    def _scales(self) -> bool:
+        return self.metric == "gower" or (self.standardize and self.metric not in {"jaccard", "matching"})
+
+    def prepare(self, data: FeatureSet, offsets: np.ndarray, scaling: Any = None) -> PointSet:
         points = PointSet(data.values, self.metric, data.categorical, data)
         if self.metric == "jaccard":
             return _as_flags(points)
-        if self.metric == "gower" or (self.standardize and self.metric != "matching"):
-            from duckmine.kernels.scaling import rescale
+        if self._scales:
+            from duckmine.kernels.scaling import apply_scaling, measure
 
+            points.center, points.scale = scaling or measure(
+                data.values, offsets, ~data.categorical, self.metric == "gower"
+            )
             # In place: nothing else reads the features' matrix.
-            points.center, points.scale = rescale(data.values, offsets, ~data.categorical, self.metric == "gower")
+            apply_scaling(data.values, offsets, points.center, points.scale)
         return points if data.sparse is None else _with_sparse(points, data.values, [data.sparse])
+
+    def vocabulary(self, columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+        return self.features.vocabulary(columns)
+
+    def preparation(self, over_parts: Callable[..., list]) -> Callable[[FeatureSet], PointSet]:
+        """For metrics that take only numbers."""
+        from duckmine.kernels.scaling import measure_in_passes
+
+        return partial(self._prepare_part, measure_in_passes(partial(over_parts, on_values)) if self._scales else None)
+
+    def _prepare_part(self, scaling: Any, data: FeatureSet) -> PointSet:
+        # A part may be kept for the next pass, so it must stay as it is.
+        data = replace(data, values=data.values.copy()) if scaling else data
+        return self.prepare(data, np.array([0, len(data)]), scaling)
 
     def group(self, data: PointSet, index: int, rows: slice) -> PointSet:
         return data.group(index, rows)
+
+
+def on_values(data: FeatureSet | PointSet, step: Callable[..., Any], *arguments: Any) -> Any:
+    return step(data.values, *arguments)
 
 
 def _with_sparse(points: PointSet, dense: np.ndarray, parts: list[Any]) -> PointSet:

@@ -2,61 +2,33 @@
 
 from __future__ import annotations
 
-import tempfile
-import threading
-import weakref
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from duckmine.core.arrow import plain
+from duckmine.core.spilling import Spilled, SpillFile
 from duckmine.runtime.job import checkpoint, current_job, require_memory
-from duckmine.runtime.lazy import pa
+from duckmine.runtime.lazy import np, pa
 
 ROW = "__duckmine_row"
 
 # A fit holds the rows, their encoding as arrays, and working space of about twice that.
 WORKING_COPIES = 4
-
-
-class SpillFile:
-    """It has no name, so nothing is left on disk however the process ends. It closes with its last batch."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._lock = threading.Lock()
-        weakref.finalize(self, self._file.close)
-
-    def write(self, batch: pa.RecordBatch) -> SpilledBatch:
-        with self._lock:
-            return SpilledBatch(self, self._file.seek(0, 2), self._file.write(batch.serialize()), batch.schema)
-
-    def read(self, spilled: SpilledBatch) -> pa.RecordBatch:
-        buffer = pa.allocate_buffer(spilled.size)
-        with self._lock:
-            self._file.seek(spilled.start)
-            self._file.readinto(memoryview(buffer))
-        return pa.ipc.read_record_batch(buffer, spilled.schema)
-
-
-@dataclass(slots=True)
-class SpilledBatch:
-    file: SpillFile
-    start: int
-    size: int
-    schema: pa.Schema
+_LARGEST_CHUNK = 16 * 2**20
 
 
 @dataclass(slots=True)
 class Batch:
-    content: pa.StructArray | SpilledBatch
+    content: pa.StructArray | Spilled
     count: int
     size: int
 
     def read(self) -> pa.RecordBatch:
-        content = self.content
-        if isinstance(content, SpilledBatch):
-            return content.file.read(content)
-        return pa.RecordBatch.from_struct_array(plain(content))
+        if isinstance(self.content, Spilled):
+            return self.content.read()
+        return pa.RecordBatch.from_struct_array(plain(self.content))
 
 
 class Rows:
@@ -81,9 +53,30 @@ class Rows:
 
     def table(self) -> pa.Table:
         """All rows at once, or a refusal if they do not fit."""
-        require_memory(self.size * WORKING_COPIES, f"holding all {self.count:,} rows", "use fewer rows or features")
+        require_memory(self.size * WORKING_COPIES, f"holding {self.count:,} rows at once", "use fewer rows or features")
         return pa.Table.from_batches(self.batches())
+
+    def chunks(self) -> list[Rows]:
+        """The rows in runs, so small that every thread can work on one within `memory_limit`."""
+        job = current_job()
+        size = min(_LARGEST_CHUNK, job.memory_limit // (4 * WORKING_COPIES * job.threads))
+        runs = np.cumsum([batch.size for batch in self._batches]) // max(size, 1)
+        starts = [0, *(np.flatnonzero(np.diff(runs)) + 1).tolist(), len(runs)]
+        return [Rows(self._batches[start:stop]) for start, stop in pairwise(starts)]
 
     def close(self) -> None:
         """Give the memory back early."""
         self._batches = []
+
+
+def deal(tables: Iterable[pa.Table], pile_of: Callable[[pa.Table], np.ndarray]) -> dict[int, Rows]:
+    """Sort rows onto piles on disk, by the number that `pile_of` gives each. The piles come in ascending order."""
+    file, piles = SpillFile(), defaultdict[int, list[Batch]](list)
+    for table in tables:
+        numbers = pile_of(table)
+        order = np.argsort(numbers, kind="stable")
+        whole = table.combine_chunks()
+        for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+            for part in whole.take(rows).to_batches() if len(rows) else ():
+                piles[int(numbers[rows[0]])].append(Batch(file.write(part), len(part), part.nbytes))
+    return {number: Rows(piles[number]) for number in sorted(piles)}

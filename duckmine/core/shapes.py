@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from duckmine.core.arrow import Columns
+from duckmine.core.answering import RowAnswering, SummaryAnswering
 from duckmine.core.call import Call
-from duckmine.core.collecting import TICKET, WholeStep, collect
+from duckmine.core.collecting import WholeStep
 from duckmine.core.declaration import Argument, arguments_of, declare
-from duckmine.core.groups import GROUP, read_inputs, run_body, select_inputs
+from duckmine.core.groups import GROUP, arguments_for, select_inputs
+from duckmine.core.holding import TICKET, collect
 from duckmine.core.kinds import ColumnNames, Number, TableName, common, kind_of_builtin
-from duckmine.core.rows import ROW, Rows
+from duckmine.core.rows import ROW
 from duckmine.core.sql import aliased, literal, quote, template
-from duckmine.runtime.lazy import np, pa
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 Finish = Callable[[Call, dict[str, str]], dict[str, str]]
@@ -99,39 +99,21 @@ def plan_rows(
     )
 
 
-def in_source_order(answers: pa.Table, rows: np.ndarray, count: int) -> Columns:
-    """Put `answers`, which belong to the row numbers `rows`, in order; the other rows get NULL."""
-    numbers = np.arange(1, count + 1)
-    if not np.array_equal(rows, numbers):
-        answer_of_row = np.full(count, -1)
-        answer_of_row[rows - 1] = np.arange(len(rows))
-        answers = answers.take(pa.array(answer_of_row, mask=answer_of_row < 0))
-    return {ROW: numbers} | dict(zip(answers.column_names, answers.columns, strict=True))
+def row_function(
+    adds: Types, example: str, finish: Finish | None = None, in_passes: Callable[..., Any] | None = None
+) -> Callable[[Body], Body]:
+    """Declare a function that adds columns to its source. The body gives a value for each row that it gets.
 
-
-def row_function(adds: Types, example: str, finish: Finish | None = None) -> Callable[[Body], Body]:
-    """Declare a function that adds columns to its source. The body gives a value for each row that it gets."""
+    `in_passes` serves rows that do not fit in memory: see `RowAnswering`.
+    """
 
     def decorate(body: Body) -> Body:
-        types = _transport_types(adds)
-
-        def run(call: Call, rows: Rows) -> Columns:
-            table = rows.table()
-            numbers = table[ROW].to_numpy()
-            data, groups = read_inputs(call, table)
-            del table
-            rows.close()
-            answers, group_of_answer = run_body(body, call, data, groups, types)
-            numbers = numbers if groups.positions is None else numbers[groups.positions]
-            if group_of_answer is not None and len(answers) < len(numbers):
-                numbers = numbers[np.repeat(np.bincount(group_of_answer, minlength=len(groups)) > 0, groups.sizes)]
-            return in_source_order(answers, numbers, rows.count)
-
         def plan(call: Call) -> str:
             added = aliased(call.added(_result_columns(call, adds, finish)))
             return plan_rows(call, step, select_inputs(call), lambda source: f"{source}, {added}")
 
-        step = WholeStep(body.__name__, run, {ROW: "BIGINT", **types})
+        types = _transport_types(adds)
+        step = WholeStep(body.__name__, RowAnswering(body, in_passes, types), {ROW: "BIGINT", **types})
         declare(body, example, [_SOURCE, *_with_common(body, rows=True)], plan)
         return body
 
@@ -153,21 +135,16 @@ def plan_summary(call: Call, step: WholeStep, sent: dict[str, str], columns: dic
     )
 
 
-def summary_function(returns: Types, example: str, finish: Finish | None = None) -> Callable[[Body], Body]:
-    """Declare a function whose result is a table of its own, for each group."""
+def summary_function(
+    returns: Types, example: str, finish: Finish | None = None, in_passes: Callable[..., Any] | None = None
+) -> Callable[[Body], Body]:
+    """Declare a function whose result is a table of its own, for each group. See `SummaryAnswering` for `in_passes`."""
 
     def decorate(body: Body) -> Body:
         likes = {kind.argument for kind in returns.values() if isinstance(kind, Like)}
 
         def make_step(name: str, types: dict[str, str]) -> WholeStep:
-            def run(call: Call, rows: Rows) -> Columns:
-                data, groups = read_inputs(call, rows.table())
-                rows.close()
-                answers, group_of_answer = run_body(body, call, data, groups, types)
-                group = groups.ids[group_of_answer] if call.by else np.zeros(len(answers), np.int32)
-                return {GROUP: group} | {name: answers[name] for name in types}
-
-            return WholeStep(name, run, {GROUP: "INTEGER", **types})
+            return WholeStep(name, SummaryAnswering(body, in_passes, types), {GROUP: "INTEGER", **types})
 
         def plan(call: Call) -> str:
             integers = all(call[name] and call[name].travels_as_integer for name in likes)
@@ -187,14 +164,12 @@ def sql_function(example: str, rows: bool = False) -> Callable[[Body], Body]:
     """Declare a function whose body returns SQL. It gets `by` if it reads a table, and `prefix` if `rows`."""
 
     def decorate(body: Body) -> Body:
-        wanted = body.__code__.co_varnames[: body.__code__.co_argcount]
         arguments = _with_common(body, rows)
         if not any(isinstance(argument.kind, TableName) for argument in arguments):
             arguments = arguments_of(body)
 
         def plan(call: Call) -> str:
-            available = {**call.arguments, "call": call}
-            return body(**{name: available[name] for name in wanted})
+            return body(**arguments_for(body, call, {}))
 
         declare(body, example, arguments, plan)
         return body

@@ -1,7 +1,11 @@
--- Python has given a ticket for each batch. Run the step once, on all the tickets.
-SELECT unnest(answer.result, max_depth := 2)
+-- Python has given a ticket for each batch. Run the step once, on all the tickets. A result too large to hold waits
+-- on disk, and is fetched in pages of a few rows, a batch of pages at a time.
+SELECT unnest(CASE WHEN page = 0 THEN answer.result ELSE $step($key, answer.ticket, page).result END, max_depth := 2)
 FROM (
-    SELECT $step($call, $key, list(__duckmine_ticket) FILTER (__duckmine_ticket > 0), ($context)) AS answer
-    FROM $collected
+    SELECT answer, unnest(answer.pages) AS page
+    FROM (
+        SELECT $step($key, list(__duckmine_ticket) FILTER (__duckmine_ticket > 0), $call, ($context)) AS answer
+        FROM $collected
+    )
+    WHERE CASE WHEN answer.error IS NULL THEN true ELSE error(answer.error) END
 )
-WHERE CASE WHEN answer.error IS NULL THEN true ELSE error(answer.error) END

@@ -1,0 +1,151 @@
+"""What a query has sent to Python, or has yet to fetch from it, between the calls of its UDFs.
+
+SQL streams every batch here for a ticket, and then calls a step with the tickets. Unlike `list()`, this holds a
+single copy of the input and can spill it.
+"""
+
+from __future__ import annotations
+
+import array
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass
+
+from duckmine.core import udf
+from duckmine.core.call import Call
+from duckmine.core.rows import WORKING_COPIES, Batch, Rows
+from duckmine.core.spilling import Spilled, SpillFile
+from duckmine.core.sql import struct
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
+from duckmine.runtime.lazy import pa
+
+_ABANDONED_SECONDS = 3600
+
+
+@dataclass
+class _Answers:
+    pieces: deque[Spilled]
+    remaining: int
+    leftover: pa.Array | None = None
+
+
+class _Collection:
+    """The batches that one query has sent and no step has claimed yet, and its unfetched answers, by ticket."""
+
+    def __init__(self) -> None:
+        self.batches: dict[int, Batch] = {}
+        self.held: dict[int, Batch] = {}
+        self.answers: dict[int, _Answers] = {}
+        self.size = 0
+        self.file: SpillFile | None = None
+        self.last_used = time.monotonic()
+
+    def add(self, content: pa.StructArray, memory_limit: int) -> int:
+        ticket, batch = udf.new_token(), Batch(content, len(content), content.get_total_buffer_size())
+        self.batches[ticket] = self.held[ticket] = batch
+        self.size += batch.size
+        self.last_used = time.monotonic()
+        if self.size * WORKING_COPIES > memory_limit:
+            self.spill()
+        return ticket
+
+    def spill(self) -> None:
+        while self.held:
+            self.file = self.file or SpillFile()
+            _, batch = self.held.popitem()
+            batch.content = self.file.write(batch.read())
+
+    def claim(self, ticket: int) -> Batch:
+        self.held.pop(ticket, None)
+        self.size -= self.batches[ticket].size
+        return self.batches.pop(ticket)
+
+
+# By (connection, query). A query that fails or is interrupted leaves its batches here, and the connection's next
+# query drops them. Until then they wait on disk, because a slow source cannot be told from a query that has ended.
+_collections: dict[tuple[int, int], _Collection] = {}
+_lock = threading.Lock()
+
+
+def _sweep() -> bool:
+    with _lock:
+        for key, collection in list(_collections.items()):
+            idle = time.monotonic() - collection.last_used
+            if idle > _ABANDONED_SECONDS:
+                del _collections[key]
+            elif idle > IDLE_SECONDS:
+                collection.spill()
+        return any(collection.held for collection in _collections.values())
+
+
+_sweeper = Sweeper(_sweep)
+
+
+def _collect(connections: pa.Array, queries: pa.Array, limits: pa.Array, rows: pa.StructArray) -> pa.Array:
+    """Keep the batch, and answer with its ticket on the first row and 0 on the rest.
+
+    No call here lets go of the GIL: handing it between DuckDB's threads costs more than the work.
+    """
+    key = connections[0].as_py(), queries[0].as_py()
+    with _lock:
+        if key not in _collections:
+            for earlier in [other for other in _collections if other[0] == key[0]]:
+                del _collections[earlier]
+            _collections[key] = _Collection()
+        ticket = _collections[key].add(rows, limits[0].as_py())
+    _sweeper.wake()
+    tickets = array.array("q", [ticket]) + array.array("q", [0]) * (len(rows) - 1)
+    return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(tickets)])
+
+
+def claim(key: tuple[int, int], tickets: list[int]) -> Rows:
+    with _lock:
+        collection = _collections.get(key) or _Collection()
+        if any(ticket not in collection.batches for ticket in tickets):
+            raise UserError("the source sent no rows for an hour; store it in a table first")
+        rows = Rows([collection.claim(ticket) for ticket in sorted(tickets)])
+        _drop_if_empty(key, collection)
+        return rows
+
+
+def _drop_if_empty(key: tuple[int, int], collection: _Collection) -> None:
+    if not collection.batches and not collection.answers:
+        _collections.pop(key, None)
+
+
+def keep_answers(key: tuple[int, int], pieces: list[Spilled], count: int) -> int:
+    ticket = udf.new_token()
+    with _lock:
+        _collections.setdefault(key, _Collection()).answers[ticket] = _Answers(deque(pieces), count)
+    return ticket
+
+
+def next_answers(key: tuple[int, int], ticket: int, count: int) -> pa.Array:
+    with _lock:
+        collection = _collections[key]
+        collection.last_used, answers = time.monotonic(), collection.answers[ticket]
+        answers.remaining -= count
+        if not answers.remaining:
+            del collection.answers[ticket]
+            _drop_if_empty(key, collection)
+    found = [] if answers.leftover is None else [answers.leftover]
+    while sum(map(len, found)) < count:
+        found.append(answers.pieces.popleft().read())
+    joined = found[0] if len(found) == 1 else pa.concat_arrays(found)
+    answers.leftover = joined[count:]
+    return joined[:count]
+
+
+COLLECT = udf.define("collect", _collect, "BIGINT")
+TICKET = "__duckmine_ticket"
+
+
+def query_key(call: Call) -> str:
+    return f"{call.settings['registration'] << 32} + current_connection_id()::BIGINT, current_query_id()"
+
+
+def collect(call: Call, columns: dict[str, str]) -> str:
+    """A select-list item that sends `columns` to Python as the rows pass."""
+    return f"{COLLECT}({query_key(call)}, {call.job().memory_limit}::UBIGINT, {struct(columns)}) AS {TICKET}"

@@ -1,0 +1,144 @@
+"""A call's inputs in parts, for methods that work in passes when the rows do not fit in memory.
+
+A pass is `inputs.map(step, *arguments)`. Steps, their arguments and their results can be pickled, so that the parts
+may as well lie on other machines.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from duckmine.core.arrow import Columns, to_batch
+from duckmine.core.call import Call
+from duckmine.core.groups import inputs_of, raw_columns, usable_rows
+from duckmine.core.inputs import Input
+from duckmine.core.rows import ROW, Rows
+from duckmine.core.spilling import SpillFile
+from duckmine.runtime.errors import TooFewRows
+from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.threads import parallel_map
+
+Step = Callable[..., Any]
+
+
+class Parts(Protocol):
+    """Values that are too large to hold together."""
+
+    def map(self, step: Step, *arguments: Any) -> list[Any]:
+        """`step(value, *arguments)` for every value, in a fixed order."""
+
+    def derive(self, step: Step, *arguments: Any) -> Parts:
+        """The same, with the results kept as parts."""
+
+    def __iter__(self) -> Iterator[Any]: ...
+
+
+@dataclass
+class PartsOnDisk:
+    readers: list[Callable[[], Any]]
+
+    @classmethod
+    def of_rows(cls, rows: Rows) -> PartsOnDisk:
+        return cls([chunk.table for chunk in rows.chunks()])
+
+    def map(self, step: Step, *arguments: Any) -> list[Any]:
+        return parallel_map(lambda read: step(read(), *arguments), self.readers)
+
+    def derive(self, step: Step, *arguments: Any) -> PartsOnDisk:
+        file = SpillFile()
+        return PartsOnDisk(self.map(lambda value: file.write(step(value, *arguments)).read))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (read() for read in self.readers)
+
+
+@dataclass
+class _Chunk:
+    """Each input's data on some usable rows, and their `numbers` if the function adds columns."""
+
+    data: dict[str, Any]
+    count: int
+    numbers: np.ndarray | None
+
+
+class InputParts:
+    """Every input's data, in parts that share their category codes, terms and scaling, as if read together.
+
+    `example` is such data with no rows, for its names, levels and scaling. `count` is that of the usable rows.
+    """
+
+    def __init__(self, call: Call, tables: Parts) -> None:
+        inputs = inputs_of(call)
+        found = pa.concat_tables(tables.map(_vocabulary, inputs), promote_options="permissive")
+        vocabulary = _vocabulary(found, inputs)
+        self._chunks = tables.derive(_decode, inputs, vocabulary)
+        self._preparations: dict[str, Step] = {}
+        self.count = sum(self._chunks.map(_count))
+        if not self.count:
+            raise TooFewRows(1, 0, "with missing values left out, the method")
+        self._preparations = {name: each.preparation(_OneInput(self, name)) for name, each in inputs.items()}
+        self.example = self.map(_no_rows, inputs)[0]
+
+    def map(self, step: Step, *arguments: Any) -> list[Any]:
+        """`step(data, *arguments)` for each part that has usable rows, where `data` is by argument name."""
+        return [result for results in self._chunks.map(_run, self._preparations, step, arguments) for result in results]
+
+    def answers(self, answer: Callable[[dict[str, Any]], Columns], types: dict[str, str]) -> Iterator[pa.Table]:
+        """A last pass, in which `answer(data)` gives a value for each row. The tables carry `ROW`."""
+        return (table for tables in self._chunks.derive(_answer, self._preparations, answer, types) for table in tables)
+
+
+@dataclass
+class _OneInput:
+    parts: InputParts
+    name: str
+
+    def __call__(self, step: Step, *arguments: Any) -> list[Any]:
+        return self.parts.map(_on_input, self.name, step, arguments)
+
+
+def _on_input(data: dict[str, Any], name: str, step: Step, arguments: tuple) -> Any:
+    return step(data[name], *arguments)
+
+
+def _vocabulary(table: pa.Table, inputs: dict[str, Input]) -> pa.Table:
+    """Columns of different lengths are padded with NULL."""
+    columns = {
+        f"{name}.{index}": column
+        for name, each in inputs.items()
+        for index, column in enumerate(each.vocabulary(raw_columns(table, name, each)))
+    }
+    longest = max(map(len, columns.values()))
+    padded = {n: pa.chunked_array([*c.chunks, pa.nulls(longest - len(c), c.type)]) for n, c in columns.items()}
+    return pa.table(padded)
+
+
+def _decode(table: pa.Table, inputs: dict[str, Input], vocabulary: pa.Table) -> _Chunk:
+    """Reading the vocabulary behind the rows gives every part the same codes."""
+    both = pa.concat_tables([table.select(vocabulary.column_names), vocabulary], promote_options="permissive")
+    data = {name: each.read(raw_columns(both, name, each))[: len(table)] for name, each in inputs.items()}
+    rows, numbers = usable_rows(inputs, data), table[ROW].to_numpy() if ROW in table.column_names else None
+    if rows is None:
+        return _Chunk(data, len(table), numbers)
+    return _Chunk({name: data[name][rows] for name in data}, len(rows), None if numbers is None else numbers[rows])
+
+
+def _count(chunk: _Chunk) -> int:
+    return chunk.count
+
+
+def _run(chunk: _Chunk, preparations: dict[str, Step], step: Step, arguments: tuple) -> list[Any]:
+    if not chunk.count:
+        return []
+    return [step(chunk.data | {name: prepare(chunk.data[name]) for name, prepare in preparations.items()}, *arguments)]
+
+
+def _no_rows(data: dict[str, Any], inputs: dict[str, Input]) -> dict[str, Any]:
+    return {name: each.group(data[name], 0, slice(0)) for name, each in inputs.items()}
+
+
+def _answer(chunk: _Chunk, preparations: dict[str, Step], answer: Step, types: dict[str, str]) -> list[pa.Table]:
+    results = _run(chunk, preparations, answer, ())
+    return [pa.table(to_batch({**columns, ROW: chunk.numbers}, {ROW: "BIGINT", **types})) for columns in results]
