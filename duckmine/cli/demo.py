@@ -26,7 +26,9 @@ def _as_text(part: Prose | Statement | Result) -> str:
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     pads = [str.rjust if column.is_number else str.ljust for column in part.columns]
-    return "\n".join("".join("  " + pad(*cell) for pad, *cell in zip(pads, row, widths, strict=True)) for row in rows)
+    return "\n".join(
+        "".join("  " + pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)) for row in rows
+    )
 
 
 @click.command()

@@ -25,7 +25,7 @@ class NotLive(UserError):
 
 
 class LiveView:
-    """`query` replaces the SELECT `original`, `reads` are the relations that it needs, and `predicts` says if it scores."""
+    """`query` replaces the SELECT `original`, `reads` are the relations that it needs; `predicts` if it scores."""
 
     def __init__(self, database: Database, view: Relation) -> None:
         self.reads: list[Relation] = []
@@ -59,9 +59,11 @@ class LiveView:
             return
         kind = node.get("type")
         if kind == "BASE_TABLE":
-            return self._read_table(node, ctes)
+            self._read_table(node, ctes)
+            return
         if kind == "TABLE_FUNCTION" and node["function"]["function_name"].lower() not in _SELF_CONTAINED:
-            return self._replace_predict(node, ctes)
+            self._replace_predict(node, ctes)
+            return
         if kind == "FUNCTION" and node["function_name"].lower() in self._ours:
             raise NotLive(f"it calls {node['function_name']}")
         if kind == "RECURSIVE_CTE_NODE":
