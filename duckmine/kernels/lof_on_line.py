@@ -1,13 +1,14 @@
 """The local outlier factor of one numeric feature, where a neighbourhood is a window on the sorted values."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from duckmine.kernels.jit import borrowing_kernel
-from duckmine.runtime.threads import parallel_blocks
+from duckmine.runtime.threads import parallel_blocks, parallel_map
 
-_STEPS_A_BLOCK = 2**20
+_ROWS_A_RUN, _STEPS_A_BLOCK = 2**14, 2**20
 
 
 class _Line(NamedTuple):
@@ -23,6 +24,14 @@ class _Line(NamedTuple):
 
 def factors_on_line(values: np.ndarray, offsets: np.ndarray, k: int, tolerance: float, alike: float) -> np.ndarray:
     """As `lof.local_outlier_factors`, for (n,) `values`. No k-distance is below `alike`."""
+    # Runs of small groups fit the cache, and are sorted in parallel.
+    firsts = np.flatnonzero(np.diff(offsets[:-1] // _ROWS_A_RUN, prepend=-1))
+    runs = [offsets[first : last + 1] for first, last in pairwise([*firsts, len(offsets) - 1])]
+    scores = parallel_map(lambda run: _factors(values[run[0] : run[-1]], run - run[0], k, tolerance, alike), runs)
+    return np.concatenate(scores)
+
+
+def _factors(values: np.ndarray, offsets: np.ndarray, k: int, tolerance: float, alike: float) -> np.ndarray:
     order = np.argsort(values)
     if len(offsets) > 2:
         groups = np.repeat(np.arange(len(offsets) - 1, dtype=np.min_scalar_type(len(offsets))), np.diff(offsets))
