@@ -67,7 +67,7 @@ def _weigh_splits(
 
 
 def root_risk(training: Training, weights: np.ndarray) -> float:
-    return float(grow(training, weights, Limits(0, 0, 0, 0, 0.0, False)).nodes["risk"][0])
+    return float(grow(training, weights, Limits(2, 1, 0, len(training.categorical), 0.0, False)).nodes["risk"][0])
 
 
 def cross_validated_risks(
