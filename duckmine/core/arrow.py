@@ -74,6 +74,10 @@ def _plain_type(given: pa.DataType) -> pa.DataType:
     return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(given, given)
 
 
+def is_plain(given: pa.DataType) -> bool:
+    return _plain_type(given) == given
+
+
 def plain(array: pa.Array) -> pa.Array:
     """Undo the connection's Arrow settings, which can send views for text and lists, and bytes for booleans."""
     target = _plain_type(array.type)

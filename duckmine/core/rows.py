@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from duckmine.core.arrow import plain
+from duckmine.core.arrow import is_plain, plain
 from duckmine.core.spilling import Spilled, SpillFile
 from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.lazy import np, pa
@@ -54,7 +54,10 @@ class Rows:
     def table(self) -> pa.Table:
         """All rows at once, or a refusal if they do not fit."""
         require_memory(self.size * WORKING_COPIES, f"holding {self.count:,} rows at once", "use fewer rows or features")
-        return pa.Table.from_batches(self.batches())
+        held = [batch.content for batch in self._batches]
+        if any(isinstance(content, Spilled) for content in held) or not is_plain(held[0].type):
+            return pa.Table.from_batches(self.batches())
+        return pa.table(pa.chunked_array(held).flatten(), names=held[0].type.names)  # no Python work for each batch
 
     def chunks(self) -> list[Rows]:
         """The rows in runs, so small that every thread can work on one within `memory_limit`."""

@@ -1,0 +1,39 @@
+import re
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from duckmine.cli import main
+from duckmine.publishing.script import Result, run_script
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```sql\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_the_sql_on_a_page_runs_in_order_and_each_query_has_rows(con, page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for block in blocks(page):
+        assert all(part.count for part in run_script(con, block) if isinstance(part, Result)), block
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_is_that_of_the_declarations():
+    printed = CliRunner().invoke(main, ["reference"]).output
+    assert (ROOT / "docs" / "reference.md").read_text("utf-8") == printed, "run `make reference`"
+
+
+def test_the_readme_lists_every_page_and_command():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    assert [name for name in main.list_commands(None) if f"duckmine {name}" not in readme] == []
