@@ -17,8 +17,8 @@ from duckmine.runtime.job import current_job
 from duckmine.runtime.lazy import np, pa
 
 
-def _piles(call: Call, rows: Rows) -> Iterator[tuple[Rows, int]]:
-    """Runs of whole groups that fit in memory, or else one large group; each with the number of its first group."""
+def _piles(call: Call, rows: Rows) -> Iterator[tuple[Rows, int | None]]:
+    """Runs of whole groups that fit in memory, or else one large group, which comes with its number."""
     if rows.fits or not call.by:
         yield rows, 0
         return
@@ -33,7 +33,7 @@ def _piles(call: Call, rows: Rows) -> Iterator[tuple[Rows, int]]:
     first_of_pile = np.maximum.accumulate(np.where(starts, np.arange(len(sizes)), 0))
     piles = deal(tables, lambda table: first_of_pile[table[GROUP].to_numpy()])
     rows.close()
-    yield from ((pile, first) for first, pile in piles.items())
+    yield from ((pile, first if alone[first] else None) for first, pile in piles.items())
 
 
 def _placed(answers: pa.Table, first: int, count: int) -> Columns:
@@ -72,7 +72,7 @@ class Answering:
 
     def tables(self, call: Call, rows: Rows) -> Iterator[pa.Table]:
         for pile, group in _piles(call, rows):
-            if pile.fits or self.in_passes is None:
+            if pile.fits or group is None or self.in_passes is None:
                 yield self.in_memory(call, pile)
             else:
                 with suppress(*[TooFewRows] * bool(call.by)):

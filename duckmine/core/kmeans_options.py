@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.core.groups import Groups
@@ -15,7 +17,9 @@ from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
     from duckmine.core.call import Call
+    from duckmine.core.parts import InputParts
     from duckmine.kernels.kmeans import Settings
+    from duckmine.kernels.kmeans_parts import Part
 
 
 def as_centers(name: str, value: Any) -> list[list[float]]:
@@ -79,8 +83,11 @@ def settings_of(points: PointSet, k: int | None, init: Any, **options: Any) -> t
         raise UserError(f"k is {k}, but init holds {len(present)} labels; leave k out")
     if len(present) < (k or 1):
         raise TooFewRows(k or 1, len(present), f"k := {k}" if k else "the method", "labels in init")
-    labels = np.where(init.codes < 0, -1, np.searchsorted(present, init.codes))
-    return Settings(len(present), labelled=True, **options), labels
+    return Settings(len(present), labelled=True, **options), _among(present, init.codes)
+
+
+def _among(present: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return np.where(codes < 0, -1, np.searchsorted(present, codes))
 
 
 def own_columns(values: Any) -> Any:
@@ -113,3 +120,44 @@ def cluster_groups(
             start = settings_of(group, k, init[rows] if isinstance(init, LabelSet) else init, **options)
             labels[rows], distances[rows] = cluster(values, points.metric, *start)
     return labels, distances
+
+
+@dataclass
+class PartMaker:
+    """From one part of an `InputParts` to the kernel's. `read(data)` gives its points and its starting labels or None.
+
+    `present` lists the labels in use, and `columns` the sparse columns to keep, if not all.
+    """
+
+    read: Callable[[dict[str, Any]], tuple[PointSet, LabelSet | None]]
+    present: np.ndarray | None = None
+    columns: np.ndarray | None = None
+
+    def __call__(self, data: dict[str, Any]) -> Part:
+        from duckmine.kernels.kmeans_parts import Part
+
+        points, init = self.read(data)
+        values = points.values if self.columns is None else points.values[:, self.columns]
+        return Part(
+            values, points.metric, None if init is None or self.present is None else _among(self.present, init.codes)
+        )
+
+    def labels_used(self, data: dict[str, Any]) -> np.ndarray:
+        init = self.read(data)[1]
+        assert init is not None
+        return np.unique(init.codes[init.codes >= 0])
+
+    def columns_used(self, data: dict[str, Any]) -> np.ndarray:
+        return np.unique(self.read(data)[0].values.indices)
+
+
+def settings_in_passes(
+    parts: InputParts, read: Callable[..., Any], k: int | None, init: Any, **options: Any
+) -> tuple[Settings, PartMaker]:
+    """`settings_of` for rows in parts. The kernel's parts are `parts.derive(maker)`."""
+    maker = PartMaker(read)
+    points, labels = read(parts.example)
+    if labels is not None:
+        maker.present = np.unique(np.concatenate(parts.map(maker.labels_used)))
+        init = LabelSet(maker.present, labels.levels)
+    return settings_of(points, k, init, **options)[0], maker

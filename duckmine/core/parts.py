@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Protocol
 
 from duckmine.core.arrow import Columns, to_batch
@@ -32,6 +33,9 @@ class Parts(Protocol):
     def derive(self, step: Step, *arguments: Any) -> Parts:
         """The same, with the results kept as parts."""
 
+    def only(self, wanted: list[bool]) -> Parts:
+        """The parts that are marked."""
+
     def __iter__(self) -> Iterator[Any]: ...
 
 
@@ -49,6 +53,9 @@ class PartsOnDisk:
     def derive(self, step: Step, *arguments: Any) -> PartsOnDisk:
         file = SpillFile()
         return PartsOnDisk(self.map(lambda value: file.write(step(value, *arguments)).read))
+
+    def only(self, wanted: list[bool]) -> PartsOnDisk:
+        return PartsOnDisk(list(compress(self.readers, wanted)))
 
     def __iter__(self) -> Iterator[Any]:
         return (read() for read in self.readers)
@@ -73,21 +80,26 @@ class InputParts:
         inputs = inputs_of(call)
         found = pa.concat_tables(tables.map(_vocabulary, inputs), promote_options="permissive")
         vocabulary = _vocabulary(found, inputs)
-        self._chunks = tables.derive(_decode, inputs, vocabulary)
+        chunks = tables.derive(_decode, inputs, vocabulary)
+        counts = chunks.map(_count)
+        self._chunks, self.count = chunks.only([count > 0 for count in counts]), sum(counts)
         self._preparations: dict[str, Step] = {}
-        self.count = sum(self._chunks.map(_count))
         if not self.count:
             raise TooFewRows(1, 0, "with missing values left out, the method")
         self._preparations = {name: each.preparation(_OneInput(self, name)) for name, each in inputs.items()}
-        self.example = self.map(_no_rows, inputs)[0]
+        self.example = self._chunks.only([True]).map(_run, self._preparations, _no_rows, (inputs,))[0]
 
     def map(self, step: Step, *arguments: Any) -> list[Any]:
         """`step(data, *arguments)` for each part that has usable rows, where `data` is by argument name."""
-        return [result for results in self._chunks.map(_run, self._preparations, step, arguments) for result in results]
+        return self._chunks.map(_run, self._preparations, step, arguments)
+
+    def derive(self, step: Step, *arguments: Any) -> Parts:
+        """The same, with the results kept as parts, for work that many passes would repeat."""
+        return self._chunks.derive(_run, self._preparations, step, arguments)
 
     def answers(self, answer: Callable[[dict[str, Any]], Columns], types: dict[str, str]) -> Iterator[pa.Table]:
         """A last pass, in which `answer(data)` gives a value for each row. The tables carry `ROW`."""
-        return (table for tables in self._chunks.derive(_answer, self._preparations, answer, types) for table in tables)
+        return iter(self._chunks.derive(_answer, self._preparations, answer, types))
 
 
 @dataclass
@@ -129,16 +141,14 @@ def _count(chunk: _Chunk) -> int:
     return chunk.count
 
 
-def _run(chunk: _Chunk, preparations: dict[str, Step], step: Step, arguments: tuple) -> list[Any]:
-    if not chunk.count:
-        return []
-    return [step(chunk.data | {name: prepare(chunk.data[name]) for name, prepare in preparations.items()}, *arguments)]
+def _run(chunk: _Chunk, preparations: dict[str, Step], step: Step, arguments: tuple) -> Any:
+    return step(chunk.data | {name: prepare(chunk.data[name]) for name, prepare in preparations.items()}, *arguments)
 
 
 def _no_rows(data: dict[str, Any], inputs: dict[str, Input]) -> dict[str, Any]:
     return {name: each.group(data[name], 0, slice(0)) for name, each in inputs.items()}
 
 
-def _answer(chunk: _Chunk, preparations: dict[str, Step], answer: Step, types: dict[str, str]) -> list[pa.Table]:
-    results = _run(chunk, preparations, answer, ())
-    return [pa.table(to_batch({**columns, ROW: chunk.numbers}, {ROW: "BIGINT", **types})) for columns in results]
+def _answer(chunk: _Chunk, preparations: dict[str, Step], answer: Step, types: dict[str, str]) -> pa.Table:
+    columns = _run(chunk, preparations, answer, ())
+    return pa.table(to_batch({**columns, ROW: chunk.numbers}, {ROW: "BIGINT", **types}))

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Any
 
 from duckmine.core.arrow import Columns, lists
 from duckmine.core.groups import Groups
-from duckmine.core.inputs import Ids, Labels
+from duckmine.core.inputs import Ids, Labels, LabelSet
 from duckmine.core.kinds import Count, Number
-from duckmine.core.kmeans_options import Init, MeanPoints, Restarts, cluster_groups, settings_of, source_units
-from duckmine.core.points import Points
+from duckmine.core.kmeans_options import (
+    Init,
+    MeanPoints,
+    PartMaker,
+    Restarts,
+    cluster_groups,
+    settings_in_passes,
+    settings_of,
+    source_units,
+)
+from duckmine.core.parts import InputParts
+from duckmine.core.points import Points, PointSet
 from duckmine.core.shapes import Like, row_function, summary_function
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import require_memory
@@ -20,8 +32,33 @@ from duckmine.runtime.threads import parallel_map
 MaxK = Annotated[int, Number("a whole number from 2 to 100", lambda value: 2 <= value <= 100, whole=True)]
 
 
+def _points_and_labels(data: dict[str, Any]) -> tuple[PointSet, LabelSet | None]:
+    return data["points"], data.get("init")
+
+
+def _clusters_of_part(maker: PartMaker, label: Callable[..., Any], data: dict[str, Any]) -> Columns:
+    labels, distances = label(maker(data))
+    return {"cluster": labels + 1, "centroid_distance": distances}
+
+
+def _kmeans_in_passes(
+    parts: InputParts, points: PointSet, seed: int, k: int | None, init: Any, restarts: int | None, max_iter: int
+) -> Callable[..., Columns]:
+    from duckmine.kernels.kmeans import _converge, _nearest
+
+    options = {"restarts": restarts, "max_iter": max_iter, "seed": seed}
+    settings, maker = settings_in_passes(parts, _points_and_labels, k, init, **options)
+    if points.is_sparse and settings.centers is None:
+        used = np.unique(np.concatenate(parts.map(maker.columns_used)))
+        maker.columns = used if 0 < len(used) < points.values.shape[1] else None
+    survey, centers, _, order = _converge(parts.derive(maker), settings)
+    label = partial(_nearest, frame=survey.frame, centers=centers, numbers=np.argsort(order).astype(np.int32))
+    return partial(_clusters_of_part, maker, label)
+
+
 @row_function(
     adds={"cluster": "INTEGER", "centroid_distance": "DOUBLE"},
+    in_passes=_kmeans_in_passes,
     example="FROM kmeans('customers', ['age', 'income'], k := 4, standardize := true)",
 )
 def kmeans(

@@ -1,0 +1,75 @@
+"""With a low memory_limit, rows wait on disk and answers come back in pages. The answers must not change."""
+
+import duckdb
+import pytest
+
+import duckmine
+from duckmine.core import answering, collecting, holding
+
+WIDE = "['x', 'y', 'v']"
+IN_PASSES = [
+    f"kmeans('t', {WIDE}, 4, max_iter := 8)",
+    f"kmeans('t', {WIDE}, 3, standardize := true, metric := 'cosine', max_iter := 5, seed := 3)",
+    f"kmeans('t', {WIDE}, init := 'start', max_iter := 3)",
+    f"kmeans('t', {WIDE}, init := [{[1] * 22}, {[3] * 22}], standardize := true, max_iter := 3)",
+    "kmeans('t', ['x', 'v', 'words'], 3, max_iter := 3)",
+    f"kmeans('t', {WIDE}, 3, by := 'uneven', standardize := true, max_iter := 3)",
+]
+IN_PILES = [
+    f"kmeans('t', {WIDE}, 2, by := 'even', restarts := 1, max_iter := 3)",
+    f"kmeans_steps('t', {WIDE}, init := 'start', by := 'even', max_iter := 1)",
+]
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    """Some rows have gaps, a whole run of them too. In `uneven`, one group holds most rows and one a single row."""
+    with duckmine.connect(tmp_path_factory.mktemp("passes") / "points.duckdb") as con:
+        con.execute("""
+            SET threads = 2;
+            CREATE TABLE t AS
+            SELECT range::INTEGER AS id, (hash(id) % 7)::DOUBLE AS x,
+                   if(id % 97 = 0 OR id BETWEEN 20000 AND 30000, NULL, hash(id, 1) % 1000 / 100) AS y,
+                   list_transform(range(20), lambda i: (hash(id, i) % 3 + id % 3)::TINYINT) AS v,
+                   MAP {'w' || id // 20000: 1, 'never': 0} AS words,
+                   CASE WHEN y IS NULL THEN 'unused' WHEN id % 5 > 0 THEN 's' || id // 40000 END AS start,
+                   nullif(id % 20, 3) AS even, if(id = 1, 9, least(id % 20, 2)) AS uneven
+            FROM range(100000);
+            CHECKPOINT""")
+        yield con
+
+
+def spy(monkeypatch, module, name):
+    calls, original = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *given: calls.append(name) or original(*given))
+    return calls
+
+
+def answer(con, call, memory_limit):
+    con.execute(f"SET memory_limit = '{memory_limit}'")
+    columns = "id, cluster, centroid_distance" if call.startswith("kmeans(") else "* REPLACE (round(sse, 4) AS sse)"
+    return con.sql(f"SELECT {columns} FROM {call}").to_arrow_table()
+
+
+@pytest.mark.parametrize("call", IN_PASSES + IN_PILES)
+def test_the_answer_is_the_one_in_memory(large, monkeypatch, call):
+    passes, pages = spy(monkeypatch, answering, "InputParts"), spy(monkeypatch, collecting, "next_answers")
+    whole = answer(large, call, "2GB")
+    assert not passes + pages
+    assert answer(large, call, "48MB").equals(whole)
+    assert pages
+    assert bool(passes) == (call in IN_PASSES)
+
+
+def test_pages_that_a_limit_abandons_are_dropped_by_the_next_call(large):
+    large.execute("SET memory_limit = '48MB'")
+    before = set(holding._collections)
+    assert large.sql(f"SELECT id FROM {IN_PILES[0]} LIMIT 3").fetchall() == [(0,), (1,), (2,)]
+    assert len(large.sql("WITH few AS (FROM t LIMIT 9) FROM kmeans('few', ['x'], 2)").fetchall()) == 9
+    assert set(holding._collections) <= before
+
+
+@pytest.mark.parametrize("call", [f"lof_score('t', {WIDE})", f"choose_k('t', {WIDE}, by := 'uneven')"])
+def test_a_method_that_needs_all_rows_is_refused(large, call):
+    with pytest.raises(duckdb.Error, match=r"rows at once would need \d+ MB, over the memory_limit of 48 MB"):
+        answer(large, call, "48MB")
