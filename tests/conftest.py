@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import settings
 import duckmine
 
 SHARED = Path(__file__).parent.parent.parent / "shared"
+
+logging.getLogger("duckmine").setLevel(logging.DEBUG)  # shows the traceback behind an internal error
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

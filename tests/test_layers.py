@@ -31,7 +31,7 @@ def test_a_layer_imports_none_above_it(layer):
 
 def test_kernels_know_nothing_of_duckdb_or_arrow():
     libraries = {name[0] for name in imports("kernels")} - sys.stdlib_module_names
-    assert libraries <= {"duckmine", "llvmlite", "numba", "numpy", "scipy"}
+    assert libraries <= {"duckmine", "llvmlite", "numba", "numpy", "scipy", "threadpoolctl"}
     assert not any(name[:3] == ["duckmine", "runtime", "lazy"] for name in imports("kernels"))
 
 
