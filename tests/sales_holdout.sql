@@ -17,25 +17,30 @@ FROM reports JOIN sales_holdout_split USING (report);
 CREATE VIEW training AS FROM splits WHERE NOT is_test;
 CREATE VIEW testing AS FROM splits WHERE is_test;
 
-CREATE TABLE models AS
-SELECT 'naive_bayes' AS name, * FROM train('training', ['ID', 'Prod', 'Uprice'], 'label', 'naive_bayes', by := 'repetition')
-UNION ALL
-SELECT 'adaboost', * FROM train('training', ['ID', 'Prod', 'Uprice'], 'label', 'adaboost', by := 'repetition')
-UNION ALL
-SELECT 'naive_bayes_self_trained', *
-FROM train('training', ['ID', 'Prod', 'Uprice'], 'label', 'naive_bayes', {self_train: 0.9}, by := 'repetition')
-UNION ALL
-SELECT 'adaboost_self_trained', *
-FROM train('training', ['ID', 'Prod', 'Uprice'], 'label', 'adaboost', {self_train: 0.9}, by := 'repetition');
+SET VARIABLE features = ['ID', 'Prod', 'Uprice'];
 
 WITH honest AS (FROM training WHERE Insp <> 'fraud'),
-     cases AS (FROM testing, (SELECT DISTINCT name FROM models)),
+     bayes AS (FROM train('training', getvariable('features'), 'label', 'naive_bayes', by := 'repetition')),
+     boost AS (FROM train('training', getvariable('features'), 'label', 'adaboost', by := 'repetition')),
+     self_bayes AS (
+         FROM train('training', getvariable('features'), 'label', 'naive_bayes', {self_train: 0.9}, by := 'repetition')
+     ),
+     self_boost AS (
+         FROM train('training', getvariable('features'), 'label', 'adaboost', {self_train: 0.9}, by := 'repetition')
+     ),
      rankings AS (
          SELECT 'boxplot_rule' AS method, repetition, Insp, boxplot_score AS score
          FROM boxplot_score('testing', 'Uprice', reference := 'honest', by := ['repetition', 'Prod'])
          UNION ALL SELECT 'lof', repetition, Insp, lof_score FROM testing
          UNION ALL SELECT 'orh', repetition, Insp, orh_score FROM testing
-         UNION ALL SELECT name, repetition, Insp, probabilities['fraud'] FROM predict('cases', 'models', by := ['name', 'repetition'])
+         UNION ALL SELECT 'naive_bayes', repetition, Insp, probabilities['fraud']
+         FROM predict('testing', 'bayes', by := 'repetition')
+         UNION ALL SELECT 'adaboost', repetition, Insp, probabilities['fraud']
+         FROM predict('testing', 'boost', by := 'repetition')
+         UNION ALL SELECT 'self_trained_naive_bayes', repetition, Insp, probabilities['fraud']
+         FROM predict('testing', 'self_bayes', by := 'repetition')
+         UNION ALL SELECT 'self_trained_adaboost', repetition, Insp, probabilities['fraud']
+         FROM predict('testing', 'self_boost', by := 'repetition')
      )
 SELECT method, avg(precision) AS precision, avg(recall) AS recall, avg(lift) AS lift
 FROM ranking_metrics('rankings', 'Insp', 'score', positive := 'fraud', depth := 0.1, by := ['method', 'repetition'])
