@@ -1,11 +1,15 @@
-"""How a job is declared and timed."""
+"""How a job is declared."""
 
-import time
+import importlib
+import os
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
+
+import benchmarks
 
 JOBS = {}
 
@@ -35,6 +39,20 @@ def job(name, target):
     return decorate
 
 
+def all_jobs():
+    for module in pkgutil.iter_modules(benchmarks.__path__):
+        if module.name.startswith("jobs_"):
+            importlib.import_module(f"benchmarks.{module.name}")
+    return JOBS
+
+
+def import_faiss():
+    """Its own OpenBLAS is many times slower on a processor that it does not know, unless told of AVX-512."""
+    if np._core._multiarray_umath.__cpu_features__.get("AVX512_SKX"):
+        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
+    return importlib.import_module("faiss")
+
+
 def load_matrix(con, name, values, **extra):
     """Store an (n, d) array as the table `name`(id, x0, x1, ...), and return its features as a SQL list."""
     columns = {f"x{i}": np.ascontiguousarray(column) for i, column in enumerate(values.T)}
@@ -58,22 +76,3 @@ def blobs(rows, columns, centers, seed=0):
     random = np.random.default_rng(seed)
     means = random.normal(scale=4 / np.sqrt(columns), size=(centers, columns))
     return means[random.integers(centers, size=rows)] + random.normal(size=(rows, columns))
-
-
-def run_ours(con, sql):
-    con.execute(f"CREATE OR REPLACE TEMP TABLE ours AS {sql}")
-
-
-def run_peer(con, peer):
-    answer = pa.table(peer())  # noqa: F841
-    con.execute("CREATE OR REPLACE TEMP TABLE theirs AS FROM answer")
-
-
-def best_time(work, patience=5.0):
-    """Seconds for the best of three warm runs. Work that takes longer than `patience` gains nothing from warming."""
-    times = []
-    while len(times) < 4 and min(times, default=0) < patience:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import Race, blobs, fetch_matrix, job, load_matrix
+from benchmarks.harness import Race, blobs, fetch_matrix, import_faiss, job, load_matrix
 
 
 def scikit_kmeans(con, k, **options):
@@ -50,10 +50,8 @@ def with_defaults(con):
     features = load_matrix(con, "points", blobs(1_000_000, 8, 16))
 
     def faiss_on_a_sample():
-        import faiss
-
         values = fetch_matrix(con, "SELECT * EXCLUDE id FROM points", np.float32)
-        model = faiss.Kmeans(8, 16)
+        model = import_faiss().Kmeans(8, 16)
         model.train(values)
         return {"cluster": model.assign(values)[1] + 1}
 

@@ -1,12 +1,11 @@
 """LOF, DBSCAN, neighbours and pairwise distances."""
 
-import os
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from benchmarks.harness import Race, blobs, fetch_matrix, job, load_matrix
+from benchmarks.harness import Race, blobs, fetch_matrix, import_faiss, job, load_matrix
 
 K = 20
 
@@ -37,10 +36,7 @@ def lof_intelex(values, algorithm):
 
 
 def lof_faiss(values):
-    os.environ.setdefault("OPENBLAS_CORETYPE", "SkylakeX")  # its OpenBLAS is far slower on a CPU that it does not know
-    import faiss
-
-    squares, rows = faiss.knn(values, values, K + 1)
+    squares, rows = import_faiss().knn(values, values, K + 1)
     return lof_from(np.sqrt(squares[:, 1:]), rows[:, 1:])
 
 

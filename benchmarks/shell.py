@@ -6,7 +6,8 @@ import tempfile
 from pathlib import Path
 
 import duckmine
-from benchmarks.harness import best_time, blobs, load_matrix
+from benchmarks.harness import blobs, load_matrix
+from benchmarks.measuring import best_time
 
 SHELL = [sys.executable, "-m", "duckmine", "shell", "-no-init", "-no-agent"]
 RUNS = 5

@@ -1,0 +1,112 @@
+"""Times one job's contenders, and finds their peak memory."""
+
+import ctypes
+import gc
+import re
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+import duckmine
+from benchmarks.harness import all_jobs
+
+PATIENCE = 3.0
+"""Seconds. Work that takes longer gains nothing from warming, and runs once."""
+
+
+@dataclass
+class Cost:
+    seconds: float
+    megabytes: float | None
+
+    def cells(self):
+        return [f"{self.seconds:.3f}", "" if self.megabytes is None else f"{self.megabytes:,.0f}"]
+
+
+def seconds_of(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def best_time(work):
+    return min(seconds_of(work) for _ in range(3))
+
+
+def peak_megabytes():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+
+
+def cost_of_one_run(work):
+    """Memory is how far the resident size rises, once the allocators have given back what is free. Linux only."""
+    if sys.platform != "linux":
+        return Cost(seconds_of(work), None)
+    gc.collect()
+    pa.default_memory_pool().release_unused()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # the peak starts anew
+    before = peak_megabytes()
+    return Cost(seconds_of(work), peak_megabytes() - before)
+
+
+def cost_of(con, table, work):
+    """The best of three warm runs. `work` makes `table`."""
+    for _ in range(2):  # the first run's memory includes imports
+        con.execute(f"DROP TABLE IF EXISTS {table}")
+        cost = cost_of_one_run(work)
+        if cost.seconds > PATIENCE:
+            return cost
+    return Cost(best_time(work), cost.megabytes)
+
+
+def our_cost(con, sql):
+    def work():
+        con.execute(f"CREATE OR REPLACE TEMP TABLE ours AS {sql}")
+
+    work()  # compiles the kernels, if this is their first use
+    return cost_of(con, "ours", work)
+
+
+def peer_cost(con, peer):
+    def work():
+        answer = pa.table(peer())  # noqa: F841
+        con.execute("CREATE OR REPLACE TEMP TABLE theirs AS FROM answer")
+
+    return cost_of(con, "theirs", work)
+
+
+def peer_rows(con, race, target, ours):
+    """The fastest exact peer comes first, and is the one that the target is held against."""
+    exact, others = [], []
+    for name, peer in (race.peers | race.inexact).items():
+        try:
+            theirs = peer_cost(con, peer)
+        except ModuleNotFoundError as missing:
+            others.append([f"{name}: skipped, {missing.name} is not installed"])
+            continue
+        cells = [name, *theirs.cells(), f"{theirs.seconds / ours.seconds:.2f}x"]
+        if name in race.inexact:
+            others.append([*cells, "inexact"])
+        else:
+            exact.append((theirs.seconds, [*cells, "yes" if race.agree(name) else "NO"]))
+    if exact:
+        seconds, cells = min(exact)
+        cells.append(f"{target}x {'met' if seconds >= target * ours.seconds else 'missed'}")
+    return [cells for _, cells in sorted(exact)] + others
+
+
+def measure(name, alone):
+    """The job's rows of the table, as lists of cells."""
+    build, target = all_jobs()[name]
+    with duckmine.connect() as con:
+        con.execute("SET enable_progress_bar = false")
+        try:
+            race = build(con)
+        except ModuleNotFoundError as missing:
+            return [[name, "", "", f"skipped, {missing.name} is not installed"]]
+        ours = our_cost(con, race.sql)
+        first, *others = ([] if alone else peer_rows(con, race, target, ours)) or [[]]
+    return [[name, *ours.cells(), *first], *(["", "", "", *cells] for cells in others)]
