@@ -1,0 +1,1 @@
+"""Plots. `queries` plans the SQL that summarises the rows; the other modules draw that summary with matplotlib."""

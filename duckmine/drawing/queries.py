@@ -1,0 +1,112 @@
+"""The SQL that all plots share: panels, levels, limits, and the step that draws.
+
+A plot's own query reads `__duckmine_input`, as in `core/queries.py`. There `grp` holds the row's panel (`across`,
+`down`) and its `level`, which is its colour or its category.
+"""
+
+from collections.abc import Collection, Sequence
+
+from duckmine.core.arrow import Columns
+from duckmine.core.call import Call
+from duckmine.core.collecting import whole_step
+from duckmine.core.queries import finite, refusal
+from duckmine.core.rows import Rows
+from duckmine.core.schema import Column
+from duckmine.core.sql import aliased, struct, template
+from duckmine.runtime.errors import UserError
+
+FEW_VALUES = 12
+"""A numeric column with no more distinct values, such as a cluster or a month, is taken for categories."""
+
+MOST_PANELS = 36
+MOST_LEVELS = {"color": 24, "category": 100}
+PANEL_KEYS = ("across", "down")
+
+
+@whole_step({"image": "BLOB"})
+def _plot(call: Call, rows: Rows) -> Columns:
+    from duckmine.drawing.rendering import render
+
+    return {"image": [render(call, rows.table(), missing=rows.context[0].as_py())]}
+
+
+def coordinate(call: Call, column: Column) -> str:
+    """SQL for the column as a DOUBLE that an axis can show. Adding 0 turns -0 into 0."""
+    value, low, high, extent = finite(call, column), -1e300, 1e300, "-1e300 to 1e300"
+    if column.type.startswith(("DATE", "TIMESTAMP")):
+        day = 1 if column.type == "DATE" else 86400
+        low, high, extent = -719_162 * day, 2_932_897 * day, "the years 1 to 9999"
+    elif column.type != "DOUBLE":
+        return f"{value} + 0"
+    beyond = UserError(f"column {column.name!r} has a value outside {extent}; filter those rows out or rescale it")
+    return f"CASE WHEN {value} NOT BETWEEN {low} AND {high} THEN {refusal(call, beyond)} ELSE {value} + 0 END"
+
+
+def _category(column: Column) -> str:
+    return f"nullif({column.sql} + 0, 'nan')" if column.type in {"FLOAT", "DOUBLE"} else column.sql
+
+
+def _range_text(key: str, column: Column) -> str:
+    low, high = f"grp.{key}.low", f"grp.{key}.high"
+    shown = "format('{{:.6g}}', {})" if column.type in {"FLOAT", "DOUBLE"} else "{}::VARCHAR"
+    return f"if({low} = {high}, {low}::VARCHAR, {shown.format(low)} || ' to ' || {shown.format(high)})"
+
+
+def _refusals(call: Call, level: str | None) -> str:
+    """WHEN clauses that stop a plot with too many panels or levels, before any of it reaches Python."""
+    crowded = UserError(f"by makes more than {MOST_PANELS} panels; filter the rows or merge the rarer values")
+    clauses = f"WHEN max(panel) OVER () > {MOST_PANELS} THEN {refusal(call, crowded)}"
+    if level and call[level]:
+        crowded = UserError(
+            f"column {call[level].name!r} in {level} has more than {MOST_LEVELS[level]} values; "
+            "filter the rows or merge the rarer values"
+        )
+        clauses += f" WHEN max(level) OVER () > {MOST_LEVELS[level]} THEN {refusal(call, crowded)}"
+    return clauses
+
+
+def plot_query(
+    call: Call,
+    inputs: dict[str, str],
+    query: str,
+    columns: Sequence[str],
+    *,
+    level: str | None = None,
+    required: Collection[str] = (),
+    cut: bool = True,
+) -> str:
+    """A query for the image, drawn from the `columns` of `query`, in their sort order.
+
+    `level` is the argument, 'color' or 'category', whose column splits each panel. Rows that lack one of the
+    `required` inputs are counted and left out. With `cut`, numeric columns in `by` become overlapping ranges.
+    """
+    if len(call.by) > len(PANEL_KEYS):
+        raise UserError(f"by names {len(call.by)} columns, but panels are made from one or two; name fewer")
+    named = dict(zip(PANEL_KEYS, call.by, strict=False)) | ({"level": call[level]} if level and call[level] else {})
+    keys, texts, ranges = {key: key for key in named}, {key: f"grp.{key}::VARCHAR" for key in named}, ""
+    for key, column in zip(PANEL_KEYS, call.by, strict=False):
+        if cut and (column.is_number or column.is_temporal):
+            ranges += template("plot_ranges", column=key, few=FEW_VALUES)
+            keys[key] = f"coalesce({key}_range, {struct({'low': key, 'high': key})})"
+            texts[key] = _range_text(key, column)
+
+    def number(*order: str) -> str:
+        present = ", ".join(f"grp.{key} ASC NULLS LAST" for key in order if key in named)
+        return f"dense_rank() OVER (ORDER BY {present})" if present else "1"
+
+    numbers = {"panel": number("down", "across")} | {key: number(key) for key in ("level", *PANEL_KEYS)}
+    numbers |= {f"{key}_text": text for key, text in texts.items()}
+    complete = " AND ".join(f"{name} IS NOT NULL" for name in required) or "true"
+    missing = f"SELECT count(*) FROM __duckmine_rows WHERE NOT ({complete})"
+    return template(
+        "plot",
+        source=call.source.sql,
+        inputs=aliased(inputs | {key: _category(column) for key, column in named.items()}),
+        key=struct(keys) if keys else "true",
+        ranges=ranges,
+        complete=complete,
+        query=query,
+        marks=aliased(numbers | {name: name for name in columns}),
+        refusals=_refusals(call, level),
+        step=_plot.sql(call, "__duckmine_marks", {name: name for name in (*numbers, *columns)}, missing),
+    )

@@ -1,0 +1,35 @@
+"""From a plot's summary to its image."""
+
+import threading
+
+import matplotlib.style
+
+from duckmine.core.call import Call
+from duckmine.drawing import cloud, dendrogram, distributions, lines, scatter, style, tree
+from duckmine.drawing.canvas import Canvas
+from duckmine.runtime.lazy import pa
+
+_PAINTERS = {
+    "plot_histogram": distributions.draw_histogram,
+    "plot_box": distributions.draw_boxes,
+    "plot_scatter": scatter.draw_scatter,
+    "plot_line": lines.draw_lines,
+    "plot_curve": lines.draw_curves,
+    "plot_dendrogram": dendrogram.draw_dendrogram,
+    "plot_tree": tree.draw_tree,
+    "plot_wordcloud": cloud.draw_cloud,
+}
+
+# matplotlib takes its settings from one global table, so plots take turns, and each puts the user's settings back.
+_turn = threading.Lock()
+
+
+def render(call: Call, marks: pa.Table, missing: int) -> bytes:
+    """`marks` come in any order, and `missing` counts the rows that were left out."""
+    marks = marks.sort_by([(field.name, "ascending") for field in marks.schema if not pa.types.is_nested(field.type)])
+    with _turn, matplotlib.style.context(["default", style.settings()]):
+        canvas = Canvas(call, marks)
+        _PAINTERS[call.function](canvas)
+        if missing:
+            canvas.notes.append(f"Left out for a missing value: {missing:,} {'row' if missing == 1 else 'rows'}.")
+        return canvas.image()

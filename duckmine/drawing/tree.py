@@ -1,0 +1,133 @@
+"""A decision tree, from left to right so that its conditions have room."""
+
+from __future__ import annotations
+
+import heapq
+from dataclasses import dataclass, field
+
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.patches import FancyBboxPatch
+
+from duckmine.drawing.canvas import Canvas
+from duckmine.drawing.style import MUTED, color, label
+from duckmine.models.model import Model
+from duckmine.models.reading import several_rows
+from duckmine.models.storage import read_models
+from duckmine.functions.trees import tree_nodes
+from duckmine.runtime.lazy import np
+
+_LETTER, _LINE, _GAP, _PADDING = 0.07, 0.135, 0.24, 0.07  # inches
+
+
+@dataclass
+class _Node:
+    condition: str
+    size: int
+    prediction: str
+    depth: int
+    children: list[_Node] = field(default_factory=list)
+    leaves: int = 0
+    is_open: bool = False
+    lines: list[str] = field(default_factory=list)
+    y: float = 0
+
+
+class _Layout:
+    """The nodes that are shown, parents first, and the room that they take."""
+
+    def __init__(self, model: Model, tree: int, max_leaves: int) -> None:
+        self.classes = list(model.labels)
+        self.nodes = _open_largest(_linked(model, tree), max_leaves)
+        widths = np.zeros(max(node.depth for node in self.nodes) + 1)
+        for node in self.nodes:
+            node.lines = self._lines(node)
+            widths[node.depth] = max(widths[node.depth], _LETTER * max(map(len, node.lines)) + 2 * _PADDING)
+        self.widths, self.lefts = widths, np.cumsum(widths + _GAP) - widths - _GAP
+        self._row = _LINE * max(len(node.lines) for node in self.nodes) + 3 * _PADDING
+        self.width, self.height = self.lefts[-1] + widths[-1], self._stack(self.nodes[0], 0)
+
+    def _lines(self, node: _Node) -> list[str]:
+        prediction = label(node.prediction, 24) if self.classes else _rounded(float(node.prediction))
+        lines = [*label(node.condition, 26, 3).split("\n"), f"{prediction}  (n = {node.size:,})"]
+        return [*lines, f"+ {node.leaves:,} leaves"] if node.children and not node.is_open else lines
+
+    def _stack(self, node: _Node, top: float) -> float:
+        """Place the subtree from `top` down, and return where it ends."""
+        if not node.is_open:
+            node.y = top + self._row / 2
+            return top + self._row
+        for child in node.children:
+            top = self._stack(child, top)
+        node.y = (node.children[0].y + node.children[1].y) / 2
+        return top
+
+
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def _linked(model: Model, tree: int) -> _Node:
+    """The root of the tree that `tree_nodes` lists."""
+    columns, nodes = tree_nodes(model, tree), dict[int, _Node]()
+    names = ("node", "parent", "condition", "size", "prediction")
+    for number, parent, condition, size, prediction in zip(*(columns[name] for name in names), strict=True):
+        if parent is None:
+            nodes[number] = _Node("all rows", size, prediction, 0)
+        else:
+            nodes[number] = _Node(condition, size, prediction, nodes[parent].depth + 1)
+            nodes[parent].children.append(nodes[number])
+    for node in reversed(nodes.values()):
+        node.leaves = sum(child.leaves for child in node.children) or 1
+    return nodes[1]
+
+
+def _open_largest(root: _Node, max_leaves: int) -> list[_Node]:
+    """Open the splits of the most rows first, until `max_leaves` ends show."""
+    shown, waiting = [root], [(0, 0)] if root.children else []
+    while waiting and len(shown) < 2 * max_leaves - 1:
+        node = shown[heapq.heappop(waiting)[1]]
+        node.is_open = True
+        for child in node.children:
+            if child.children:
+                heapq.heappush(waiting, (-child.size, len(shown)))
+            shown.append(child)
+    return shown
+
+
+def draw_tree(canvas: Canvas) -> None:
+    call = canvas.call
+    if (most := max(map(len, canvas.panels))) > 1:
+        raise several_rows(call["model"], most)
+    layouts = [_Layout(model, call["tree"], call["max_leaves"]) for model in read_models(call["model"], canvas.marks)]
+    classes = list(dict.fromkeys(name for layout in layouts for name in layout.classes))
+    means = [0.0] if classes else [float(node.prediction) for layout in layouts for node in layout.nodes]
+    extent = min(means), max(means)
+
+    def fill(node: _Node) -> tuple[float, ...]:
+        if classes:
+            return to_rgba(color(classes.index(node.prediction)), 0.3)
+        return to_rgba(color(0), float(np.interp(float(node.prediction), extent, (0.06, 0.55))))
+
+    size = max(layout.width for layout in layouts), max(layout.height for layout in layouts)
+    for (axes, _), layout in zip(canvas.trellis(size), layouts, strict=True):
+        axes.set(xlim=(0, size[0]), ylim=(size[1], 0))
+        axes.set_axis_off()
+        for node in layout.nodes:
+            _draw_node(axes, layout, node, "white" if node.is_open else fill(node))
+    if any(node.children and not node.is_open for layout in layouts for node in layout.nodes):
+        canvas.notes.append("Dashed boxes are folded branches; raise max_leaves to open them.")
+
+
+def _draw_node(axes: Axes, layout: _Layout, node: _Node, fill: str | tuple) -> None:
+    left, width, height = layout.lefts[node.depth], layout.widths[node.depth], _LINE * len(node.lines) + 1.5 * _PADDING
+    edge = "--" if node.children and not node.is_open else "-"
+    box = FancyBboxPatch((left, node.y - height / 2), width, height, "round,pad=0,rounding_size=0.05")
+    box.set(facecolor=fill, edgecolor=MUTED, linewidth=0.8, linestyle=edge, clip_on=False)
+    axes.add_patch(box)
+    for index, line in enumerate(node.lines):
+        y = node.y + _LINE * (index - (len(node.lines) - 1) / 2)
+        axes.text(left + width / 2, y, line, size=8, ha="center", va="center_baseline")
+    for child in node.children if node.is_open else []:
+        x = left + width + np.array([0, 0.5, 0.5, 1]) * _GAP
+        axes.plot(x, [node.y, node.y, child.y, child.y], color=MUTED, linewidth=0.8)

@@ -1,0 +1,199 @@
+"""Plots. Each gives one row with one BLOB, `image`, drawn from a summary that SQL makes."""
+
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+from duckmine.core.call import Call
+from duckmine.core.kinds import AnyColumn, Count, Number, NumberColumn, Source
+from duckmine.core.queries import refusal
+from duckmine.core.shapes import sql_function
+from duckmine.core.sql import literal, template
+from duckmine.drawing.queries import FEW_VALUES, MOST_LEVELS, coordinate, plot_query
+from duckmine.functions.evaluation import ranking
+from duckmine.models.storage import ModelSource
+from duckmine.runtime.errors import UserError
+
+
+def _up_to(most: int) -> Number:
+    return Number(f"a whole number from 1 to {most:,}", lambda value: 1 <= value <= most, whole=True)
+
+
+Format = Literal["svg", "png"]
+Bins = Annotated[int, _up_to(1000)]
+Clusters = Annotated[int, _up_to(MOST_LEVELS["color"])]
+Shown = Annotated[int, _up_to(200)]
+
+_CURVES = {"gains": ("depth", "gain"), "lift": ("depth", "lift"), "pr": ("recall", "precision"), "roc": ("fpr", "tpr")}
+_TREE_COLUMNS = {"node": "BIGINT", "parent": "BIGINT", "height": "DOUBLE", "size": "BIGINT", "id": "VARCHAR"}
+
+
+@sql_function(example="FROM plot_histogram('customers', 'income', by := 'region')")
+def plot_histogram(
+    call: Call,
+    source: Source,
+    x: NumberColumn,
+    bins: Bins | None = None,
+    density: bool = False,
+    title: str | None = None,
+    format: Format = "svg",
+) -> str:
+    """A histogram of `x`, as `image`.
+
+    `bins` cuts the range into that many equal parts; by default they have a round width that suits the number of
+    rows. With `density`, the bars of each panel have a total area of 1.
+    """
+    query = template("plot_histogram", bins=f"{literal(bins)}::INTEGER")
+    return plot_query(call, {"x": coordinate(call, x)}, query, ["low", "high", "n"], required=["x"])
+
+
+@sql_function(example="FROM plot_box('customers', 'spend', category := 'region')")
+def plot_box(
+    call: Call,
+    source: Source,
+    value: NumberColumn,
+    category: AnyColumn | None = None,
+    title: str | None = None,
+    format: Format = "svg",
+) -> str:
+    """A box plot of `value`, with a box for each `category`, as `image`. Its numbers are those of `box_stats`."""
+    query = template("plot_box", box_stats=template("box_stats", hinges=template("hinges")))
+    columns = ["lower_whisker", "q1", "median", "q3", "upper_whisker", "spots"]
+    return plot_query(call, {"x": coordinate(call, value)}, query, columns, level="category", required=["x"])
+
+
+@sql_function(example="FROM plot_scatter('customers', 'age', 'income', color := 'churned')")
+def plot_scatter(
+    call: Call,
+    source: Source,
+    x: NumberColumn,
+    y: NumberColumn,
+    color: AnyColumn | None = None,
+    title: str | None = None,
+    format: Format = "svg",
+) -> str:
+    """A scatter plot, as `image`. Past 20,000 points it shows their density on a grid.
+
+    `color` gives each category a colour; a number or date with more than 12 values gets a graded scale.
+    """
+    inputs, key = {"x": coordinate(call, x), "y": coordinate(call, y), "shade": "NULL::DOUBLE"}, "grp"
+    if color and color.is_numeric:
+        inputs["shade"] = coordinate(call, color)
+        key = "if(graded, struct_update(grp, level := cast_to_type(NULL, grp.level)), grp)"
+    across, down = (90, 60) if call.by else (190, 110)
+    query = template("plot_scatter", key=key, most_points=20_000, across=across, down=down, few=FEW_VALUES)
+    columns = ["x", "y", "n", "shade", "graded", "dense", "x_low", "x_step", "y_low", "y_step"]
+    return plot_query(call, inputs, query, columns, level="color", required=["x", "y"])
+
+
+@sql_function(
+    example="WITH ages AS (SELECT age, member, avg(visits) AS visits FROM customers GROUP BY ALL)\n"
+    "FROM plot_line('ages', 'age', 'visits', color := 'member')"
+)
+def plot_line(
+    call: Call,
+    source: Source,
+    x: NumberColumn,
+    y: NumberColumn,
+    color: AnyColumn | None = None,
+    title: str | None = None,
+    format: Format = "svg",
+) -> str:
+    """A line for each value of `color`, joined in order of `x` and then of `y`, as `image`."""
+    inputs = {"x": coordinate(call, x), "y": coordinate(call, y)}
+    query = template("plot_thinned", points="SELECT grp, x, 0 AS turn, y FROM __duckmine_input")
+    return plot_query(call, inputs, query, ["x", "y"], level="color", required=["x", "y"])
+
+
+@sql_function(
+    example="WITH risks AS (SELECT churned, -visits AS risk FROM customers)\n"
+    "FROM plot_curve('risks', 'churned', 'risk', kind := 'roc')"
+)
+def plot_curve(
+    call: Call,
+    source: Source,
+    actual: AnyColumn,
+    score: NumberColumn,
+    positive: Any = None,
+    kind: Literal["gains", "lift", "pr", "roc"] = "gains",
+    color: AnyColumn | None = None,
+    title: str | None = None,
+    format: Format = "svg",
+) -> str:
+    """How well high scores find the rows where `actual` is `positive`, beside what chance gives, as `image`.
+
+    `kind` is 'gains' or 'lift' (as `lift_curve`), 'pr' (as `pr_curve`) or 'roc' (as `roc_curve`). Each value of
+    `color`, such as the name of a model, gets its own curve.
+    """
+    (inputs, thresholds), (x, y) = ranking(call, actual, score, positive), _CURVES[kind]
+    points = f'SELECT grp, "{x}" AS x, inspected AS turn, "{y}" AS y FROM ({thresholds})'
+    query = template("plot_thinned", points=points)
+    return plot_query(call, inputs, query, ["x", "turn", "y"], level="color", required=["hit"])
+
+
+@sql_function(
+    example="WITH tree AS (FROM hclust_tree('customers', ['age', 'income'], 'id', standardize := true))\n"
+    "FROM plot_dendrogram('tree', k := 4)"
+)
+def plot_dendrogram(
+    call: Call, tree: Source, k: Clusters | None = None, title: str | None = None, format: Format = "svg"
+) -> str:
+    """The dendrogram of `tree`, which holds the result of `hclust_tree`, as `image`. `k` colours that many clusters.
+
+    A tree of more than 80 rows is shown down to its 40 top branches, each with its count of rows.
+    """
+    inputs = {}
+    for name, kind in _TREE_COLUMNS.items():
+        column = tree.find(name)
+        if column is None or not (column.is_number or name == "id"):
+            raise UserError(f"{tree.name!r} lacks a tree's column {name!r}; name the result of hclust_tree")
+        inputs[name] = coordinate(call, column) if name == "height" else f"{column.sql}::{kind}"
+    query = template("plot_dendrogram", most_leaves=80, branches=40)
+    return plot_query(call, inputs, query, list(inputs), required=["node"], cut=False)
+
+
+@sql_function(
+    example="WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'spend', 'regression_tree'))\n"
+    "FROM plot_tree('model')"
+)
+def plot_tree(
+    call: Call,
+    model: ModelSource,
+    tree: Count = 1,
+    max_leaves: Shown = 16,
+    title: str | None = None,
+    format: Format = "svg",
+) -> str:
+    """A tree model as `image`, with each node's condition, prediction and count of rows, as in `tree_nodes`.
+
+    `tree` picks one tree of a forest or of AdaBoost. Past `max_leaves`, the branches with the fewest rows are folded
+    and marked. A model trained with `by` gets a panel for each group.
+    """
+    if not call.by:
+        call = replace(call, values=call.values | {"by": [column.name for column in model.group_columns]})
+    return plot_query(call, model.sent, "FROM __duckmine_input", list(model.sent), cut=False)
+
+
+@sql_function(
+    example="WITH words AS (FROM terms('reviews', 'body', stopwords := true))\n"
+    "FROM plot_wordcloud('words', 'word', 'count')"
+)
+def plot_wordcloud(
+    call: Call,
+    source: Source,
+    word: AnyColumn,
+    weight: NumberColumn | None = None,
+    max_words: Shown = 100,
+    title: str | None = None,
+    format: Format = "svg",
+) -> str:
+    """A cloud of the `max_words` heaviest words, as `image`, with a note of how many there are in all.
+
+    A word's size follows the sum of its `weight`, or without that its count of rows.
+    """
+    inputs = {"word": f"{word.sql}::VARCHAR", "weight": "1"}
+    if weight:
+        negative = UserError(f"column {weight.name!r} in weight has a negative value; filter those rows out")
+        value = coordinate(call, weight)
+        inputs["weight"] = f"if({value} < 0, {refusal(call, negative)}, {value})"
+    query = template("plot_wordcloud", most_words=max_words)
+    return plot_query(call, inputs, query, ["place", "word", "total", "words"], required=list(inputs))

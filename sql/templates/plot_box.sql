@@ -1,0 +1,10 @@
+-- Of the outliers that would be drawn on one spot, the farthest stands for all.
+WITH boxes AS MATERIALIZED ($box_stats), spots AS (
+    SELECT boxes.grp, x < lower_fence AS below, if(below, min(x), max(x)) AS spot
+    FROM __duckmine_input input JOIN boxes ON input.grp IS NOT DISTINCT FROM boxes.grp
+    WHERE x < lower_fence OR x > upper_fence
+    GROUP BY boxes.grp, below, floor((x - "min") / ("max" - "min") * 500)
+), listed AS (
+    SELECT grp, list(spot ORDER BY spot) AS spots FROM spots GROUP BY grp
+)
+SELECT boxes.*, spots FROM boxes LEFT JOIN listed ON boxes.grp IS NOT DISTINCT FROM listed.grp

@@ -1,0 +1,17 @@
+-- The distinct points with their counts. When there are too many, each is first moved to the nearest node of a grid.
+WITH extent AS (
+    SELECT count(*) > $most_points AS dense,
+           min(x) AS x_low, coalesce(nullif(max(x) - x_low, 0) / $across, 1) AS x_step,
+           min(y) AS y_low, coalesce(nullif(max(y) - y_low, 0) / $down, 1) AS y_step,
+           min(shade) AS shade_low, nullif(max(shade) - shade_low, 0) / 1024 AS shade_step,
+           (SELECT count(DISTINCT shade) > $few FROM __duckmine_input) AS graded
+    FROM __duckmine_input
+), points AS (
+    -- Shades are averaged as integers, whose sum does not depend on the order of the rows.
+    SELECT $key AS grp,
+           if(dense, round((x - x_low) / x_step), x) AS x, if(dense, round((y - y_low) / y_step), y) AS y,
+           count(*) AS n, avg(round((shade - shade_low) / shade_step)::INTEGER) AS steps
+    FROM __duckmine_input, extent
+    GROUP BY 1, 2, 3
+)
+SELECT points.*, extent.*, CASE WHEN graded THEN shade_low + steps * shade_step END AS shade FROM points, extent
