@@ -19,8 +19,9 @@ from duckmine.drawing.style import DOTS_PER_INCH, MUTED, label
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np, pa, pc
 
-_MOST_COLUMNS = 6
-_LINE = 0.17  # inches; all sizes here are
+# Sizes are in inches.
+_WIDTH, _NARROWEST, _WIDEST = 6.6, 2.1, 13
+_LINE = 0.17
 
 
 def split(marks: pa.Table, key: str) -> dict[int, pa.Table]:
@@ -46,21 +47,21 @@ class Canvas:
         self.notes: list[str] = []
         self.figure = Figure(dpi=DOTS_PER_INCH)
         self._axes: dict[tuple[int, int], Axes] = {}
-        self._places = self._arrange()
-        self._rows, self._columns = (int(most) + 1 for most in np.max(self._places, axis=0))
+        self._title_height = 0.0
 
-    def _arrange(self) -> list[tuple[int, int]]:
+    def _places(self, width: float) -> list[tuple[int, int]]:
         """Each panel's row and column: a table for two columns of `by`, if it is not too wide; else row after row."""
-        count = len(self.panels)
-        if len(self.call.by) == 2 and pc.max(self.marks["across"]).as_py() <= _MOST_COLUMNS:
+        count, most = len(self.panels), max(int(_WIDEST / width), 1)
+        if len(self.call.by) == 2 and pc.max(self.marks["across"]).as_py() <= most:
             return [(first(panel, "down") - 1, first(panel, "across") - 1) for panel in self.panels]
-        columns = count if count <= 3 else math.ceil(math.sqrt(count))
+        columns = min(count if count <= 3 else math.ceil(math.sqrt(count)), most)
         return [divmod(index, columns) for index in range(count)]
 
     @property
     def panel_size(self) -> tuple[float, float]:
         """The usual width and height, which shrink as the panels multiply."""
-        width = max(6.6 / self._columns, 2.1)
+        columns = 1 + max(column for _, column in self._places(_NARROWEST))
+        width = max(_WIDTH / columns, _NARROWEST)
         return width, max(width * 0.58, 1.8)
 
     @property
@@ -75,30 +76,30 @@ class Canvas:
     ) -> Iterator[tuple[Axes, pa.Table]]:
         """Each panel's axes with its marks. `below` is the room left under a row of panels."""
         width, height = size or self.panel_size
-        gap_x, gap_y = 0.3, below + 0.1 + _LINE * len(self.call.by)
-        whole = self._columns * (width + gap_x) - gap_x, self._rows * (height + gap_y) - gap_y
+        places, titles = self._places(width), [self._panel_title(marks, int(width * 14)) for marks in self.panels]
+        rows, columns = (int(most) + 1 for most in np.max(places, axis=0))
+        self._title_height = _LINE * max(len(title.splitlines()) for title in titles)
+        gap_x, gap_y = 0.3, below + 0.1 + self._title_height
+        whole = columns * (width + gap_x) - gap_x, rows * (height + gap_y) - gap_y
         if self.call["format"] == "png":
             require_memory(math.prod(whole) * DOTS_PER_INCH**2 * 12, "the picture", "use format := 'svg'")
         self.figure.set_size_inches(whole)
         grid = self.figure.add_gridspec(
-            self._rows, self._columns, left=0, right=1, bottom=0, top=1, wspace=gap_x / width, hspace=gap_y / height
+            rows, columns, left=0, right=1, bottom=0, top=1, wspace=gap_x / width, hspace=gap_y / height
         )
-        for (row, column), marks in zip(self._places, self.panels, strict=True):
+        for (row, column), marks, title in zip(places, self.panels, titles, strict=True):
             checkpoint()
             lead = next(iter(self._axes.values()), None)
             axes = self._axes[row, column] = self.figure.add_subplot(
                 grid[row, column], sharex=lead if share_x else None, sharey=lead if share_y else None
             )
-            axes.set_title(self._panel_title(marks, int(width * 13)), y=1, pad=5)
+            axes.set_title(title, y=1, pad=5)
             axes.locator_params(nbins=min(int(width * 1.6) + 1, 8))
             yield axes, marks
 
     def _panel_title(self, marks: pa.Table, width: int) -> str:
-        lines = []
-        for key, column in zip(PANEL_KEYS, self.call.by, strict=False):
-            name, value = label(column.name, 20), first(marks, f"{key}_text")
-            lines.append(f"{name}: {label(value, max(width - len(name), 24))}")
-        return "\n".join(lines)
+        values = zip(self.call.by, (first(marks, f"{key}_text") for key in PANEL_KEYS), strict=False)
+        return "\n".join(label(f"{label(column.name)}: {label(value, 80)}", width, 3) for column, value in values)
 
     def name_axes(self, x: Column | str | None, y: Column | str) -> None:
         """Title and mark the shared axes, on the outer panels only."""
@@ -129,7 +130,7 @@ class Canvas:
     def image(self) -> bytes:
         """The finished file, with no date or version in it."""
         width, height = self.figure.get_size_inches()
-        above = 0.2 + _LINE * len(self.call.by)
+        above = 0.2 + self._title_height
         characters = max(int(width * 9), 50)
         if self.notes:
             notes = label(" ".join(dict.fromkeys(self.notes)), characters * 5 // 3, 5)

@@ -34,7 +34,7 @@ def _draw_words(axes: Axes, words: list[str], weights: list[float], size: tuple[
     # A floor keeps wordcloud from passing over a word whose share rounds to 0.
     pairs = [(word, max(weight / weights[0], 1e-9)) for word, weight in zip(stand_ins, weights, strict=True)]
     width, height = (int(side * _POINTS_IN_AN_INCH) for side in size)
-    cloud = WordCloud(path, width, height, margin=3, prefer_horizontal=1, min_font_size=6, random_state=0)
+    cloud = WordCloud(path, width, height, margin=6, prefer_horizontal=1, min_font_size=6, random_state=0)
     # Stand-ins can be equal, so they cannot be the keys of a dict.
     cloud.generate_from_frequencies(SimpleNamespace(items=lambda: pairs), _largest_size(pairs, width, height))
     for index, ((stand_in, _), points, (top, left), *_) in enumerate(cloud.layout_):

@@ -30,7 +30,7 @@ def draw_lines(canvas: Canvas) -> None:
         for level, points in split(marks, "level").items():
             x, y = numbers(points, "x", "y")
             few = len(x) <= _MOST_DOTS
-            look = {"marker": "o" if few else "", "markersize": 3.5, "linewidth": 1.6 if few else 1.1}
+            look: dict[str, Any] = {"marker": "o" if few else "", "markersize": 3.5, "linewidth": 1.6 if few else 1.1}
             axes.plot(position(call["x"], x), position(call["y"], y), color=color(level), ls=dashes(level), **look)
     canvas.name_axes(call["x"], call["y"])
     if call["color"]:

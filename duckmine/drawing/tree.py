@@ -11,10 +11,10 @@ from matplotlib.patches import FancyBboxPatch
 
 from duckmine.drawing.canvas import Canvas
 from duckmine.drawing.style import MUTED, color, label
+from duckmine.functions.trees import tree_nodes
 from duckmine.models.model import Model
 from duckmine.models.reading import several_rows
 from duckmine.models.storage import read_models
-from duckmine.functions.trees import tree_nodes
 from duckmine.runtime.lazy import np
 
 _LETTER, _LINE, _GAP, _PADDING = 0.07, 0.135, 0.24, 0.07  # inches
