@@ -47,7 +47,7 @@ def spy(monkeypatch, module, name):
 
 def answer(con, call, memory_limit):
     con.execute(f"SET memory_limit = '{memory_limit}'")
-    columns = "id, cluster, centroid_distance" if call.startswith("kmeans(") else "* REPLACE (round(sse, 4) AS sse)"
+    columns = "* REPLACE (round(sse, 4) AS sse)" if "steps" in call else "COLUMNS('id|cluster|distance')"
     return con.sql(f"SELECT {columns} FROM {call}").to_arrow_table()
 
 
@@ -69,7 +69,7 @@ def test_pages_that_a_limit_abandons_are_dropped_by_the_next_call(large):
     assert set(holding._collections) <= before
 
 
-@pytest.mark.parametrize("call", [f"lof_score('t', {WIDE})", f"choose_k('t', {WIDE}, by := 'uneven')"])
+@pytest.mark.parametrize("call", [f"lof_score('t', {WIDE})", f"kmeans_steps('t', {WIDE}, 2, by := 'uneven')"])
 def test_a_method_that_needs_all_rows_is_refused(large, call):
     with pytest.raises(duckdb.Error, match=r"rows at once would need \d+ MB, over the memory_limit of 48 MB"):
         answer(large, call, "48MB")
