@@ -108,7 +108,10 @@ class Weighting:
 
     def learn(self, counts: csr_array) -> tuple[np.ndarray, np.ndarray]:
         """The columns that are in enough documents and not in too many, and their inverse document frequency."""
-        documents, total = np.bincount(counts.indices, minlength=counts.shape[1]), counts.shape[0]
+        return self.choose(np.bincount(counts.indices, minlength=counts.shape[1]), counts.shape[0])
+
+    def choose(self, documents: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
+        """The same, from how many of the `total` documents have each term."""
         low, high = (documents / total if type(n) is float else documents for n in (self.min_docs, self.max_docs))
         kept = np.flatnonzero((documents > 0) & (low >= self.min_docs) & (high <= self.max_docs))
         return kept, np.log((1 + total) / (1 + documents[kept])) + 1

@@ -8,6 +8,7 @@ from duckmine.core.arrow import Columns, lists
 from duckmine.core.call import Call
 from duckmine.core.groups import Groups
 from duckmine.core.kinds import REQUIRED, Source
+from duckmine.core.parts import InputParts
 from duckmine.core.schema import Column
 from duckmine.core.shapes import sql_function, summary_function
 from duckmine.core.sql import aliased, struct
@@ -15,6 +16,8 @@ from duckmine.core.streaming import RESULT, Transform, stream_step
 from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, method_of, recipe_of
 from duckmine.models.inputs import ModelInput, conformed, replayed, text_as
 from duckmine.models.method import starts
+from duckmine.models.model import Model
+from duckmine.models.passes import fit_in_passes
 from duckmine.models.predicting import Predictor
 from duckmine.models.reading import several_rows
 from duckmine.models.storage import STORED, ModelSource, features_sql, read_models, write_models
@@ -37,10 +40,19 @@ def _model_columns(call: Call, columns: dict[str, str]) -> dict[str, str]:
     return first | typed | columns
 
 
+def _written(call: Call, models: list[Model]) -> Columns:
+    return write_models(models, None if method_of(call).task == "clustering" else call["target"].column.name)
+
+
+def _train_in_passes(call: Call, parts: InputParts) -> Columns:
+    return _written(call, [fit_in_passes(recipe_of(call), parts)])
+
+
 @summary_function(
     returns={**STORED, "classes": "VARCHAR[]"},
     example="FROM train('customers', ['age', 'visits', 'region'], target := 'churned', method := 'naive_bayes')",
     finish=_model_columns,
+    in_passes=_train_in_passes,
 )
 def train(
     call: Call,
@@ -68,8 +80,7 @@ def train(
         except TooFewRows:
             if not call.by:
                 raise
-    name = None if recipe.method.task == "clustering" else call["target"].column.name
-    return {**write_models(list(fitted.values()), name), "group": np.array(list(fitted), int)}
+    return {**_written(call, list(fitted.values())), "group": np.array(list(fitted), int)}
 
 
 def _group_key(columns: list[Column], trained: list[Column]) -> str:

@@ -43,18 +43,17 @@ def additive_scores(
     columns, outputs = values.shape[1], scores.shape[1]
     for row in range(len(values)):
         group = groups[row]
+        is_squared = squared[group]
         for output in range(outputs):
-            scores[row, output] = bias[group, output]
-        for column in range(columns):
-            value = values[row, column]
-            if categorical[column] and value >= 0:
-                for output in range(outputs):
-                    scores[row, output] += table[first[group, column] + int(value), output]
-            elif value == value and not categorical[column]:
-                for output in range(outputs):
+            score = bias[group, output]
+            for column in range(columns):
+                value = values[row, column]
+                if categorical[column]:
+                    if value >= 0:
+                        score += table[first[group, column] + int(value), output]
+                elif value == value:
                     z = (value - center[group, column, output]) * weight[group, column, output]
-                    part = -(min(abs(z), FARTHEST) ** 2) if squared[group] else z
-                    scores[row, output] += offset[group, column, output] + part
-        for at in range(term_offsets[row], term_offsets[row + 1]):
-            for output in range(outputs):
-                scores[row, output] += amounts[at] * table[first[group, columns] + terms[at], output]
+                    score += offset[group, column, output] + (-(min(abs(z), FARTHEST) ** 2) if is_squared else z)
+            for at in range(term_offsets[row], term_offsets[row + 1]):
+                score += amounts[at] * table[first[group, columns] + terms[at], output]
+            scores[row, output] = score

@@ -50,7 +50,7 @@ def factor_of(terms: np.ndarray, targets: np.ndarray) -> Factor:
     _shifted(terms, targets, origin, rows)
     if len(rows) >= _WORTH_CROSS_PRODUCTS:
         with suppress(np.linalg.LinAlgError), np.errstate(over="ignore", invalid="ignore"):
-            products = rows.T @ rows
+            products = np.dot(rows.T, rows)  # `@` would keep the GIL for a small result
             triangle, norms = np.linalg.cholesky(products, upper=True), np.sqrt(products.diagonal())
             if ((triangle.diagonal() > _WELL_CONDITIONED * norms) & (norms > 1e-100)).all():
                 return Factor(origin, triangle)

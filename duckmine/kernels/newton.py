@@ -76,16 +76,16 @@ class Batch(NamedTuple):
 
 def _derivatives(batch: Batch, coefficients: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
     terms, (width, outputs) = batch.terms, coefficients.shape
-    loss, slopes, probabilities = log_loss(coefficients.T @ terms, batch.classes, batch.weights)
+    loss, slopes, probabilities = log_loss(np.dot(coefficients.T, terms), batch.classes, batch.weights)
     hessian = np.empty((width, outputs, width, outputs))
     if outputs > 1:
         between = (terms[:, None] * (probabilities * np.sqrt(batch.weights))).reshape(coefficients.size, -1)
-        hessian = -(between @ between.T).reshape(hessian.shape)
+        hessian = -np.dot(between, between.T).reshape(hessian.shape)
     for output, shares in enumerate(probabilities):
-        # A matrix times its own transpose takes half the work.
+        # A matrix times its own transpose takes half the work. Unlike `@`, `dot` frees the GIL for a small result too.
         within = terms * np.sqrt(batch.weights * shares * (1 - shares))
-        hessian[:, output, :, output] = within @ within.T
-    return loss, terms @ slopes.T, hessian.reshape(coefficients.size, -1)
+        hessian[:, output, :, output] = np.dot(within, within.T)
+    return loss, np.dot(terms, slopes.T), hessian.reshape(coefficients.size, -1)
 
 
 def dense_logistic(batches: list[Batch], penalty: np.ndarray, start: np.ndarray) -> Optimum:

@@ -39,8 +39,15 @@ class ModelInput(Input):
     def _tokenizer(self) -> Tokenizer:
         return tokenizer_for(TextOptions.from_values(self.steps))
 
+    def __getstate__(self) -> dict:
+        return {name: value for name, value in vars(self).items() if name != "_tokenizer"}
+
     def select(self) -> list[str]:
         return self._others.select() + [f"{column.sql}::VARCHAR" for column in self._texts]
+
+    def vocabulary(self, columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
+        """Parts do not share the terms of a text, which `Recoder` finds by their spelling."""
+        return self._others.vocabulary(columns) + [text[:0] for text in columns[len(columns) - len(self._texts) :]]
 
     def read(self, columns: list[pa.ChunkedArray]) -> FeatureSet:
         features = self._others.read(columns)

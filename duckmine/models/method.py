@@ -41,12 +41,24 @@ class Sample:
     weights: np.ndarray
     classes: int
     seed: int
+    in_memory: ClassVar[bool] = True
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, rows: Any) -> Sample:
         return replace(self, features=self.features[rows], targets=self.targets[rows], weights=self.weights[rows])
+
+    def map(self, step: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """A pass: `step(part, *arguments)` for each part, which is a sample in memory. All of it can be pickled."""
+        return [step(self, *arguments)]
+
+
+def needs_all_rows(what: str, remedy: str) -> UserError:
+    return UserError(
+        f"{what} needs all rows at once, and they do not fit the memory_limit; {remedy}, "
+        "use fewer rows or features, or raise memory_limit"
+    )
 
 
 class Method:
@@ -60,6 +72,8 @@ class Method:
     """If not, the terms of MAPs and text arrive as further columns of `features.values`."""
     counts_booleans: ClassVar[bool] = False
     """If so, a boolean feature is a category, and otherwise the number 0 or 1."""
+    works_in_passes: ClassVar[bool] = False
+    """If so, `fit` reaches the rows through `sample.map`, and may get a sample that is not `in_memory`."""
     needs_order: ClassVar[bool] = True
     """If so, the sample is shuffled by its values and the seed, so draws and ties may go by position."""
 

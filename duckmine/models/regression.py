@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from duckmine.core.features import FeatureSet
 from duckmine.models.additive import AdditiveMethod, Parts, first_slots
-from duckmine.models.method import Arrays, Sample
+from duckmine.models.method import Arrays, Sample, needs_all_rows
 from duckmine.models.model import Model, require
 from duckmine.models.vocabulary import level_counts_of
 from duckmine.runtime.errors import TooFewRows, UserError
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from duckmine.kernels.least_squares import Factor
 
 MOST_COEFFICIENTS = 3000
-_BLOCK = 4096
+_BLOCK = 8192
 _TOO_SMALL_FOR_THREADS = 100
 
 
@@ -76,6 +76,11 @@ class Design:
         return factor_of(self.dense(batch.features), batch.targets.astype(float, copy=False))
 
     def factor(self, sample: Sample) -> Factor:
+        from duckmine.kernels.least_squares import merge_factors
+
+        return merge_factors(sample.map(self._factor_part))
+
+    def _factor_part(self, sample: Sample) -> Factor:
         from duckmine.kernels.least_squares import merge_factors
 
         if len(sample) <= self.block:
@@ -160,7 +165,9 @@ class Regression(AdditiveMethod):
             raise UserError("the options stepwise and l2 do not go together, as AIC needs a fit with no penalty")
         filled = sample.features.values.size + (0 if sample.features.sparse is None else sample.features.sparse.nnz)
         too_many = design.width * outputs > MOST_COEFFICIENTS
-        if l2 and (too_many or design.width > 200 + 4 * filled / len(sample)):
+        if too_many and not sample.in_memory:
+            raise needs_all_rows(f"a fit of over {MOST_COEFFICIENTS:,} coefficients", "use fewer levels or terms")
+        if l2 and sample.in_memory and (too_many or design.width > 200 + 4 * filled / len(sample)):
             parameters, scores = _fit_wide(sample, design, l2)
             return parameters | self.figures(sample, scores)
         if too_many:

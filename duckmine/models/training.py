@@ -69,13 +69,7 @@ def _fit_labelled(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
         fillable = "impute" in recipe.steps and not np.isnan(features.values[usable]).all(axis=0).any()
         usable &= features.complete | fillable
     if not usable.any():
-        empty = np.flatnonzero(np.isnan(features.values).all(axis=0) & (not method.takes_gaps))
-        cause = (
-            f"column {features.names[empty[0]]!r} has no value, so leave it out:"
-            if len(empty)
-            else "with gaps left out,"
-        )
-        raise TooFewRows(1, 0, f"{cause} the method")
+        raise no_usable_rows(features.names, np.isnan(features.values).all(axis=0) & (not method.takes_gaps))
     if not usable.all():
         features, targets = features[usable], targets[usable]
     preparation, features = learn(features, recipe.features, recipe.steps)
@@ -85,14 +79,28 @@ def _fit_labelled(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
         model.labels, targets = targets.levels.take(used).to_pylist(), codes
     weights = np.ones(len(targets))
     if recipe.options.get("balance"):
-        weights = (len(targets) / (len(model.labels) * np.bincount(targets)))[targets]
+        weights = class_weights(np.bincount(targets), recipe)[targets]
     if not method.takes_sparse and features.sparse is not None:
         features = with_dense_terms(features, model.names)
     sample = Sample(features, targets, weights, len(model.labels), recipe.seed)
-    own = {name: value for name, value in recipe.options.items() if name not in CLASSIFIER_OPTIONS}
-    parameters = method.fit(_in_value_order(sample) if method.needs_order else sample, **own)
-    model.parameters = {name: _as_stored(array) for name, array in parameters.items()}
-    if method.task == "clustering":
+    return with_parameters(model, _in_value_order(sample) if method.needs_order else sample)
+
+
+def no_usable_rows(names: list[str], empty: np.ndarray) -> TooFewRows:
+    """`empty` marks the columns to blame."""
+    cause = f"column {names[empty.argmax()]!r} has no value, so leave it out:" if empty.any() else "with gaps left out,"
+    return TooFewRows(1, 0, f"{cause} the method")
+
+
+def class_weights(counts: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """The weight of a row of each class."""
+    return counts.sum() / (len(counts) * counts) if recipe.options["balance"] else np.ones(len(counts))
+
+
+def with_parameters(model: Model, sample: Sample) -> Model:
+    own = {name: value for name, value in model.options.items() if name not in CLASSIFIER_OPTIONS}
+    model.parameters = {name: _as_stored(array) for name, array in model.method.fit(sample, **own).items()}
+    if model.method.task == "clustering":
         model.labels = [str(cluster) for cluster in range(1, len(model["sizes"]) + 1)]
     return model
 

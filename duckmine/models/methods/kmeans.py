@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
-from duckmine.core.features import FeatureInput
+from duckmine.core.features import FeatureInput, FeatureSet
 from duckmine.core.inputs import LabelSet
 from duckmine.core.kinds import Count, Kind, Natural
-from duckmine.core.kmeans_options import Restarts, as_centers, settings_of
-from duckmine.core.points import PointsInput
+from duckmine.core.kmeans_options import Restarts, as_centers, settings_in_passes, settings_of
+from duckmine.core.points import PointSet, PointsInput
 from duckmine.models.additive import AdditiveMethod, Parts
 from duckmine.models.method import Arrays, Sample
 from duckmine.models.model import Model, require
+from duckmine.models.passes import SampleInParts
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
@@ -27,11 +30,29 @@ class _Init(Kind):
         return value if isinstance(value, str) else as_centers(name, value)
 
 
+def _on_features(sample: Sample, step: Callable[..., Any], *arguments: Any) -> Any:
+    return step(sample.features, *arguments)
+
+
+def _points(prepare: Callable[[FeatureSet], PointSet], labelled: bool, sample: Sample) -> tuple[PointSet, Any]:
+    return prepare(sample.features), LabelSet(sample.targets, None) if labelled else None
+
+
+def _squared_error(sample: Sample, read: Callable[[Sample], tuple[PointSet, Any]], centers: np.ndarray) -> float:
+    from duckmine.kernels.kmeans import assign
+
+    points, _ = read(sample)
+    _, distances = assign(points.values, points.metric, centers)
+    with np.errstate(over="ignore"):
+        return (distances if points.metric == "cosine" else distances**2).sum()
+
+
 class KMeans(AdditiveMethod):
     """`centers` are (k, inputs), of the points `(value - shift) / unit`. `cosine` is 0 or 1."""
 
     name = "kmeans"
     task = "clustering"
+    works_in_passes = True
 
     def fit(
         self,
@@ -55,14 +76,18 @@ class KMeans(AdditiveMethod):
             )
         if standardize and features.sparse is not None:
             raise UserError("a MAP or text has no z-scores; leave the option standardize out")
-        points = PointsInput(FeatureInput([], []), metric, standardize).prepare(features, np.array([0, len(sample)]))
-        start = LabelSet(sample.targets, None) if isinstance(init, str) else init
-        seed = sample.seed if seed is None else seed
-        settings, labels = settings_of(points, k, start, restarts=restarts, max_iter=max_iter, seed=seed)
-        centers, sizes = kmeans.fit(in_memory(points.values, metric, settings.k, labels), settings)
-        distances, width = kmeans.assign(points.values, metric, centers)[1], centers.shape[1]
-        with np.errstate(over="ignore"):
-            sse = (distances if metric == "cosine" else distances**2).sum()
+        prepare = PointsInput(FeatureInput([], []), metric, standardize).preparation(partial(sample.map, _on_features))
+        read = partial(_points, prepare, isinstance(init, str))
+        options = {"restarts": restarts, "max_iter": max_iter, "seed": sample.seed if seed is None else seed}
+        points, start = read(sample)
+        if isinstance(sample, SampleInParts):
+            settings, maker = settings_in_passes(cast(Any, sample), read, k, init, **options)
+            parts: Any = sample.derive(maker)
+        else:
+            settings, labels = settings_of(points, k, init if start is None else start, **options)
+            parts = in_memory(points.values, metric, settings.k, labels)
+        centers, sizes = kmeans.fit(parts, settings)
+        sse, width = sum(sample.map(_squared_error, read, centers)), centers.shape[1]
         return {
             "centers": centers,
             "sizes": sizes,

@@ -50,6 +50,7 @@ class LinearRegression(Regression):
 
     name = "linear_regression"
     task = "regression"
+    works_in_passes = True
 
     def fit(self, sample: Sample, stepwise: bool = False, l2: NonNegative = 0.0) -> Arrays:
         return self.fit_terms(sample, stepwise, l2)

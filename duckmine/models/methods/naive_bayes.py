@@ -54,6 +54,16 @@ def summarize(batch: Sample, bounds: np.ndarray) -> ClassMoments:
     return moments
 
 
+def _summarize_part(part: Sample, bounds: np.ndarray) -> tuple[ClassMoments, np.ndarray]:
+    from duckmine.kernels.class_moments import merge_moments
+
+    cells = int(bounds[-1] + 3 * len(bounds)) * part.classes
+    block = max(_BLOCK, cells)
+    require_memory(8 * cells * (4 + len(part) // block), "the counts", "use fewer levels, terms or classes")
+    moments = parallel_blocks(lambda start, stop: summarize(part[start:stop], bounds), len(part), block)
+    return merge_moments(moments), np.bincount(part.targets, part.weights, part.classes)
+
+
 def finish(moments: ClassMoments, class_weights: np.ndarray, bounds: np.ndarray, smoothing: float) -> Arrays:
     """A class with no value in a column takes the column's moments. A constant column gets deviations of 0."""
     from duckmine.kernels.class_moments import pooled
@@ -76,17 +86,14 @@ def finish(moments: ClassMoments, class_weights: np.ndarray, bounds: np.ndarray,
 class NaiveBayes(AdditiveMethod):
     name = "naive_bayes"
     task = "classification"
-    takes_gaps = counts_booleans = True
+    takes_gaps = counts_booleans = works_in_passes = True
 
     def fit(self, sample: Sample, smoothing: NonNegative = 1.0) -> Arrays:
         from duckmine.kernels.class_moments import merge_moments
 
         bounds = _slot_bounds(sample.features)
-        cells = int(bounds[-1] + 3 * len(bounds)) * sample.classes
-        block = max(_BLOCK, cells)
-        require_memory(8 * cells * (4 + len(sample) // block), "the counts", "use fewer levels, terms or classes")
-        parts = parallel_blocks(lambda start, stop: summarize(sample[start:stop], bounds), len(sample), block)
-        return finish(merge_moments(parts), np.bincount(sample.targets, sample.weights), bounds, smoothing)
+        moments, class_weights = zip(*sample.map(_summarize_part, bounds), strict=True)
+        return finish(merge_moments(moments), np.sum(class_weights, axis=0), bounds, smoothing)
 
     def check(self, model: Model) -> None:
         counts, classes = model.preparation.level_counts, len(model.labels)
