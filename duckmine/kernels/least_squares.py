@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import kernel
+from duckmine.kernels.jit import inline, kernel
 
 # A column is aliased when this share of it is left unexplained by those before it, as in R's lm.
 _ALIASED = 1e-7
@@ -15,6 +15,7 @@ _ROUNDING = 1e-14
 # Cross-products are several times faster than QR, but square the condition number.
 _WELL_CONDITIONED = 0.03
 _WORTH_CROSS_PRODUCTS = 256
+_WORTH_LAPACK = 1000
 
 
 class Factor(NamedTuple):
@@ -38,15 +39,38 @@ def _shifted(terms: np.ndarray, targets: np.ndarray, origin: np.ndarray, rows: n
             rows[row, column + 1] = terms[row, column] - origin[column]
 
 
+@inline
+def _rotate(above: np.ndarray, below: np.ndarray, column: int) -> None:
+    """A Givens rotation of two rows that are 0 before `column`, which makes `below` 0 there too."""
+    if below[column] != 0:
+        length = math.hypot(above[column], below[column])
+        cosine, sine = above[column] / length, below[column] / length
+        for other in range(column, len(above)):
+            first, second = above[other], below[other]
+            above[other], below[other] = cosine * first + sine * second, cosine * second - sine * first
+        below[column] = 0.0
+
+
+@kernel
+def _absorb(rows: np.ndarray, triangle: np.ndarray) -> None:
+    for row in range(len(rows)):
+        for column in range(len(triangle)):
+            _rotate(triangle[column], rows[row], column)
+
+
 def _triangle(rows: np.ndarray) -> np.ndarray:
+    """The R of `rows`, which it may overwrite."""
     triangle = np.zeros((rows.shape[1], rows.shape[1]))
-    triangle[: len(rows)] = np.linalg.qr(rows, "r")
+    if rows.size < _WORTH_LAPACK:
+        _absorb(rows, triangle)
+    else:
+        triangle[: len(rows)] = np.linalg.qr(rows, "r")
     return triangle
 
 
 def factor_of(terms: np.ndarray, targets: np.ndarray) -> Factor:
     """The step for one batch of (n, p) terms; the target is the factor's last column."""
-    origin, rows = np.append(terms[0], targets[0]), np.empty((len(terms), terms.shape[1] + 2))
+    origin, rows = np.concatenate([terms[0], targets[:1]]), np.empty((len(terms), terms.shape[1] + 2))
     _shifted(terms, targets, origin, rows)
     if len(rows) >= _WORTH_CROSS_PRODUCTS:
         with suppress(np.linalg.LinAlgError), np.errstate(over="ignore", invalid="ignore"):
@@ -69,19 +93,48 @@ def _keep_independent(work: np.ndarray, wanted: np.ndarray, negligible: np.ndarr
     for column in range(len(wanted)):
         if wanted[column]:
             for row in range(rank + 1, column + 1):
-                if work[row, column] != 0:
-                    length = math.hypot(work[rank, column], work[row, column])
-                    cosine, sine = work[rank, column] / length, work[row, column] / length
-                    for other in range(column, work.shape[1]):
-                        above, below = work[rank, other], work[row, other]
-                        work[rank, other], work[row, other] = (
-                            cosine * above + sine * below,
-                            cosine * below - sine * above,
-                        )
-                    work[row, column] = 0.0
+                _rotate(work[rank], work[row], column)
             kept[column] = abs(work[rank, column]) > negligible[column]
             rank += kept[column]
     return rank
+
+
+@kernel
+def _substitute(
+    work: np.ndarray, kept: np.ndarray, units: np.ndarray, estimates: np.ndarray, errors: np.ndarray
+) -> None:
+    """Solve the result of `_keep_independent` from the bottom up, for the target and for the identity beside it."""
+    rank = 0
+    for column in range(len(kept)):
+        rank += kept[column]
+    solved, row = np.zeros((len(kept), rank + 1)), rank
+    for column in range(len(kept) - 1, -1, -1):
+        estimates[column] = errors[column] = np.nan
+        if kept[column]:
+            row -= 1
+            own, squares = solved[column], 0.0
+            own[row], own[rank] = 1.0, work[row, -1]
+            for later in range(column + 1, len(kept)):
+                for at in range(row + 1, rank + 1):
+                    own[at] -= work[row, later] * solved[later, at]
+            for at in range(row, rank + 1):
+                own[at] /= work[row, column]
+                squares += own[at] ** 2 if at < rank else 0.0
+            estimates[column], errors[column] = (
+                own[rank] * units[-1] / units[column],
+                math.sqrt(squares) / units[column],
+            )
+
+
+@kernel
+def _residual(triangle: np.ndarray, estimates: np.ndarray) -> float:
+    norm = 0.0
+    for row in range(1, len(triangle)):
+        left = triangle[row, -1]
+        for column in range(1, len(estimates)):
+            left -= triangle[row, column] * estimates[column] if estimates[column] == estimates[column] else 0.0
+        norm = math.hypot(norm, left)
+    return norm
 
 
 class Reduced(NamedTuple):
@@ -119,10 +172,7 @@ class LeastSquares:
 
     def solve(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """The estimates (NaN if aliased or unwanted), their standard errors over sigma, and the residual's norm."""
-        kept, triangle, right, _ = self.reduced(wanted)
-        solved = np.linalg.solve(triangle, np.column_stack([right, np.eye(len(right))]))
-        estimates, errors = np.full((2, len(wanted)), np.nan)
-        units = self.units[:-1][kept]
-        estimates[kept], errors[kept] = solved[:, 0] * self.units[-1] / units, np.hypot.reduce(solved[:, 1:], 1) / units
-        residuals = self.unpenalized[1:, -1] - self.unpenalized[1:, :-1][:, kept] @ estimates[kept]
-        return estimates, np.abs(errors), math.hypot(*residuals)
+        work, kept, (estimates, errors) = self._scaled.copy(), np.zeros(len(wanted), bool), np.empty((2, len(wanted)))
+        _keep_independent(work, wanted, self._negligible, kept)
+        _substitute(work, kept, self.units, estimates, errors)
+        return estimates, errors, _residual(self.unpenalized, estimates)

@@ -12,6 +12,7 @@ from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
 DENSE_KINDS, SPARSE_KINDS = ("number", "category", "vector"), ("sparse", "text")
+_DTYPE_KINDS = {float: "f", int: "i", str: "O"}
 
 
 class Damaged(UserError):
@@ -28,7 +29,7 @@ def require(condition: Any, detail: str) -> None:
 def expect(arrays: Arrays, name: str, kind: type, *shape: int | None) -> np.ndarray:
     """The array `name`, which must hold float, int or str values in this shape; None stands for any length."""
     array = arrays.get(name)
-    if array is None or array.dtype.kind != {float: "f", int: "i", str: "O"}[kind] or array.ndim != len(shape):
+    if array is None or array.dtype.kind != _DTYPE_KINDS[kind] or array.ndim != len(shape):
         raise Damaged(f"{name} is absent or of the wrong type")
     if array.shape != shape and any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
         raise Damaged(f"{name} has the wrong size")

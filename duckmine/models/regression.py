@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from duckmine.core.features import FeatureSet
@@ -25,8 +26,13 @@ _TOO_SMALL_FOR_THREADS = 100
 
 def term_inputs(level_counts: np.ndarray, sparse_terms: int) -> np.ndarray:
     """The input behind each term. A category has a term for each level but its first."""
-    widths = np.where(level_counts < 0, 1, np.maximum(level_counts - 1, 0))
-    return np.arange(len(widths) + sparse_terms).repeat(np.concatenate([widths, np.ones(sparse_terms, int)]))
+    return _term_inputs(tuple(level_counts.tolist()), sparse_terms)
+
+
+@lru_cache(maxsize=32)  # groups mostly have the same terms
+def _term_inputs(level_counts: tuple[int, ...], sparse_terms: int) -> np.ndarray:
+    widths = [1 if count < 0 else max(count - 1, 0) for count in level_counts] + [1] * sparse_terms
+    return np.arange(len(widths)).repeat(np.array(widths, int))
 
 
 class Design:

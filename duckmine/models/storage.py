@@ -45,11 +45,16 @@ _BLOCK = 65_536
 _LIST_OF_KIND = {"f": "numbers", "i": "integers", "O": "texts"}
 
 
+@lru_cache(maxsize=256)
+def _checksum_of_header(header: tuple, features: tuple[Feature, ...]) -> int:
+    """Of the JSON list up to its last member."""
+    return zlib.crc32(json.dumps([*header, [[column.name, kind] for column, kind in features]])[:-1].encode())
+
+
 def _checksum(header: Sequence[Any], features: tuple[Feature, ...], joined: Arrays) -> int:
     """NaN has many bit patterns and zero has two, which storage need not keep."""
-    names = [[column.name, kind] for column, kind in features]
-    text = json.dumps([*header, names, joined["texts"].tolist()]).encode()
-    checksum = zlib.crc32(text)
+    texts = f", {json.dumps(joined['texts'].tolist())}]"
+    checksum = zlib.crc32(texts.encode(), _checksum_of_header(tuple(header), features))
     for start in range(0, len(joined["numbers"]), _BLOCK):
         numbers = joined["numbers"][start : start + _BLOCK] + 0.0
         numbers[np.isnan(numbers)] = np.nan
@@ -57,24 +62,33 @@ def _checksum(header: Sequence[Any], features: tuple[Feature, ...], joined: Arra
     return zlib.crc32(joined["integers"].astype("<i8", copy=False).data, checksum)
 
 
-def _as_row(model: Model, target: str | None) -> dict[str, Any]:
+@lru_cache(maxsize=256)
+def _layout(shapes: tuple[tuple[str, str, tuple[int, ...]], ...]) -> str:
+    return json.dumps({name: [_LIST_OF_KIND[kind], *shape] for name, kind, shape in shapes})
+
+
+def _as_row(model: Model, settings: tuple) -> dict[str, Any]:
+    """`settings` is the start of the header, which all groups share."""
     arrays = {"labels": np.array(model.labels, object)}
     arrays |= {f"preparation.{name}": array for name, array in model.preparation.arrays.items()}
     arrays |= {f"parameters.{name}": array for name, array in model.parameters.items()}
-    layout = {name: [_LIST_OF_KIND[array.dtype.kind], *array.shape] for name, array in arrays.items()}
-    parts: dict[str, list] = {"numbers": [np.empty(0)], "integers": [], "texts": []}
-    for name, array in arrays.items():
-        parts[layout[name][0]].append(array)
-    joined = {name: np.concatenate(each, axis=None) for name, each in parts.items()}
-    options, steps = json.dumps(model.options), json.dumps(model.preparation.steps)
-    header = FORMAT_VERSION, model.method.name, target, options, steps, model.rows, json.dumps(layout)
+    parts: dict[str, list] = {"f": [np.empty(0)], "i": [], "O": []}
+    for array in arrays.values():
+        parts[array.dtype.kind].append(array.ravel())
+    joined = {_LIST_OF_KIND[kind]: np.concatenate(each) for kind, each in parts.items()}
+    header = *settings, model.rows, _layout(tuple((name, a.dtype.kind, a.shape) for name, a in arrays.items()))
     checksum = _checksum(header, model.preparation.features, joined)
     return {**dict(zip(_HEADER, header, strict=True)), **joined, "checksum": checksum}
 
 
 def write_models(models: Sequence[Model], target: str | None) -> Columns:
-    """The columns `STORED`, and `classes` as text."""
-    rows = [_as_row(model, target) for model in models]
+    """The columns `STORED`, and `classes` as text, for the models of one call."""
+    rows = []
+    if models:
+        options, steps = json.dumps(models[0].options), json.dumps(models[0].preparation.steps)
+        for model in models:
+            checkpoint()
+            rows.append(_as_row(model, (FORMAT_VERSION, model.method.name, target, options, steps)))
     columns: dict[str, Any] = {name: [row[name] for row in rows] for name in STORED}
     for name in _LIST_OF_KIND.values() if rows else ():
         values = np.concatenate(columns[name]) if len(rows) > 1 else columns[name][0]
@@ -187,8 +201,8 @@ def _places(layout: str) -> list[tuple[str, str, str, slice, tuple[int, ...]]]:
 
 
 @lru_cache(maxsize=8)
-def _steps(preprocess: str) -> dict[str, Any]:
-    return checked_steps(json.loads(preprocess))
+def _settings(options: str, preprocess: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    return dict(json.loads(options)), checked_steps(json.loads(preprocess))
 
 
 def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays) -> Model:
@@ -199,11 +213,10 @@ def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays) -> Mo
         parts[part][name] = joined[column][place].reshape(shape)
     method, labels = all_methods()[header["method"]], expect(parts[""], "labels", str, None).tolist()
     require((method.task == "regression") == (not labels) and len(set(labels)) == len(labels), "its classes are wrong")
-    features = table.features
-    preparation = Preparation(features, _steps(header["preprocess"]), parts["preparation"])
+    features, (options, steps) = table.features, _settings(header["options"], header["preprocess"])
+    preparation = Preparation(features, steps, parts["preparation"])
     require(("text" in preparation.steps) == any(kind == "text" for _, kind in features), "preprocess differs")
     check_preparation(preparation, sum(map(len, joined.values())))
-    options = json.loads(header["options"])
     model = Model(
         method, options, preparation, labels, int(header["training_rows"]), parts["parameters"], table.prediction_type
     )

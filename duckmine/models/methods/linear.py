@@ -30,9 +30,8 @@ def finish(factor: Factor, design: Design, rows: int, stepwise: bool, l2: float)
         return 2 * rows * math.log(max(reduced.residual, _EXACT)) + 2 * len(reduced.right), len(reduced.right)
 
     included = design.backward(aic_and_rank) if stepwise else np.ones(design.width + 1, bool)
-    with np.errstate(over="ignore", invalid="ignore"):
-        estimates, errors, residual = problem.solve(included)
-    if not math.isfinite(residual):
+    estimates, errors, residual = problem.solve(included)
+    if not math.isfinite(residual) or math.isinf(estimates[0]):
         raise UserError("a coefficient is too large for a DOUBLE; rescale the target or the features")
     freedom = rows - np.count_nonzero(estimates == estimates)
     return {
