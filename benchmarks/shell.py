@@ -17,10 +17,11 @@ def shell(*arguments):
     return subprocess.run([*SHELL, *arguments], capture_output=True, text=True, check=True).stdout
 
 
-def best_in_shell(database, query):
-    """Seconds by the shell's own timer, which prints `Run Time (s): real 0.123 user ...`."""
-    output = shell(database, "-cmd", ".timer on", *["-c", query] * RUNS)
-    return min(float(line.split()[4]) for line in output.splitlines() if line.startswith("Run Time"))
+def shell_timings(*arguments, commands):
+    """(wall, CPU) seconds by the shell's own timer, which prints `Run Time (s): real 0.1 user 0.2 sys 0.0`."""
+    output = shell(*arguments, *[part for command in commands for part in ("-c", command)])
+    lines = [line.split() for line in output.splitlines() if line.startswith("Run Time")]
+    return [(float(words[4]), float(words[6]) + float(words[8])) for words in lines]
 
 
 def main():
@@ -33,8 +34,9 @@ def main():
         with duckmine.connect(database) as con:
             con.execute(query)  # compiles the kernels, if this is their first use
             in_python = best_time(lambda: con.execute(query))
-        in_shell = best_in_shell(database, query)
+        in_shell, _ = min(shell_timings(database, commands=[".timer on", *[query] * RUNS]))
     print(f"k-means 1M x 8: {in_shell:.3f} s in the shell, {in_python:.3f} s in Python, {in_shell / in_python:.2f}x")
 
 
-main()
+if __name__ == "__main__":
+    main()
