@@ -180,11 +180,19 @@ def test_usarrests_heights_and_clusters_equal_rs(con, shared, linkage):
 @pytest.mark.parametrize("metric", ["jaccard", "manhattan", "euclidean"])
 def test_airline_comments_fall_into_the_three_known_clusters(con, shared, metric):
     shared("expected/slide42_matrix.csv", "expected/slide43_clusters.csv")
-    # Under the other metrics, the first three depend on how ties fall.
-    for linkage in ("single", "complete", "mcquitty") * (metric == "jaccard") + ("average", "ward"):
-        call = f"hclust('slide42_matrix', '*', 3, exclude := 'id', metric := '{metric}', linkage := '{linkage}')"
+    for linkage, seed in itertools.product(["single", "complete", "average", "mcquitty", "ward"], range(6)):
+        options = f"metric := '{metric}', linkage := '{linkage}', seed := {seed}"
+        call = f"hclust('slide42_matrix', '*', 3, exclude := 'id', {options})"
         clusters = column(con, f"SELECT cluster FROM {call}")
         assert adjusted_rand_score(clusters, column(con, "SELECT cluster FROM slide43_clusters")) == 1
+
+
+@pytest.mark.parametrize("linkage", ["single", "complete", "average", "mcquitty", "centroid", "wpgmc"])
+def test_a_row_halfway_between_two_clusters_joins_the_smaller(con, linkage):
+    load(con, [0, 0, 0, 0, 1, 2, 2])
+    for seed in range(6):
+        call = f"hclust('points', 'x', 2, linkage := '{linkage}', seed := {seed})"
+        assert column(con, f"SELECT cluster FROM {call}") == [1, 1, 1, 1, 2, 2, 2]
 
 
 @pytest.mark.parametrize("linkage", LINKAGES)

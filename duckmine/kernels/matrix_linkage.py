@@ -152,14 +152,44 @@ def _gather(clusters: _Clusters, count: int, remaining: int, own: int, out: np.n
 
 
 @borrowing_inline
-def _absorb(clusters: _Clusters, count: int, remaining: int, a: int, b: int, between: float) -> None:
-    """Merge cluster b into the lower a, of `remaining` clusters.
+def _smallest_partner(distances: np.ndarray, size: np.ndarray, remaining: int, own: int, partner: int) -> int:
+    """The position of the smallest cluster that is as near to `own` as `partner` is."""
+    height = distances[partner]
+    for start in range(0, remaining if size[partner] > 1 else 0, _LANES):
+        tied = lanes_at_most(load(distances, start), splat(height))
+        if tied & lanes_below(load(size, start), splat(size[partner])):
+            for at in range(start, min(start + _LANES, remaining)):
+                if distances[at] == height and size[at] < size[partner] and at != own:
+                    partner = at
+    return partner
+
+
+@borrowing_inline
+def _settle_ties(clusters: _Clusters, count: int, remaining: int, a: int, b: int) -> tuple[int, int]:
+    """From one closest pair, go to one in which neither has a smaller partner that is as near.
+
+    Returns its positions in order, with `to_a` and `to_b` filled. The pairwise median has only bounds to compare.
+    """
+    to_a, to_b, size, live = clusters.to_a, clusters.to_b, clusters.size, clusters.live
+    while True:
+        at_a, at_b = _gather(clusters, count, remaining, a, to_a), _gather(clusters, count, remaining, b, to_b)
+        if clusters.linkage == PAIRWISE_MEDIAN:
+            return at_a, at_b
+        second = _smallest_partner(to_a, size, remaining, at_a, at_b)
+        first = _smallest_partner(to_b, size, remaining, at_b, at_a) if second == at_b else at_a
+        if first == at_a and second == at_b:
+            return at_a, at_b
+        a, b = live[min(first, second)], live[max(first, second)]
+
+
+@borrowing_inline
+def _absorb(clusters: _Clusters, count: int, remaining: int, at_a: int, at_b: int, between: float) -> None:
+    """Merge the cluster at position `at_b` into that at the lower `at_a`, of `remaining` clusters.
 
     Every entry of a column misses the cache. In short loops the processor waits for many of them at once.
     """
     linkage, matrix, bound, absorbed, size, to_a, to_b, live, next_member, _ = clusters
-    at_a, at_b = _gather(clusters, count, remaining, a, to_a), _gather(clusters, count, remaining, b, to_b)
-    size_a, size_b = size[at_a], size[at_b]
+    a, b, size_a, size_b = live[at_a], live[at_b], size[at_a], size[at_b]
     for at in range(remaining):
         to_a[at] = _lance_williams(linkage, to_a[at], to_b[at], between, size_a, size_b, size[at])
     for at in range(at_a):
@@ -191,8 +221,10 @@ def _merge_some(done: int, pairs: Pairs, base: int, count: int, clusters: _Clust
                 continue
         bound[a] = height
         if height <= lowest:
-            _absorb(clusters, count, count - done, a, b, height)
-            merges.first[base + done], merges.second[base + done] = base + a, base + b
+            at_a, at_b = _settle_ties(clusters, count, count - done, a, b)
+            merges.first[base + done] = base + clusters.live[at_a]
+            merges.second[base + done] = base + clusters.live[at_b]
             merges.height[base + done] = math.sqrt(height) if linkage >= WARD else height
+            _absorb(clusters, count, count - done, at_a, at_b, height)
             done += 1
     return done
