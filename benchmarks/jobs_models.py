@@ -116,8 +116,8 @@ def linear_by_group(con):
     return Race(_coefficients(features, "linear_regression", ", by := 'id'"), {"scikit-learn": scikit_learn}, agree)
 
 
-def _imputation_race(con, rows, method, impute, tolerance):
-    """A twentieth of the cells are missing. `agree` compares the root mean square errors of the fills."""
+def _imputation_race(con, rows, method, impute, same_fills):
+    """A twentieth of the cells are missing. Unless the fills are to be the same, ours must be as near the truth."""
     truth = blobs(rows, 10, 16)
     gaps = np.random.default_rng(1).random(truth.shape) < 0.05
     features = load_matrix(con, "points", np.where(gaps, np.nan, truth))
@@ -127,8 +127,8 @@ def _imputation_race(con, rows, method, impute, tolerance):
         return {f"x{i}": np.ascontiguousarray(column) for i, column in enumerate(filled.T)}
 
     def agree(_):
-        ours, theirs = (np.std((fetch_matrix(con, f"FROM {name}") - truth)[gaps]) for name in ("ours", "theirs"))
-        return abs(ours / theirs - 1) <= tolerance
+        ours, theirs = ((fetch_matrix(con, f"FROM {name}") - truth)[gaps] for name in ("ours", "theirs"))
+        return np.allclose(ours, theirs, atol=1e-12) if same_fills else np.linalg.norm(ours) <= np.linalg.norm(theirs)
 
     sql = f"SELECT * EXCLUDE (id) FROM impute('points', {features}, '{method}')"
     return Race(sql, {"scikit-learn": scikit_learn}, agree)
@@ -138,12 +138,12 @@ def _imputation_race(con, rows, method, impute, tolerance):
 def knn_imputation(con):
     from sklearn.impute import KNNImputer
 
-    # scikit-learn weights and scales in its own way, so the fills are as good but not the same.
-    return _imputation_race(con, 30_000, "knn", KNNImputer(n_neighbors=10, weights="distance").fit_transform, 0.02)
+    # scikit-learn weights and scales in its own way, so its fills are not the same.
+    return _imputation_race(con, 30_000, "knn", KNNImputer(n_neighbors=10, weights="distance").fit_transform, False)
 
 
 @job("median imputation 1M x 10", target=2)
 def median_imputation(con):
     from sklearn.impute import SimpleImputer
 
-    return _imputation_race(con, 1_000_000, "median", SimpleImputer(strategy="median", copy=False).fit_transform, 1e-12)
+    return _imputation_race(con, 1_000_000, "median", SimpleImputer(strategy="median", copy=False).fit_transform, True)

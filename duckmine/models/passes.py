@@ -17,6 +17,7 @@ from duckmine.models.model import SPARSE_KINDS, Model, Preparation
 from duckmine.models.preprocess import Replay
 from duckmine.models.training import Recipe, class_weights, no_usable_rows, with_parameters
 from duckmine.models.vocabulary import Recoder, describe
+from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
 
 
@@ -166,19 +167,22 @@ def _learn_steps(sample: SampleInParts, preparation: Preparation, census: _Censu
         sample.sampler.replay = Replay([preparation])
 
 
-def _refuse_what_needs_all_rows(recipe: Recipe) -> None:
+def obstacle(recipe: Recipe) -> UserError | None:
+    """What keeps this recipe from being trained in passes, if anything."""
     if not recipe.method.works_in_passes:
         others = ", ".join(repr(name) for name, method in all_methods().items() if method.works_in_passes)
-        raise needs_all_rows(f"method {recipe.method.name!r}", f"use one of {others}")
+        return needs_all_rows(f"method {recipe.method.name!r}", f"use one of {others}")
     if recipe.steps.get("impute", "mean") != "mean":
-        raise needs_all_rows(f"imputing by {recipe.steps['impute']!r}", "impute by 'mean'")
+        return needs_all_rows(f"imputing by {recipe.steps['impute']!r}", "impute by 'mean'")
     if recipe.options.get("self_train") is not None:
-        raise needs_all_rows("self_train", "leave it out")
+        return needs_all_rows("self_train", "leave it out")
+    return None
 
 
 def fit_in_passes(recipe: Recipe, parts: InputParts) -> Model:
     """The model that `fit_model` would give."""
-    _refuse_what_needs_all_rows(recipe)
+    if refusal := obstacle(recipe):
+        raise refusal
     census, example, target = (
         _merged(parts.map(_census, recipe)),
         parts.example["features"],
