@@ -110,7 +110,7 @@ def _predict(call: Call, context: pa.Array) -> Transform:
         if call.by:
             groups = batch["group"].dictionary_encode()
             owners = np.array([model_of_key.get(key, -1) for key in groups.dictionary.to_pylist()])[groups.indices]
-        answered, outputs = predictor(reader.read(pa.table(batch).columns[1:]), owners)
+        answered, outputs = predictor(reader.read(pa.Table.from_batches([batch]).columns[1:]), owners)
         answers = _answers(predictor, outputs, owners[answered], labels, first_label)
         if not answered.all():
             places = pa.array(answered.cumsum() - 1, mask=~answered)
