@@ -9,12 +9,14 @@ import click
 import duckdb_cli
 
 from duckmine.cli.extension import written
+from duckmine.core.cluster import ADDRESS_VARIABLE
 from duckmine.hosts.extension_file import script_path
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
+@click.option("--cluster", metavar="ADDRESS", help="A Dask scheduler, whose workers run functions of Parquet files.")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[DB] [FLAGS]...")
-def shell(arguments: tuple[str, ...]) -> None:
+def shell(cluster: str | None, arguments: tuple[str, ...]) -> None:
     """DuckDB's own shell, with every function loaded. It takes the arguments of `duckdb`; -help lists them."""
     # The init file is read after the functions are loaded: it may call them, or forbid loading.
     scripts = [str(written(script_path)), *_init_file(arguments)]
@@ -22,6 +24,8 @@ def shell(arguments: tuple[str, ...]) -> None:
     binary = Path(duckdb_cli.__file__).with_name("duckdb")
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
+    if cluster:
+        os.environ[ADDRESS_VARIABLE] = cluster
     os.execv(binary, ["duckdb", "-unsigned", "-no-init", *reads, *arguments])
 
 

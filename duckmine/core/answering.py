@@ -9,6 +9,7 @@ from typing import Any
 
 from duckmine.core.arrow import Columns, to_batch
 from duckmine.core.call import Call
+from duckmine.core.cluster_files import RemoteRows
 from duckmine.core.groups import GROUP, arguments_for, read_inputs, run_body
 from duckmine.core.parts import InputParts, Parts, PartsOnDisk
 from duckmine.core.rows import ROW, WORKING_COPIES, Rows, deal
@@ -22,18 +23,35 @@ def _piles(call: Call, rows: Rows) -> Iterator[tuple[Rows, int | None]]:
     if rows.fits or not call.by:
         yield rows, 0
         return
-    tables, sizes = PartsOnDisk.of_rows(rows), np.zeros(0, np.int64)
-    for table in tables:
-        counts = np.bincount(table[GROUP].to_numpy(), minlength=len(sizes))
-        sizes = counts + np.pad(sizes, (0, len(counts) - len(sizes)))
-    # A pile ends within this many rows of a multiple of it, and a larger group is alone.
-    share = max(1, int(rows.count * current_job().memory_limit / (4 * WORKING_COPIES * rows.size)))
-    alone = sizes > share
-    starts = (np.diff((sizes.cumsum() - sizes) // share, prepend=-1) > 0) | alone | np.roll(alone, 1)
-    first_of_pile = np.maximum.accumulate(np.where(starts, np.arange(len(sizes)), 0))
-    piles = deal(tables, lambda table: first_of_pile[table[GROUP].to_numpy()])
+    tables = PartsOnDisk.of_rows(rows)
+    sizes, size = _measure_groups(tables)
+    first_of_pile, alone = _plan_piles(sizes, size, current_job().memory_limit)
+    piles = deal(tables, lambda table: _pile_of_rows(table, first_of_pile))
     rows.close()
     yield from ((pile, first if alone[first] else None) for first, pile in piles.items())
+
+
+def _group_sizes(table: pa.Table) -> tuple[np.ndarray, np.ndarray, int]:
+    return *np.unique(table[GROUP].to_numpy(), return_counts=True), table.nbytes
+
+
+def _measure_groups(tables: Parts) -> tuple[np.ndarray, int]:
+    """Each group's number of rows, and the bytes of all."""
+    groups, counts, sizes = zip(*tables.map(_group_sizes), strict=True)
+    return np.bincount(np.concatenate(groups), np.concatenate(counts)).astype(np.int64), sum(sizes)
+
+
+def _plan_piles(sizes: np.ndarray, size: int, memory: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each group, the first group of its pile, and whether it is so large as to be alone there."""
+    # A pile ends within this many rows of a multiple of it.
+    share = max(1, int(sizes.sum()) * memory // (4 * WORKING_COPIES * size))
+    alone = sizes > share
+    starts = (np.diff((sizes.cumsum() - sizes) // share, prepend=-1) > 0) | alone | np.roll(alone, 1)
+    return np.maximum.accumulate(np.where(starts, np.arange(len(sizes)), 0)), alone
+
+
+def _pile_of_rows(table: pa.Table, first_of_pile: np.ndarray) -> np.ndarray:
+    return first_of_pile[table[GROUP].to_numpy()]
 
 
 def _placed(answers: pa.Table, first: int, count: int) -> Columns:
@@ -59,11 +77,21 @@ def in_source_order(answers: Iterable[pa.Table], count: int, types: dict[str, st
 
 @dataclass
 class Answering:
-    """`body` works on rows in memory. `in_passes`, if there is one, does the same on `parts`, an `InputParts`."""
+    """`body` works on rows in memory. `in_passes`, if there is one, does the same on `parts`, an `InputParts`.
+
+    `has_passes(call)` says whether it serves those arguments; by default it serves all.
+    """
 
     body: Callable[..., Columns]
     in_passes: Callable[..., Any] | None
     types: dict[str, str]
+    has_passes: Callable[[Call], bool] | None = None
+
+    def works_in_passes(self, call: Call) -> bool:
+        return self.in_passes is not None and (self.has_passes is None or self.has_passes(call))
+
+    def can_be_spread(self, call: Call) -> bool:
+        return bool(call.by) or self.works_in_passes(call)
 
     def _fit_in_passes(self, call: Call, tables: Parts) -> tuple[InputParts, Any]:
         assert self.in_passes is not None
@@ -71,12 +99,33 @@ class Answering:
         return parts, self.in_passes(**arguments_for(self.in_passes, call, parts.example | {"parts": parts}))
 
     def tables(self, call: Call, rows: Rows) -> Iterator[pa.Table]:
+        if isinstance(rows, RemoteRows):
+            yield from self._piles_on_cluster(call, rows) if call.by else self.on_parts(call, rows.parts, 0)
+            return
         for pile, group in _piles(call, rows):
             if pile.fits or group is None or self.in_passes is None:
                 yield self.in_memory(call, pile)
             else:
-                with suppress(*[TooFewRows] * bool(call.by)):
-                    yield from self.on_parts(call, PartsOnDisk.of_rows(pile), group)
+                yield from self._group_in_passes(call, PartsOnDisk.of_rows(pile), group)
+
+    def _group_in_passes(self, call: Call, tables: Parts, group: int) -> Iterator[pa.Table]:
+        with suppress(*[TooFewRows] * bool(call.by)):
+            yield from self.on_parts(call, tables, group)
+
+    def _piles_on_cluster(self, call: Call, rows: RemoteRows) -> Iterator[pa.Table]:
+        """Each pile moves to one worker, except a group that is too large for it and can be done in passes."""
+        (sizes, size), memory = _measure_groups(rows.parts), rows.session.job.memory_limit
+        # About two piles for each slot, so that the slots finish together.
+        first_of_pile, alone = _plan_piles(sizes, size, min(memory, 2 * WORKING_COPIES * size // rows.session.slots))
+        in_passes = alone & (sizes / sizes.sum() * size * WORKING_COPIES > memory) & self.works_in_passes(call)
+        piles = rows.parts.deal(_pile_of_rows, first_of_pile)
+        whole = rows.parts.joined([pile for first, pile in piles.items() if not in_passes[first]])
+        answers = iter(whole.derive(self._answer_pile, call))
+        for first, pile in piles.items():
+            yield from self._group_in_passes(call, pile, first) if in_passes[first] else [next(answers)]
+
+    def _answer_pile(self, tables: list[pa.Table], call: Call) -> pa.Table:
+        return self.in_memory(call, Rows.of_tables(tables))
 
     def in_memory(self, call: Call, rows: Rows) -> pa.Table:
         raise NotImplementedError

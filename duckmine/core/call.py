@@ -17,19 +17,26 @@ from duckmine.runtime.job import Job
 
 @dataclass(eq=False)
 class Call:
-    """Travels inside the planned SQL as JSON, so a prepared statement needs no state kept in Python."""
+    """Travels inside the planned SQL as JSON, so a prepared statement needs no state kept in Python.
+
+    With a `worker_query`, the workers of a cluster read the source: see `cluster_files.py`.
+    """
 
     function: str
     values: dict[str, Any]
     row_types: dict[str, str] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
+    worker_query: str | None = None
 
     @classmethod
     def from_json(cls, text: str) -> Call:
         return cls(**json.loads(text))
 
     def to_json(self) -> str:
-        return json.dumps({name: getattr(self, name) for name in ("function", "values", "row_types", "settings")})
+        return json.dumps({name: getattr(self, name) for name in self.__dataclass_fields__})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Call.from_json, (self.to_json(),)
 
     @property
     def declaration(self) -> Declaration:
@@ -65,6 +72,16 @@ class Call:
 
     def job(self) -> Job:
         return Job(self.function, self.settings.get("threads", 1), self.settings.get("memory_limit") or 2**63)
+
+    @property
+    def on_cluster(self) -> bool:
+        """Whether the source is a set of files that a cluster can read."""
+        return self.settings.get("on_cluster", False)
+
+    @property
+    def aligns_on_cluster(self) -> bool:
+        """Whether, besides, DuckDB scans them in order, so that answers can be put beside their rows."""
+        return self.on_cluster and self.settings["keeps_order"]
 
     @property
     def by(self) -> list[Column]:

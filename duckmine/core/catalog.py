@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
+from duckmine.core.cluster import attach
 from duckmine.core.declaration import DECLARATIONS, Declaration
 from duckmine.core.planning import table_macro
 from duckmine.core.scalars import PlainMacro, plain_macros, scalar_macro
@@ -19,10 +21,12 @@ class Entry:
     example: str
 
 
-def macros() -> dict[str, str]:
-    """Each macro's definition by name, from its parameter list on."""
+def macros(cluster: Any = None) -> dict[str, str]:
+    """Each macro's definition by name, from its parameter list on. They use `cluster` where they can."""
     # Connection ids repeat from one database to the next; this number tells them apart.
     registration = new_token()
+    if cluster is not None:
+        attach(registration, cluster)
     declared = {
         name: table_macro(d, registration) if d.planner else scalar_macro(d) for name, d in DECLARATIONS.items()
     }

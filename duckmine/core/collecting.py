@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from duckmine.core import udf
 from duckmine.core.arrow import Columns, arrow_type, lists, plain, to_batch
 from duckmine.core.call import Call
+from duckmine.core.cluster_files import on_workers, wherever_they_lie
 from duckmine.core.holding import claim, collect, keep_answers, next_answers, query_key
 from duckmine.core.rows import Rows
 from duckmine.core.spilling import SpillFile
@@ -43,8 +44,12 @@ class WholeStep:
         """
         return self.answers(call, f"(SELECT {collect(call, columns)} FROM {relation})", context)
 
+    def sql_on_cluster(self, call: Call, query: str, grouped: bool, context: str = "NULL") -> str:
+        """The same, where the body gets `RemoteRows`. See `on_workers`."""
+        return self.sql(*on_workers(call, query, grouped, context))
+
     def answers(self, call: Call, collected: str, context: str = "NULL") -> str:
-        """The same, for a relation that selects `collect(...)`."""
+        """Like `sql`, for a relation that selects `collect(...)`."""
         pieces = {"step": self.udf, "call": literal(call.to_json()), "key": query_key(call), "context": context}
         return template("whole_step", collected=collected, **pieces)
 
@@ -59,7 +64,7 @@ class WholeStep:
         try:
             rows = claim(key, tickets[0].as_py() or [])
             rows.context = plain(more[1])
-            with running(call.job()):
+            with running(call.job()), wherever_they_lie(call, rows) as rows:
                 answer = self.body(call, rows) if rows.count else iter(())
                 if isinstance(answer, Iterator):
                     ticket, pages = self._defer(key, answer)

@@ -10,9 +10,10 @@ import threading
 from collections import deque
 
 from duckmine.core.call import Call
+from duckmine.core.cluster_files import SHARED_SETTINGS, may_be_files, workers_can_read
 from duckmine.core.declaration import Declaration
 from duckmine.core.kinds import REQUIRED
-from duckmine.core.sql import literal, quote, struct
+from duckmine.core.sql import literal, quote, struct, template
 from duckmine.core.udf import define_planning
 from duckmine.runtime.errors import sentence
 
@@ -52,15 +53,48 @@ def _plan(function: str, values: str, settings: str) -> str:
         for name in call.declaration.tables:
             if isinstance(call.values[name], str):
                 call.row_types[name] = _take_note(call.values[name])
-        assert call.declaration.planner is not None
-        return call.declaration.planner(call)
+        return _probe_files(call) if may_be_files(call) else _planned(call)
     except Exception as error:
-        # Raised while binding, so that it comes before any complaint about the result's columns.
-        return f"FROM query(error({literal(sentence(function, error))}))"
+        return _refusal(function, error)
+
+
+def _planned(call: Call) -> str:
+    assert call.declaration.planner is not None
+    return call.declaration.planner(call)
+
+
+def _refusal(function: str, error: Exception) -> str:
+    """Raised while binding, so that it comes before any complaint about the result's columns."""
+    return f"FROM query(error({literal(sentence(function, error))}))"
+
+
+def _probe_files(call: Call) -> str:
+    """A second round of noting and planning, which only calls that may go to a cluster pay for."""
+    names = (*SHARED_SETTINGS, "enable_external_access", "default_collation")
+    return template(
+        "plan_on_files",
+        note=NOTE,
+        name=literal(call.source.name),
+        table=quote(call.source.name),
+        plan=PLAN_ON_FILES,
+        call=literal(call.to_json()),
+        settings=struct({name: f"current_setting('{name}')" for name in names}),
+    )
+
+
+def _plan_on_files(text: str, settings: str) -> str:
+    call = Call.from_json(text)
+    try:
+        call.settings |= json.loads(settings)
+        call.settings["on_cluster"] = workers_can_read(call, _take_note(call.source.name))
+        return _planned(call)
+    except Exception as error:
+        return _refusal(call.function, error)
 
 
 NOTE = define_planning("note", _note, 2)
 PLAN = define_planning("plan", _plan, 3)
+PLAN_ON_FILES = define_planning("plan_on_files", _plan_on_files, 2)
 
 
 def parameter_list(declaration: Declaration) -> str:

@@ -40,6 +40,11 @@ class Rows:
         self.count = sum(batch.count for batch in batches)
         self.size = sum(batch.size for batch in batches)
 
+    @staticmethod
+    def of_tables(tables: list[pa.Table]) -> Rows:
+        batches = [batch for table in tables for batch in table.to_batches()]
+        return Rows([Batch(batch.to_struct_array(), len(batch), batch.nbytes) for batch in batches])
+
     @property
     def fits(self) -> bool:
         """Whether a fit on all rows at once stays within `memory_limit`."""
@@ -76,10 +81,13 @@ def deal(tables: Iterable[pa.Table], pile_of: Callable[[pa.Table], np.ndarray]) 
     """Sort rows onto piles on disk, by the number that `pile_of` gives each. The piles come in ascending order."""
     file, piles = SpillFile(), defaultdict[int, list[Batch]](list)
     for table in tables:
-        numbers = pile_of(table)
-        order = np.argsort(numbers, kind="stable")
-        whole = table.combine_chunks()
-        for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-            for part in whole.take(rows).to_batches() if len(rows) else ():
-                piles[int(numbers[rows[0]])].append(Batch(file.write(part), len(part), part.nbytes))
+        for number, own in split(table, pile_of(table)):
+            piles[number] += [Batch(file.write(part), len(part), part.nbytes) for part in own.to_batches()]
     return {number: Rows(piles[number]) for number in sorted(piles)}
+
+
+def split(table: pa.Table, numbers: np.ndarray) -> Iterator[tuple[int, pa.Table]]:
+    """Each number, with a copy of the rows that have it."""
+    order, whole = np.argsort(numbers, kind="stable"), table.combine_chunks()
+    for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(table) else ():
+        yield int(numbers[rows[0]]), whole.take(rows)

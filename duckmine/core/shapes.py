@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from duckmine.core.answering import RowAnswering, SummaryAnswering
 from duckmine.core.call import Call
+from duckmine.core.cluster_files import from_piece
 from duckmine.core.collecting import WholeStep
 from duckmine.core.declaration import Argument, arguments_of, declare
 from duckmine.core.groups import GROUP, arguments_for, select_inputs
@@ -99,6 +100,22 @@ def plan_rows(
     )
 
 
+def beside_answers(call: Call, relation: str, answers: str, added: str) -> str:
+    """`relation`, which is the source's rows in order, with `added` from a cluster's `answers` that carry `ROW`."""
+    changed = literal(f"{call.function}: the files changed while they were read; run the query again.")
+    return template("beside_answers", relation=relation, answers=answers, added=added, changed=changed)
+
+
+def _answers_on_cluster(call: Call, step: WholeStep, sent: dict[str, str]) -> str:
+    return step.sql_on_cluster(call, from_piece(sent | {GROUP: GROUP} if call.by else sent), bool(call.by))
+
+
+def _plan_rows_on_cluster(call: Call, step: WholeStep, added: str) -> str:
+    ctes = f"WITH {grouped_rows(call, call.source.sql)[0]} " if call.by else ""
+    answers = _answers_on_cluster(call, step, select_inputs(call) | {ROW: ROW})
+    return f"{ctes}FROM ({beside_answers(call, call.source.sql, answers, added)})"
+
+
 def row_function(
     adds: Types, example: str, finish: Finish | None = None, in_passes: Callable[..., Any] | None = None
 ) -> Callable[[Body], Body]:
@@ -110,10 +127,13 @@ def row_function(
     def decorate(body: Body) -> Body:
         def plan(call: Call) -> str:
             added = aliased(call.added(_result_columns(call, adds, finish)))
+            if call.aligns_on_cluster and answering.can_be_spread(call):
+                return _plan_rows_on_cluster(call, step, added)
             return plan_rows(call, step, select_inputs(call), lambda source: f"{source}, {added}")
 
         types = _transport_types(adds)
-        step = WholeStep(body.__name__, RowAnswering(body, in_passes, types), {ROW: "BIGINT", **types})
+        answering = RowAnswering(body, in_passes, types)
+        step = WholeStep(body.__name__, answering, {ROW: "BIGINT", **types})
         declare(body, example, [_SOURCE, *_with_common(body, rows=True)], plan)
         return body
 
@@ -123,28 +143,32 @@ def row_function(
 def plan_summary(call: Call, step: WholeStep, sent: dict[str, str], columns: dict[str, str]) -> str:
     """The step's answers, which carry `GROUP`, behind their group columns. `columns` refer to `answers.<name>`."""
     call.check_summary(columns)
+    groups, relation = grouped_rows(call, "__duckmine_source") if call.by else ("", call.source.sql)
+    if call.on_cluster and isinstance(step.body, SummaryAnswering) and step.body.can_be_spread(call):
+        answers = _answers_on_cluster(call, step, sent)
+    else:
+        answers = step.sql(call, relation, sent | {GROUP: GROUP} if call.by else sent)
     if not call.by:
-        return f"SELECT {aliased(columns)} FROM ({step.sql(call, call.source.sql, sent)}) answers"
-    groups, relation = grouped_rows(call, "__duckmine_source")
+        return f"SELECT {aliased(columns)} FROM ({answers}) answers"
     return template(
-        "summary_by_group",
-        source=call.source.sql,
-        groups=groups,
-        answers=step.sql(call, relation, {**sent, GROUP: GROUP}),
-        columns=aliased(columns),
+        "summary_by_group", source=call.source.sql, groups=groups, answers=answers, columns=aliased(columns)
     )
 
 
 def summary_function(
-    returns: Types, example: str, finish: Finish | None = None, in_passes: Callable[..., Any] | None = None
+    returns: Types,
+    example: str,
+    finish: Finish | None = None,
+    in_passes: Callable[..., Any] | None = None,
+    has_passes: Callable[[Call], bool] | None = None,
 ) -> Callable[[Body], Body]:
-    """Declare a function whose result is a table of its own, for each group. See `SummaryAnswering` for `in_passes`."""
+    """Declare a function whose result is a table of its own, for each group. See `Answering` for the passes."""
 
     def decorate(body: Body) -> Body:
         likes = {kind.argument for kind in returns.values() if isinstance(kind, Like)}
 
         def make_step(name: str, types: dict[str, str]) -> WholeStep:
-            return WholeStep(name, SummaryAnswering(body, in_passes, types), {GROUP: "INTEGER", **types})
+            return WholeStep(name, SummaryAnswering(body, in_passes, types, has_passes), {GROUP: "INTEGER", **types})
 
         def plan(call: Call) -> str:
             integers = all(call[name] and call[name].travels_as_integer for name in likes)

@@ -11,23 +11,30 @@ import hashlib
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from duckmine.core import udf
 from duckmine.core.arrow import Columns, arrow_type, plain, to_batch
 from duckmine.core.call import Call
-from duckmine.core.sql import literal, struct, struct_type, template
+from duckmine.core.cluster_files import RemoteRows, from_piece
+from duckmine.core.collecting import WholeStep
+from duckmine.core.groups import GROUP
+from duckmine.core.rows import ROW, Rows
+from duckmine.core.shapes import beside_answers, grouped_rows
+from duckmine.core.sql import aliased, literal, quote, struct, struct_type, template
 from duckmine.runtime.errors import sentence
 from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
-from duckmine.runtime.job import running
+from duckmine.runtime.job import checkpoint, running
 from duckmine.runtime.lazy import np, pa, pc
 
 Transform = Callable[["pa.RecordBatch"], Columns]
 Prepare = Callable[[Call, Any], Transform]
 
 RESULT = "__duckmine_result"
+_SOURCE = "__duckmine_source"
 _MOST_CACHED = 16
 
 
@@ -138,6 +145,49 @@ class StreamStep:
             return pa.array([{"error": sentence(prepared.call.function, problem)}] * len(rows), pa.struct(types))
 
 
+class TableStreamStep(StreamStep):
+    """On a cluster, the workers run it on their files, and its answers are put beside the caller's own scan."""
+
+    def __init__(self, name: str, prepare: Prepare, returns: Mapping[str, str]) -> None:
+        super().__init__(name, prepare, returns)
+        self._results = dict(returns)
+        self._on_cluster = WholeStep(name + "_on_cluster", self._gather, {ROW: "BIGINT", GROUP: "INTEGER", **returns})
+        _table_steps[self.udf] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _table_step, (self.udf,)
+
+    def sql(self, call: Call, relation: str, columns: dict[str, str], context: str | None = None) -> str:
+        """To go to a cluster, `relation` must be the source, the CTE `__duckmine_source` of it, or that by group."""
+        grouped = bool(call.by) and relation == grouped_rows(call, _SOURCE)[1]
+        if not call.aligns_on_cluster or not (grouped or relation in (call.source.sql, _SOURCE)):
+            return super().sql(call, relation, columns, context)
+        query = from_piece({ROW: ROW, GROUP: GROUP if grouped else "0", **columns}) + f" ORDER BY {ROW}" * grouped
+        answers = self._on_cluster.sql_on_cluster(call, query, grouped, context or "NULL")
+        added = {GROUP: f"answers.{GROUP}"} if grouped else {}
+        added[RESULT] = struct({name: f"answers.{quote(name)}" for name in self._results})
+        return beside_answers(call, _SOURCE if grouped else relation, answers, aliased(added))
+
+    def _gather(self, call: Call, rows: Rows) -> Iterator[Columns]:
+        assert isinstance(rows, RemoteRows)
+        return chain.from_iterable(rows.parts.derive(self._answer_piece, call, rows.context))
+
+    def _answer_piece(self, table: pa.Table, call: Call, context: pa.Array) -> list[pa.RecordBatch]:
+        transform, answers = self.prepare(call, context), []
+        for batch in table.to_batches():
+            checkpoint()
+            columns = {ROW: batch[ROW], GROUP: batch[GROUP], **transform(batch.drop_columns([ROW, GROUP]))}
+            answers.append(to_batch(columns, self._on_cluster.returns))
+        return answers
+
+
+_table_steps: dict[str, TableStreamStep] = {}
+
+
+def _table_step(name: str) -> TableStreamStep:
+    return _table_steps[name]
+
+
 def stream_step(returns: Mapping[str, str]) -> Callable[[Prepare], StreamStep]:
     """Declare a step for a `sql_function` to build on."""
-    return lambda prepare: StreamStep(prepare.__name__.lstrip("_") + "_step", prepare, returns)
+    return lambda prepare: TableStreamStep(prepare.__name__.lstrip("_") + "_step", prepare, returns)

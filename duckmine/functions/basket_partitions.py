@@ -19,6 +19,11 @@ _BYTES_PER_LINE = 64
 _MOST_LINES = 2**28
 
 
+def lines_within(memory: int) -> int:
+    """How many lines to plan for a partition."""
+    return min(memory // _BYTES_PER_LINE, _MOST_LINES)
+
+
 def partitions_of(rows: Rows, groups: np.ndarray, lines: np.ndarray) -> Partitions:
     """`groups` and `lines` give each item's group and number of lines. Closes `rows`."""
     from duckmine.kernels.partitioned_itemsets import Partitions, deal_lines, plan_partitions
@@ -27,7 +32,7 @@ def partitions_of(rows: Rows, groups: np.ndarray, lines: np.ndarray) -> Partitio
         baskets = _read(rows, groups)
         rows.close()
         return Partitions(lambda step, *arguments: [step(baskets, *arguments)], np.ones(len(groups), np.int64))
-    capacity = min(current_job().memory_limit // _BYTES_PER_LINE, _MOST_LINES)
+    capacity = lines_within(current_job().memory_limit)
     first, spread = plan_partitions(groups, lines, capacity)
     file = SpillFile()
     stored: list[list[Batch]] = [[] for _ in range((first + spread).max())]

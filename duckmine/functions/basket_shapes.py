@@ -73,15 +73,20 @@ class Shape:
 
     def ctes(self) -> str:
         """`__duckmine_lines` and `__duckmine_numbers`, behind `__duckmine_groups` if there are groups."""
-        call, basket, relation, before = self.call, self.call["basket"], self.call.source.sql, ""
+        call, relation, before = self.call, self.call.source.sql, ""
         if call.by:
             groups, relation = grouped_rows(call, "__duckmine_source")
             before = f"__duckmine_source AS MATERIALIZED (FROM {call.source.sql}), {groups},\n"
-        return before + template(
+        return before + self.lines_of(relation, "row_number() OVER ()")
+
+    def lines_of(self, relation: str, row_number: str) -> str:
+        """Those two CTEs alone. Under `by`, the relation has `GROUP`."""
+        call, basket = self.call, self.call["basket"]
+        return template(
             "basket_lines",
             relation=relation,
             group_column=self.group_column,
-            basket=basket.sql if basket else "row_number() OVER ()",
+            basket=basket.sql if basket else row_number,
             checked_basket=_present(call, "basket", basket) if basket else "basket",
             item=self._items_of_row(),
             checked_item=_present(call, "item", self.item),

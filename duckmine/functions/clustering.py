@@ -44,16 +44,14 @@ def _clusters_of_part(maker: PartMaker, label: Callable[..., Any], data: dict[st
 def _kmeans_in_passes(
     parts: InputParts, points: PointSet, seed: int, k: int | None, init: Any, restarts: int | None, max_iter: int
 ) -> Callable[..., Columns]:
-    from duckmine.kernels.kmeans import _converge, _nearest
+    from duckmine.kernels.kmeans import labeller
 
     options = {"restarts": restarts, "max_iter": max_iter, "seed": seed}
     settings, maker = settings_in_passes(parts, _points_and_labels, k, init, **options)
     if points.is_sparse and settings.centers is None:
         used = np.unique(np.concatenate(parts.map(maker.columns_used)))
         maker.columns = used if 0 < len(used) < points.values.shape[1] else None
-    survey, centers, _, order = _converge(parts.derive(maker), settings)
-    label = partial(_nearest, frame=survey.frame, centers=centers, numbers=np.argsort(order).astype(np.int32))
-    return partial(_clusters_of_part, maker, label)
+    return partial(_clusters_of_part, maker, labeller(parts.derive(maker), settings))
 
 
 @row_function(

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from duckmine.core.arrow import Columns, lists
 from duckmine.core.call import Call
+from duckmine.core.cluster_files import RemoteRows
 from duckmine.core.collecting import WholeStep, whole_step
 from duckmine.core.groups import GROUP
 from duckmine.core.kinds import AnyColumn, AnyColumns, Count, Kind, NonNegative, Number, Share, Source, wrong
 from duckmine.core.rows import Rows
 from duckmine.core.shapes import sql_function
 from duckmine.core.sql import aliased, literal, template
+from duckmine.functions.basket_cluster import counts_on_cluster, mined_on_cluster, partitions_on_cluster
 from duckmine.functions.basket_partitions import partitions_of
 from duckmine.functions.basket_shapes import Categorical, Shape, fail
 from duckmine.runtime.lazy import np, pa
@@ -150,25 +152,28 @@ def _plan(call: Call, step: WholeStep, columns: dict[str, str]) -> str:
     shape, count = Shape(call), _least_count(call)
     frequent_items = template(
         "frequent_items",
-        group=shape.group,
-        group_column=shape.group_column,
         frequent=f"lines >= {count}" if count else f"lines / baskets::DOUBLE >= {literal(call['min_support'])}",
         label="item::BIGINT" if _is_own_label(call) else "dense_rank() OVER (ORDER BY item ASC)",
         in_antecedent=_allowed(shape, "antecedent"),
         in_consequent=_allowed(shape, "consequent"),
     )
-    context = f"SELECT list(struct_pack({_ITEM_FIELDS}) ORDER BY number ASC) FROM __duckmine_items"
-    answers = step.sql(call, shape.coded_lines(), {"line": "line"}, context)
+    if call.on_cluster:
+        ctes, answers = counts_on_cluster(shape), mined_on_cluster(shape, step, _ITEM_FIELDS)
+    else:
+        ctes = f"{shape.ctes()}, {template('item_counts', group=shape.group, group_column=shape.group_column)}"
+        context = f"SELECT list(struct_pack({_ITEM_FIELDS}) ORDER BY number ASC) FROM __duckmine_items"
+        answers = step.sql(call, shape.coded_lines(), {"line": "line"}, context)
     keys, join = shape.group_keys(f"mined.{GROUP}")
-    ctes = f"{shape.ctes()}, {frequent_items}"
+    ctes = f"{ctes}, {frequent_items}"
     return template("mined_baskets", ctes=ctes, answers=answers, columns=aliased(columns), keys=keys, key_join=join)
 
 
 class _FrequentItems:
-    """What SQL found out about the items, as arrays by item number."""
+    """What SQL found out about the items, as arrays by item number, and the baskets that hold them."""
 
     def __init__(self, call: Call, rows: Rows) -> None:
-        fields = (np.array(field) for field in rows.context.flatten().flatten())
+        listed = rows.context.flatten()
+        fields = (np.array(field) for field in listed.flatten()[:5])
         groups, self.lines, self.baskets, self.labels, sides = fields
         self.in_antecedent, self.in_consequent = sides & 1 > 0, sides & 2 > 0
         self.groups = groups.astype(np.int32)
@@ -179,6 +184,10 @@ class _FrequentItems:
             # The product can be off by a rounding: 0.07 * 100 > 7, while 7 / 100 == 0.07.
             nearest = np.rint(call["min_support"] * self.baskets).astype(np.int64)
             self.min_counts = nearest + (nearest / self.baskets < call["min_support"])
+        if isinstance(rows, RemoteRows):
+            self.partitions = partitions_on_cluster(rows, listed.field("key"), self.groups, self.lines, self.min_counts)
+        else:
+            self.partitions = partitions_of(rows, self.groups, self.lines)
 
     def lists(self, tree: Tree, nodes: np.ndarray) -> pa.Array:
         from duckmine.kernels.itemset_tree import item_lists
@@ -199,8 +208,8 @@ def _itemsets(call: Call, rows: Rows) -> Columns:
     from duckmine.kernels.partitioned_itemsets import frequent_itemsets
 
     items = _FrequentItems(call, rows)
-    partitions = partitions_of(rows, items.groups, items.lines)
-    tree = frequent_itemsets(partitions, items.min_counts, items.max_size, KINDS[call["kind"]], call["max_results"])
+    kind, limit = KINDS[call["kind"]], call["max_results"]
+    tree = frequent_itemsets(items.partitions, items.min_counts, items.max_size, kind, limit)
     nodes = np.flatnonzero(tree.counts).astype(np.int32)
     return {**items.counts(tree, nodes), "items": items.lists(tree, nodes)}
 
@@ -228,7 +237,7 @@ def _rules(call: Call, rows: Rows) -> Columns:
         call["max_consequent"],
         call["redundant"],
     )
-    partitions, min_counts = partitions_of(rows, items.groups, items.lines), items.min_counts
+    partitions, min_counts = items.partitions, items.min_counts
     if call["most_frequent"]:
         min_counts = counts_for_top(partitions, min_counts, items.groups, criteria, call["most_frequent"], limit)
     tree, whole, antecedents, consequents = association_rules(partitions, min_counts, criteria, limit)

@@ -16,23 +16,24 @@ if TYPE_CHECKING:
 _registering = threading.Lock()
 
 
-def connect(*arguments: Any, **options: Any) -> DuckDBPyConnection:
-    """`duckdb.connect`, with duckmine's functions."""
+def connect(*arguments: Any, cluster: Any = None, **options: Any) -> DuckDBPyConnection:
+    """`duckdb.connect`, with duckmine's functions. See `register` for `cluster`."""
     import duckdb
 
-    return register(duckdb.connect(*arguments, **options))
+    return register(duckdb.connect(*arguments, **options), cluster)
 
 
-def register(con: DuckDBPyConnection) -> DuckDBPyConnection:
+def register(con: DuckDBPyConnection, cluster: Any = None) -> DuckDBPyConnection:
     """Add duckmine's functions to a connection or cursor, and return it. Nothing is written to the database.
 
-    Inside a transaction, a rollback takes the functions away again.
+    Inside a transaction, a rollback takes the functions away again. With `cluster`, a `distributed.Client` or the
+    address of a Dask scheduler, functions of Parquet files run on its workers.
     """
     import duckdb
 
     from duckmine.core.planning import PLAN
 
-    definitions = temporary_macros()
+    definitions = temporary_macros(cluster)
     chain_interrupt_handler()
     # UDFs belong to the database, macros to the connection.
     with _registering:
@@ -47,12 +48,12 @@ def register(con: DuckDBPyConnection) -> DuckDBPyConnection:
     return con
 
 
-def temporary_macros() -> str:
+def temporary_macros(cluster: Any = None) -> str:
     """SQL that gives one connection every function under its plain name."""
     import duckmine.functions  # noqa: F401
     from duckmine.core.catalog import macros
 
-    return ";\n".join(f"CREATE OR REPLACE TEMP MACRO {name}{macro}" for name, macro in macros().items())
+    return ";\n".join(f"CREATE OR REPLACE TEMP MACRO {name}{macro}" for name, macro in macros(cluster).items())
 
 
 def _create_udfs(con: Any) -> None:

@@ -4,8 +4,9 @@ Values are an (n, d) float64 array or a CSR array, with no gaps. Under 'cosine' 
 and Modha, 2001): centres have length 1, and a row of zeros is at distance 1 from the first.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,6 +99,12 @@ def _nearest(part: Part, frame: Frame, centers: np.ndarray, numbers: np.ndarray)
     all_labels, all_distances = np.zeros(len(part.kept), np.int32), np.ones(len(part.kept))
     all_labels[part.kept], all_distances[part.kept] = labels, cosine_from_chord(distances)
     return all_labels, all_distances
+
+
+def labeller(parts: Parts, settings: Settings) -> Callable[[Part], tuple[np.ndarray, np.ndarray]]:
+    """`cluster` for rows in parts: the result gives one part's clusters and distances."""
+    survey, centers, _, order = _converge(parts, settings)
+    return partial(_nearest, frame=survey.frame, centers=centers, numbers=np.argsort(order).astype(np.int32))
 
 
 def cosine_from_chord(distances: np.ndarray) -> np.ndarray:

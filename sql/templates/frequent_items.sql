@@ -1,12 +1,3 @@
--- Counting lines rather than distinct baskets is cheaper. It can only keep too many items, which the miner drops.
-__duckmine_supports AS (
-    SELECT $group AS group_number, item, count(*) AS lines FROM __duckmine_lines WHERE item IS NOT NULL GROUP BY ALL
-),
-__duckmine_totals AS (
-    SELECT $group AS group_number, count(*) AS baskets
-    FROM (SELECT DISTINCT $group_column basket FROM __duckmine_lines)
-    GROUP BY ALL
-),
 __duckmine_items AS MATERIALIZED (
     SELECT *,
            row_number() OVER (ORDER BY group_number ASC, lines ASC, item ASC) - 1 AS number,

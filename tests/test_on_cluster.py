@@ -1,0 +1,235 @@
+"""On two worker processes, functions of Parquet files give the answers of one machine."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import duckdb
+import pytest
+
+import duckmine
+from duckmine.core import cluster, cluster_files, holding
+from duckmine.runtime.job import checkpoint, interrupt
+
+distributed = pytest.importorskip("distributed")
+
+FILES = "'rows/*/*.parquet'"
+KMEANS = f"SELECT id, part, cluster, centroid_distance FROM kmeans({FILES}, ['x', 'y'], 3, max_iter := 3)"
+ITEMSETS = f"FROM itemsets({FILES}, 'item', 'basket', 0.01) ORDER BY ALL"
+DISTRIBUTED = [
+    KMEANS,
+    KMEANS + " LIMIT 3",
+    "FROM kmeans('rows/part=2/data_0.parquet', ['x', 'y', 'day'], init := 'shop', standardize := true, max_iter := 2)",
+    f"FROM kmeans({FILES}, ['x', 'y'], 2, by := ['shop', 'day'], restarts := 1)",
+    f"SELECT * EXCLUDE (sse) FROM kmeans_steps({FILES}, ['x', 'y'], 2, id := 'id', by := 'part', max_iter := 1)",
+    f"FROM predict({FILES}, 'model', by := 'shop')",
+    f"FROM sentiment({FILES}, 'body')",
+    f"FROM terms({FILES}, 'body')",
+    f"FROM terms({FILES}, 'body', by := 'shop')",
+    f"FROM dtm({FILES}, 'body', 'id', weight := 'tfidf', by := 'part') ORDER BY ALL",
+    f"FROM vectorize({FILES}, 'body', min_docs := 2, by := 'shop')",
+    ITEMSETS,
+    f"FROM itemsets({FILES}, 'item', 'basket', min_count := 2, kind := 'closed', by := 'shop') ORDER BY ALL",
+    f"FROM itemsets({FILES}, 'days', kind := 'maximal') ORDER BY ALL",
+    f"FROM itemsets({FILES}, ['shop', 'body'], min_support := 1) ORDER BY ALL",
+    f"FROM assoc_rules({FILES}, 'item', 'basket', min_confidence := 0.1, consequent := 1) ORDER BY ALL",
+]
+LOCAL = [
+    "WITH copy AS (FROM 'rows/*/*.parquet') FROM terms('copy', 'body')",
+    f"""WITH "rows/*/*.parquet" AS (SELECT 'other words' AS body) FROM terms({FILES}, 'body')""",
+    f"FROM kmeans_steps({FILES}, ['x', 'y'], 2, max_iter := 1) SELECT size",
+]
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options |= {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
+    with distributed.LocalCluster(**options) as workers, distributed.Client(workers, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Each basket has rows in several files, whose names sort differently as numbers and as text."""
+    path = tmp_path_factory.mktemp("files")
+    duckdb.connect().execute(f"""
+        COPY (
+            SELECT range AS id, [2, 10, 1][1 + id % 3] AS part, nullif(hash(id) % 50, 0) / 7 AS x, id % 11 AS y,
+                   ['north', 'south', NULL][1 + id // 7 % 3] AS shop, DATE '2020-01-01' + (id % 5)::INTEGER AS day,
+                   'b' || id % 2999 AS basket, (20 ^ (hash(id, 1) / 2 ^ 64))::INTEGER AS item,
+                   [day, day + (id % 3)::INTEGER] AS days, nullif(['good day', 'not good', ''][1 + id % 4], '') AS body
+            FROM range(12000)
+        ) TO '{path}/rows' (FORMAT parquet, PARTITION_BY part)""")
+    return path
+
+
+@pytest.fixture
+def con(con, folder, monkeypatch):
+    """The workers stay in another directory, so the paths are relative to the client's alone."""
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(cluster_files, "_PIECE_ROWS", 3000)
+    return con.execute(f"CREATE TABLE model AS FROM train({FILES}, ['x'], 'day', 'naive_bayes', by := 'shop')")
+
+
+@pytest.fixture
+def spread(con, client):
+    return duckmine.register(con.cursor(), cluster=client)
+
+
+def tasks_done(client):
+    return client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+
+def wait_until_empty(client):
+    deadline = time.monotonic() + 60
+    while any(client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def before_gather(monkeypatch, number, action):
+    """Run `action(futures)` when the client is about to wait for that time."""
+    gather, calls = cluster.Session.gather, []
+
+    def counted(session, futures):
+        calls.append(None)
+        if len(calls) == number:
+            action(futures)
+        return gather(session, futures)
+
+    monkeypatch.setattr(cluster.Session, "gather", counted)
+
+
+@pytest.mark.parametrize("query", DISTRIBUTED)
+def test_workers_give_the_answer_of_one_machine(con, spread, client, monkeypatch, query):
+    expected, before, sent = con.sql(query).fetchall(), tasks_done(client), []
+    add = holding._Collection.add
+    monkeypatch.setattr(holding._Collection, "add", lambda *given: sent.append(len(given[1])) or add(*given))
+    assert spread.sql(query).fetchall() == expected
+    assert sum(tasks_done(client).values()) > sum(before.values())
+    assert sum(sent) <= 6, "only the list of files reaches Python"
+    wait_until_empty(client)
+
+
+@pytest.mark.parametrize("query", LOCAL)
+def test_other_sources_and_functions_run_locally(con, spread, client, query):
+    before = tasks_done(client)
+    assert spread.sql(query).fetchall() == con.sql(query).fetchall()
+    assert tasks_done(client) == before
+
+
+def test_a_group_too_large_for_a_worker_goes_in_passes(con, spread, monkeypatch):
+    start = cluster.Session.__init__
+
+    def with_little_memory(session, call):
+        start(session, call)
+        session.job = replace(session.job, memory_limit=300_000)
+
+    monkeypatch.setattr(cluster.Session, "__init__", with_little_memory)
+    query = f"FROM kmeans({FILES}, ['x', 'y'], 2, by := 'part', max_iter := 1)"
+    assert spread.sql(query).fetchall() == con.sql(query).fetchall()
+    with pytest.raises(duckdb.Error, match="lof_score: holding 4,000 rows at once would need"):
+        spread.sql(f"FROM lof_score({FILES}, ['x', 'y'], by := 'part')").fetchall()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "kmeans('odd.parquet', ['endless'], 2)",
+        "kmeans('odd.parquet', ['id'], 20)",
+        "itemsets('odd.parquet', 'endless', 'id')",
+        "itemsets('odd.parquet', 'items', max_results := 5)",
+    ],
+)
+def test_errors_are_the_same_sentence(con, spread, client, call):
+    con.execute("COPY (SELECT range AS id, 1 / id AS endless, range(9) AS items FROM range(9)) TO 'odd.parquet'")
+    with pytest.raises(duckdb.Error) as local:
+        con.sql(f"FROM {call}").fetchall()
+    with pytest.raises(duckdb.Error) as remote:
+        spread.sql(f"FROM {call}").fetchall()
+    assert str(remote.value) == str(local.value)
+    wait_until_empty(client)
+
+
+def test_a_file_without_rows_gives_none(con, spread):
+    con.execute(f"COPY (FROM {FILES} LIMIT 0) TO 'empty.parquet'")
+    for call in [
+        "kmeans('empty.parquet', 'x', 2)",
+        "itemsets('empty.parquet', 'days')",
+        "terms('empty.parquet', 'body')",
+    ]:
+        assert spread.sql(f"FROM {call}").fetchall() == []
+
+
+def test_workers_read_nothing_for_a_connection_that_may_not(con, spread, client, folder):
+    expected, before = con.sql(KMEANS).fetchall(), tasks_done(client)
+    con.execute(f"COPY (FROM {FILES}) TO 'secret.parquet'; SET allowed_directories = ['{folder}/rows']")
+    con.execute("SET enable_external_access = false")
+    assert spread.sql(KMEANS).fetchall() == expected
+    with pytest.raises(duckdb.PermissionException):
+        spread.sql("FROM terms('secret.parquet', 'body')").fetchall()
+    assert tasks_done(client) == before
+
+
+def test_a_worker_refuses_a_file_that_is_not_the_one_listed(con, spread, monkeypatch):
+    con.execute(f"COPY (FROM {FILES}) TO 'changing.parquet'")
+    pieces = cluster_files._pieces
+
+    def after_a_change(listing):
+        duckdb.connect().execute(f"COPY (SELECT * REPLACE (x + 1 AS x) FROM {FILES}) TO 'changing.parquet'")
+        return pieces(listing)
+
+    monkeypatch.setattr(cluster_files, "_pieces", after_a_change)
+    with pytest.raises(duckdb.Error, match=r"a worker cannot read .*changing.parquet.* or finds another file there"):
+        spread.sql("FROM terms('changing.parquet', 'body')").fetchall()
+
+
+def test_ctrl_c_stops_the_running_tasks(spread, client, monkeypatch):
+    def endless(_):
+        while True:
+            checkpoint()
+            time.sleep(0.01)
+
+    def interrupt_once_running(futures):
+        while not any(client.run(lambda dask_worker: dask_worker.state.executing_count).values()):
+            time.sleep(0.02)
+        interrupt()
+
+    import cloudpickle
+
+    monkeypatch.setattr(cluster, "pickle", cloudpickle)
+    submit = cluster.Session.submit
+    monkeypatch.setattr(
+        cluster.Session, "submit", lambda self, values, *_, keep: submit(self, values, endless, (), keep)
+    )
+    before_gather(monkeypatch, 1, interrupt_once_running)
+    with pytest.raises(duckdb.Error, match="kmeans: interrupted"):
+        spread.sql(KMEANS).fetchall()
+    wait_until_empty(client)
+
+
+def test_the_shell_takes_an_address(con, client):
+    query, before = f"SELECT sum(id * cluster) FROM ({KMEANS})", tasks_done(client)
+    shell = [sys.executable, "-m", "duckmine", "shell", "--cluster", client.scheduler.address, "-no-init", "-no-agent"]
+    output = subprocess.run([*shell, "-csv", "-noheader", "-c", query], capture_output=True, text=True)
+    assert (output.stdout, output.stderr) == (f"{con.sql(query).fetchall()[0][0]}\n", "")
+    assert sum(tasks_done(client).values()) > sum(before.values())
+
+
+@pytest.mark.parametrize(("query", "wait"), [(KMEANS, 9), (ITEMSETS, 5)])
+def test_the_answer_survives_a_killed_worker(con, spread, client, monkeypatch, query, wait):
+    client.wait_for_workers(2)
+    killed = []
+
+    def kill_the_fuller_worker(_):
+        _, process = max(client.run(lambda dask_worker: (len(dask_worker.data), os.getpid())).values())
+        os.kill(process, signal.SIGKILL)
+        killed.append(process)
+
+    before_gather(monkeypatch, wait, kill_the_fuller_worker)
+    assert spread.sql(query).fetchall() == con.sql(query).fetchall()
+    assert killed
