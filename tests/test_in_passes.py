@@ -1,5 +1,7 @@
 """With a low memory_limit, rows wait on disk and answers come back in pages. The answers must not change."""
 
+import tempfile
+
 import duckdb
 import pytest
 
@@ -73,3 +75,24 @@ def test_pages_that_a_limit_abandons_are_dropped_by_the_next_call(large):
 def test_a_method_that_needs_all_rows_is_refused(large, call):
     with pytest.raises(duckdb.Error, match=r"rows at once would need \d+ MB, over the memory_limit of 48 MB"):
         answer(large, call, "48MB")
+
+
+STREAMED = """WITH rows AS (SELECT range % 7 AS x, range % 3 AS x2 FROM range(400000))
+              SELECT count(*) FROM train('rows', ['x', 'x2'], method := 'kmeans', options := {k: 2})"""
+
+
+def test_rows_spill_to_the_temp_directory(con, tmp_path, monkeypatch):
+    folders, make = set(), tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: folders.add(dir) or make(dir=dir))
+    con.execute(f"SET temp_directory = '{tmp_path}'; SET memory_limit = '20MB'; SET threads = 1")
+    assert con.sql(STREAMED).fetchall() == [(1,)]
+    assert folders == {tmp_path}
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("directory", "message"), [("", "spilling is off"), (__file__, "cannot spill to")])
+def test_rows_that_cannot_spill_are_refused(con, directory, message):
+    con.execute(f"SET temp_directory = '{directory}'; SET threads = 1")
+    assert con.sql(STREAMED).fetchall() == [(1,)]
+    with pytest.raises(duckdb.InvalidInputException, match=f"train: .*{message}"):
+        con.execute("SET memory_limit = '20MB'").sql(STREAMED).fetchall()

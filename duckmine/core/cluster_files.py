@@ -130,7 +130,7 @@ def _read(piece: Piece, call: Call, keys: pa.Array | None) -> pa.Table:
             con.register("__duckmine_keys", pa.table({"key": keys, GROUP: np.arange(len(keys), dtype=np.int32)}))
         try:
             con.execute(f"CREATE VIEW {PIECE} AS {_rows_of(piece, call, keys is not None)}")
-            return con.sql(call.worker_query).to_arrow_table(_BATCH_ROWS)
+            return con.sql(str(call.worker_query)).to_arrow_table(_BATCH_ROWS)
         except duckdb.Error as error:
             raise _as_user_error(call, error) from None
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from duckmine.core import udf
 from duckmine.core.call import Call
 from duckmine.core.rows import WORKING_COPIES, Batch, Rows
-from duckmine.core.spilling import Spilled, SpillFile
+from duckmine.core.spilling import Spilled, SpillFile, no_spilling
 from duckmine.core.sql import struct
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
@@ -34,7 +34,9 @@ class _Answers:
 class _Collection:
     """The batches that one query has sent and no step has claimed yet, and its unfetched answers, by ticket."""
 
-    def __init__(self) -> None:
+    def __init__(self, directory: str) -> None:
+        self.directory = directory
+        self.failure: UserError | None = None
         self.batches: dict[int, Batch] = {}
         self.held: dict[int, Batch] = {}
         self.answers: dict[int, _Answers] = {}
@@ -52,10 +54,18 @@ class _Collection:
         return ticket
 
     def spill(self) -> None:
-        while self.held:
-            self.file = self.file or SpillFile()
-            _, batch = self.held.popitem()
-            batch.content = self.file.write(batch.read())
+        """If that fails, the rows are dropped, and the step that claims them gets the error."""
+        try:
+            if not self.directory:
+                raise no_spilling()
+            while self.held and not self.failure:
+                self.file = self.file or SpillFile(self.directory)
+                _, batch = self.held.popitem()
+                batch.content = self.file.write(batch.read())
+        except UserError as error:
+            self.failure = error.with_traceback(None)
+        if self.failure:
+            self.batches, self.held = {}, {}
 
     def claim(self, ticket: int) -> Batch:
         self.held.pop(ticket, None)
@@ -67,6 +77,8 @@ class _Collection:
 # query drops them. Until then they wait on disk, because a slow source cannot be told from a query that has ended.
 _collections: dict[tuple[int, int], _Collection] = {}
 _lock = threading.Lock()
+# SQL sends a position in this list, since DuckDB would copy the text for every row.
+_directories: list[str] = []
 
 
 def _sweep() -> bool:
@@ -75,15 +87,17 @@ def _sweep() -> bool:
             idle = time.monotonic() - collection.last_used
             if idle > _ABANDONED_SECONDS:
                 del _collections[key]
-            elif idle > IDLE_SECONDS:
+            elif idle > IDLE_SECONDS and collection.directory:
                 collection.spill()
-        return any(collection.held for collection in _collections.values())
+        return any(collection.held and collection.directory for collection in _collections.values())
 
 
 _sweeper = Sweeper(_sweep)
 
 
-def _collect(connections: pa.Array, queries: pa.Array, limits: pa.Array, rows: pa.StructArray) -> pa.Array:
+def _collect(
+    connections: pa.Array, queries: pa.Array, limits: pa.Array, directories: pa.Array, rows: pa.StructArray
+) -> pa.Array:
     """Keep the batch, and answer with its ticket on the first row and 0 on the rest.
 
     No call here lets go of the GIL: handing it between DuckDB's threads costs more than the work.
@@ -93,7 +107,7 @@ def _collect(connections: pa.Array, queries: pa.Array, limits: pa.Array, rows: p
         if key not in _collections:
             for earlier in [other for other in _collections if other[0] == key[0]]:
                 del _collections[earlier]
-            _collections[key] = _Collection()
+            _collections[key] = _Collection(_directories[directories[0].as_py()])
         ticket = _collections[key].add(rows, limits[0].as_py())
     _sweeper.wake()
     tickets = array.array("q", [ticket]) + array.array("q", [0]) * (len(rows) - 1)
@@ -102,7 +116,10 @@ def _collect(connections: pa.Array, queries: pa.Array, limits: pa.Array, rows: p
 
 def claim(key: tuple[int, int], tickets: list[int]) -> Rows:
     with _lock:
-        collection = _collections.get(key) or _Collection()
+        collection = _collections.get(key) or _Collection("")
+        if collection.failure:
+            del _collections[key]
+            raise collection.failure
         if any(ticket not in collection.batches for ticket in tickets):
             raise UserError("the source sent no rows for an hour; store it in a table first")
         rows = Rows([collection.claim(ticket) for ticket in sorted(tickets)])
@@ -118,7 +135,7 @@ def _drop_if_empty(key: tuple[int, int], collection: _Collection) -> None:
 def keep_answers(key: tuple[int, int], pieces: list[Spilled], count: int) -> int:
     ticket = udf.new_token()
     with _lock:
-        _collections.setdefault(key, _Collection()).answers[ticket] = _Answers(deque(pieces), count)
+        _collections.setdefault(key, _Collection("")).answers[ticket] = _Answers(deque(pieces), count)
     return ticket
 
 
@@ -148,4 +165,8 @@ def query_key(call: Call) -> str:
 
 def collect(call: Call, columns: dict[str, str]) -> str:
     """A select-list item that sends `columns` to Python as the rows pass."""
-    return f"{COLLECT}({query_key(call)}, {call.job().memory_limit}::UBIGINT, {struct(columns)}) AS {TICKET}"
+    job = call.job()
+    if job.temp_directory not in _directories:
+        _directories.append(job.temp_directory)
+    limits = f"{job.memory_limit}::UBIGINT, {_directories.index(job.temp_directory)}"
+    return f"{COLLECT}({query_key(call)}, {limits}, {struct(columns)}) AS {TICKET}"

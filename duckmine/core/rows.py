@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 from duckmine.core.arrow import is_plain, plain
 from duckmine.core.spilling import Spilled, SpillFile
@@ -59,7 +60,7 @@ class Rows:
     def table(self) -> pa.Table:
         """All rows at once, or a refusal if they do not fit."""
         require_memory(self.size * WORKING_COPIES, f"holding {self.count:,} rows at once", "use fewer rows or features")
-        held = [batch.content for batch in self._batches]
+        held: list[Any] = [batch.content for batch in self._batches]
         if any(isinstance(content, Spilled) for content in held) or not is_plain(held[0].type):
             return pa.Table.from_batches(self.batches())
         return pa.table(pa.chunked_array(held).flatten(), names=held[0].type.names)  # no Python work for each batch

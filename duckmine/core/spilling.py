@@ -2,24 +2,52 @@
 
 from __future__ import annotations
 
+import io
 import pickle
 import tempfile
 import threading
 import weakref
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.job import Job, current_job
 from duckmine.runtime.lazy import pa
+
+
+@dataclass
+class SpillingJob(Job):
+    """`temp_directory` is DuckDB's setting, which is empty if spilling is turned off."""
+
+    temp_directory: str = ""
+
+
+def no_spilling() -> UserError:
+    return UserError("the rows do not fit in memory_limit, and spilling is off; set temp_directory or raise the limit")
+
+
+def _nameless_file(directory: str) -> io.BufferedRandom:
+    """DuckDB makes and removes its directory as it needs it. While it is absent, its parent is on the same disk."""
+    path = Path(directory).expanduser().absolute()
+    try:
+        return tempfile.TemporaryFile(dir=next(folder for folder in (path, *path.parents) if folder.exists()))
+    except OSError as error:
+        raise UserError(f"cannot spill to {directory!r} ({error.strerror}); set another temp_directory") from None
 
 
 class SpillFile:
     """It has no name, so no one else can write to it, and nothing is left on disk however the process ends.
 
-    It closes when the last thing in it is dropped.
+    It closes when the last thing in it is dropped. With spilling off, it stays in memory, as far as there is room.
     """
 
-    def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+    def __init__(self, directory: str | None = None) -> None:
+        """By default it goes where the running job's do."""
+        job = current_job()
+        directory = directory or (job.temp_directory if isinstance(job, SpillingJob) else "")
+        self._file = _nameless_file(directory) if directory else io.BytesIO()
+        self._room = 2**63 if directory else job.memory_limit // 4
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 
@@ -28,7 +56,9 @@ class SpillFile:
         arrays: list[Any] = []
         pieces = [pickle.dumps(value, protocol=5, buffer_callback=arrays.append), *arrays]
         with self._lock:
-            return Spilled(self, self._file.seek(0, 2), [self._file.write(piece) for piece in pieces])
+            if (start := self._file.seek(0, 2)) > self._room:
+                raise no_spilling()
+            return Spilled(self, start, [self._file.write(piece) for piece in pieces])
 
     def read(self, spilled: Spilled) -> Any:
         pieces = [memoryview(pa.allocate_buffer(size)) for size in spilled.sizes]
