@@ -14,7 +14,7 @@ CREATE OR REPLACE TEMP MACRO jaccard(a, b) AS CASE
     WHEN typeof(a) || typeof(b) SIMILAR TO '.*(VARCHAR|UUID|ENUM\(.*\))\[.*'
         THEN list_transform([{x: a::VARCHAR[], y: b::VARCHAR[]}], lambda __p: CASE
             WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
-            ELSE coalesce(len(list_intersect(__p.x, __p.y)) / nullif(list_unique(__p.x || __p.y), 0), 1)
+            ELSE coalesce(len(list_intersect(__p.x, __p.y))::DOUBLE / nullif(list_unique(__p.x || __p.y), 0), 1)
         END)[1]
     ELSE list_transform([{
         x: list_transform(a::DOUBLE[], lambda v: coalesce(v, 'nan')),
@@ -40,7 +40,7 @@ CREATE OR REPLACE TEMP MACRO jaccard_distance(a, b) AS 1 - CASE
     WHEN typeof(a) || typeof(b) SIMILAR TO '.*(VARCHAR|UUID|ENUM\(.*\))\[.*'
         THEN list_transform([{x: a::VARCHAR[], y: b::VARCHAR[]}], lambda __p: CASE
             WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
-            ELSE coalesce(len(list_intersect(__p.x, __p.y)) / nullif(list_unique(__p.x || __p.y), 0), 1)
+            ELSE coalesce(len(list_intersect(__p.x, __p.y))::DOUBLE / nullif(list_unique(__p.x || __p.y), 0), 1)
         END)[1]
     ELSE list_transform([{
         x: list_transform(a::DOUBLE[], lambda v: coalesce(v, 'nan')),
@@ -62,7 +62,7 @@ END;
 -- Example: SELECT set_jaccard([10, 20, 30], [30, 20, 20])
 CREATE OR REPLACE TEMP MACRO set_jaccard(a, b) AS list_transform([{x: a, y: b}], lambda __p: CASE
     WHEN __p.x IS NULL OR __p.y IS NULL THEN NULL
-    ELSE coalesce(len(list_intersect(__p.x, __p.y)) / nullif(list_unique(__p.x || __p.y), 0), 1)
+    ELSE coalesce(len(list_intersect(__p.x, __p.y))::DOUBLE / nullif(list_unique(__p.x || __p.y), 0), 1)
 END)[1];
 
 -- matching(a, b)

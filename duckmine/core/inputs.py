@@ -65,8 +65,11 @@ class NumberInput(Input):
 
     def read(self, columns: list[pa.ChunkedArray]) -> np.ndarray:
         values = np.require(doubles(columns[0]), requirements="W")
-        if np.isinf(values).any():
+        largest = np.fmax.reduce(np.abs(values), initial=0)
+        if largest == np.inf:
             raise infinite(self.column.name)
+        if largest > 1e300 or 0 < largest < 1e-300:
+            raise UserError(f"the values of column {self.column.name!r} are too large or too small; rescale them")
         return values
 
     def usable(self, data: np.ndarray) -> np.ndarray:
@@ -150,7 +153,8 @@ class FingerprintInput(Input):
     columns: list[Column]
 
     def select(self) -> list[str]:
-        return [f"hash({', '.join(column.sql for column in self.columns)})"]
+        exact = {"VARCHAR": "{} COLLATE C", "DOUBLE": "nullif({}, 'nan')", "FLOAT": "nullif({}, 'nan')"}
+        return [f"hash({', '.join(exact.get(column.type, '{}').format(column.sql) for column in self.columns)})"]
 
     def read(self, columns: list[pa.ChunkedArray]) -> np.ndarray:
         return np.require(columns[0].to_numpy(), requirements="W")

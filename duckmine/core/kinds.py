@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.core.schema import Column, Table
-from duckmine.runtime.errors import UserError
+from duckmine.core.udf import PREFIX
+from duckmine.runtime.errors import CAST_TEXT, UserError
 
 if TYPE_CHECKING:
     from duckmine.core.call import Call
@@ -86,7 +87,16 @@ class TableName(Kind):
     def check(self, name: str, value: Any, call: Call) -> Table:
         if not isinstance(value, str):
             raise wrong(name, "the name of a table, view, CTE or file, in single quotes", value)
-        return Table(value, call.row_types[name])
+        table = Table(value, call.row_types[name])
+        for taken in [value, *(column.name for column in table.columns)]:
+            if taken.lower().startswith(PREFIX):
+                raise UserError(f"the name {taken!r} in {name} starts like duckmine's own; rename it")
+        if not call.settings.get("collation"):
+            return table
+        # The source's other columns only pass through, and keep their collation.
+        named = [each for given in call.values.values() for each in ColumnName().named_columns(given)]
+        used = table.columns if "*" in named or name != "source" else filter(None, map(table.find, named))
+        return replace(table, uncollated=tuple(used))
 
 
 class ColumnName(Kind):
@@ -104,9 +114,10 @@ class ColumnName(Kind):
     def resolve(self, name: str, column_name: str, call: Call) -> Column:
         column = call.source.column(column_name, name)
         if not self.test(column):
+            wants_number = column.type == "VARCHAR" and self.test(replace(column, type="DOUBLE"))
+            remedy = CAST_TEXT if wants_number else "cast it or name another"
             raise UserError(
-                f"column {column.name!r} in {name} is {column.type[:60]}, but must be {self.expected}; "
-                "cast it or name another"
+                f"column {column.name!r} in {name} is {column.type[:60]}, but must be {self.expected}; {remedy}"
             )
         return column
 

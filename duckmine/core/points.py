@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet
 from duckmine.core.inputs import Input
 from duckmine.core.kinds import REQUIRED, TRAILING, Choice, Parameter, kind_of_builtin, wrong
-from duckmine.runtime.errors import UserError
+from duckmine.core.numbers_as_text import refuse_numbers_as_text
+from duckmine.runtime.errors import CAST_TEXT, UserError
 from duckmine.runtime.lazy import np, pa
 
 if TYPE_CHECKING:
@@ -62,7 +63,9 @@ class PointsInput(Input):
         return self.features.select()
 
     def read(self, columns: list[pa.ChunkedArray]) -> FeatureSet:
-        return self.features.read(columns)
+        features = self.features.read(columns)
+        refuse_numbers_as_text(features, set(self.features.columns) - set(self.features.categorical))
+        return features
 
     def usable(self, data: FeatureSet) -> np.ndarray:
         return ~np.isnan(data.values).all(axis=1) if self.metric == "gower" else data.complete
@@ -168,10 +171,9 @@ class PointsKind(FeatureKind):
                 remedy = (
                     f"use one of the metrics {names}" if offered else f"use kmedoids with one of the metrics {names}"
                 )
-                raise UserError(
-                    f"column {column.name!r} is {what}, which metric {metric!r} cannot measure; {remedy}, "
-                    "or cast it if it holds numbers"
-                )
+                if column.type == "VARCHAR":
+                    remedy += f", or {CAST_TEXT}"
+                raise UserError(f"column {column.name!r} is {what}, which metric {metric!r} cannot measure; {remedy}")
             if standardize and feature_type == "sparse":
                 raise UserError(f"column {column.name!r} is sparse, so it has no z-scores; leave standardize out")
         return PointsInput(features, metric, standardize)

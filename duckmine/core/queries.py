@@ -28,8 +28,13 @@ def finite(call: Call, column: Column) -> str:
     )
 
 
+def uncollated(call: Call, text: str) -> str:
+    """SQL for text that is compared exactly, whatever the connection's `default_collation`."""
+    return f"({text}) COLLATE C" if call.settings.get("collation") else text
+
+
 def group_key(call: Call, table: Table) -> str:
-    return struct({c.name: table.column(c.name, "by").sql for c in call.by}) if call.by else "true"
+    return struct({c.name: table.counterpart(c, "by").sql for c in call.by}) if call.by else "true"
 
 
 def over_input(relation: str, key: str, inputs: dict[str, str], query: str) -> str:
@@ -38,11 +43,11 @@ def over_input(relation: str, key: str, inputs: dict[str, str], query: str) -> s
 
 
 def summary(call: Call, inputs: dict[str, str], query: str, columns: list[str], order: str = "") -> str:
-    """The `columns` of `query` behind the group columns, sorted by group and then by `order`."""
+    """The `columns` of `query` behind the group columns, sorted by group and then by the names in `order`."""
     call.check_summary(columns)
     keys = "grp.*, " if call.by else ""
     rows = over_input(call.source.sql, group_key(call, call.source), inputs, query)
-    sorting = ", ".join(filter(None, ["answers.grp" if call.by else "", order]))
+    sorting = ", ".join(f"answers.{name} ASC NULLS LAST" for name in ["grp"] * bool(call.by) + order.split())
     return f"SELECT {keys}{', '.join(map(quote, columns))} FROM ({rows}) answers {'ORDER BY ' * bool(sorting)}{sorting}"
 
 

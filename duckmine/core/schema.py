@@ -5,13 +5,15 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from duckmine.core.sql import literal, quote
+from duckmine.core.sql import aliased, literal, quote
 from duckmine.runtime.errors import UserError
 
 _INTEGER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|BIGNUM")
 _FRACTIONAL = re.compile(r"FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)")
 _TEMPORAL = re.compile(r"DATE|INTERVAL|TIME[A-Z_ ]*")
 _LIST = re.compile(r"(.*)\[\d*\]", re.DOTALL)
+_UNNAMED = re.compile(r"column\d+|_\d+")  # the CSV reader's names for columns without a heading
+_LOST_HEADER = "header = true, delim = ';', or skip = 1 to pass a title"
 _TOKEN = re.compile(r"""(?:"[^"]*")+|(?:'[^']*')+|[(),]""")
 
 
@@ -65,6 +67,10 @@ class Column:
         return bool(_TEMPORAL.fullmatch(self.type))
 
     @property
+    def is_moment(self) -> bool:
+        return self.is_temporal and self.type.startswith(("DATE", "TIMESTAMP"))
+
+    @property
     def is_numeric(self) -> bool:
         """Whether `as_double` applies."""
         return self.is_number or self.is_boolean or self.is_temporal
@@ -92,19 +98,39 @@ class Column:
         if not self.is_temporal:
             return f"{self.sql}::DOUBLE"
         number = f"epoch({self.sql}) / 86400" if self.type == "DATE" else f"epoch({self.sql})"
-        if self.type.startswith(("DATE", "TIMESTAMP")):
-            return f"CASE WHEN isinf({self.sql}) THEN 'inf'::DOUBLE ELSE {number} END"
-        return number
+        if not self.is_moment:
+            return number
+        # `epoch` gives NULL for an infinity, and fails on the years that only the coarse types can hold.
+        number = f"try({number})" if self.type in {"TIMESTAMP_S", "TIMESTAMP_MS"} else number
+        return f"CASE WHEN {self.sql} IS NOT NULL THEN coalesce({number}, 'inf'::DOUBLE) END"
+
+    def compares_with(self, other: "Column") -> bool:
+        """Whether SQL can test the two for equality without a cast that may fail."""
+        pair = (self, other)
+        alike = all(c.is_number for c in pair) or all(c.is_moment for c in pair)
+        alike = alike or all(c.is_text and c.type != "UUID" for c in pair)
+        return alike or self.type == other.type or '"NULL"' in (self.type, other.type)
+
+
+def _uncollated(column: Column) -> str | None:
+    if column.type == "VARCHAR[]":
+        return f"list_transform({column.sql}, lambda __duckmine_text: __duckmine_text COLLATE C)"
+    return f"{column.sql} COLLATE C" if column.type == "VARCHAR" else None
 
 
 @dataclass(frozen=True)
 class Table:
+    """Text in the columns `uncollated` is compared exactly, whatever the connection's `default_collation`."""
+
     name: str
     row_type: str
+    uncollated: tuple[Column, ...] = ()
 
     @property
     def sql(self) -> str:
-        return f"query_table({literal(self.name)})"
+        table = f"query_table({literal(self.name)})"
+        texts = {column.name: sql for column in self.uncollated if (sql := _uncollated(column))}
+        return f"(SELECT * REPLACE ({aliased(texts)}) FROM {table})" if texts else table
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -125,4 +151,17 @@ class Table:
             return column
         nearest = difflib.get_close_matches(name.lower(), names, n=5, cutoff=0)
         choices = ", ".join(repr(names[key].name) for key in nearest)
-        raise UserError(f"{argument} names the column {name!r}, which {self.name!r} lacks; it has {choices}")
+        lacks = f"{argument} names the column {name!r}, which {self.name!r} lacks"
+        if len(names) == 1 or any(map(_UNNAMED.fullmatch, names)):
+            raise UserError(f"{lacks}; it has {choices} (for a CSV file, try read_csv with {_LOST_HEADER})")
+        raise UserError(f"{lacks}; it has {choices}")
+
+    def counterpart(self, column: Column, argument: str) -> Column:
+        """The column of the same name as one of the source's, to whose values it will be matched."""
+        found = self.column(column.name, argument)
+        if not found.compares_with(column):
+            raise UserError(
+                f"column {column.name!r} in {argument} is {column.type[:60]}, but {found.type[:60]} in {self.name!r}; "
+                "cast one"
+            )
+        return found

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from duckmine.core.kinds import TRAILING, Kind, Parameter
 from duckmine.core.text_options import TOKEN_DEFAULTS, TextOptions, fold, normal_word
 from duckmine.core.text_runs import Tokens, join_phrases, ngrams
+from duckmine.runtime.forking import in_forked_child
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np, pa, pc
 
@@ -157,6 +158,7 @@ class Tokenizer:
 
 
 _in_use: WeakValueDictionary[TextOptions, Tokenizer] = WeakValueDictionary()
+in_forked_child(_in_use.clear)
 
 
 def tokenizer_for(options: TextOptions) -> Tokenizer:

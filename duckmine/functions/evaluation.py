@@ -12,6 +12,7 @@ from duckmine.runtime.errors import UserError
 
 Depth = Annotated[float, Number("a share of the rows, above 0 and at most 1", lambda depth: 0 < depth <= 1)]
 
+_EXTREME = UserError("the values are too large or too small to square; rescale them")
 _GUESSES = "WITH guesses AS (SELECT churned, visits < 4 AS guess FROM customers)\n"
 _RISKS = "WITH risks AS (SELECT churned, -visits AS risk FROM customers)\n"
 
@@ -29,7 +30,7 @@ def regression_metrics(
     either column are counted in `missing` and left out.
     """
     inputs = {"actual": finite(call, actual), "predicted": finite(call, predicted)}
-    query = template("regression_metrics", baseline=f"{literal(baseline)}::DOUBLE")
+    query = template("regression_metrics", baseline=f"{literal(baseline)}::DOUBLE", extreme=refusal(call, _EXTREME))
     return summary(call, inputs, query, ["n", "missing", "mae", "mse", "rmse", "r2", "nmse"])
 
 
@@ -53,13 +54,13 @@ def classification_metrics(call: Call, source: Source, actual: AnyColumn, predic
     `precision` is NULL for a label that is never predicted, and `recall` for one that never occurs.
     """
     columns = ["label", "n", "precision", "recall", "f1", "accuracy", "missing"]
-    return summary(call, _label_pair(actual, predicted), template("classification_metrics"), columns, "answers.label")
+    return summary(call, _label_pair(actual, predicted), template("classification_metrics"), columns, "label")
 
 
 @sql_function(example=_GUESSES + "FROM confusion_matrix('guesses', 'churned', 'guess')")
 def confusion_matrix(call: Call, source: Source, actual: AnyColumn, predicted: AnyColumn) -> str:
     """The `count` of each pair of `actual` and `predicted` labels that occurs."""
-    columns, order = ["actual", "predicted", "count"], "answers.actual, answers.predicted"
+    columns, order = ["actual", "predicted", "count"], "actual predicted"
     return summary(call, _label_pair(actual, predicted), template("confusion_matrix"), columns, order)
 
 
@@ -101,7 +102,7 @@ def ranking_metrics(
 
 def _curve(call: Call, actual: Column, score: Column, positive: Any, *columns: str) -> str:
     inputs, thresholds = ranking(call, actual, score, positive)
-    return summary(call, inputs, f"FROM ({thresholds}) WHERE tied > 0", ["threshold", *columns], "answers.inspected")
+    return summary(call, inputs, f"FROM ({thresholds}) WHERE tied > 0", ["threshold", *columns], "inspected")
 
 
 @sql_function(example=_RISKS + "FROM pr_curve('risks', 'churned', 'risk')")

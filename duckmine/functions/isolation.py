@@ -10,7 +10,7 @@ from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet
 from duckmine.core.groups import Groups
 from duckmine.core.kinds import Number
 from duckmine.core.shapes import row_function
-from duckmine.runtime.errors import UserError
+from duckmine.runtime.errors import CAST_TEXT, UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np
 
@@ -28,8 +28,8 @@ class _NumericFeatures(FeatureKind):
         for column in given.columns:
             if given.type_of(column) == "category":
                 raise UserError(
-                    f"column {column.name!r} is a category, which has no range to cut; pass it in by, cast it if it "
-                    "holds numbers, or use lof_score with metric := 'gower'"
+                    f"column {column.name!r} is a category, which has no range to cut; pass it in by, use lof_score "
+                    f"with metric := 'gower', or {CAST_TEXT}"
                 )
         return _CompleteRows(given.columns, given.categorical)
 

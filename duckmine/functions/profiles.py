@@ -53,4 +53,4 @@ def cluster_profile(
         extreme=literal(sentence(call.function, _EXTREME)),
     )
     columns = ["cluster", "size", "feature", "level", "mean", "overall", "z"]
-    return summary(call, inputs, query, columns, "answers.cluster, answers.number, answers.position, answers.level")
+    return summary(call, inputs, query, columns, "cluster number position level")

@@ -47,7 +47,8 @@ def recommend(
     _check_rules(rules, shape.item)
     relation = f"{rules.sql} rules"
     if call.by:
-        same_group = call.same_group("rules", "keys") if all(rules.find(key.name) for key in call.by) else "true"
+        grouped = all(rules.find(key.name) and rules.counterpart(key, "by") for key in call.by)
+        same_group = call.same_group("rules", "keys") if grouped else "true"
         relation += f" JOIN __duckmine_groups keys ON {same_group}"
     offers = template(
         "offers",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from duckmine.core.call import Call
 from duckmine.core.groups import GROUP
 from duckmine.core.kinds import AnyColumn, Source, TextColumn
+from duckmine.core.queries import uncollated
 from duckmine.core.rows import ROW
 from duckmine.core.scalars import scalar_function
 from duckmine.core.schema import Column
@@ -91,11 +92,11 @@ def vectorize(
 
     The options are those of `dtm`. For a model, use `preprocess` in `train`, which keeps the vocabulary.
     """
-    entries = f"list_sort(list_zip({RESULT}.terms, {RESULT}.weights))"
+    entries = f"list_sort(list_zip({RESULT}.terms, {RESULT}.weights), 'ASC')"
     added = aliased(call.added({"terms": f"CASE WHEN {RESULT}.terms IS NOT NULL THEN map_from_entries({entries}) END"}))
     columns = f"*, row_number() OVER () AS {ROW}" if call.by else "*"
     ctes, relation = _documents(call, columns, Weighting.from_values(call.values).needs_vocabulary)
-    unwanted, order = (f"{RESULT}, {GROUP}, {ROW}", f"ORDER BY {ROW}") if call.by else (RESULT, "")
+    unwanted, order = (f"{RESULT}, {GROUP}, {ROW}", f"ORDER BY {ROW} ASC") if call.by else (RESULT, "")
     return f"WITH {ctes} SELECT * EXCLUDE ({unwanted}), {added} FROM ({_weighted(call, relation)}) {order}"
 
 
@@ -119,6 +120,7 @@ def _sent(call: Call) -> dict[str, str]:
 
 def _partial_sums(call: Call, step: StreamStep, relation: str) -> str:
     columns = {name: f"unnest({RESULT}.{name})" for name in step.returns if name != "error"}
+    columns |= {name: uncollated(call, columns[name]) for name in ("term", "word") if name in columns}
     return f"SELECT {aliased(columns)} FROM ({step.sql(call, relation, _sent(call))})"
 
 
@@ -131,8 +133,8 @@ def _weighted(call: Call, relation: str) -> str:
         "text_vocabulary",
         partial_sums=_partial_sums(call, count_documents, relation),
         relation=relation,
-        low="documents / total" if type(weighting.min_docs) is float else "documents",
-        high="documents / total" if type(weighting.max_docs) is float else "documents",
+        low="documents::DOUBLE / total" if type(weighting.min_docs) is float else "documents",
+        high="documents::DOUBLE / total" if type(weighting.max_docs) is float else "documents",
         min_docs=literal(weighting.min_docs),
         max_docs=literal(weighting.max_docs),
         **_sent(call),

@@ -7,7 +7,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 
+from duckmine.runtime.forking import hold_while_forking
 from duckmine.runtime.job import checkpoint, current_job
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -64,3 +66,4 @@ class _Compiling(event.Listener):
 
 
 event.register("numba:compile", _Compiling())
+hold_while_forking(global_compiler_lock)

@@ -12,6 +12,7 @@ from duckmine.runtime.threads import parallel_map
 
 _LIMB = 2.0**30
 _THREAD_WORTHY = 20_000
+_WIDEST = 1e300  # with a wider spread, a value less its centre may overflow
 
 
 @inline
@@ -118,6 +119,8 @@ def measure(
     marked = np.flatnonzero(columns).tolist()
     work = partial(_measure_column, values, offsets, by_range, center, scale)
     parallel_map(work, marked) if len(values) >= _THREAD_WORTHY else list(map(work, marked))
+    if (scale >= _WIDEST).any():
+        raise OverflowError
     return center, scale
 
 

@@ -2,6 +2,11 @@
 
 import logging
 
+# The remedy wherever text stands in place of numbers.
+CAST_TEXT = (
+    "cast it to a number (for a CSV file, try read_csv with decimal_separator = ',', thousands = '.' or nullstr = 'NA')"
+)
+
 
 class UserError(Exception):
     """Bad input. The message names the argument or column, and the remedy."""
@@ -27,5 +32,7 @@ def sentence(function: str, error: Exception) -> str:
         return f"{function}: {error}."
     if isinstance(error, MemoryError):
         return f"{function}: out of memory; use fewer rows or features."
+    if isinstance(error, FloatingPointError | OverflowError):
+        return f"{function}: the numbers are too large or too small to work with; rescale them."
     logging.getLogger("duckmine").debug("%s failed", function, exc_info=error)
     return f"{function}: internal error, please report it ({type(error).__name__}: {error})."

@@ -1,12 +1,13 @@
 WITH cells AS (
     SELECT grp, actual, predicted, actual = predicted AS correct, count(*) AS count FROM __duckmine_input GROUP BY ALL
 ), totals AS (
-    SELECT grp, sum(count * correct::INTEGER) / sum(count) FILTER (correct IS NOT NULL) AS accuracy,
+    SELECT grp, sum(count * correct::INTEGER)::DOUBLE / sum(count) FILTER (correct IS NOT NULL) AS accuracy,
            coalesce(sum(count) FILTER (correct IS NULL), 0)::BIGINT AS missing
     FROM cells
     GROUP BY grp
 ), labels AS (
-    SELECT grp, label, sum(actuals)::BIGINT AS n, sum(predictions) AS guessed, sum(actuals * correct::INTEGER) AS hits
+    SELECT grp, label, sum(actuals)::BIGINT AS n, sum(predictions) AS guessed,
+           sum(actuals * correct::INTEGER)::DOUBLE AS hits
     FROM (
         SELECT grp, correct, actual AS label, count AS actuals, 0 AS predictions FROM cells
         UNION ALL

@@ -25,11 +25,11 @@ means AS (
 ),
 spreads AS (
     SELECT *, greatest(-lowest, highest) AS largest,
-           sum(coalesce(known * (variance + (total / known - overall) ^ 2), 0) + (n - known) * overall ^ 2) OVER alike
-               / (sum(n) OVER alike - 1) AS overall_variance
+           sum(coalesce(known * (variance + (total / nullif(known, 0) - overall) ^ 2), 0) + (n - known) * overall ^ 2) OVER alike
+               / nullif(sum(n) OVER alike - 1, 0) AS overall_variance
     FROM means WINDOW alike AS (PARTITION BY grp, number, position, level)
 )
-SELECT *, if(lowest = highest, 0 * mean, (mean - overall) / sqrt(overall_variance)) AS z
+SELECT *, if(lowest = highest, 0 * mean, (mean - overall) / nullif(sqrt(overall_variance), 0)) AS z
 FROM spreads
 WHERE CASE WHEN isinf(largest) THEN error(replace($infinite, '{}', feature))
            WHEN largest > 1e140 OR (largest > 0 AND largest < 1e-140) THEN error(replace($extreme, '{}', feature))

@@ -7,6 +7,8 @@ WITH pairs AS (
            avg((truth - $baseline) * (truth - $baseline)) AS baseline_mse
     FROM pairs
     GROUP BY grp
+    HAVING CASE WHEN greatest(max(abs(miss)), max(abs(truth))) > 1e140 OR (mae > 0 AND mae < 1e-140)
+                  OR nullif(max(truth) - min(truth), 0) < 1e-140 THEN $extreme ELSE true END
 )
 SELECT *, sqrt(mse) AS rmse, 1 - mse / nullif(variance, 0) AS r2, mse / nullif(coalesce(baseline_mse, variance), 0) AS nmse
 FROM sums

@@ -10,4 +10,4 @@ FROM (
     )
     GROUP BY __duckmine_group, term
 ) counted $join_groups
-ORDER BY counted.__duckmine_group, counted.count DESC, counted.term
+ORDER BY counted.__duckmine_group ASC, counted.count DESC, counted.term ASC

@@ -16,9 +16,9 @@ WITH scores AS (
     WINDOW down AS (PARTITION BY grp ORDER BY threshold DESC NULLS LAST ROWS UNBOUNDED PRECEDING)
 )
 SELECT running.*, n, positives, missing,
-       hits / inspected AS "precision",
-       hits / nullif(positives, 0) AS recall, recall AS tpr, recall AS gain,
-       (inspected - hits) / nullif(n - positives, 0) AS fpr,
-       inspected / n AS depth,
-       recall / depth AS lift
+       hits::DOUBLE / nullif(inspected, 0) AS "precision",
+       hits::DOUBLE / nullif(positives, 0) AS recall, recall AS tpr, recall AS gain,
+       (inspected - hits)::DOUBLE / nullif(n - positives, 0) AS fpr,
+       inspected::DOUBLE / nullif(n, 0) AS depth,
+       recall / nullif(depth, 0) AS lift
 FROM running JOIN totals ON running.grp IS NOT DISTINCT FROM totals.grp
