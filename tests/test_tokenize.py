@@ -128,3 +128,15 @@ def test_a_learned_vocabulary_and_weights_replay_as_in_scikit_learn():
     assert np.array_equal(counts.toarray(), CountVectorizer(**options).fit_transform(texts).toarray())
     assert terms.take(kept).to_pylist() == list(peer.get_feature_names_out())
     np.testing.assert_allclose(replayed.toarray(), peer.transform(new).toarray())
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "kept"),
+    [
+        ("french", "C’est qu'il n'est pas d'un bon goût, l'avion", ["bon", "goût", "l'avion"]),
+        ("italian", "C'è un gatto e l'ho visto", ["gatto", "visto"]),
+    ],
+)
+def test_stop_words_joined_by_an_apostrophe_are_dropped(con, language, text, kept):
+    query = "SELECT tokenize(?, stopwords := true, language := ?)"
+    assert con.execute(query, [text, language]).fetchall() == [(kept,)]

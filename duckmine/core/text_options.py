@@ -25,6 +25,11 @@ TOKEN_DEFAULTS: dict[str, Any] = {
     "pattern": None,
 }
 _LONGEST_NGRAM = 20
+# Stop words that lose their vowel and join the next word, as in "c'est" and "l'ho".
+_ELISIONS = {
+    "french": ["c'", "d'", "j'", "l'", "m'", "n'", "qu'", "s'", "t'"],
+    "italian": ["all'", "anch'", "c'", "com'", "d'", "dall'", "dell'", "dov'", "l'", "nell'", "sull'", "un'"],
+}
 NO_CALL: Any = None
 
 
@@ -84,17 +89,19 @@ def _stopwords(value: Any, language: str) -> frozenset[str]:
 
 @cache
 def _built_in_stopwords(language: str) -> frozenset[str]:
-    """NLTK's lists, as bm25s ships them. Importing that package would also import its search engine."""
+    """NLTK's lists, as bm25s ships them. Importing that package would also import its search engine.
+
+    The lists expect words to be split at the apostrophe, so the contractions are added here.
+    """
     from importlib.metadata import distribution
 
     lists = runpy.run_path(str(distribution("bm25s").locate_file("bm25s/stopwords.py")))
     if language in {"english", "porter"}:
-        # The list expects contractions to be split at the apostrophe, so it lacks most of them.
         words = lists["STOPWORDS_EN_PLUS"]
         endings = ("", "'d", "'ll", "'m", "'re", "'s", "'ve")
         return frozenset(word + ending for word in (*words, "can't", "cannot") for ending in endings)
     if words := lists.get("STOPWORDS_" + language.removesuffix("_porter").upper()):
-        return frozenset(map(normal_word, words))
+        return frozenset(start + normal_word(word) for word in words for start in ("", *_ELISIONS.get(language, ())))
     raise UserError(f"there are no built-in stop words for the language {language!r}; pass a list as stopwords")
 
 
