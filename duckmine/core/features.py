@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.core.arrow import doubles, lists
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
     from duckmine.core.call import Call
 
-_BLOCK = 16_384
+_BLOCK_VALUES = 2**17
 
 
 @dataclass
@@ -120,7 +121,7 @@ class FeatureInput(Input):
                     levels.append(None)
                 case "category":
                     labels = LabelInput(column).read(sent)
-                    dense.append((pa.chunked_array([pa.array(labels.codes, mask=labels.codes < 0)]), 1))
+                    dense.append((pa.chunked_array([np.where(labels.codes < 0, np.nan, labels.codes)]), 1))
                     names.append(column.name)
                     levels.append(labels.levels)
                 case "vector":
@@ -132,7 +133,8 @@ class FeatureInput(Input):
                     maps[column.name] = sent
         require_memory(rows * len(names) * 8, "the feature matrix", "use fewer rows or features")
         features = FeatureSet(np.empty((rows, len(names))), names, levels, np.ones(rows, bool))
-        parallel_blocks(_fill_block, rows, _BLOCK, dense, features)
+        block = max(2048, _BLOCK_VALUES // (len(names) or 1))
+        parallel_blocks(_fill_block, rows, block, _side_by_side(dense), features)
         if maps:
             _add_sparse(features, maps)
         return features
@@ -147,13 +149,27 @@ def _vector_width(column: pa.ChunkedArray, name: str) -> int:
     return longest or 1
 
 
-def _fill_block(start: int, stop: int, dense: list[tuple[pa.ChunkedArray, int]], features: FeatureSet) -> None:
+def _side_by_side(dense: list[tuple[pa.ChunkedArray, int]]) -> list[tuple[pa.ChunkedArray | pa.Table, int]]:
+    """Each run of plain columns as one table, which Arrow can transpose at once."""
+    joined = []
+    for are_plain, run in groupby(dense, lambda each: pa.types.is_primitive(each[0].type)):
+        if are_plain:
+            columns = [column for column, _ in run]
+            joined.append((pa.table(columns, [""] * len(columns)), len(columns)))
+        else:
+            joined += run
+    return joined
+
+
+def _fill_block(
+    start: int, stop: int, dense: list[tuple[pa.ChunkedArray | pa.Table, int]], features: FeatureSet
+) -> None:
     """Transpose a block of rows while it stays in cache."""
     block, position = features.values[start:stop], 0
-    for column, width in dense:
-        part, target = column.slice(start, stop - start), block[:, position : position + width]
-        if pa.types.is_primitive(part.type):
-            target[:, 0] = doubles(part)
+    for columns, width in dense:
+        part, target = columns.slice(start, stop - start), block[:, position : position + width]
+        if isinstance(part, pa.Table):
+            np.concatenate([batch.to_tensor(null_to_nan=True) for batch in part.to_batches()], out=target)
         elif part.null_count:
             target[:] = np.nan
             target[part.is_valid().to_numpy()] = doubles(pc.list_flatten(part)).reshape(-1, width)

@@ -4,8 +4,9 @@ SELECT unnest(CASE WHEN page = 0 THEN answer.result ELSE $step($key, answer.tick
 FROM (
     SELECT answer, unnest(answer.pages) AS page
     FROM (
-        SELECT $step($key, list(__duckmine_ticket) FILTER (__duckmine_ticket > 0), $call, ($context)) AS answer
+        SELECT $step($key, list(__duckmine_ticket), $call, ($context)) AS answer
         FROM $collected
+        WHERE __duckmine_ticket > 0
     )
     WHERE CASE WHEN answer.error IS NULL THEN true ELSE error(answer.error) END
 )
