@@ -52,11 +52,14 @@ def _decompose(points: PointSet, groups: Groups, components: int) -> Components:
 
 
 def _column_for_each(call: Call, columns: dict[str, str]) -> dict[str, str]:
-    return {f"pc{number}": f"{columns['scores']}[{number}]" for number in range(1, call["components"] + 1)}
+    """The first two travel as columns of their own, which is much quicker than a list."""
+    further = [f"{columns['further']}[{number}]" for number in range(1, call["components"] - 1)]
+    scores = [columns["first"], columns["second"], *further][: call["components"]]
+    return {f"pc{number}": sql for number, sql in enumerate(scores, 1)}
 
 
 @row_function(
-    adds={"scores": "DOUBLE[]"},
+    adds={"first": "DOUBLE", "second": "DOUBLE", "further": "DOUBLE[]"},
     example="FROM pca('customers', ['age', 'income', 'visits', 'spend'], standardize := true) LIMIT 5",
     finish=_column_for_each,
 )
@@ -65,7 +68,8 @@ def pca(features: Coordinates, groups: Groups, components: ComponentCount = 2) -
 
     The features are centred. Pass `standardize := true` when their units differ.
     """
-    return {"scores": _decompose(features, groups, components).scores}
+    scores = _decompose(features, groups, components).scores
+    return {"first": scores[:, 0], "second": scores[:, min(1, components - 1)], "further": scores[:, 2:]}
 
 
 @summary_function(

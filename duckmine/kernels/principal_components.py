@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from duckmine.kernels.blas import serial_blas
 from duckmine.kernels.metrics import EUCLIDEAN, as_space
 from duckmine.kernels.search_space import point_hashes
 from duckmine.runtime.job import checkpoint, require_memory
@@ -39,16 +40,24 @@ def _power_of_two(largest: Any) -> Any:
     return np.ldexp(0.5, np.frexp(largest)[1])
 
 
+@serial_blas()
 def _by_covariance(stack: np.ndarray, count: int) -> tuple[Components, np.ndarray]:
     """The quick way, and the groups for which it is too coarse."""
     groups, rows, width = stack.shape
     block = max(_BLOCK_VALUES // width, 8 * width)
-    rough_mean = np.ones((1, rows)) @ stack / rows
+    ones = np.ones((1, min(block, rows)))
+
+    def column_sums(start: int, stop: int) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            return ones[:, : stop - start] @ stack[:, start:stop]
+
+    # Repeated for each row of a block, since numpy is slow to broadcast a short row.
+    rough_mean = np.repeat(sum(parallel_blocks(column_sums, rows, block)) / rows, ones.size, axis=1)
 
     def moments(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(all="ignore"):
-            centered = stack[:, start:stop] - rough_mean
-            return np.ones((1, stop - start)) @ centered, centered.mT @ centered
+            centered = stack[:, start:stop] - rough_mean[:, : stop - start]
+            return ones[:, : stop - start] @ centered, centered.mT @ centered
 
     sums, products = map(sum, zip(*parallel_blocks(moments, rows, block), strict=True))
     offset = sums / rows
@@ -58,14 +67,15 @@ def _by_covariance(stack: np.ndarray, count: int) -> tuple[Components, np.ndarra
     variances, vectors = np.linalg.eigh(covariance)
     variances = np.append(variances[:, ::-1], np.full((groups, 1), -np.inf), axis=1)
     coarse = ~(-np.diff(variances[:, : count + 1]) > _CLEAR_GAP * variances[:, :1]).all(axis=1) | (variances[:, 0] == 0)
-    loadings, scores = _with_fixed_signs(vectors.mT[:, ::-1][:, :count]), np.empty((groups, rows, count))
+    loadings, scores = _with_fixed_signs(vectors.mT[:, ::-1][:, :count]), np.empty((groups, count, rows))
 
     def project(start: int, stop: int) -> None:
         with np.errstate(all="ignore"):
-            scores[:, start:stop] = (stack[:, start:stop] - rough_mean) @ loadings.mT - offset @ loadings.mT
+            centered = stack[:, start:stop] - rough_mean[:, : stop - start]
+            np.subtract(loadings @ centered.mT, loadings @ offset.mT, out=scores[:, :, start:stop])
 
     parallel_blocks(project, rows, block)
-    return Components(loadings, np.maximum(variances[:, :count], 0) / total[:, None], scores), coarse
+    return Components(loadings, np.maximum(variances[:, :count], 0) / total[:, None], scores.mT), coarse
 
 
 def _by_svd(stack: np.ndarray, count: int) -> Components:
@@ -142,7 +152,7 @@ def principal_components(values: Any, offsets: np.ndarray, count: int) -> Compon
     (rows, width), sizes = values.shape, np.diff(offsets)
     require_memory(32 * count * (rows + len(sizes) * width), "the components", "lower components")
     shapes = (len(sizes), count, width), (len(sizes), count), (rows, count)
-    found = Components(*(np.full(shape, np.nan) for shape in shapes))
+    found = Components(*(np.full(shape, np.nan, order="F") for shape in shapes))
     for size in np.unique(sizes[sizes >= max(2, count)]):
         alike = np.flatnonzero(sizes == size)
         step = max(1, _BLOCK_VALUES // (size * width)) if isinstance(values, np.ndarray) else 1
