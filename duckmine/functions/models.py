@@ -17,7 +17,7 @@ from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, metho
 from duckmine.models.inputs import ModelInput, conformed, replayed, text_as
 from duckmine.models.method import starts
 from duckmine.models.model import Model
-from duckmine.models.passes import fit_in_passes
+from duckmine.models.passes import fit_in_passes, obstacle
 from duckmine.models.predicting import Predictor
 from duckmine.models.reading import several_rows
 from duckmine.models.storage import STORED, ModelSource, features_sql, read_models, write_models
@@ -44,6 +44,10 @@ def _written(call: Call, models: list[Model]) -> Columns:
     return write_models(models, None if method_of(call).task == "clustering" else call["target"].column.name)
 
 
+def _has_passes(call: Call) -> bool:
+    return obstacle(recipe_of(call)) is None
+
+
 def _train_in_passes(call: Call, parts: InputParts) -> Columns:
     return _written(call, [fit_in_passes(recipe_of(call), parts)])
 
@@ -53,6 +57,7 @@ def _train_in_passes(call: Call, parts: InputParts) -> Columns:
     example="FROM train('customers', ['age', 'visits', 'region'], target := 'churned', method := 'naive_bayes')",
     finish=_model_columns,
     in_passes=_train_in_passes,
+    has_passes=_has_passes,
 )
 def train(
     call: Call,
