@@ -5,6 +5,7 @@ from typing import Annotated
 from duckmine.core.arrow import Columns
 from duckmine.core.call import Call
 from duckmine.core.features import FeatureKind, FeatureSet, feature_type
+from duckmine.core.groups import Groups
 from duckmine.core.kinds import NumberColumn, NumberColumns, Source
 from duckmine.core.queries import STATISTICS, beside_statistics, finite, summary
 from duckmine.core.schema import Column, Table
@@ -12,7 +13,7 @@ from duckmine.core.shapes import sql_function, summary_function
 from duckmine.core.sql import aliased, template
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
-from duckmine.runtime.lazy import pa
+from duckmine.runtime.lazy import np, pa
 
 NumberFeatures = Annotated[
     FeatureSet,
@@ -53,7 +54,7 @@ def standardize(call: Call, source: Source, features: NumberColumns, reference: 
     returns={"a": "VARCHAR", "b": "VARCHAR", "correlation": "DOUBLE", "n": "BIGINT"},
     example="FROM correlations('customers', ['age', 'income', 'visits', 'spend'])",
 )
-def correlations(features: NumberFeatures) -> Columns:
+def correlations(features: NumberFeatures, groups: Groups) -> Columns:
     """Pearson's `correlation` of each pair of features `a` and `b`, on the `n` rows that have both.
 
     Each pair comes once, in the order of `features`. The correlation with a constant is NULL.
@@ -62,10 +63,12 @@ def correlations(features: NumberFeatures) -> Columns:
 
     if features.categorical.any():
         raise UserError("categories have no correlation; leave categorical out")
-    require_memory(len(features.names) ** 2 * 100, "a row for each pair", "use fewer features")
-    first, second, correlation, count = pair_correlations(features.values)
-    names = pa.array(features.names)
-    return {"a": names.take(first), "b": names.take(second), "correlation": correlation, "n": count}
+    require_memory(len(features.names) ** 2 * 50 * (1 + len(groups)), "a row for each pair", "use fewer features")
+    first, second = np.triu_indices(len(features.names), 1)
+    correlation, count = pair_correlations(features.values, groups.offsets, first.copy(), second.copy())
+    group, pair = np.indices(count.shape).reshape(2, count.size)
+    a, b = (pa.array(features.names).take(columns[pair]) for columns in (first, second))
+    return {"a": a, "b": b, "correlation": correlation.ravel(), "n": count.ravel(), "group": group}
 
 
 @sql_function(example="FROM box_stats('orders', 'unit_price', by := 'product')")
