@@ -146,8 +146,8 @@ def test_absurd_options_are_refused(con, method, options, message):
         train(con, method, options)
 
 
-def test_too_many_terms_are_refused(con):
-    con.execute("CREATE TABLE data AS SELECT MAP {'t' || range: 1} x, range % 2 y FROM range(20000)")
+def test_too_many_terms_with_negative_values_are_refused(con):
+    con.execute("CREATE TABLE data AS SELECT MAP {'t' || range: -1} x, range % 2 y FROM range(20000)")
     con.execute("SET memory_limit = '500MB'")
     with pytest.raises(duckdb.Error, match="min_docs"):
         train(con, "classification_tree")

@@ -7,12 +7,14 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from duckmine.kernels import cart_growth
 from duckmine.kernels.cart_arrays import flatten, leaves_reached, right_offsets
-from duckmine.kernels.cart_nodes import Limits
 from duckmine.kernels.cart_pruning import PrunableTree, cross_validated_risks, root_risk
+from duckmine.kernels.cart_state import Limits
+from duckmine.kernels.cart_tails import NO_TAILS
 
 FULL = "min_split: 2, cp: 0"
 ALGAE = ["season", "size", "speed", "mxPH", "mnO2", "Cl", "NO3", "NH4", "oPO4", "PO4", "Chla"]
@@ -155,17 +157,41 @@ def test_every_node_has_the_best_split_and_surrogate(seed, monkeypatch):
         members[index + 1], members[index + to_right[index]] = rows[first == 0], rows[first == 1]
 
 
+@pytest.mark.parametrize("limits", [Limits(2, 1, 99, 9, 0.0, False), Limits(6, 2, 99, 120, 0.0, True)])
+@pytest.mark.parametrize("as_terms", [False, True])
 @pytest.mark.parametrize("classes", [0, 2, 4])
-def test_rebuilding_sparse_runs_gives_the_same_tree(classes):
+def test_rebuilding_sparse_runs_gives_the_same_tree(classes, as_terms, limits):
     random = np.random.default_rng(classes)
-    values = random.integers(1, 4, size=(300, 80)) * (random.random((300, 80)) < 0.02)
-    values[:, :2] = random.integers(5, size=(300, 2))
-    training = cart_growth.presort(values, np.arange(80) == 0, random.integers(classes or 9, size=300), classes)
-    assert len(training.lowest_counts) == 80
-    dense, weights = replace(training, lowest_counts=training.lowest_counts[:0]), random.integers(3, size=300) * 1.0
-    trees = [flatten(cart_growth.grow(each, weights, Limits(2, 1, 99, 9, 0.0, False))) for each in (training, dense)]
-    assert len(trees[0].nodes) > 100
+    values = random.integers(1, 4, size=(300, 120)) * (random.random((300, 120)) < 0.02).astype(float)
+    values[:, :3] = np.where(random.random((300, 3)) < 0.1, np.nan, random.integers(5, size=(300, 3)))
+    values[:, 3], values[:, 4] = np.nan, values[:, 1] > 2
+    categorical, targets = np.arange(120) == 0, random.integers(classes or 9, size=300)
+    sparse = cart_growth.presort(values, categorical, targets, classes)
+    dense, weights = replace(sparse, tails=NO_TAILS), random.integers(3, size=300) * 1.0
+    if as_terms:
+        sparse = cart_growth.presort(values[:, :4], categorical[:4], targets, classes, csr_array(values[:, 4:]))
+    assert (len(sparse.tails.starts), sparse.terms is not None) == (121, as_terms)
+    trees = [flatten(cart_growth.grow(each, weights, limits)) for each in (sparse, dense)]
+    assert len(trees[0].nodes) > 50
     np.testing.assert_equal(*trees)
+    assert (leaves_reached(trees[0], sparse.values, sparse.terms) == leaves_reached(trees[0], values)).all()
+
+
+@pytest.mark.parametrize("method", ["classification_tree", "classification_forest", "adaboost"])
+def test_terms_stay_sparse_and_row_order_does_not_matter(con, method):
+    con.execute("""
+        CREATE TABLE data AS
+        SELECT MAP {'t' || range: 1, 'u' || hash(range) % 7: 2} x, hash(range) % 7 = 0 OR range % 50 = 0 y
+        FROM range(4000);
+        CREATE TABLE shuffled AS FROM data ORDER BY hash(x);
+        SET memory_limit = '100MB'
+    """)
+    options, checksums = "trees: 3" if "forest" in method else "", set()
+    for source in ("data", "shuffled"):
+        train(con, method, options, source)
+        checksums.update(con.sql("SELECT checksum FROM model").fetchall())
+    assert len(checksums) == 1
+    assert con.sql("SELECT avg((prediction = y)::INT) FROM predict('data', 'model')").fetchall()[0][0] > 0.97
 
 
 @pytest.mark.parametrize("classes", [0, 2, 5])

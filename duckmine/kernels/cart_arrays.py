@@ -1,17 +1,19 @@
 """Trees as the flat arrays that a model stores, and sending rows down them."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.cart_nodes import Harvest
 from duckmine.kernels.cart_rules import LEFT, RIGHT, RULE, UNDECIDED, side_by_rules
+from duckmine.kernels.cart_state import Harvest
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.runtime.threads import parallel_blocks
 
 # Trees are summed in brackets of this many, here and in SQL, so that both round alike.
 TREES_IN_A_BRACKET = 32
 
+_CELLS_A_PIECE = 2**20
 _STEP = np.dtype([("threshold", np.float64), ("feature", np.int32), ("to_right", np.int32)])
 
 
@@ -122,21 +124,46 @@ def routes_of(trees: Trees) -> Routes:
 
 
 def sum_over_trees(
-    routes: Routes, leaf_values: np.ndarray, values: np.ndarray, first_tree: np.ndarray, tree_count: np.ndarray
+    routes: Routes,
+    leaf_values: np.ndarray,
+    values: np.ndarray,
+    terms: Any,
+    first_tree: np.ndarray,
+    tree_count: np.ndarray,
 ) -> np.ndarray:
-    """For each row of the (n, d) `values`, the sum of the (nodes, k) `leaf_values` that it reaches in its own trees."""
+    """For each row of the (n, d) `values`, the sum of the (nodes, k) `leaf_values` that it reaches in its own trees.
+
+    `terms` is a CSR matrix of further features, or None.
+    """
     values = np.require(values, np.float64, ["C", "W"])
     sums = np.zeros((len(values), leaf_values.shape[1]))
 
     def add_block(start: int, stop: int) -> None:
-        rows, bracket = slice(start, stop), np.zeros_like(sums[start:stop])
-        nodes, active = np.empty((2, stop - start), np.uint64)
-        _add_trees(
-            routes, leaf_values, values[rows], first_tree[rows], tree_count[rows], nodes, active, bracket, sums[rows]
-        )
+        for rows, piece in _dense_pieces(values, terms, start, stop):
+            bracket, (nodes, active) = np.zeros_like(sums[rows]), np.empty((2, len(piece)), np.uint64)
+            _add_trees(
+                routes, leaf_values, piece, first_tree[rows], tree_count[rows], nodes, active, bracket, sums[rows]
+            )
 
     parallel_blocks(add_block, len(values), min(4096, 1 + 2**20 // int(tree_count.max(initial=1))))
     return sums
+
+
+def _dense_pieces(values: np.ndarray, terms: Any, start: int, stop: int) -> Iterator[tuple[slice, np.ndarray]]:
+    """The rows with their terms beside them, a few at a time in one array, where only what was written is cleared."""
+    if terms is None:
+        yield slice(start, stop), values[start:stop]
+        return
+    width = values.shape[1] + terms.shape[1]
+    piece = np.zeros((min(stop - start, 1 + _CELLS_A_PIECE // (1 + width)), width))
+    for first in range(start, stop, len(piece)):
+        last = min(first + len(piece), stop)
+        own = slice(terms.indptr[first], terms.indptr[last])
+        cells = np.arange(last - first).repeat(np.diff(terms.indptr[first : last + 1])), terms.indices[own]
+        dense, sparse = np.hsplit(piece[: last - first], [values.shape[1]])
+        dense[:], sparse[cells] = values[first:last], terms.data[own]
+        yield slice(first, last), piece[: last - first]
+        sparse[cells] = 0.0
 
 
 @borrowing_kernel
@@ -190,7 +217,7 @@ def _descend(routes: Routes, values: np.ndarray, nodes: np.ndarray, active: np.n
         count = remaining
 
 
-def leaves_reached(tree: Trees, values: np.ndarray) -> np.ndarray:
+def leaves_reached(tree: Trees, values: np.ndarray, terms: Any = None) -> np.ndarray:
     """The node at which each row ends in one tree."""
     numbers, ones = np.arange(len(tree.nodes), dtype=np.float64)[:, None].copy(), np.ones(len(values), np.int64)
-    return sum_over_trees(routes_of(tree), numbers, values, ones - 1, ones)[:, 0].astype(np.int64)
+    return sum_over_trees(routes_of(tree), numbers, values, terms, ones - 1, ones)[:, 0].astype(np.int64)

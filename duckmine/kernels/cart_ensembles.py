@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from duckmine.kernels.cart_growth import Training, grow, grow_with_leaves
-from duckmine.kernels.cart_nodes import Harvest, Limits
+from duckmine.kernels.cart_state import Harvest, Limits
 
 # A tree with no error gets the vote of one with this much, which keeps probabilities finite.
 _LEAST_ERROR = 1e-10

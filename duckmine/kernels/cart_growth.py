@@ -1,13 +1,16 @@
 """The one tree grower behind trees, forests and boosting. Splits are exact: no value is binned or sampled."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from duckmine.kernels.cart_nodes import NODE, Growth, Harvest, Limits, Scratch, grow_nodes
+from duckmine.kernels.cart_nodes import grow_nodes
 from duckmine.kernels.cart_rules import MAX_SURROGATES, RULE
 from duckmine.kernels.cart_runs import GAP, keep_rows, sorted_runs
 from duckmine.kernels.cart_splits import EXHAUSTIVE_LEVELS, LevelTable, NodeRows
+from duckmine.kernels.cart_state import NODE, Growth, Harvest, Limits, Scratch
+from duckmine.kernels.cart_tails import NO_TAILS, Tails, tails_of
 from duckmine.kernels.jit import borrowing_kernel
 from duckmine.runtime.job import current_job
 from duckmine.runtime.threads import parallel_map
@@ -23,33 +26,45 @@ _TARGET_EXPONENT = 400
 
 @dataclass(frozen=True)
 class Training:
-    """(n, d) `values` with NaN for gaps, and their d sorted `runs`.
+    """(n, d) `values` with NaN for gaps, their d sorted `runs`, and the further features `terms`.
 
     `targets` are class codes, or if `classes` is 0, the numbers times `2**exponent`; so are the trees' means.
-    `lowest_counts` is empty unless there is no gap and nearly all values are their feature's lowest, as terms are 0.
+    There are `tails` if there are terms, or if nearly all values are their feature's lowest.
     """
 
     values: np.ndarray
+    terms: Any
     categorical: np.ndarray
     targets: np.ndarray
     classes: int
     exponent: int
     runs: np.ndarray
-    lowest_counts: np.ndarray
+    tails: Tails
     most_levels: int
 
 
-def presort(values: np.ndarray, categorical: np.ndarray, targets: np.ndarray, classes: int) -> Training:
+def stays_sparse(terms: Any) -> bool:
+    """Whether the columns of a CSR matrix are few enough in a row, and all positive, to be kept as tails."""
+    return terms.nnz < (1 - _SPARSE_SHARE) * terms.shape[0] * terms.shape[1] and bool((terms.data > 0).all())
+
+
+def presort(
+    values: np.ndarray, categorical: np.ndarray, targets: np.ndarray, classes: int, terms: Any = None
+) -> Training:
     """Sort each feature once, for all the trees to come. Rounding and draws follow the rows' order, so fix it first."""
+    if terms is not None:
+        categorical = np.pad(categorical, (0, terms.shape[1]))
+        if not stays_sparse(terms):
+            values, terms = np.hstack([values, terms.toarray()]), None
     values = np.require(values, np.float64, ["C", "W"])
-    runs, lowest_counts = sorted_runs(values, categorical)
-    ranks = runs[categorical] >> 32
+    runs, lowest_counts = sorted_runs(values, categorical[: values.shape[1]])
+    ranks = runs[categorical[: len(runs)]] >> 32
     most_levels = int(ranks.max(initial=-1, where=ranks != GAP)) + 1
-    is_sparse = lowest_counts.sum() > _SPARSE_SHARE * runs.size and (runs[:, -1] >> 32 != GAP).all()
+    is_sparse = terms is not None or lowest_counts.sum() > _SPARSE_SHARE * runs.size
     exponent = 0 if classes else _TARGET_EXPONENT - int(np.frexp(np.abs(targets).max())[1])
     scaled = np.ldexp(targets.astype(np.float64), exponent)
-    lowest_counts = lowest_counts if is_sparse else lowest_counts[:0]
-    return Training(values, categorical, scaled, classes, exponent, runs.ravel(), lowest_counts, most_levels)
+    tails = tails_of(runs, lowest_counts, terms) if is_sparse else NO_TAILS
+    return Training(values, terms, categorical, scaled, classes, exponent, runs.ravel(), tails, most_levels)
 
 
 def grow(training: Training, weights: np.ndarray, limits: Limits, seed: int = 0) -> Harvest:
@@ -114,17 +129,19 @@ def _joined(harvests: list[Harvest]) -> Harvest:
 
 
 def _start(training: Training, weights: np.ndarray, limits: Limits, seed: int) -> Growth:
-    kept, (count, width) = np.flatnonzero(weights > 0), training.values.shape
-    entries, rows = np.empty((2, len(kept) * width + 1), np.int64), np.empty((2, len(kept)), np.uint32)
-    rows[0], root = kept, training.runs
-    lowest_counts = training.lowest_counts[: width * (limits.max_features < width and not limits.all_surrogates)]
-    if len(kept) < count and not len(lowest_counts):
+    kept, count, width = np.flatnonzero(weights > 0), len(weights), len(training.categorical)
+    # Every node reads the whole tail of each feature that it tries, so runs are better if it tries them all.
+    rebuilds = training.terms is not None or (len(training.tails.starts) > 0 and limits.max_features < width)
+    entries = np.empty((2, len(kept) * (1 if rebuilds else width) + 1), np.int64)
+    rows, root = np.empty((2, len(kept)), np.uint32), training.runs
+    rows[0] = kept
+    if len(kept) < count and not rebuilds:
         shift = np.ones(count, np.int32)
         shift[kept] = np.arange(len(kept)) - kept
         keep_rows(training.runs, shift, entries[0])
         root = entries[0, :-1]
     fixed = training.values, training.categorical, training.targets, weights, training.classes
-    return Growth(*fixed, seed, root, lowest_counts, entries, rows)
+    return Growth(*fixed, seed, root, training.tails if rebuilds else NO_TAILS, entries, rows)
 
 
 def _grow_from(
@@ -156,7 +173,8 @@ def _grow_from(
         drawn=np.zeros(width, np.int64),
         agreement=np.empty(width),
         cuts=np.empty(width, np.int64),
-        positions=np.zeros(len(growth.weights) if len(growth.lowest_counts) else 0, np.uint32),
+        row=np.empty(width),
+        positions=np.zeros(len(growth.weights) if len(growth.tails.starts) else 0, np.uint32),
     )
     room = min(2 * size, 2 << min(limits.max_depth - depth, 30), _MOST_NODES)
     harvest = Harvest(
@@ -167,7 +185,7 @@ def _grow_from(
     )
     # Ordering a category's levels takes several passes, and each class adds to the cost of a cut.
     budget //= (4 if levels else 1) * (1 + outputs // 4)
-    budget *= width // limits.max_features if len(growth.lowest_counts) else 1
+    budget *= width // limits.max_features if len(growth.tails.starts) else 1
     waiting, nodes, rules, listed = grow_nodes(growth, limits, pending, budget, rows, table, scratch, harvest)
     used = (part[:count].copy() for part, count in zip(harvest, (nodes, nodes, rules, listed), strict=True))
     return Harvest(*used), [tuple(each) for each in pending[:waiting].tolist()]

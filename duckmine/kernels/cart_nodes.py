@@ -1,6 +1,6 @@
 """Grows the nodes of a tree, depth first."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -9,82 +9,14 @@ from duckmine.kernels.cart_rules import (
     MAX_SURROGATES,
     RIGHT,
     UNDECIDED,
-    set_levels,
-    set_threshold,
-    side_by_rules,
-    surrogate_cut,
-    surrogate_levels,
 )
-from duckmine.kernels.cart_runs import POSITION, partition, rebuild_run
+from duckmine.kernels.cart_runs import POSITION, partition
 from duckmine.kernels.cart_splits import LevelTable, NodeRows, arrange_levels, best_cut, without_gaps
+from duckmine.kernels.cart_state import Growth, Harvest, Limits, Scratch
+from duckmine.kernels.cart_surrogates import complete_rules, place_undecided
+from duckmine.kernels.cart_tails import may_gain, read_tail, rebuild_run
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.row_order import mix
-
-NODE = np.dtype(
-    [
-        ("risk", np.float64),  # The weighted sum of squares, or the weight of misclassified rows.
-        ("first_rule", np.int64),
-        ("start", np.int32),  # The node's rows are `start : start + size` of the tree's.
-        ("size", np.int32),
-        ("depth", np.int32),
-        ("rule_count", np.int8),  # 0 at a leaf.
-        ("fallback", np.int8),  # The side for a row that no rule decides.
-    ],
-    align=True,
-)
-
-
-class Limits(NamedTuple):
-    """A node stays a leaf at `min_risk` or less. Without `all_surrogates`, only splits that meet a gap get any."""
-
-    min_split: int
-    min_leaf: int
-    max_depth: int
-    max_features: int
-    min_risk: float
-    all_surrogates: bool
-
-
-class Growth(NamedTuple):
-    """One tree in the making, on (n, d) `values`. `classes` is 0 for regression.
-
-    Nodes at even and odd depths use the two rows of `rows` and of `entries`, and the root uses `root`. A node's
-    d runs lie together, from `start * d`. Nodes share nothing, so threads can grow different ones.
-
-    If there are `lowest_counts`, no runs are handed down: a node rebuilds the few that it needs from `root`.
-    """
-
-    values: np.ndarray
-    categorical: np.ndarray
-    targets: np.ndarray
-    weights: np.ndarray
-    classes: int
-    seed: int
-    root: np.ndarray
-    lowest_counts: np.ndarray
-    entries: np.ndarray
-    rows: np.ndarray
-
-
-class Scratch(NamedTuple):
-    """One thread's working arrays: three by position, three by feature, and one by row."""
-
-    side: np.ndarray
-    pull: np.ndarray
-    shift: np.ndarray
-    drawn: np.ndarray
-    agreement: np.ndarray
-    cuts: np.ndarray
-    positions: np.ndarray
-
-
-class Harvest(NamedTuple):
-    """Finished nodes, with the mean or the class shares of each in `values`."""
-
-    nodes: np.ndarray
-    values: np.ndarray
-    rules: np.ndarray
-    levels: np.ndarray
 
 
 @borrowing_kernel
@@ -103,10 +35,11 @@ def grow_nodes(
     Returns how many nodes are left in `pending`, and how many nodes, rules and levels were harvested.
     """
     waiting, node_count, rule_count, level_count = 1, 0, 0, 0
-    width, rebuilds = len(growth.categorical), len(growth.lowest_counts) > 0
+    width, rebuilds = len(growth.categorical), len(growth.tails.starts) > 0
+    runs_a_node = 1 if rebuilds else width
     while 0 < waiting < len(pending) and node_count < len(harvest.nodes):
         start, size, depth = pending[waiting - 1, 0], pending[waiting - 1, 1], pending[waiting - 1, 2]
-        budget -= size * width
+        budget -= size * runs_a_node + len(growth.tails.entries)
         rules = harvest.rules[rule_count : rule_count + 1 + MAX_SURROGATES]
         most_levels = len(rules) * min(size, len(table.score))
         if node_count and (
@@ -114,7 +47,7 @@ def grow_nodes(
         ):
             break
         members = growth.rows[depth & 1][start : start + size]
-        runs = growth.entries[0 if rebuilds else depth & 1][start * width : (start + size) * width]
+        runs = growth.entries[0 if rebuilds else depth & 1][start * runs_a_node : (start + size) * runs_a_node]
         runs = runs if depth or rebuilds else growth.root
         node = harvest.nodes[node_count]
         node.start, node.size, node.depth, node.first_rule, node.rule_count = start, size, depth, rule_count, 0
@@ -130,13 +63,13 @@ def grow_nodes(
         if left_size == 0:
             continue
         surrogates = limits.all_surrogates or known < size
-        node.rule_count, level_count, lean = _complete_rules(
+        node.rule_count, level_count, lean = complete_rules(
             growth, members, runs, rows.weight, scratch, surrogates, rules, harvest.levels
         )
         rule_count, undecided = rule_count + node.rule_count, 0
         if known < size:
-            more_lean, sent_left, undecided = _place_undecided(
-                growth.values, members, rows.weight, scratch.side, rules[: node.rule_count], harvest.levels
+            more_lean, sent_left, undecided = place_undecided(
+                growth, members, rows.weight, scratch, rules[: node.rule_count], harvest.levels
             )
             lean, left_size = lean + more_lean, left_size + sent_left
         node.fallback = RIGHT if lean > 0 else LEFT
@@ -209,20 +142,21 @@ def _choose_split(
     rule: Any,
 ) -> tuple[int, int]:
     """Improve on `rule.credit`, and mark each row's side. Returns how many rows go left, and how many are decided."""
-    size, left_size, known = len(members), 0, 0
-    for position in range(size if len(growth.lowest_counts) else 0):
+    size, left_size, known, rebuilds = len(members), 0, 0, len(growth.tails.starts) > 0
+    for position in range(size if rebuilds else 0):
         scratch.positions[members[position]] = position
     for tried in range(len(scratch.drawn)):
         if tried >= limits.max_features and left_size:
             break
         feature = scratch.drawn[tried]
-        whole = runs[feature * size : (feature + 1) * size]
-        if len(growth.lowest_counts):
-            of_root = growth.root[feature * len(growth.weights) :][: len(growth.weights)]
-            if not rebuild_run(
-                of_root, growth.lowest_counts[feature], members, scratch.positions, scratch.shift, whole
+        whole = runs if rebuilds else runs[feature * size : (feature + 1) * size]
+        if rebuilds:
+            count = read_tail(growth.tails, feature, members, scratch.positions, whole)
+            if not count or not (
+                growth.categorical[feature] or may_gain(whole, count, rows, weight, limits.min_leaf, rule.credit)
             ):
                 continue
+            rebuild_run(growth.tails, feature, count, scratch.shift, whole)
         present, known_weight = without_gaps(whole, rows, weight)
         run = whole[:present]
         if len(run) < 2 * limits.min_leaf or run[0] >> 32 == run[-1] >> 32 or known_weight <= 0:
@@ -238,68 +172,6 @@ def _choose_split(
             for entry in whole[known:]:
                 scratch.side[entry & POSITION] = UNDECIDED
     return left_size, known
-
-
-@borrowing_inline
-def _complete_rules(
-    growth: Growth,
-    members: np.ndarray,
-    runs: np.ndarray,
-    weight: np.ndarray,
-    scratch: Scratch,
-    with_surrogates: bool,
-    rules: np.ndarray,
-    levels: np.ndarray,
-) -> tuple[int, int, float]:
-    """Describe the chosen split in `rules[0]`, and add its surrogates.
-
-    Returns the numbers of rules and of levels, and the lean: the weight that goes right, less that which goes left.
-    """
-    size, split, level_count = len(members), rules[0], rules[0].first_level
-    left = right = 0.0
-    cut = 0
-    for position in range(size):
-        to_left, to_right = scratch.side[position] == LEFT, scratch.side[position] == RIGHT
-        left, right, cut = left + weight[position] * to_left, right + weight[position] * to_right, cut + to_left
-        scratch.pull[position] = weight[position] * to_right - weight[position] * to_left
-    for feature in range(len(scratch.cuts) if with_surrogates else 0):
-        run = runs[feature * size : (feature + 1) * size]
-        if growth.categorical[feature]:
-            scratch.agreement[feature], scratch.cuts[feature] = surrogate_levels(run, scratch.pull)
-        elif feature != split.feature:
-            scratch.agreement[feature], scratch.cuts[feature] = surrogate_cut(run, scratch.pull, left, right)
-    feature, count = split.feature, 0
-    while feature >= 0:
-        rule, run = rules[count], runs[feature * size : (feature + 1) * size]
-        rule.feature, rule.first_level, rule.flipped = feature, level_count, cut < 0
-        if growth.categorical[feature]:
-            set_levels(rule, run, scratch.pull, cut, levels)
-        else:
-            below, above = members[run[abs(cut) - 1] & POSITION], members[run[abs(cut)] & POSITION]
-            set_threshold(rule, growth.values[below, feature], growth.values[above, feature])
-        if count:
-            rule.credit = split.credit * (scratch.agreement[feature] - max(left, right)) / min(left, right)
-        count, level_count, scratch.agreement[feature] = count + 1, level_count + rule.level_count, 0.0
-        feature, best = -1, max(left, right)
-        for other in range(len(scratch.cuts) if with_surrogates and count < len(rules) else 0):
-            if scratch.agreement[other] > best + 1e-10 * (left + right):
-                feature, best, cut = other, scratch.agreement[other], scratch.cuts[other]
-    return count, level_count, right - left
-
-
-@borrowing_inline
-def _place_undecided(
-    values: np.ndarray, members: np.ndarray, weight: np.ndarray, side: np.ndarray, rules: np.ndarray, levels: np.ndarray
-) -> tuple[float, int, int]:
-    """Send rows with a gap by the surrogates. Returns their lean, how many go left, and how many stay undecided."""
-    lean, sent_left, undecided = 0.0, 0, 0
-    for position in range(len(members)):
-        if side[position] == UNDECIDED:
-            side[position] = side_by_rules(values[members[position]], rules, levels)
-            sent_left += side[position] == LEFT
-            undecided += side[position] == UNDECIDED
-            lean += weight[position] * (side[position] == RIGHT) - weight[position] * (side[position] == LEFT)
-    return lean, sent_left, undecided
 
 
 @borrowing_inline

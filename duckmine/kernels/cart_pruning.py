@@ -4,7 +4,7 @@ import numpy as np
 
 from duckmine.kernels.cart_arrays import flatten, leaves_reached, parents_of, right_offsets
 from duckmine.kernels.cart_growth import Training, grow, selected
-from duckmine.kernels.cart_nodes import Harvest, Limits
+from duckmine.kernels.cart_state import Harvest, Limits
 from duckmine.kernels.jit import borrowing_kernel
 from duckmine.runtime.threads import parallel_map
 
@@ -86,7 +86,9 @@ def cross_validated_risks(
         share = others.sum() / weights.sum()
         tree = PrunableTree(training, others, limits, prices[-1] * share)
         predictions = tree.grown.values.argmax(axis=1) if training.classes else tree.grown.values[:, 0]
-        nodes, sums = leaves_reached(flatten(tree.grown), training.values[rows]), np.zeros((2, len(predictions)))
+        terms = None if training.terms is None else training.terms[rows]
+        nodes = leaves_reached(flatten(tree.grown), training.values[rows], terms)
+        sums = np.zeros((2, len(predictions)))
         while len(rows):
             misses = training.targets[rows] - predictions[nodes]
             errors = (misses != 0 if training.classes else misses**2) / unit

@@ -78,36 +78,3 @@ def partition(runs: np.ndarray, side: np.ndarray, shift: np.ndarray, left_entrie
         goes_right = side[entry & POSITION]
         children[right if goes_right else left] = entry + shift[entry & POSITION]
         left, right = left + np.uint64(1) - goes_right, right + goes_right
-
-
-@borrowing_inline
-def rebuild_run(
-    whole: np.ndarray,
-    lowest_count: int,
-    members: np.ndarray,
-    positions: np.ndarray,
-    is_lowest: np.ndarray,
-    run: np.ndarray,
-) -> bool:
-    """Make a node's `run` from the `whole` one, or return false if all its rows have the lowest value.
-
-    Only the entries above that value are read, and a term has few. `positions` need be right only for `members`.
-    """
-    stop = len(run)
-    for index in range(len(whole) - 1, lowest_count - 1, -1):
-        row = whole[index] & POSITION
-        if positions[row] < len(run) and members[positions[row]] == row:
-            stop -= 1
-            run[stop] = whole[index] - row + positions[row]
-    if stop == len(run):
-        return False
-    for position in range(len(run)):
-        is_lowest[position] = True
-    for entry in run[stop:]:
-        is_lowest[entry & POSITION] = False
-    filled, lowest = np.uint64(0), whole[0] & ~POSITION
-    for position in range(len(run)):
-        if is_lowest[position]:
-            run[filled] = lowest | position
-            filled += np.uint64(1)
-    return True

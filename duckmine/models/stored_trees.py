@@ -15,24 +15,25 @@ from duckmine.runtime.lazy import np
 if TYPE_CHECKING:
     from duckmine.kernels.cart_arrays import Trees
     from duckmine.kernels.cart_growth import Training
-    from duckmine.kernels.cart_nodes import Harvest
+    from duckmine.kernels.cart_state import Harvest
 
 # Finding a split takes time in proportion to the classes, and each node stores a share for each.
 MOST_CLASSES = 1_000
 
 
 def presorted(sample: Sample, trees_at_once: int = 1) -> Training:
-    from duckmine.kernels.cart_growth import presort
+    from duckmine.kernels.cart_growth import presort, stays_sparse
 
     if sample.classes > MOST_CLASSES:
         raise UserError(f"the target has {sample.classes:,} classes, over a tree's {MOST_CLASSES:,}; merge some")
-    values = sample.features.values
+    values, terms = sample.features.values, sample.features.sparse
+    width = values.shape[1] + (0 if terms is None or stays_sparse(terms) else terms.shape[1])
     require_memory(
-        values.nbytes * (2 + 2 * trees_at_once),
-        f"growing trees on {len(values):,} rows of {values.shape[1]:,} features and terms",
+        8 * len(values) * width * (2 + 2 * trees_at_once),
+        f"growing trees on {len(values):,} rows of {width:,} features and terms",
         "use fewer of those (min_docs keeps fewer terms)",
     )
-    return presort(values, sample.features.categorical, sample.targets, sample.classes)
+    return presort(values, sample.features.categorical, sample.targets, sample.classes, terms)
 
 
 def arrays_of(tree: Harvest, training: Training) -> Arrays:
@@ -68,6 +69,7 @@ class TreeMethod(Method):
     """The score of a row is the sum of `leaf_values` over the leaves that it reaches, passed through `finish`."""
 
     takes_gaps = True
+    takes_sparse = True
 
     def leaf_values(self, model: Model) -> np.ndarray:
         return model["values"]
@@ -105,7 +107,7 @@ class TreeMethod(Method):
         def score(features: FeatureSet, model_of_row: np.ndarray) -> np.ndarray:
             first = first_trees[model_of_row]
             counts = first_trees[model_of_row + 1] - first
-            sums = sum_over_trees(routes, leaf_values, features.values, first, counts)
+            sums = sum_over_trees(routes, leaf_values, features.values, features.sparse, first, counts)
             return self.finish(sums, counts, class_counts[model_of_row])
 
         return score

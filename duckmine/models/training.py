@@ -106,9 +106,14 @@ def with_parameters(model: Model, sample: Sample) -> Model:
 
 
 def _in_value_order(sample: Sample) -> Sample:
-    from duckmine.kernels.row_order import value_order
+    from duckmine.kernels.row_order import row_hashes, value_order
 
-    return sample[value_order(np.column_stack([sample.features.values, sample.targets]), sample.seed)]
+    columns, terms = [sample.features.values, sample.targets], sample.features.sparse
+    if terms is not None:
+        # A row's terms count as the sum of their hashes, cut to what a double holds.
+        sums = np.pad(row_hashes(np.column_stack([terms.indices, terms.data]), 0).cumsum(), (1, 0))
+        columns.append(np.diff(sums[terms.indptr]) >> 11)
+    return sample[value_order(np.column_stack(columns), sample.seed)]
 
 
 def _as_stored(array: Any) -> np.ndarray:

@@ -35,13 +35,13 @@ class Forest(TreeMethod):
         max_features: Count | None = None,
     ) -> Arrays:
         from duckmine.kernels.cart_ensembles import bootstrap_tree
-        from duckmine.kernels.cart_nodes import Limits
+        from duckmine.kernels.cart_state import Limits
 
-        width, remedy = sample.features.values.shape[1], "lower trees or max_depth, or raise min_leaf"
+        training = presorted(sample, min(trees, current_job().threads))
+        width, remedy = len(training.categorical), "lower trees or max_depth, or raise min_leaf"
         if max_features and max_features > width:
             raise UserError(f"max_features is {max_features:,}, but there are {width:,} features; lower it")
         _require_room(trees, {}, remedy)
-        training = presorted(sample, min(trees, current_job().threads))
         drawn, min_leaf = max_features or (math.isqrt(width) if sample.classes else width), min(min_leaf, len(sample))
         limits = Limits(2 * min_leaf, min_leaf, max_depth or len(sample), drawn, 0.0, False)
 
@@ -73,7 +73,7 @@ class AdaBoost(TreeMethod):
 
     def fit(self, sample: Sample, rounds: Count = 50, max_depth: Count = 1) -> Arrays:
         from duckmine.kernels.cart_ensembles import boosted_trees
-        from duckmine.kernels.cart_nodes import Limits
+        from duckmine.kernels.cart_state import Limits
 
         remedy, trees = "lower rounds or max_depth", []
         _require_room(rounds, {}, remedy)
