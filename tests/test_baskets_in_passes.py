@@ -45,3 +45,10 @@ def test_passes_give_the_answer_in_memory(large, monkeypatch, call):
     assert partitions[0] > 1
     assert large.sql("SELECT count(*) FROM whole").fetchall()[0][0] >= 20
     assert not differences(large, "FROM whole", "FROM in_passes")
+
+
+@pytest.mark.parametrize("megabytes", [120, 130])
+def test_lines_either_side_of_the_most_that_go_in_long_lists(large, megabytes):
+    query = "SELECT items[1], count FROM itemsets('t', 'item', 'basket', min_count := 1, max_size := 1)"
+    large.execute(f"SET memory_limit = '{megabytes}MB'")
+    assert not differences(large, query, "SELECT item, count(DISTINCT basket) FROM t GROUP BY item")

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from duckmine.core.rows import Batch, Rows, SpillFile
-from duckmine.runtime.job import current_job
-from duckmine.runtime.lazy import np, pa
+from duckmine.core.rows import Rows
+from duckmine.core.spilling import Spilled, SpillFile
+from duckmine.runtime.job import checkpoint, current_job
+from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
     from duckmine.kernels.baskets import Baskets
@@ -26,40 +27,47 @@ def lines_within(memory: int) -> int:
 
 def partitions_of(rows: Rows, groups: np.ndarray, lines: np.ndarray) -> Partitions:
     """`groups` and `lines` give each item's group and number of lines. Closes `rows`."""
+    from duckmine.kernels.baskets import index_baskets
     from duckmine.kernels.partitioned_itemsets import Partitions, deal_lines, plan_partitions
 
-    if rows.fits and rows.count <= _MOST_LINES:
-        baskets = _read(rows, groups)
+    if rows.fits and lines.sum() <= _MOST_LINES:
+        baskets = index_baskets(_lines(rows), int(lines.sum()), groups)
         rows.close()
         return Partitions(lambda step, *arguments: [step(baskets, *arguments)], np.ones(len(groups), np.int64))
     capacity = lines_within(current_job().memory_limit)
     first, spread = plan_partitions(groups, lines, capacity)
     file = SpillFile()
-    stored: list[list[Batch]] = [[] for _ in range((first + spread).max())]
+    stored: list[list[tuple[int, Spilled]]] = [[] for _ in range((first + spread).max())]
     for chunk in _chunks(rows, capacity // 8):
-        for batches, part in zip(stored, deal_lines(chunk, first, spread, len(stored)), strict=True):
+        for parts, part in zip(stored, deal_lines(chunk, first, spread, len(stored)), strict=True):
             if len(part):
-                batches.append(Batch(file.write(pa.record_batch({"line": part})), len(part), part.nbytes))
+                parts.append((len(part), file.write(part)))
     rows.close()
 
     def in_turn(step: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return [step(_read(Rows(batches), groups), *arguments) for batches in stored if batches]
+        return [step(_read(parts, groups), *arguments) for parts in stored if parts]
 
     return Partitions(in_turn, spread)
 
 
-def _read(rows: Rows, groups: np.ndarray) -> Baskets:
+def _read(parts: list[tuple[int, Spilled]], groups: np.ndarray) -> Baskets:
+    """Each part comes behind its number of lines."""
     from duckmine.kernels.baskets import index_baskets
 
-    return index_baskets((batch.column(0).to_numpy() for batch in rows.batches()), rows.count, groups)
+    checkpoint()
+    return index_baskets((part.read() for _, part in parts), sum(count for count, _ in parts), groups)
+
+
+def _lines(rows: Rows) -> Iterator[np.ndarray]:
+    return (batch["lines"].flatten().to_numpy() for batch in rows.batches())
 
 
 def _chunks(rows: Rows, size: int) -> Iterator[np.ndarray]:
     """The lines in arrays of about `size`, since DuckDB's batches are too small to divide one by one."""
     waiting, count = [], 0
-    for batch in rows.batches():
-        waiting.append(batch.column(0).to_numpy())
-        count += len(batch)
+    for lines in _lines(rows):
+        waiting.append(lines)
+        count += len(lines)
         if count >= size:
             yield np.concatenate(waiting)
             waiting, count = [], 0

@@ -12,6 +12,7 @@ from duckmine.core.kinds import ColumnNames
 from duckmine.core.schema import Column
 from duckmine.core.shapes import grouped_rows
 from duckmine.core.sql import literal, template
+from duckmine.functions.basket_partitions import lines_within
 from duckmine.runtime.errors import UserError
 
 
@@ -95,13 +96,18 @@ class Shape:
         )
 
     def coded_lines(self) -> str:
-        """A relation of the column `line`, for the items in a CTE `__duckmine_items`."""
-        number, numbers = f"coalesce(number, {self._own_number})", "LEFT JOIN __duckmine_numbers USING (basket)"
+        """A relation of the list column `lines`, for the items in a CTE `__duckmine_items`."""
+        few = f"(SELECT sum(lines) <= {lines_within(self.call.job().memory_limit)} FROM __duckmine_items)"
+        return template("basket_line_lists", if_few=self._coded_if(few), if_many=self._coded_if(f"NOT {few}"))
+
+    def _coded_if(self, taken: str) -> str:
+        number = f"coalesce(number, {self._own_number})"
+        numbers = f"LEFT JOIN (FROM __duckmine_numbers WHERE {taken}) USING (basket)"
         basket = self.call["basket"]
         if not self.sorted_baskets and (basket is None or basket.type == "INTEGER"):
             number, numbers = "basket", ""
         pieces = {"number": number, "numbers": numbers, "group": self.group, "group_column": self.group_column}
-        return template("basket_coded_lines", **pieces)
+        return template("basket_coded_lines", taken=taken, **pieces)
 
     def group_keys(self, number: str) -> tuple[str, str]:
         """The start of a select list and a join, which put the group columns before rows of that group number."""

@@ -58,7 +58,7 @@ def recommend(
         no_antecedent=fail(call, "a row of rules has an empty antecedent; filter it out"),
     )
     keys, join = shape.group_keys("offers.group_number")
-    answers = _recommendations.sql(call, shape.coded_lines(), {"line": "line"}, _CONTEXT)
+    answers = _recommendations.sql(call, shape.coded_lines(), {"lines": "lines"}, _CONTEXT)
     return template("recommend", ctes=f"{shape.ctes()}, {offers}", answers=answers, keys=keys, key_join=join)
 
 

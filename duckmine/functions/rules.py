@@ -162,7 +162,7 @@ def _plan(call: Call, step: WholeStep, columns: dict[str, str]) -> str:
     else:
         ctes = f"{shape.ctes()}, {template('item_counts', group=shape.group, group_column=shape.group_column)}"
         context = f"SELECT list(struct_pack({_ITEM_FIELDS}) ORDER BY number ASC) FROM __duckmine_items"
-        answers = step.sql(call, shape.coded_lines(), {"line": "line"}, context)
+        answers = step.sql(call, shape.coded_lines(), {"lines": "lines"}, context)
     keys, join = shape.group_keys(f"mined.{GROUP}")
     ctes = f"{ctes}, {frequent_items}"
     return template("mined_baskets", ctes=ctes, answers=answers, columns=aliased(columns), keys=keys, key_join=join)

@@ -3,5 +3,5 @@
 (
     SELECT lines.packed + items.number AS line
     FROM (SELECT $group_column item, $number::BIGINT * 1073741824 AS packed FROM __duckmine_lines $numbers) lines
-    JOIN __duckmine_items items ON items.item = lines.item AND items.group_number = $group
+    JOIN (FROM __duckmine_items WHERE $taken) items ON items.item = lines.item AND items.group_number = $group
 )
