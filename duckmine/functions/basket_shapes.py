@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from duckmine.core.call import Call
 from duckmine.core.groups import GROUP
 from duckmine.core.kinds import ColumnNames
+from duckmine.core.queries import uncollated
 from duckmine.core.schema import Column
 from duckmine.core.shapes import grouped_rows
 from duckmine.core.sql import literal, template
@@ -136,7 +137,8 @@ class Shape:
                     f"column {columns[0].name!r} in items holds one item a row; "
                     "name the column that tells baskets apart, as in basket := 'order_id'"
                 )
-            held = f"list_filter([{', '.join(map(self._wide_item, columns))}], lambda item: item IS NOT NULL)"
+            items = ", ".join(uncollated(self.call, self._wide_item(column)) for column in columns)
+            held = f"list_filter([{items}], lambda item: item IS NOT NULL)"
         elif columns[0].element:
             held = f"{columns[0].sql}::{self.item.type}[]"
         else:

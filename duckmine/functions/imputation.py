@@ -10,6 +10,7 @@ from duckmine.core.collecting import whole_step
 from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet, feature_type
 from duckmine.core.groups import GROUP
 from duckmine.core.kinds import ColumnNames, Count, Source, as_names
+from duckmine.core.numbers_as_text import refuse_numbers_as_text
 from duckmine.core.rows import ROW, Rows
 from duckmine.core.schema import Column, Table
 from duckmine.core.shapes import plan_rows, sql_function
@@ -74,7 +75,9 @@ def _read(call: Call, rows: Rows, inputs: FeatureInput) -> tuple[FeatureSet, np.
             raise TooFewRows(1, 0, "reference")
         table = pa.concat_tables([table.drop_columns(ROW), reference], promote_options="permissive")
     groups = table[GROUP].to_numpy().astype(np.int64) if call.by else np.zeros(len(table), np.int64)
-    return inputs.read([table[f"c{index}"] for index in range(len(inputs.select()))]), groups, numbers
+    features = inputs.read([table[f"c{index}"] for index in range(len(inputs.select()))])
+    refuse_numbers_as_text(features, set(inputs.columns) - set(inputs.categorical))
+    return features, groups, numbers
 
 
 @whole_step(returns={ROW: "BIGINT", "numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"})
@@ -157,7 +160,7 @@ def _reference_rows(call: Call, reference: Table, inputs: FeatureInput, sent: di
     """A query for one list of all the reference's rows, with columns as the source's."""
     casts = {}
     for column in dict.fromkeys([*inputs.columns, *call.by]):
-        theirs = reference.column(column.name, "features" if column in inputs.columns else "by")
+        theirs = reference.counterpart(column, "by") if column in call.by else reference.column(column.name, "features")
         if column in inputs.columns and feature_type(theirs) != feature_type(column):
             raise UserError(
                 f"column {column.name!r} is {column.type[:60]}, but {theirs.type[:60]} in reference; cast one"

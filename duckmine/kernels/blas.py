@@ -1,6 +1,5 @@
 """Keeps BLAS from starting threads beside ours. Its threads spin while they wait, which on busy cores is ruinous."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -8,8 +7,10 @@ from functools import cache
 import numpy  # noqa: F401  # its BLAS must be loaded before the controller looks
 from threadpoolctl import ThreadpoolController
 
+from duckmine.runtime.forking import process_lock
+
 _controller = cache(ThreadpoolController)
-_lock = threading.Lock()
+_lock = process_lock()
 _limit = ExitStack()
 _users = 0
 

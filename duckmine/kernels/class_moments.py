@@ -62,6 +62,8 @@ def class_moments(
     weight, mean, spread = np.zeros((3, values.shape[1], shape[1]))
     result = ClassMoments(weight, mean, spread, np.zeros(shape))
     _accumulate(values, first, classes, weights, result)
+    if not np.isfinite([mean, spread]).all():
+        raise OverflowError
     return result
 
 

@@ -9,13 +9,13 @@ from duckmine.core.declaration import Argument, arguments_of, kind_of
 from duckmine.core.features import FeatureKind, FeatureSet
 from duckmine.core.inputs import Input
 from duckmine.core.kinds import REQUIRED, Choice, ColumnName, Count, Kind, Share
+from duckmine.core.numbers_as_text import refuse_numbers_as_text
 from duckmine.models.inputs import ModelInput, target_input
 from duckmine.models.method import Method, all_methods
 from duckmine.models.model import Feature
 from duckmine.models.preprocess import as_struct, checked_steps
 from duckmine.models.training import Recipe
 from duckmine.runtime.errors import UserError
-from duckmine.runtime.lazy import pc
 
 if TYPE_CHECKING:
     from duckmine.core.call import Call
@@ -25,9 +25,6 @@ _FOR_CLASSIFIERS = [
     Argument("self_train", kind_of(Share), None),
     Argument("self_train_rounds", kind_of(Count), 10),
 ]
-_WHOLE = r"\s*[-+]?(0|[1-9]\d*)\s*"
-_NUMBER = r"\s*[-+]?[$€£]?(0|[1-9]\d*|\d*([.,' ]\d{3})*[.,]\d+)([eE][-+]?\d+)?\s*[%€]?\s*"
-_FEW_CODES = 20
 
 
 def method_of(call: Call) -> Method:
@@ -79,24 +76,8 @@ class _TrainingInput(ModelInput):
 
     def read(self, columns: list) -> FeatureSet:
         features = super().read(columns)
-        texts = {column.name for column, kind in self.features if column.type == "VARCHAR" and kind == "category"}
-        for name, levels in zip(features.names, features.levels, strict=True):
-            if levels is not None and name in texts and name not in self.marked:
-                refuse_numbers_as_text(name, levels)
+        refuse_numbers_as_text(features, (column for column, _ in self.features if column.name not in self.marked))
         return features
-
-
-def refuse_numbers_as_text(name: str, levels: Any) -> None:
-    """Numbers that a CSV reader left as text, for a decimal comma or an 'NA', would make poor categories."""
-    numbers = pc.sum(pc.match_substring_regex(levels, f"^{_NUMBER}$"), min_count=0).as_py()
-    if 2 * numbers <= len(levels):
-        return
-    whole = pc.sum(pc.match_substring_regex(levels, f"^{_WHOLE}$")).as_py()
-    if whole < numbers or len(levels) > _FEW_CODES:
-        raise UserError(
-            f"column {name!r} is text but holds numbers; cast it (for a CSV file, try read_csv with "
-            f"decimal_separator = ',' or nullstr = 'NA'), or pass categorical := [{name!r}]"
-        )
 
 
 class _Features(FeatureKind):

@@ -13,7 +13,7 @@ from duckmine.core.text_counts import count_matrix
 from duckmine.core.text_options import TextOptions
 from duckmine.core.text_tokens import Tokenizer, tokenizer_for
 from duckmine.models.model import Feature
-from duckmine.runtime.errors import UserError
+from duckmine.runtime.errors import CAST_TEXT, UserError
 from duckmine.runtime.lazy import np, pa
 
 MOST_CLASSES = 10_000
@@ -86,7 +86,7 @@ def target_input(column: Column, task: str) -> Input:
     if task != "regression":
         return _ClassTarget(column, keep_missing=True)
     if not column.is_numeric:
-        raise UserError(f"the target {column.name!r} is {column.type[:60]}, not a number; cast it or use a classifier")
+        raise UserError(f"the target {column.name!r} is {column.type[:60]}; use a classifier, or {CAST_TEXT}")
     return _NumberTarget(column)
 
 
@@ -123,10 +123,9 @@ def conformed(source: Table, feature: Feature) -> list[str]:
     column = source.column(trained.name, "the model")
     if kind in ("category", "text"):
         return [text_as(column, trained)]
-    mismatch = (
-        f"column {column.name!r} is {column.type[:60]}, but the model was trained on {trained.type[:60]}; cast it"
-    )
+    mismatch = f"column {column.name!r} is {column.type[:60]}, but the model was trained on {trained.type[:60]}"
     if kind == "number" and column.type == "VARCHAR":
+        mismatch += f"; {CAST_TEXT}"
         # The CSV reader makes text of a column that is empty in every row.
         return [f"CASE WHEN {column.sql} IS NOT NULL THEN error({literal(f'predict: {mismatch}.')}) END::DOUBLE"]
     if column.type == '"NULL"':
@@ -134,7 +133,7 @@ def conformed(source: Table, feature: Feature) -> list[str]:
             kind, ["NULL::VARCHAR[]", "NULL::DOUBLE[]"]
         )
     if feature_type(column) != kind or _clock(column) != _clock(trained):
-        raise UserError(mismatch)
+        raise UserError(f"{mismatch}; cast it")
     selected = FeatureInput([column], []).select()
     if (column.type == "DATE") != (trained.type == "DATE"):
         return [f"({selected[0]}) {'*' if column.type == 'DATE' else '/'} 86400"]

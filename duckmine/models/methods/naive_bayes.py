@@ -70,6 +70,8 @@ def finish(moments: ClassMoments, class_weights: np.ndarray, bounds: np.ndarray,
 
     weight, mean, spread = (each[:, None] for each in pooled(moments.weight.T, moments.mean.T, moments.spread.T))
     seen, overall = moments.weight > 0, spread / np.sqrt(np.maximum(weight, 1e-300))
+    if ((overall > 0) & (overall <= 1e-300)).any():
+        raise OverflowError
     deviations = np.where(seen, moments.spread / np.sqrt(np.maximum(moments.weight, 1e-300)), overall)
     likelihoods = (moments.counts + smoothing) / max(smoothing, 1)
     for start, stop in itertools.pairwise(bounds.tolist()):
@@ -78,7 +80,7 @@ def finish(moments: ClassMoments, class_weights: np.ndarray, bounds: np.ndarray,
     return {
         "priors": class_weights / class_weights.sum(),
         "means": np.where(seen, moments.mean, mean),
-        "deviations": np.maximum(deviations, overall * _LEAST_VARIANCE**0.5) * (overall > 1e-300),
+        "deviations": np.maximum(deviations, overall * _LEAST_VARIANCE**0.5) * (overall > 0),
         "likelihoods": np.where(likelihoods > 0, likelihoods, _NEVER_SEEN),
     }
 
