@@ -79,12 +79,17 @@ def pca(features: Coordinates, groups: Groups, components: ComponentCount = 2) -
 def pca_loadings(features: Coordinates, groups: Groups, components: ComponentCount = 2) -> Columns:
     """The axes of `pca`: each `feature`'s `loading` on each `component` (from 1), and that one's `variance_share`.
 
-    An axis has length 1, and its largest loading is positive. A MAP gives a feature for each key, as `terms[key]`.
+    An axis has length 1, and its largest loading is positive. A MAP gives a feature, as `terms[key]`, for each key
+    that is not 0 throughout the group.
     """
     loadings, shares, _ = _decompose(features, groups, components)
     terms = [] if features.features.terms is None else features.features.terms.to_pylist()
     names = pa.array(features.features.names + [f"{term['feature']}[{term['key']}]" for term in terms])
-    group, component, feature = np.nonzero(~np.isnan(loadings))
+    listed = np.tile(np.arange(len(names)) < len(features.features.names), (len(groups), 1))
+    if features.is_sparse:
+        entries = np.diff(features.values.indptr[groups.offsets])
+        listed[np.repeat(np.arange(len(groups)), entries), features.values.indices] = True
+    group, component, feature = np.nonzero(~np.isnan(loadings) & listed[:, None])
     return {
         "group": group,
         "component": component + 1,

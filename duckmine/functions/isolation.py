@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Annotated, Any
 
 from duckmine.core.arrow import Columns
@@ -34,6 +35,15 @@ class _NumericFeatures(FeatureKind):
         return _CompleteRows(given.columns, given.categorical)
 
 
+def _with_own_terms(group: FeatureSet) -> np.ndarray:
+    """The dense features, and a column for each term that the group uses."""
+    assert group.sparse is not None
+    terms = np.unique(group.sparse.indices)
+    size = 16 * len(group) * len(terms)
+    require_memory(size, f"a column for each of {len(terms):,} terms", "keep fewer, as with min_docs")
+    return np.hstack([group.values, group.sparse[:, terms].toarray()])
+
+
 @row_function(adds={"iforest_score": "DOUBLE"}, example="FROM iforest_score('customers', ['age', 'income', 'spend'])")
 def iforest_score(
     features: Annotated[FeatureSet, _NumericFeatures()], groups: Groups, seed: int, trees: Trees = 100
@@ -46,9 +56,8 @@ def iforest_score(
     from duckmine.kernels.isolation import isolation_scores
 
     groups.require(2)
-    values = features.values
-    if features.sparse is not None:
-        rows, terms = features.sparse.shape
-        require_memory(16 * rows * terms, f"a column for each of {terms:,} terms", "keep fewer, as with min_docs")
-        values = np.hstack([values, features.sparse.toarray()])
-    return {"iforest_score": isolation_scores(np.ascontiguousarray(values), groups.offsets, trees, seed)}
+    if features.sparse is None:
+        return {"iforest_score": isolation_scores(np.ascontiguousarray(features.values), groups.offsets, trees, seed)}
+    parts = (_with_own_terms(features[start:stop]) for start, stop in pairwise(groups.offsets))
+    scores = [isolation_scores(part, np.array([0, len(part)]), trees, seed) for part in parts]
+    return {"iforest_score": np.concatenate(scores)}

@@ -10,7 +10,7 @@ from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import Space
 from duckmine.kernels.neighbors import Pairs, Search, reduced_radii
 from duckmine.kernels.point_tree import PointTree
-from duckmine.kernels.search_space import in_safe_units, point_hashes
+from duckmine.kernels.search_space import hashes_by_group, in_safe_units
 from duckmine.kernels.tree_walk import Walk, descend, new_walk, next_node, scan_leaf
 from duckmine.kernels.vectors import lowest_bit
 from duckmine.runtime.job import checkpoint
@@ -31,7 +31,8 @@ def density_clusters(space: Space, offsets: np.ndarray, eps: float, min_points: 
     others = search.count_within(radii, min_points - 1)
     is_core = others >= min_points - 1
     clusters = _link_on_tree(search, is_core, radii) if search.tree else _link_pairs(search, is_core, radii)
-    hashes = point_hashes(search.space)
+    hashes = np.empty(len(numbers), np.uint64)
+    hashes[numbers] = hashes_by_group(scaled, offsets)
 
     def join_nearest_core(pairs: Pairs) -> None:
         queries, cores, distances = (column[is_core[pairs.rows]] for column in pairs)

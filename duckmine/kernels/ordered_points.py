@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.metrics import Space, as_space
-from duckmine.kernels.search_space import in_safe_units, point_hashes
+from duckmine.kernels.search_space import hashes_by_group, in_safe_units
 
 
 class OrderedPoints(NamedTuple):
@@ -24,7 +24,7 @@ class OrderedPoints(NamedTuple):
 
 def ordered_points(space: Space, offsets: np.ndarray, fingerprints: np.ndarray, seed: int) -> OrderedPoints:
     """From rows sorted into groups. The copies of a point are ordered by their `fingerprints`."""
-    hashes = point_hashes(space, seed)
+    hashes = hashes_by_group(space, offsets, seed)
     rows = np.argsort(hashes)
     if len(offsets) > 2:
         group_of_row = np.repeat(np.arange(len(offsets) - 1, dtype=np.min_scalar_type(len(offsets))), np.diff(offsets))

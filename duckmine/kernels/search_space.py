@@ -59,6 +59,22 @@ def point_hashes(space: Space, seed: int = 0) -> np.ndarray:
     return np.diff(np.append(np.uint64(0), entries.cumsum())[space.offsets])
 
 
+def hashes_by_group(space: Space, offsets: np.ndarray, seed: int = 0) -> np.ndarray:
+    """Like `point_hashes`, but the levels and keys that only other groups hold make no difference."""
+    if space.is_sparse:
+        return point_hashes(space._replace(indices=_ranks_by_group(space.indices, space.offsets[offsets])), seed)
+    values = space.values.copy() if space.categorical.any() else space.values
+    for column in np.flatnonzero(space.categorical):
+        values[:, column] = _ranks_by_group(np.nan_to_num(values[:, column] + 1), offsets)
+    return row_hashes(values, seed)
+
+
+def _ranks_by_group(codes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    groups = np.repeat(np.arange(len(offsets) - 1) << 32, np.diff(offsets))
+    keys, ranks = np.unique(groups | codes.astype(np.int64), return_inverse=True)
+    return ranks - np.searchsorted(keys, groups)
+
+
 class DistinctPoints(NamedTuple):
     """Group g has the points `offsets[g] : offsets[g + 1]`."""
 
