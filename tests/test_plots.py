@@ -151,6 +151,18 @@ def test_a_box_has_tukeys_hinges_and_its_outliers(con, draw):
     assert "missing value: 1 row" in figure.texts[0].get_text()
 
 
+@pytest.mark.parametrize("value", ["hash(id) % 4", "1.7e9 + hash(id) % 100", "(hash(id) % 1000 - 500.0) ^ 3"])
+def test_boxes_of_any_size_and_with_ties_are_those_of_box_stats(con, draw, value):
+    con.execute(
+        f"CREATE TABLE t AS SELECT range id, {value} x, least(floor(sqrt(2 * id) + 0.5), 16) g FROM range(9000)"
+    )
+    stats = con.sql("FROM box_stats('t', 'x', by := 'g')").df()
+    [axes] = draw("plot_box('t', 'x', 'g')").axes
+    whiskers, _, medians = (np.array(lines.get_segments())[..., 0] for lines in axes.collections[:3])
+    np.testing.assert_array_equal(whiskers, np.r_[stats[["lower_whisker", "q1"]], stats[["q3", "upper_whisker"]]])
+    np.testing.assert_array_equal(medians[:, 0], stats["median"])
+
+
 def test_a_scatter_shows_each_point_until_it_is_dense(con, draw):
     con.execute(f"CREATE TABLE t AS {ROWS.format(30_000)}; CREATE TABLE few AS FROM t LIMIT 50")
     points = draw("plot_scatter('few', 'x', 'y')").axes[0].collections[0].get_offsets()
