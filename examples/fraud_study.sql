@@ -19,6 +19,10 @@ FROM orh_score('compared', ['unit_price'], by := 'product');
 SELECT report, product, unit_price, boxplot_score, lof_score, orh_score, inspection
 FROM scored ORDER BY boxplot_score DESC LIMIT 5;
 
+-- Fraudulent prices lie much further from the usual one for their product. Distances are on a scale of powers of ten.
+WITH distances AS (SELECT inspection, log10(1 + boxplot_score) AS log_distance FROM scored)
+FROM plot_box('distances', 'log_distance', category := 'inspection', title := 'Distance from the usual price');
+
 -- ## Learning from inspections
 -- Classifiers can also learn who tends to cheat. Fraud is rare, so `balance` weights the two classes equally.
 -- Self-training adds the uninspected reports that the model is sure about.
@@ -47,3 +51,9 @@ UNION ALL SELECT 'self-trained Bayes', inspection, probabilities['fraud'] FROM p
 SELECT method, precision, recall, lift, auc
 FROM ranking_metrics('rankings', 'inspection', 'score', positive := 'fraud', depth := 0.1, by := 'method')
 ORDER BY auc DESC;
+
+-- The gains chart shows the share of all fraud that is found for any amount of inspection.
+FROM plot_curve('rankings', 'inspection', 'score', positive := 'fraud', kind := 'gains', color := 'method');
+
+-- Precision against recall shows how many inspections are wasted on the way.
+FROM plot_curve('rankings', 'inspection', 'score', positive := 'fraud', kind := 'pr', by := 'method');

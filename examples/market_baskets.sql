@@ -11,6 +11,11 @@ GROUP BY ALL
 ORDER BY order_id
 LIMIT 5;
 
+-- Most orders hold a handful of products.
+
+WITH baskets AS (SELECT order_id, count(DISTINCT product) AS products FROM orders GROUP BY order_id)
+FROM plot_histogram('baskets', 'products', title := 'Products in an order');
+
 -- ## Common combinations
 --
 -- The support of an itemset is the share of orders that hold all of it. A maximal itemset is part of no larger
@@ -36,7 +41,10 @@ FROM rules
 ORDER BY rules.lift DESC, antecedent
 LIMIT 10;
 
--- The strongest rules trace four errands: breakfast, a pasta dinner, snacks and baking.
+-- The strongest rules trace four errands: breakfast, a pasta dinner, snacks and baking. Each point below is a rule,
+-- and the rarer ones tend to have the higher lift.
+
+FROM plot_scatter('rules', 'support', 'confidence', color := 'lift', title := 'All rules');
 
 -- ## What leads to beer, store by store
 --

@@ -7,8 +7,15 @@ CREATE TABLE waiting AS FROM duckmine_demo('ponds') WHERE id > 200;
 -- Three readings have gaps.
 SELECT count(*) - count(COLUMNS(* EXCLUDE (id))) FROM counted;
 
+-- The counts are skewed: a few samples hold far more algae than the rest.
+FROM plot_histogram('counted', 'algae');
+
 -- Slow water has the most algae, and varies the most.
 FROM box_stats('counted', 'algae', by := 'flow');
+
+-- A conditioning plot repeats the boxes for overlapping ranges of phosphate. Flow matters most where that is high.
+WITH measured AS (FROM counted WHERE phosphate IS NOT NULL)
+FROM plot_box('measured', 'algae', category := 'flow', by := 'phosphate');
 
 -- The two kinds of phosphate nearly repeat each other, so one can stand in for the other.
 FROM correlations('counted', ['*'], exclude := ['id', 'season', 'flow']) ORDER BY abs(correlation) DESC LIMIT 4;
@@ -34,7 +41,7 @@ FROM model_summary('linear');
 -- A tree needs no filling, and finds that flow matters only where phosphate is high.
 CREATE TABLE tree AS FROM train('counted', ['*'], 'algae', 'regression_tree', exclude := ['id']);
 
-FROM tree_nodes('tree');
+FROM plot_tree('tree', title := 'Mean count of algae');
 
 -- ## Which predicts best?
 -- Three repeats of ten-fold cross-validation, on the same folds. Gaps are filled anew inside each fold, so nothing
@@ -58,3 +65,6 @@ FROM train('counted', ['*'], 'algae', 'regression_forest', preprocess := {impute
 CREATE TABLE predicted AS FROM predict('waiting', 'forest');
 
 FROM regression_metrics('predicted', 'algae', 'prediction');
+
+-- Perfect predictions would lie on a straight line.
+FROM plot_scatter('predicted', 'algae', 'prediction', color := 'flow', title := 'Predicted against counted');

@@ -16,6 +16,9 @@ FROM choose_k('customers', ['age', 'income', 'visits'], max_k := 8, standardize 
 
 SELECT k, round(sse) AS sse, round(silhouette, 3) AS silhouette, best FROM choices ORDER BY k;
 
+-- The elbow of the curve marks the last cluster that was worth adding.
+FROM plot_line('choices', 'k', 'sse', title := 'Sum of squared errors');
+
 -- ## The segments
 --
 -- Both measures point to four. k-means gives each customer a cluster, numbered from the largest.
@@ -25,6 +28,9 @@ FROM kmeans('customers', ['age', 'income', 'visits'], k := 4, standardize := tru
 SELECT cluster, count(*) AS customers, round(avg(age)) AS age, round(avg(income), -2) AS income,
        round(avg(visits), 1) AS visits
 FROM segments GROUP BY cluster ORDER BY cluster;
+
+-- Age and income alone show the four apart.
+FROM plot_scatter('segments', 'age', 'income', color := 'cluster', title := 'Four segments');
 
 -- A profile compares each segment with all customers, also on columns that played no part in the clustering. These are
 -- the three traits in which each one differs most, in standard deviations.
@@ -41,6 +47,11 @@ SELECT cluster, round(avg(silhouette), 2) AS silhouette, count(*) FILTER (silhou
 FROM silhouette('segments', ['age', 'income', 'visits'], 'cluster', standardize := true)
 GROUP BY cluster ORDER BY cluster;
 
+-- A second method agrees. Hierarchical clustering merges the customers pair by pair, and its last three merges are
+-- far higher than the rest.
+WITH tree AS (FROM hclust_tree('customers', ['age', 'income', 'visits'], 'id', standardize := true))
+FROM plot_dendrogram('tree', k := 4, title := 'Ward''s linkage');
+
 -- Two principal components keep most of the variance of the three features. The first mixes age with visits, and the
 -- second is mostly income.
 SELECT component, feature, round(loading, 2) AS loading, round(variance_share, 2) AS variance_share
@@ -53,3 +64,6 @@ FROM pca_loadings('segments', ['age', 'income', 'visits'], standardize := true);
 SELECT cluster, round(avg(age)) AS age, round(avg(churned::INTEGER), 2) AS share_churned,
        round(sum(spend) FILTER (churned)) AS spend_lost
 FROM segments GROUP BY cluster ORDER BY share_churned DESC;
+
+-- They also spend the least, which softens the loss.
+FROM plot_box('segments', 'spend', category := 'cluster', title := 'Spend in each segment');

@@ -17,6 +17,9 @@ CREATE OR REPLACE TEMP TABLE vocabulary AS FROM terms('reviews', 'body', stopwor
 
 FROM vocabulary LIMIT 10;
 
+-- In a cloud, the commoner a term, the larger it is.
+FROM plot_wordcloud('vocabulary', 'word', 'count');
+
 -- Pairs of words show more. Counted for each rating, they tell what the angriest and the happiest customers say.
 SELECT stars, word, documents
 FROM terms('reviews', 'body', stopwords := true, ngrams := [2, 2], by := 'stars')
@@ -54,6 +57,9 @@ SELECT topic, count(*) AS reviews FROM topics JOIN topic_names USING (cluster) G
 CREATE OR REPLACE TEMP TABLE moods AS FROM sentiment('topics', 'body');
 
 SELECT stars, count(*) AS reviews, round(avg(sentiment_score), 2) AS mean_score FROM moods GROUP BY stars ORDER BY stars;
+
+-- The spread within each rating shows how far one review's score can be trusted.
+FROM plot_box('moods', 'sentiment_score', category := 'stars', title := 'Sentiment by rating');
 
 -- The share of negative reviews on each topic shows where to look first.
 SELECT topic, round(avg((sentiment = 'negative')::INTEGER), 2) AS negative_share, arg_min(body, sentiment_score) AS worst

@@ -8,6 +8,9 @@ CREATE TABLE reviews AS FROM duckmine_demo('reviews');
 -- k-means on z-scores finds four segments, numbered from the largest.
 CREATE TABLE segments AS FROM kmeans('customers', ['age', 'income', 'visits'], k := 4, standardize := true);
 
+FROM plot_scatter('segments', 'age', 'income', color := 'cluster');
+
+-- The segments differ widely in churn, which the clustering never saw.
 SELECT cluster, count(*) AS customers, round(avg(age)) AS age, round(avg(income)) AS income,
        round(avg(visits), 1) AS visits, round(avg(churned::INTEGER), 2) AS churn
 FROM segments GROUP BY cluster ORDER BY cluster;
@@ -30,3 +33,7 @@ ORDER BY lof_score DESC, order_id LIMIT 6;
 SELECT word, count(*) AS uses
 FROM (SELECT unnest(tokenize(body, stem := true, stopwords := true)) AS word FROM reviews WHERE stars <= 2)
 GROUP BY word ORDER BY uses DESC, word LIMIT 6;
+
+-- In a cloud of the same reviews, the commoner a word, the larger it is.
+WITH unhappy AS (FROM reviews WHERE stars <= 2), words AS (FROM terms('unhappy', 'body', stopwords := true))
+FROM plot_wordcloud('words', 'word', 'count');
