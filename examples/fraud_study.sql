@@ -19,9 +19,9 @@ FROM orh_score('compared', ['unit_price'], by := 'product');
 SELECT report, product, unit_price, boxplot_score, lof_score, orh_score, inspection
 FROM scored ORDER BY boxplot_score DESC LIMIT 5;
 
--- Fraudulent prices lie much further from the usual one for their product. Distances are on a scale of powers of ten.
+-- Fraudulent prices lie much further from the usual one for their product. NULL stands for the uninspected reports.
 WITH distances AS (SELECT inspection, log10(1 + boxplot_score) AS log_distance FROM scored)
-FROM plot_box('distances', 'log_distance', category := 'inspection', title := 'Distance from the usual price');
+FROM plot_box('distances', 'log_distance', category := 'inspection');
 
 -- ## Learning from inspections
 -- Classifiers can also learn who tends to cheat. Fraud is rare, so `balance` weights the two classes equally.

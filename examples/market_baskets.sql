@@ -42,7 +42,7 @@ ORDER BY rules.lift DESC, antecedent
 LIMIT 10;
 
 -- The strongest rules trace four errands: breakfast, a pasta dinner, snacks and baking. Each point below is a rule,
--- and the rarer ones tend to have the higher lift.
+-- and the darkest have the highest lift.
 
 FROM plot_scatter('rules', 'support', 'confidence', color := 'lift', title := 'All rules');
 

@@ -38,7 +38,7 @@ FROM coefficients('linear');
 FROM model_summary('linear');
 
 -- ## A tree
--- A tree needs no filling, and finds that flow matters only where phosphate is high.
+-- A tree needs no filling, and finds that flow matters only once there is enough phosphate.
 CREATE TABLE tree AS FROM train('counted', ['*'], 'algae', 'regression_tree', exclude := ['id']);
 
 FROM plot_tree('tree', title := 'Mean count of algae');

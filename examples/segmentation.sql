@@ -65,5 +65,5 @@ SELECT cluster, round(avg(age)) AS age, round(avg(churned::INTEGER), 2) AS share
        round(sum(spend) FILTER (churned)) AS spend_lost
 FROM segments GROUP BY cluster ORDER BY share_churned DESC;
 
--- They also spend the least, which softens the loss.
+-- Segment 2 also spends the least, so its churn costs about as much as that of the smaller segment 4.
 FROM plot_box('segments', 'spend', category := 'cluster', title := 'Spend in each segment');

@@ -286,6 +286,7 @@ def test_any_column_name_works_and_titles_its_axis(con, name):
     [
         ("DATE '2021-01-01' + range::INTEGER * 20", "Mar"),
         ("TIMESTAMP '2021-03-01' + to_hours(range)", "06:00"),
+        ("TIMESTAMP '2021-03-01' + to_milliseconds(range * 100)", "00.400000"),
         ("TIMESTAMPTZ '2021-03-01 00:00+00' + to_hours(range)", "x (UTC)"),
         ("TIME '08:00' + to_hours(range)", "12:00"),
         ("to_hours(range)", "x (seconds)"),

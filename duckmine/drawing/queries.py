@@ -32,7 +32,7 @@ def _plot(call: Call, rows: Rows) -> Columns:
 
 def coordinate(call: Call, column: Column) -> str:
     """SQL for the column as a DOUBLE that an axis can show. Adding 0 turns -0 into 0."""
-    value, low, high, extent = finite(call, column), -1e300, 1e300, "-1e300 to 1e300"
+    value, low, high, extent = finite(call, column), -1e250, 1e250, "-1e250 to 1e250"
     if column.type.startswith(("DATE", "TIMESTAMP")):
         day = 1 if column.type == "DATE" else 86400
         low, high, extent = -719_162 * day, 2_932_897 * day, "the years 1 to 9999"

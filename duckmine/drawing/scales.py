@@ -42,7 +42,7 @@ def set_ticks(axis: Axis, column: Column) -> None:
 def _set_date_ticks(axis: Any, column: Column) -> None:
     # The view is widened until its ticks are no finer than the type, and kept within matplotlib's years.
     first, last = dates.date2num(np.array(["0001-01-01", "9999-12-31T23:59"], "datetime64[s]"))
-    least = 3.5 if column.type == "DATE" else 4 / _SECONDS_IN_A_DAY
+    least = 3.5 if column.type == "DATE" else (0.02 if column.type.startswith("TIMESTAMP") else 4) / _SECONDS_IN_A_DAY
     low, high = axis.get_view_interval()
     padding = max(least - (high - low), 0) / 2
     axis.axes.set(**{f"{axis.axis_name}lim": (max(low - padding, first), min(high + padding, last))})

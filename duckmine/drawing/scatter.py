@@ -20,6 +20,8 @@ def draw_scatter(canvas: Canvas) -> None:
     if graded:
         values = scales.position(call["color"], numbers(canvas.marks, "shade")[0])
         shades = ScalarMappable(Normalize(np.nanmin(values), np.nanmax(values)), SHADES)
+        if np.isnan(values).any():
+            canvas.notes.append(f"Grey marks a missing {scales.axis_title(call['color'])}.")
     elif dense and not call["color"]:
         shades = ScalarMappable(LogNorm(1, max(numbers(canvas.marks, "n")[0].max(), 10)), SHADES)
     for axes, marks in canvas.trellis():

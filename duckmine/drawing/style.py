@@ -45,7 +45,7 @@ def label(text: str | None, width: int = 40, lines: int = 1) -> str:
     """A user's text with control characters as escapes, in at most `lines` of `width`; an ellipsis marks a cut."""
     if not text:
         return "NULL" if text is None else "''"
-    text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text[: 2 * width * lines])
+    text = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
     wrapped = textwrap.wrap(text, width) if lines > 1 else [text]
     last = " ".join(wrapped[lines - 1 :])
     if len(last) > width:  # long labels often differ only at their ends

@@ -83,13 +83,13 @@ def _linked(model: Model, tree: int) -> _Node:
 
 
 def _open_largest(root: _Node, max_leaves: int) -> list[_Node]:
-    """Open the splits of the most rows first, until `max_leaves` ends show."""
+    """Open the splits of the most rows first, until `max_leaves` ends show. A chain stops at half that depth."""
     shown, waiting = [root], [(0, 0)] if root.children else []
     while waiting and len(shown) < 2 * max_leaves - 1:
         node = shown[heapq.heappop(waiting)[1]]
         node.is_open = True
         for child in node.children:
-            if child.children:
+            if child.children and 2 * child.depth < max_leaves:
                 heapq.heappush(waiting, (-child.size, len(shown)))
             shown.append(child)
     return shown

@@ -78,7 +78,7 @@ def plot_scatter(
     inputs, key = {"x": coordinate(call, x), "y": coordinate(call, y), "shade": "NULL::DOUBLE"}, "grp"
     if color and color.is_numeric:
         inputs["shade"] = coordinate(call, color)
-        key = "if(graded, struct_update(grp, level := cast_to_type(NULL, grp.level)), grp)"
+        key = "struct_update(grp, level := if(graded, NULL, grp.level))"
     across, down = (90, 60) if call.by else (190, 110)
     query = template("plot_scatter", key=key, most_points=20_000, across=across, down=down, few=FEW_VALUES)
     columns = ["x", "y", "n", "shade", "graded", "dense", "x_low", "x_step", "y_low", "y_step"]
