@@ -261,7 +261,7 @@ def test_a_cloud_sizes_words_by_weight_and_says_what_it_leaves_out(con, draw):
     "call",
     ["plot_box('t', 'x', 'w'{})", "plot_scatter('t', 'x', 'x', 'w'{})", "plot_line('t', 'x', 'x', 'w'{})",
      "plot_curve('t', 'hit', 'x', color := 'w'{})", "plot_wordcloud('t', 'w'{})", "plot_dendrogram('tree'{})",
-     "plot_tree('model'{})", "plot_histogram('t', 'x', by := 'w'{})"],
+     "plot_tree('model', max_leaves := 20{})", "plot_histogram('t', 'x', by := 'w'{})"],
 )  # fmt: skip
 def test_labels_stay_text(con, call):
     con.execute(
@@ -286,7 +286,7 @@ def test_any_column_name_works_and_titles_its_axis(con, name):
     [
         ("DATE '2021-01-01' + range::INTEGER * 20", "Mar"),
         ("TIMESTAMP '2021-03-01' + to_hours(range)", "06:00"),
-        ("TIMESTAMP '2021-03-01' + to_milliseconds(range * 100)", "00.400000"),
+        ("TIMESTAMP '2021-03-01' + to_milliseconds(range * 100)", "00.4"),
         ("TIMESTAMPTZ '2021-03-01 00:00+00' + to_hours(range)", "x (UTC)"),
         ("TIME '08:00' + to_hours(range)", "12:00"),
         ("to_hours(range)", "x (seconds)"),
