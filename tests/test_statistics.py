@@ -41,6 +41,32 @@ def test_z_scores_keep_the_order_of_many_rows(con, by):
     np.testing.assert_allclose(con.sql(f"FROM standardize('t', 'x', by := {by})").df().x, expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("options", ["'v'", "['x', 'v'], by := 'g'", "'v', reference := 't', by := 'g'"])
+@pytest.mark.parametrize(("given", "result"), [("INTEGER[]", "DOUBLE[]"), ("FLOAT[3]", "DOUBLE[3]")])
+def test_each_position_of_a_list_is_standardised_like_a_column(con, options, given, result):
+    con.execute(f"""
+        CREATE TABLE t AS SELECT hash(i) % 100 AS x, nullif(i % 7, 3) AS y, 5 AS z, nullif(i % 3, 0) AS g,
+                                 CASE WHEN i < 3000 THEN [x, y, z] END::{given} AS v
+        FROM range(3001) t(i);
+        CREATE TABLE whole AS FROM t WHERE v IS NOT NULL
+    """)
+    got = con.sql(f"SELECT v FROM standardize('t', {options})")
+    by = "'g'" if "by" in options else "NULL"
+    expected = con.sql(f"SELECT x, y, z FROM standardize('whole', ['x', 'y', 'z'], by := {by})").fetchall()
+    *lists, last = (v for (v,) in got.fetchall())
+    assert (got.types, last) == ([result], None)
+    np.testing.assert_allclose(np.array(lists, float), np.array(expected, float), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("second", "message"), [("[1]", "lists of different lengths"), ("['inf', '1']", "an infinity")]
+)
+def test_lists_must_be_even_and_finite(con, second, message):
+    con.execute(f"CREATE TABLE t(v DOUBLE[]); INSERT INTO t VALUES ([1, 2]), ({second}::DOUBLE[])")
+    with pytest.raises(duckdb.Error, match=f"standardize: column 'v' (has|holds) {message}"):
+        con.sql("FROM standardize('t', 'v')").fetchall()
+
+
 def test_statistics_can_come_from_a_reference(con):
     con.execute("CREATE TABLE known AS SELECT 'a' AS G, unnest([1, 2, 3]) AS X")
     con.execute("CREATE TABLE t AS FROM (VALUES ('b', 1), ('a', 4), ('a', 9)) v(g, x)")

@@ -6,8 +6,8 @@ from duckmine.core.arrow import Columns
 from duckmine.core.call import Call
 from duckmine.core.features import FeatureKind, FeatureSet, feature_type
 from duckmine.core.groups import Groups
-from duckmine.core.kinds import NumberColumn, NumberColumns, Source
-from duckmine.core.queries import STATISTICS, beside_statistics, finite, summary
+from duckmine.core.kinds import FeatureNames, NumberColumn, Source
+from duckmine.core.queries import STATISTICS, beside_statistics, finite, refusal, summary
 from duckmine.core.schema import Column, Table
 from duckmine.core.shapes import sql_function, summary_function
 from duckmine.core.sql import aliased, template
@@ -15,38 +15,67 @@ from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa
 
-NumberFeatures = Annotated[
-    FeatureSet,
-    FeatureKind("a number, boolean, date, time or list of numbers", lambda c: feature_type(c) in {"number", "vector"}),
-]
+_NUMBERS = "a number, boolean, date, time or list of numbers", lambda c: feature_type(c) in {"number", "vector"}
+NumberFeatures = Annotated[FeatureSet, FeatureKind(*_NUMBERS)]
+NumberColumns = Annotated[list[Column], FeatureNames(*_NUMBERS)]
+
+
+def _finite_each(call: Call, column: Column) -> str:
+    """`finite`, which for a list applies to each entry."""
+    if not column.element:
+        return finite(call, column)
+    return f"list_transform({column.sql}::DOUBLE[], lambda {column.sql}: {finite(call, Column(column.name, 'DOUBLE'))})"
 
 
 def _learned_from(call: Call, reference: Table | None, column: Column) -> str:
-    if reference:
-        column = reference.column(column.name, "features")
-        if not column.is_numeric:
-            raise UserError(f"column {column.name!r} of the reference is {column.type[:60]}; cast it to a number")
-    return finite(call, column)
+    learned = reference.column(column.name, "features") if reference else column
+    if feature_type(learned) != feature_type(column):
+        raise UserError(f"column {learned.name!r} of the reference is {learned.type[:60]}; cast it to {column.type}")
+    return _finite_each(call, learned)
+
+
+def _z_statistics(relation: str, names: list[str]) -> str:
+    """A query for what `_z_score` needs to know of the columns `names`, for each `grp`."""
+    ranges, moments = {}, {}
+    for x in names:
+        ranges[f"{x}_middle"] = f"min({x}) / 2 + max({x}) / 2"
+        ranges[f"{x}_unit"] = f"nullif(max({x}) / 2 - min({x}) / 2, 0)"
+        moments[f"{x}_mean"] = f"avg(({x} - {x}_middle) / {x}_unit)"
+        moments[f"{x}_deviation"] = f"stddev_samp(({x} - {x}_middle) / {x}_unit)"
+    return template("z_score_statistics", input=relation, ranges=aliased(ranges), moments=aliased(moments))
+
+
+def _z_score(value: str, of: str) -> str:
+    offset = f"({value} - {of}_middle)"
+    return f"if({of}_unit IS NULL, abs({offset}) * 0, ({offset} / {of}_unit - {of}_mean) / {of}_deviation)"
+
+
+def _z_scores_by_position(call: Call, column: Column, positions: str) -> str:
+    uneven = refusal(call, UserError(f"column {column.name!r} has lists of different lengths; give them one length"))
+    score = _z_score("__duckmine_x", f"{positions}[__duckmine_at].x")
+    scores = f"list_transform({_finite_each(call, column)}, lambda __duckmine_x, __duckmine_at: {score})"
+    brackets = column.type[column.type.rindex("[") :]
+    return f"CASE WHEN len({column.sql}) <> len({positions}) THEN {uneven} ELSE {scores} END::DOUBLE{brackets}"
 
 
 @sql_function(example="FROM standardize('customers', ['age', 'income']) LIMIT 5")
 def standardize(call: Call, source: Source, features: NumberColumns, reference: Source | None = None) -> str:
     """The source with `features` as z-scores, by the standard deviation with n - 1. A constant column becomes 0.
 
-    `reference` names another table to take the means and deviations from, such as the training rows.
+    Each position of a list is standardised by itself. `reference` names another table to take the means and
+    deviations from, such as the training rows.
     """
-    inputs, ranges, moments, scores = {}, {}, {}, {}
-    for i, column in enumerate(features):
-        inputs[f"x{i}"] = _learned_from(call, reference, column)
-        ranges[f"middle{i}"] = f"min(x{i}) / 2 + max(x{i}) / 2"
-        ranges[f"unit{i}"] = f"nullif(max(x{i}) / 2 - min(x{i}) / 2, 0)"
-        moments[f"mean{i}"] = f"avg((x{i} - middle{i}) / unit{i})"
-        moments[f"deviation{i}"] = f"stddev_samp((x{i} - middle{i}) / unit{i})"
-        middle, unit, mean, deviation = (f"{STATISTICS}.{name}{i}" for name in ("middle", "unit", "mean", "deviation"))
-        offset = f"({finite(call, column)} - {middle})"
-        scores[column.name] = f"if({unit} IS NULL, abs({offset}) * 0, ({offset} / {unit} - {mean}) / {deviation})"
-    statistics = template("z_score_statistics", ranges=aliased(ranges), moments=aliased(moments))
-    rows = beside_statistics(call, reference, inputs, statistics)
+    inputs, positions, scores = {}, {}, {}
+    for number, column in enumerate(features):
+        x = f"x{number}"
+        inputs[x] = _learned_from(call, reference, column)
+        if column.element:
+            positions[x] = f"({template('z_score_positions', list=x, statistics=_z_statistics('entries', ['x']))})"
+            scores[column.name] = _z_scores_by_position(call, column, f"{STATISTICS}.{x}")
+        else:
+            scores[column.name] = _z_score(finite(call, column), f"{STATISTICS}.{x}")
+    columns = _z_statistics("__duckmine_input", [x for x in inputs if x not in positions])
+    rows = beside_statistics(call, reference, inputs, f"SELECT *, {aliased(positions)} FROM ({columns}) columns")
     return f"SELECT * EXCLUDE ({STATISTICS}) REPLACE ({aliased(scores)}) FROM ({rows})"
 
 

@@ -1,8 +1,8 @@
 -- Moments are taken in units of half the range, from its middle, so no size of number overflows or cancels.
-WITH ranges AS (SELECT grp, $ranges FROM __duckmine_input GROUP BY grp)
+WITH ranges AS (SELECT grp, $ranges FROM $input GROUP BY grp)
 SELECT ranges.*, moments.* EXCLUDE (grp)
 FROM ranges JOIN (
     SELECT input.grp, $moments
-    FROM __duckmine_input input JOIN ranges ON input.grp IS NOT DISTINCT FROM ranges.grp
+    FROM $input input JOIN ranges ON input.grp IS NOT DISTINCT FROM ranges.grp
     GROUP BY input.grp
 ) moments ON ranges.grp IS NOT DISTINCT FROM moments.grp
