@@ -116,6 +116,8 @@ class Recoder:
 
     def _with_trained_widths(self, features: FeatureSet) -> FeatureSet:
         """A copy. A list column that is NULL in all these rows was read as one column, not knowing its length."""
+        if all(feature.kind != "vector" for feature in self.first.features):
+            return replace(features, values=features.values.copy())
         taken: list[int] = []
         position = 0
         for feature, size in zip(self.first.features, self.first.arrays["sizes"].tolist(), strict=True):
