@@ -62,6 +62,8 @@ def test_a_filter_or_limit_on_the_result_does_not_reach_the_fit(con):
     con.execute(f"CREATE TABLE t AS {POINTS}")
     assert column(con, "FROM lof_score('t', 'x', 1) WHERE x = 4") == [2.25]
     assert column(con, "FROM lof_score('t', 'x', 1) LIMIT 3") == SCORES[:3]
+    con.execute("CREATE TABLE many AS SELECT (range % 3 = 0)::INTEGER AS x FROM range(300000)")
+    assert column(con, "SELECT cluster FROM kmeans('many', 'x', 2) LIMIT 3") == [2, 1, 1]
 
 
 @pytest.mark.parametrize("name", ["a b", "it's", 'x"y', "select", "größe", "a.b", "$x", "source", "answers", "k, (z"])

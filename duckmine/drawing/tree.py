@@ -11,10 +11,10 @@ from matplotlib.patches import FancyBboxPatch
 
 from duckmine.drawing.canvas import Canvas
 from duckmine.drawing.style import MUTED, color, label
-from duckmine.functions.trees import tree_nodes
 from duckmine.models.model import Model
 from duckmine.models.reading import several_rows
 from duckmine.models.storage import read_models
+from duckmine.models.tree_text import node_rows
 from duckmine.runtime.lazy import np
 
 _LETTER, _LINE, _GAP, _PADDING = 0.07, 0.135, 0.24, 0.07  # inches
@@ -69,7 +69,7 @@ def _rounded(value: float) -> str:
 
 def _linked(model: Model, tree: int) -> _Node:
     """The root of the tree that `tree_nodes` lists."""
-    columns, nodes = tree_nodes(model, tree), dict[int, _Node]()
+    columns, nodes = node_rows(model, tree), dict[int, _Node]()
     names = ("node", "parent", "condition", "size", "prediction")
     for number, parent, condition, size, prediction in zip(*(columns[name] for name in names), strict=True):
         if parent is None:

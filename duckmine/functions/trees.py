@@ -7,7 +7,6 @@ from duckmine.core.kinds import Count
 from duckmine.models.methods.trees import CP_COLUMNS, SingleTree, is_chosen
 from duckmine.models.model import Model
 from duckmine.models.reading import PREDICTED, model_function
-from duckmine.models.stored_trees import TreeMethod, tree_count
 from duckmine.models.tree_text import node_rows
 from duckmine.runtime.errors import UserError
 
@@ -32,11 +31,7 @@ def tree_nodes(model: Model, tree: Count = 1) -> Columns:
     node n are 2n, which has the lower mean, and 2n + 1; a tree more than 62 deep is numbered in order instead.
     `tree` picks one tree of a forest or of AdaBoost.
     """
-    if not isinstance(model.method, TreeMethod):
-        raise UserError(f"a model of method {model.method.name!r} has no tree; train a tree, a forest or 'adaboost'")
-    if tree > tree_count(model):
-        raise UserError(f"tree is {tree:,}, but the model has {tree_count(model):,}; lower it")
-    return node_rows(model, tree - 1)
+    return node_rows(model, tree)
 
 
 @model_function(

@@ -9,7 +9,8 @@ from duckmine.core.arrow import Columns
 from duckmine.core.sql import literal
 from duckmine.models.formulas import MOST_CHARACTERS, number, too_large
 from duckmine.models.model import Model
-from duckmine.models.stored_trees import split_count, trees_of
+from duckmine.models.stored_trees import TreeMethod, split_count, tree_count, trees_of
+from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
 _CHARACTERS_IN_A_RULE, _CHARACTERS_IN_A_LEVEL = 25, 2
@@ -74,11 +75,15 @@ class TreeText:
 
 
 def node_rows(model: Model, tree: int) -> Columns:
-    """The result of `tree_nodes` for the tree at this index."""
+    """The result of `tree_nodes` for the tree of this number, from 1."""
+    if not isinstance(model.method, TreeMethod):
+        raise UserError(f"a model of method {model.method.name!r} has no tree; train a tree, a forest or 'adaboost'")
+    if tree > tree_count(model):
+        raise UserError(f"tree is {tree:,}, but the model has {tree_count(model):,}; lower it")
     text, values = TreeText(model), model["values"]
     means = values @ np.arange(values.shape[1]) if model.labels else values[:, 0]
     rows = []
-    pending: list[tuple[int, int, int | None, str]] = [(int(text.routes.roots[tree]), 1, None, "root")]
+    pending: list[tuple[int, int, int | None, str]] = [(int(text.routes.roots[tree - 1]), 1, None, "root")]
     while pending:
         node, label, parent, condition = pending.pop()
         rows.append((node, label, parent, condition))

@@ -1,4 +1,4 @@
-SELECT hinges.*,
+SELECT hinges.*, count(x) AS n, min(x) AS "min", max(x) AS "max",
        min(x) FILTER (x >= lower_fence) AS lower_whisker,
        max(x) FILTER (x <= upper_fence) AS upper_whisker,
        count(*) FILTER (x < lower_fence OR x > upper_fence) AS outliers
