@@ -7,14 +7,14 @@ import sys
 import time
 from dataclasses import replace
 
+import cloudpickle
+import distributed
 import duckdb
 import pytest
 
 import duckmine
 from duckmine.core import cluster, cluster_files, holding
 from duckmine.runtime.job import checkpoint, interrupt
-
-distributed = pytest.importorskip("distributed")
 
 FILES = "'rows/*/*.parquet'"
 KMEANS = f"SELECT id, part, cluster, centroid_distance FROM kmeans({FILES}, ['x', 'y'], 3, max_iter := 3)"
@@ -25,6 +25,7 @@ DISTRIBUTED = [
     "FROM kmeans('rows/part=2/data_0.parquet', ['x', 'y', 'day'], init := 'shop', standardize := true, max_iter := 2)",
     f"FROM kmeans({FILES}, ['x', 'y'], 2, by := ['shop', 'day'], restarts := 1)",
     f"SELECT * EXCLUDE (sse) FROM kmeans_steps({FILES}, ['x', 'y'], 2, id := 'id', by := 'part', max_iter := 1)",
+    f"SELECT id, centroid_distance FROM kmeans({FILES}, 'y', 1, by := ['signed', 'days'])",
     f"FROM predict({FILES}, 'model', by := 'shop')",
     f"FROM sentiment({FILES}, 'body')",
     f"FROM terms({FILES}, 'body')",
@@ -41,6 +42,7 @@ LOCAL = [
     "WITH copy AS (FROM 'rows/*/*.parquet') FROM terms('copy', 'body')",
     f"""WITH "rows/*/*.parquet" AS (SELECT 'other words' AS body) FROM terms({FILES}, 'body')""",
     f"FROM kmeans_steps({FILES}, ['x', 'y'], 2, max_iter := 1) SELECT size",
+    f"SELECT classes FROM train({FILES}, ['x'], 'shop', 'classification_tree')",
 ]
 
 
@@ -59,6 +61,7 @@ def folder(tmp_path_factory):
     duckdb.connect().execute(f"""
         COPY (
             SELECT range AS id, [2, 10, 1][1 + id % 3] AS part, nullif(hash(id) % 50, 0) / 7 AS x, id % 11 AS y,
+                   ['0', '-0', 'nan', '-nan'][1 + id % 4]::DOUBLE AS signed,
                    ['north', 'south', NULL][1 + id // 7 % 3] AS shop, DATE '2020-01-01' + (id % 5)::INTEGER AS day,
                    'b' || id % 2999 AS basket, (20 ^ (hash(id, 1) / 2 ^ 64))::INTEGER AS item,
                    [day, day + (id % 3)::INTEGER] AS days, nullif(['good day', 'not good', ''][1 + id % 4], '') AS body
@@ -109,10 +112,26 @@ def test_workers_give_the_answer_of_one_machine(con, spread, client, monkeypatch
     expected, before, sent = con.sql(query).fetchall(), tasks_done(client), []
     add = holding._Collection.add
     monkeypatch.setattr(holding._Collection, "add", lambda *given: sent.append(len(given[1])) or add(*given))
-    assert spread.sql(query).fetchall() == expected
+    assert list(map(repr, spread.sql(query).fetchall())) == list(map(repr, expected))  # NaN equals itself as text
     assert sum(tasks_done(client).values()) > sum(before.values())
     assert sum(sent) <= 6, "only the list of files reaches Python"
     wait_until_empty(client)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "['x', 'shop', 'part'], 'y', 'linear_regression', preprocess := {impute: 'mean'}",
+        "['x', 'body'], 'shop', 'naive_bayes', preprocess := {text: 'body'}",
+        "['x', 'y'], method := 'kmeans', options := {k: 3, max_iter: 2}",
+    ],
+)
+def test_every_worker_helps_to_train_the_model_of_one_machine(con, spread, client, arguments):
+    query = f"""WITH trained AS (FROM train({FILES}, {arguments})), rows AS (FROM {FILES})
+                SELECT coalesce(probabilities['north'], try_cast(prediction AS DOUBLE)) FROM predict('rows', 'trained')"""
+    before = tasks_done(client)
+    assert spread.sql(query).fetchall() == [pytest.approx(row, rel=1e-9) for row in con.sql(query).fetchall()]
+    assert all(count > before[worker] for worker, count in tasks_done(client).items())
 
 
 @pytest.mark.parametrize("query", LOCAL)
@@ -130,7 +149,7 @@ def test_a_group_too_large_for_a_worker_goes_in_passes(con, spread, monkeypatch)
         session.job = replace(session.job, memory_limit=300_000)
 
     monkeypatch.setattr(cluster.Session, "__init__", with_little_memory)
-    query = f"FROM kmeans({FILES}, ['x', 'y'], 2, by := 'part', max_iter := 1)"
+    query = f"SELECT id, centroid_distance FROM kmeans({FILES}, ['x', 'y'], 2, by := 'part', max_iter := 1)"
     assert spread.sql(query).fetchall() == con.sql(query).fetchall()
     with pytest.raises(duckdb.Error, match="lof_score: holding 4,000 rows at once would need"):
         spread.sql(f"FROM lof_score({FILES}, ['x', 'y'], by := 'part')").fetchall()
@@ -199,8 +218,6 @@ def test_ctrl_c_stops_the_running_tasks(spread, client, monkeypatch):
             time.sleep(0.02)
         interrupt()
 
-    import cloudpickle
-
     monkeypatch.setattr(cluster, "pickle", cloudpickle)
     submit = cluster.Session.submit
     monkeypatch.setattr(
@@ -220,7 +237,7 @@ def test_the_shell_takes_an_address(con, client):
     assert sum(tasks_done(client).values()) > sum(before.values())
 
 
-@pytest.mark.parametrize(("query", "wait"), [(KMEANS, 9), (ITEMSETS, 5)])
+@pytest.mark.parametrize(("query", "wait"), [(KMEANS, 8), (ITEMSETS, 5)])
 def test_the_answer_survives_a_killed_worker(con, spread, client, monkeypatch, query, wait):
     client.wait_for_workers(2)
     killed = []

@@ -34,7 +34,7 @@ class Parts(Protocol):
         """The same, with the results kept as parts."""
 
     def only(self, wanted: list[bool]) -> Parts:
-        """The parts that are marked."""
+        """The parts that are marked. Those past the end of `wanted` are not."""
 
     def __iter__(self) -> Iterator[Any]: ...
 
@@ -78,8 +78,10 @@ class InputParts:
 
     def __init__(self, call: Call, tables: Parts) -> None:
         inputs = inputs_of(call)
-        found = pa.concat_tables(tables.map(_vocabulary, inputs), promote_options="permissive")
-        vocabulary = _vocabulary(found, inputs)
+        vocabulary = tables.only([True]).map(_vocabulary, inputs)[0]
+        if len(vocabulary):  # plain numbers have none, which saves a pass
+            found = pa.concat_tables(tables.map(_vocabulary, inputs), promote_options="permissive")
+            vocabulary = _vocabulary(found, inputs)
         chunks = tables.derive(_decode, inputs, vocabulary)
         counts = chunks.map(_count)
         self._chunks, self.count = chunks.only([count > 0 for count in counts]), sum(counts)
