@@ -42,7 +42,7 @@ LOCAL = [
     "WITH copy AS (FROM 'rows/*/*.parquet') FROM terms('copy', 'body')",
     f"""WITH "rows/*/*.parquet" AS (SELECT 'other words' AS body) FROM terms({FILES}, 'body')""",
     f"FROM kmeans_steps({FILES}, ['x', 'y'], 2, max_iter := 1) SELECT size",
-    f"SELECT classes FROM train({FILES}, ['x'], 'shop', 'classification_tree')",
+    f"SELECT classes FROM train({FILES}, ['x'], 'shop', 'naive_bayes', preprocess := {{impute: 'median'}})",
 ]
 
 
@@ -128,7 +128,8 @@ def test_workers_give_the_answer_of_one_machine(con, spread, client, monkeypatch
 )
 def test_every_worker_helps_to_train_the_model_of_one_machine(con, spread, client, arguments):
     query = f"""WITH trained AS (FROM train({FILES}, {arguments})), rows AS (FROM {FILES})
-                SELECT coalesce(probabilities['north'], try_cast(prediction AS DOUBLE)) FROM predict('rows', 'trained')"""
+                SELECT coalesce(probabilities['north'], try_cast(prediction AS DOUBLE), -1)
+                FROM predict('rows', 'trained')"""
     before = tasks_done(client)
     assert spread.sql(query).fetchall() == [pytest.approx(row, rel=1e-9) for row in con.sql(query).fetchall()]
     assert all(count > before[worker] for worker, count in tasks_done(client).items())
