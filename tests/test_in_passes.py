@@ -6,7 +6,7 @@ import duckdb
 import pytest
 
 import duckmine
-from duckmine.core import answering, collecting, holding
+from duckmine.core import answering, collecting, holding, rows
 
 WIDE = "['x', 'y', 'v']"
 IN_PASSES = [
@@ -61,6 +61,19 @@ def test_the_answer_is_the_one_in_memory(large, monkeypatch, call):
     assert answer(large, call, "48MB").equals(whole)
     assert pages
     assert bool(passes) == (call in IN_PASSES)
+
+
+def test_a_pile_of_unusually_large_rows_is_split_again(large, monkeypatch):
+    uneven = """WITH t AS (SELECT range::INTEGER AS id, range // 500 AS g, range % 7 AS x,
+                           list_transform(range(if(id < 8000, 150, 1)), lambda i: 'w' || (i + x)) AS words
+                           FROM range(100000))
+                SELECT id, cluster, centroid_distance FROM kmeans('t', ['x', 'words'], 1, by := 'g')"""
+    whole = large.execute("SET memory_limit = '2GB'").sql(uneven).fetchall()
+    for module in (answering, rows):  # a limit as low as this would starve DuckDB itself
+        monkeypatch.setattr(module, "WORKING_COPIES", 400)
+    piles = spy(monkeypatch, answering, "_plan_piles")
+    assert large.sql(uneven).fetchall() == whole
+    assert len(piles) > 1
 
 
 def test_pages_that_a_limit_abandons_are_dropped_by_the_next_call(large):

@@ -1,5 +1,6 @@
 """On two worker processes, functions of Parquet files give the answers of one machine."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -173,6 +174,12 @@ def test_errors_are_the_same_sentence(con, spread, client, call):
         spread.sql(f"FROM {call}").fetchall()
     assert str(remote.value) == str(local.value)
     wait_until_empty(client)
+
+
+def test_a_query_outlives_the_variable_of_its_connection(con, client):
+    query = duckmine.connect(cluster=client).sql(KMEANS)
+    gc.collect()
+    assert query.fetchall() == con.sql(KMEANS).fetchall()
 
 
 def test_a_file_without_rows_gives_none(con, spread):

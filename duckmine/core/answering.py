@@ -28,7 +28,11 @@ def _piles(call: Call, rows: Rows) -> Iterator[tuple[Rows, int | None]]:
     first_of_pile, alone = _plan_piles(sizes, size, current_job().memory_limit)
     piles = deal(tables, lambda table: _pile_of_rows(table, first_of_pile))
     rows.close()
-    yield from ((pile, first if alone[first] else None) for first, pile in piles.items())
+    for first, pile in piles.items():
+        if alone[first] or pile.fits or len(piles) == 1:
+            yield pile, first if alone[first] else None
+        else:
+            yield from _piles(call, pile)  # its rows are larger than the average
 
 
 def _group_sizes(table: pa.Table) -> tuple[np.ndarray, np.ndarray, int]:

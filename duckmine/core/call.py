@@ -11,8 +11,8 @@ from typing import Any
 from duckmine.core.declaration import DECLARATIONS, Declaration
 from duckmine.core.kinds import REQUIRED
 from duckmine.core.schema import Column, Table
-from duckmine.core.spilling import SpillingJob
 from duckmine.runtime.errors import UserError
+from duckmine.runtime.job import Job
 
 
 @dataclass(eq=False)
@@ -70,11 +70,9 @@ class Call:
         names = [n for a in self.declaration.arguments for n in a.kind.named_columns(self.values.get(a.name))]
         return {column for name in names if (column := self.source.find(name))}
 
-    def job(self) -> SpillingJob:
+    def job(self) -> Job:
         threads, memory_limit = self.settings.get("threads", 1), self.settings.get("memory_limit") or 2**63
-        return SpillingJob(
-            self.function, threads, memory_limit, temp_directory=self.settings.get("temp_directory") or ""
-        )
+        return Job(self.function, threads, memory_limit, temp_directory=self.settings.get("temp_directory") or "")
 
     @property
     def on_cluster(self) -> bool:

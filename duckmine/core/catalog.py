@@ -1,11 +1,13 @@
 """Everything that has been declared, as macros for a host and as entries for people."""
 
 import re
+import weakref
 from dataclasses import dataclass
 from typing import Any
 
-from duckmine.core.cluster import attach
+from duckmine.core.cluster import attach, detach
 from duckmine.core.declaration import DECLARATIONS, Declaration
+from duckmine.core.holding import forget
 from duckmine.core.planning import table_macro
 from duckmine.core.scalars import PlainMacro, plain_macros, scalar_macro
 from duckmine.core.sql import SQL_FOLDER
@@ -21,10 +23,16 @@ class Entry:
     example: str
 
 
-def macros(cluster: Any = None) -> dict[str, str]:
-    """Each macro's definition by name, from its parameter list on. They use `cluster` where they can."""
+def macros(cluster: Any = None, owner: object = None) -> dict[str, str]:
+    """Each macro's definition by name, from its parameter list on. They use `cluster` where they can.
+
+    What their failed queries leave behind goes when the connection `owner` does.
+    """
     # Connection ids repeat from one database to the next; this number tells them apart.
     registration = new_token()
+    if owner is not None:
+        weakref.finalize(owner, forget, registration)
+        weakref.finalize(owner, detach, registration)
     if cluster is not None:
         attach(registration, cluster)
     declared = {

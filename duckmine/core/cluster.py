@@ -37,6 +37,10 @@ def attach(registration: int, cluster: Any) -> None:
     _clusters[registration] = cluster
 
 
+def detach(registration: int) -> None:
+    _clusters.pop(registration, None)
+
+
 def cluster_of(call: Call) -> Any:
     return _clusters.get(call.settings["registration"]) or os.environ.get(ADDRESS_VARIABLE)
 
@@ -59,7 +63,7 @@ class Session:
     def __init__(self, call: Call) -> None:
         cluster = cluster_of(call)
         self._client = _connect(cluster) if isinstance(cluster, str) else cluster
-        if self._client.status != "running":
+        if self._client is None or self._client.status != "running":
             raise UserError("the cluster's client is closed; connect with a new one")
         workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
         if not workers:

@@ -42,7 +42,7 @@ def workers_can_read(call: Call, note: str) -> bool:
     """`note` is that of plan_on_files.sql. Workers tell groups apart by their bytes, so a collation rules them out."""
     are_files = note == "UBIGINT" + call.source.row_type
     can_number_rows = not any(map(call.source.find, ["file_index", "file_row_number"]))
-    allowed = call.settings["enable_external_access"] and not call.settings["default_collation"]
+    allowed = call.settings["enable_external_access"] and not call.settings["collation"]
     return are_files and can_number_rows and allowed
 
 

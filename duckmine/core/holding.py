@@ -7,7 +7,6 @@ single copy of the input and can spill it.
 from __future__ import annotations
 
 import array
-import threading
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from duckmine.core.rows import WORKING_COPIES, Batch, Rows
 from duckmine.core.spilling import Spilled, SpillFile, no_spilling
 from duckmine.core.sql import struct
 from duckmine.runtime.errors import UserError
+from duckmine.runtime.forking import in_forked_child, process_lock
 from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
 from duckmine.runtime.lazy import pa
 
@@ -76,7 +76,8 @@ class _Collection:
 # By (connection, query). A query that fails or is interrupted leaves its batches here, and the connection's next
 # query drops them. Until then they wait on disk, because a slow source cannot be told from a query that has ended.
 _collections: dict[tuple[int, int], _Collection] = {}
-_lock = threading.Lock()
+_lock = process_lock()
+in_forked_child(_collections.clear)
 # SQL sends a position in this list, since DuckDB would copy the text for every row.
 _directories: list[str] = []
 
@@ -86,13 +87,20 @@ def _sweep() -> bool:
         for key, collection in list(_collections.items()):
             idle = time.monotonic() - collection.last_used
             if idle > _ABANDONED_SECONDS:
-                del _collections[key]
+                _collections.pop(key, None)
             elif idle > IDLE_SECONDS and collection.directory:
                 collection.spill()
-        return any(collection.held and collection.directory for collection in _collections.values())
+        return any(collection.held and collection.directory for collection in list(_collections.values()))
 
 
 _sweeper = Sweeper(_sweep)
+
+
+def forget(registration: int) -> None:
+    """Drop what a connection that is gone left here. It takes no lock, as the garbage collector may call it."""
+    for key in list(_collections):
+        if key[0] >> 32 == registration:
+            _collections.pop(key, None)
 
 
 def _collect(
@@ -105,7 +113,7 @@ def _collect(
     key = connections[0].as_py(), queries[0].as_py()
     with _lock:
         if key not in _collections:
-            for earlier in [other for other in _collections if other[0] == key[0]]:
+            for earlier in [other for other in list(_collections) if other[0] == key[0]]:
                 del _collections[earlier]
             _collections[key] = _Collection(_directories[directories[0].as_py()])
         ticket = _collections[key].add(rows, limits[0].as_py())

@@ -30,6 +30,7 @@ _SETTINGS = {
     "threads": "current_setting('threads')",
     "memory_limit": "try(parse_formatted_bytes(current_setting('memory_limit')))",
     "keeps_order": "current_setting('preserve_insertion_order')",
+    "collation": "current_setting('default_collation')",
     "temp_directory": "current_setting('temp_directory')",
 }
 
@@ -70,7 +71,7 @@ def _refusal(function: str, error: Exception) -> str:
 
 def _probe_files(call: Call) -> str:
     """A second round of noting and planning, which only calls that may go to a cluster pay for."""
-    names = (*SHARED_SETTINGS, "enable_external_access", "default_collation")
+    names = (*SHARED_SETTINGS, "enable_external_access")
     return template(
         "plan_on_files",
         note=NOTE,

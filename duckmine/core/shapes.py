@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,10 +11,10 @@ from duckmine.core.answering import RowAnswering, SummaryAnswering
 from duckmine.core.call import Call
 from duckmine.core.cluster_files import from_piece
 from duckmine.core.collecting import WholeStep
-from duckmine.core.declaration import Argument, arguments_of, declare
+from duckmine.core.declaration import Argument, arguments_of, declare, kind_of
 from duckmine.core.groups import GROUP, arguments_for, select_inputs
 from duckmine.core.holding import TICKET, collect
-from duckmine.core.kinds import ColumnNames, Number, TableName, common, kind_of_builtin
+from duckmine.core.kinds import ColumnNames, Natural, TableName, common, kind_of_builtin
 from duckmine.core.rows import ROW
 from duckmine.core.sql import aliased, literal, quote, template
 
@@ -24,7 +25,7 @@ Finish = Callable[[Call, dict[str, str]], dict[str, str]]
 _SOURCE = Argument("source", TableName())
 _BY = Argument("by", common(ColumnNames()), None)
 _PREFIX = Argument("prefix", common(kind_of_builtin(str)), "")
-_SEED = Argument("seed", common(Number("a whole number of 0 or more", lambda seed: seed >= 0, whole=True)), 0)
+_SEED = Argument("seed", common(copy(kind_of(Natural))), 0)
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ def plan_rows(
         "row_function",
         source=source,
         ctes=ctes,
-        order="" if call.settings["keeps_order"] else f"ORDER BY {ROW}",
+        order="" if call.settings["keeps_order"] else f"ORDER BY {ROW} ASC",
         answers=answers,
         result=result(f"source.* EXCLUDE ({hidden})"),
         misaligned=literal(f"{call.function}: internal error, please report it (answers are out of order)."),

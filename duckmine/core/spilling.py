@@ -12,15 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from duckmine.runtime.errors import UserError
-from duckmine.runtime.job import Job, current_job
+from duckmine.runtime.job import current_job
 from duckmine.runtime.lazy import pa
-
-
-@dataclass
-class SpillingJob(Job):
-    """`temp_directory` is DuckDB's setting, which is empty if spilling is turned off."""
-
-    temp_directory: str = ""
 
 
 def no_spilling() -> UserError:
@@ -45,7 +38,7 @@ class SpillFile:
     def __init__(self, directory: str | None = None) -> None:
         """By default it goes where the running job's do."""
         job = current_job()
-        directory = directory or (job.temp_directory if isinstance(job, SpillingJob) else "")
+        directory = directory or job.temp_directory
         self._file = _nameless_file(directory) if directory else io.BytesIO()
         self._room = 2**63 if directory else job.memory_limit // 4
         self._lock = threading.Lock()

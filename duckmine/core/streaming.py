@@ -8,7 +8,6 @@ is kept between batches is thus only a cache, and is emptied once idle.
 from __future__ import annotations
 
 import hashlib
-import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
@@ -26,6 +25,7 @@ from duckmine.core.rows import ROW, Rows
 from duckmine.core.shapes import beside_answers, grouped_rows
 from duckmine.core.sql import aliased, literal, quote, struct, struct_type, template
 from duckmine.runtime.errors import sentence
+from duckmine.runtime.forking import in_forked_child, process_lock
 from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
 from duckmine.runtime.job import checkpoint, running
 from duckmine.runtime.lazy import np, pa, pc
@@ -46,7 +46,8 @@ class _Prepared:
 
 
 _cache: OrderedDict[tuple[str, int], _Prepared] = OrderedDict()
-_lock = threading.Lock()
+_lock = process_lock()
+in_forked_child(_cache.clear)
 
 
 def _sweep() -> bool:
@@ -162,7 +163,7 @@ class TableStreamStep(StreamStep):
         grouped = bool(call.by) and relation == grouped_rows(call, _SOURCE)[1]
         if not call.aligns_on_cluster or not (grouped or relation in (call.source.sql, _SOURCE)):
             return super().sql(call, relation, columns, context)
-        query = from_piece({ROW: ROW, GROUP: GROUP if grouped else "0", **columns}) + f" ORDER BY {ROW}" * grouped
+        query = from_piece({ROW: ROW, GROUP: GROUP if grouped else "0", **columns}) + f" ORDER BY {ROW} ASC" * grouped
         answers = self._on_cluster.sql_on_cluster(call, query, grouped, context or "NULL")
         added = {GROUP: f"answers.{GROUP}"} if grouped else {}
         added[RESULT] = struct({name: f"answers.{quote(name)}" for name in self._results})

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 import inspect
-import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from duckmine.hosts.signals import chain_interrupt_handler
+from duckmine.runtime.forking import process_lock
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_registering = threading.Lock()
+_registering = process_lock()
 
 
 def connect(*arguments: Any, cluster: Any = None, **options: Any) -> DuckDBPyConnection:
@@ -33,7 +33,7 @@ def register(con: DuckDBPyConnection, cluster: Any = None) -> DuckDBPyConnection
 
     from duckmine.core.planning import PLAN
 
-    definitions = temporary_macros(cluster)
+    definitions = temporary_macros(cluster, con)
     chain_interrupt_handler()
     # UDFs belong to the database, macros to the connection.
     with _registering:
@@ -48,12 +48,12 @@ def register(con: DuckDBPyConnection, cluster: Any = None) -> DuckDBPyConnection
     return con
 
 
-def temporary_macros(cluster: Any = None) -> str:
+def temporary_macros(cluster: Any = None, con: object = None) -> str:
     """SQL that gives one connection every function under its plain name."""
     import duckmine.functions  # noqa: F401
     from duckmine.core.catalog import macros
 
-    return ";\n".join(f"CREATE OR REPLACE TEMP MACRO {name}{macro}" for name, macro in macros(cluster).items())
+    return ";\n".join(f"CREATE OR REPLACE TEMP MACRO {name}{macro}" for name, macro in macros(cluster, con).items())
 
 
 def _create_udfs(con: Any) -> None:

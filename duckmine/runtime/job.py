@@ -19,6 +19,7 @@ class Job:
     memory_limit: int = 2**63
     interrupts_at_start: int = field(default_factory=lambda: _interrupts.value)
     progress: Progress | None = None
+    temp_directory: str = ""  # as in DuckDB, empty turns spilling off
 
 
 _current: ContextVar[Job | None] = ContextVar("job", default=None)
