@@ -65,7 +65,7 @@ def test_the_answer_is_the_one_in_memory(large, monkeypatch, call):
 
 def test_a_pile_of_unusually_large_rows_is_split_again(large, monkeypatch):
     uneven = """WITH t AS (SELECT range::INTEGER AS id, range // 500 AS g, range % 7 AS x,
-                           list_transform(range(if(id < 8000, 150, 1)), lambda i: 'w' || (i + x)) AS words
+                           list_transform(range(if(id < 12000, 60, 1)), lambda i: 'w' || (i + x)) AS words
                            FROM range(100000))
                 SELECT id, cluster, centroid_distance FROM kmeans('t', ['x', 'words'], 1, by := 'g')"""
     whole = large.execute("SET memory_limit = '2GB'").sql(uneven).fetchall()

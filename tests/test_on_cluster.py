@@ -35,6 +35,7 @@ DISTRIBUTED = [
     f"FROM vectorize({FILES}, 'body', min_docs := 2, by := 'shop')",
     ITEMSETS,
     f"FROM itemsets({FILES}, 'item', 'basket', min_count := 2, kind := 'closed', by := 'shop') ORDER BY ALL",
+    f"FROM itemsets({FILES}, 'body', 'item', min_support := 0.9, by := 'day') ORDER BY ALL",
     f"FROM itemsets({FILES}, 'days', kind := 'maximal') ORDER BY ALL",
     f"FROM itemsets({FILES}, ['shop', 'body'], min_support := 1) ORDER BY ALL",
     f"FROM assoc_rules({FILES}, 'item', 'basket', min_confidence := 0.1, consequent := 1) ORDER BY ALL",

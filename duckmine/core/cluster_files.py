@@ -47,7 +47,7 @@ def workers_can_read(call: Call, note: str) -> bool:
 
 
 def sort_key(*values: str) -> str:
-    """SQL for a BLOB that is equal where the values are, whatever their types."""
+    """SQL for a key that is equal where the values are: a BIGINT if that holds them, else a BLOB."""
     return "create_sort_key(" + ", ".join(f"{value}, 'ASC NULLS LAST'" for value in values) + ")"
 
 

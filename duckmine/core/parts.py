@@ -89,7 +89,7 @@ class InputParts:
         if not self.count:
             raise TooFewRows(1, 0, "with missing values left out, the method")
         self._preparations = {name: each.preparation(_OneInput(self, name)) for name, each in inputs.items()}
-        self.example = self._chunks.only([True]).map(_run, self._preparations, _no_rows, (inputs,))[0]
+        self.example = self._chunks.only([True]).map(_no_rows, self._preparations)[0]
 
     def map(self, step: Step, *arguments: Any) -> list[Any]:
         """`step(data, *arguments)` for each part that has usable rows, where `data` is by argument name."""
@@ -126,7 +126,7 @@ def _vocabulary(table: pa.Table, inputs: dict[str, Input]) -> pa.Table:
     }
     longest = max(map(len, columns.values()))
     padded = {n: pa.chunked_array([*c.chunks, pa.nulls(longest - len(c), c.type)]) for n, c in columns.items()}
-    return pa.table(padded)
+    return pa.table(padded).take(np.arange(longest))  # a copy, as a slice would travel with its whole column
 
 
 def _decode(table: pa.Table, inputs: dict[str, Input], vocabulary: pa.Table) -> _Chunk:
@@ -147,8 +147,8 @@ def _run(chunk: _Chunk, preparations: dict[str, Step], step: Step, arguments: tu
     return step(chunk.data | {name: prepare(chunk.data[name]) for name, prepare in preparations.items()}, *arguments)
 
 
-def _no_rows(data: dict[str, Any], inputs: dict[str, Input]) -> dict[str, Any]:
-    return {name: each.group(data[name], 0, slice(0)) for name, each in inputs.items()}
+def _no_rows(chunk: _Chunk, preparations: dict[str, Step]) -> dict[str, Any]:
+    return {name: prepare(chunk.data[name][np.arange(0)]) for name, prepare in preparations.items()}
 
 
 def _answer(chunk: _Chunk, preparations: dict[str, Step], answer: Step, types: dict[str, str]) -> pa.Table:
