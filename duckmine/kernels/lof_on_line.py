@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.runtime.threads import parallel_blocks, parallel_map
 
 _ROWS_A_RUN, _STEPS_A_BLOCK = 2**14, 2**20
@@ -64,10 +64,14 @@ def _find_windows(
     start: int, stop: int, line: _Line, k: int, tolerance: float, alike: float, k_distances: np.ndarray
 ) -> None:
     """Widen each window to the nearer side until it has k rows and a different point, and then take in the ties."""
+    below, above, found = start, start, 0.0
     for point in range(start, stop):
         if line.copies[point] > 0:
-            value, below, above = line.values[point], point - 1, point + 1
-            found, k_distance = line.copies[point] - 1, alike
+            if point >= above:
+                below, above, found = point - 1, point + 1, line.copies[point] - 1
+            value = line.values[point]
+            below, above, found, farthest = _narrowed(line, value, below, above, found, k)
+            k_distance = max(farthest, alike)
             while True:
                 down, up = abs(value - line.values[below]), line.values[above] - value
                 nearest = min(down, up)
@@ -78,6 +82,21 @@ def _find_windows(
                 found += line.copies[below if down <= up else above]
                 below, above = below - (down <= up), above + (down > up)
             line.windows[point, 0], line.windows[point, 1], k_distances[point] = below + 1, above, k_distance
+
+
+@borrowing_inline
+def _narrowed(line: _Line, value: float, below: int, above: int, found: float, k: int) -> tuple[int, int, float, float]:
+    """Cut the previous point's window down to fewer than k rows that are the nearest to `value`.
+
+    Returns its ends, which lie outside it, its rows but one, and the distance to the farthest.
+    """
+    while True:
+        down, up = value - line.values[below + 1], line.values[above - 1] - value
+        nearest_outside = min(abs(value - line.values[below]), line.values[above] - value)
+        if max(down, up) == 0 or (found < k and max(down, up) <= nearest_outside):
+            return below, above, found, max(down, up)
+        found -= line.copies[below + 1 if down > up else above - 1]
+        below, above = below + (down > up), above - (down <= up)
 
 
 @borrowing_kernel
