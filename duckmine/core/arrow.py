@@ -34,6 +34,8 @@ def arrow_type(sql_type: str) -> pa.DataType:
 def to_arrow(values: Any, target: pa.DataType) -> pa.Array:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         values = one_array(values)
+        if isinstance(values, pa.NullArray):
+            return pa.nulls(len(values), target)  # several times quicker than a cast
         return values if values.type == target else values.cast(target)
     if isinstance(values, np.ndarray) and values.ndim == 2:
         offsets = np.arange(len(values) + 1) * values.shape[1]

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import groupby
+from functools import cached_property
+from itertools import groupby, islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.core.arrow import doubles, lists
@@ -43,8 +44,13 @@ class FeatureSet:
         return len(self.values)
 
     def __getitem__(self, rows: Any) -> FeatureSet:
+        if isinstance(rows, slice):
+            values = self.values[rows]
+        else:  # `take` copies short rows several times faster than indexing
+            rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else rows
+            values = self.values.take(rows, axis=0)
         sparse = None if self.sparse is None else self.sparse[rows]
-        return replace(self, values=self.values[rows], complete=self.complete[rows], sparse=sparse)
+        return FeatureSet(values, self.names, self.levels, self.complete[rows], sparse, self.terms)
 
     @property
     def categorical(self) -> np.ndarray:
@@ -70,6 +76,11 @@ class FeatureInput(Input):
     def type_of(self, column: Column) -> str | None:
         return "category" if column in self.categorical else feature_type(column)
 
+    @cached_property
+    def _layout(self) -> list[tuple[Column, str | None, int]]:
+        """Each feature with its type, and how many columns it is sent as. A stream asks for every batch."""
+        return [(column, self.type_of(column), len(self._select(column))) for column in self.columns]
+
     def select(self) -> list[str]:
         return [sql for column in self.columns for sql in self._select(column)]
 
@@ -86,14 +97,14 @@ class FeatureInput(Input):
             return [members, f"list_transform({members}, lambda member: 1::DOUBLE)"]
         return [f"map_keys({column.sql})::VARCHAR[]", f"map_values({column.sql})::DOUBLE[]"]
 
-    def _by_feature(self, columns: list[pa.ChunkedArray]) -> list[tuple[Column, list[pa.ChunkedArray]]]:
+    def _by_feature(self, columns: list[pa.ChunkedArray]) -> list[tuple[Column, str | None, list[pa.ChunkedArray]]]:
         remaining = iter(columns)
-        return [(column, [next(remaining) for _ in self._select(column)]) for column in self.columns]
+        return [(column, kind, list(islice(remaining, count))) for column, kind, count in self._layout]
 
     def vocabulary(self, columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
         found = []
-        for column, sent in self._by_feature(columns):
-            match self.type_of(column):
+        for column, kind, sent in self._by_feature(columns):
+            match kind:
                 case "number":
                     found.append(sent[0][:0])
                 case "category":
@@ -113,8 +124,8 @@ class FeatureInput(Input):
         names: list[str] = []
         levels: list[pa.Array | None] = []
         maps = {}
-        for column, sent in self._by_feature(columns):
-            match self.type_of(column):
+        for column, kind, sent in self._by_feature(columns):
+            match kind:
                 case "number":
                     dense.append((sent[0], 1))
                     names.append(column.name)

@@ -22,7 +22,11 @@ def cross_median(
         second, count, total = next_member[second], count + 1, total + copies
         if second == b:
             first = next_member[first]
-    return (_select(room, count, np.floor((total - 1) / 2)) + _select(room, count, np.floor(total / 2))) / 2, count
+    lower, upper, reached = _select(room, count, np.floor((total - 1) / 2)), np.inf, 0.0
+    for at in range(count):
+        reached += room[at, 1] * (room[at, 0] <= lower)
+        upper = min(upper, room[at, 0] if room[at, 0] > lower else np.inf)
+    return (lower if 2 * reached > total else (lower + upper) / 2), count
 
 
 @borrowing_inline

@@ -17,6 +17,9 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
 
     The helper threads last for one call, so none is left behind and a forked child needs no repair.
     """
+    if len(items) == 1:
+        checkpoint()
+        return [work(items[0])]
     job = current_job()
     helpers = min(job.threads, len(items)) - 1
     results: list[Any] = [None] * len(items)
