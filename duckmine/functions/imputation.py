@@ -11,6 +11,7 @@ from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet, featur
 from duckmine.core.groups import GROUP
 from duckmine.core.kinds import ColumnNames, Count, Source, as_names
 from duckmine.core.numbers_as_text import refuse_numbers_as_text
+from duckmine.core.queries import refusal
 from duckmine.core.rows import ROW, Rows
 from duckmine.core.schema import Column, Table
 from duckmine.core.shapes import plan_rows, sql_function
@@ -140,15 +141,23 @@ def _from_double(column: Column, value: str) -> str:
     return f"({value})::{column.type}"
 
 
-def _filled(column: Column, kind: str, position: int) -> str:
+def _in_own_type(call: Call, column: Column, value: str) -> str:
+    """A regression can give what the type cannot hold, such as a negative UINTEGER."""
+    beyond = UserError(f"a fill for column {column.name!r} does not fit {column.type}; cast the column to DOUBLE")
+    return (
+        f"CASE WHEN {value} IS NOT NULL THEN coalesce(try({_from_double(column, value)}), {refusal(call, beyond)}) END"
+    )
+
+
+def _filled(call: Call, column: Column, kind: str, position: int) -> str:
     """`position` is the column's among the features of its kind."""
     own, answer = f"source.{column.sql}", f"answers.{_LIST_OF_TYPE[kind]}[{position}]"
     if column.element:
         member = _present(column.element, f"{own}[__duckmine_at]")
-        members = f"coalesce({member}, {_from_double(column.element, '__duckmine_fill')})"
+        members = f"coalesce({member}, {_in_own_type(call, column.element, '__duckmine_fill')})"
         filled = f"list_transform({answer}, lambda __duckmine_fill, __duckmine_at: {members})::{column.type}"
         return f"CASE WHEN list_count({answer}) > 0 THEN {filled} ELSE {own} END"
-    fill = f"{answer}::{column.type}" if kind == "category" else _from_double(column, answer)
+    fill = f"{answer}::{column.type}" if kind == "category" else _in_own_type(call, column, answer)
     return f"coalesce({_present(column, own)}, {fill}, {own})"
 
 
@@ -204,8 +213,8 @@ def impute(
     for kind in _LIST_OF_TYPE:
         for position, column in enumerate((each for each in features.columns if inputs.type_of(each) == kind), 1):
             if column.type != '"NULL"':
-                result[column.name] = _filled(column, kind, position)
+                result[column.name] = _filled(call, column, kind, position)
             elif reference is not None:  # a bare NULL has no type to keep
-                result[column.name] = _filled(reference.column(column.name, "features"), kind, position)
+                result[column.name] = _filled(call, reference.column(column.name, "features"), kind, position)
     context = "NULL" if reference is None else _reference_rows(call, reference, inputs, sent)
     return plan_rows(call, _impute, sent, lambda _: aliased(result), context)

@@ -69,7 +69,7 @@ def folds(
     folds: FoldCount = 10,
     test: TestShare | None = None,
     stratify: Annotated[LabelSet, _ColumnsAs(_Tuples)] | None = None,
-    together: Annotated["np.ndarray", _ColumnsAs(FingerprintInput)] | None = None,
+    together: Annotated[np.ndarray, _ColumnsAs(FingerprintInput)] | None = None,
 ) -> Columns:
     """Adds `fold`, from 1, in folds of even size; or with `test := 0.3`, `is_test` for that share of the rows.
 
@@ -148,7 +148,7 @@ def cross_validate(
     folds: FoldCount = 10,
     repeats: Repeats = 1,
     fold: LabelsWithGaps | None = None,
-    positive: Annotated["np.ndarray", _Positive()] | None = None,
+    positive: Annotated[np.ndarray, _Positive()] | None = None,
 ) -> Columns:
     """Trains on all folds but one and scores that one, for each: `repeat`, `fold`, `metric`, `value`.
 

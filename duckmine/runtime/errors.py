@@ -4,7 +4,8 @@ import logging
 
 # The remedy wherever text stands in place of numbers.
 CAST_TEXT = (
-    "cast it to a number (for a CSV file, try read_csv with decimal_separator = ',', thousands = '.' or nullstr = 'NA')"
+    "cast it to a number (for a CSV file, try read_csv with decimal_separator = ',', thousands = '.', "
+    "nullstr = 'NA' or skip = 1)"
 )
 
 

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable
 
+from duckmine.runtime.forking import process_lock
+
 IDLE_SECONDS = 2.0
 
 
@@ -11,7 +13,7 @@ class Sweeper:
 
     def __init__(self, sweep: Callable[[], bool]) -> None:
         self._sweep = sweep
-        self._lock = threading.Lock()
+        self._lock = process_lock()
         self._timer: threading.Timer | None = None
 
     def wake(self) -> None:
