@@ -52,6 +52,9 @@ class _ColumnsAs(ColumnNames):
         return self.make(columns) if columns else None
 
 
+Together = Annotated["np.ndarray", _ColumnsAs(FingerprintInput)]
+
+
 def _fold_or_test(call: Call, columns: dict[str, str]) -> dict[str, str]:
     return {"fold": columns["fold"]} if call["test"] is None else {"is_test": f"{columns['fold']} = 1"}
 
@@ -69,7 +72,7 @@ def folds(
     folds: FoldCount = 10,
     test: TestShare | None = None,
     stratify: Annotated[LabelSet, _ColumnsAs(_Tuples)] | None = None,
-    together: Annotated[np.ndarray, _ColumnsAs(FingerprintInput)] | None = None,
+    together: Together | None = None,
 ) -> Columns:
     """Adds `fold`, from 1, in folds of even size; or with `test := 0.3`, `is_test` for that share of the rows.
 
@@ -122,6 +125,9 @@ class _Positive(Kind):
         return _Hits(f"{target.sql} = try_cast({literal(value)} AS {compared})")
 
 
+Hits = Annotated["np.ndarray", _Positive()]
+
+
 def _with_typed_fold(call: Call, columns: dict[str, str]) -> dict[str, str]:
     if method_of(call).task == "clustering":
         raise UserError("method 'kmeans' has no target to validate against; use choose_k")
@@ -148,7 +154,7 @@ def cross_validate(
     folds: FoldCount = 10,
     repeats: Repeats = 1,
     fold: LabelsWithGaps | None = None,
-    positive: Annotated[np.ndarray, _Positive()] | None = None,
+    positive: Hits | None = None,
 ) -> Columns:
     """Trains on all folds but one and scores that one, for each: `repeat`, `fold`, `metric`, `value`.
 
