@@ -18,8 +18,8 @@ def load_sparse(con, baskets=1_000_000, items=10_000):
     patterns = np.where(np.arange(6) < random.integers(3, 7, (200, 1)), random.integers(items, size=(200, 6)), -1)
     planted = patterns[random.integers(200, size=baskets // 3)]
     rows, places = np.nonzero(planted >= 0)
-    lines = np.unique(np.concatenate([owners * items + drawn, rows * 3 * items + planted[rows, places]]))
-    store(con, *np.divmod(lines, items))
+    lines = np.sort(np.concatenate([owners * items + drawn, rows * 3 * items + planted[rows, places]]))
+    store(con, *np.divmod(lines[np.diff(lines, prepend=-1) > 0], items))  # many times quicker than np.unique
     return baskets
 
 
