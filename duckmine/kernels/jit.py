@@ -7,7 +7,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 
 from duckmine.runtime.forking import hold_while_forking
 from duckmine.runtime.job import checkpoint, current_job
@@ -19,11 +21,23 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _compile: Any = partial(cast(Any, numba.njit), nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 
+class _QuickCache(FunctionCache):
+    """Before it loads anything, numba's own imports all that it could compile: a third of a new process's first call.
+
+    Code that is already compiled needs only the allocator.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
 def _cached(function: Function, **options: Any) -> Function:
     """numba's cache is beside the source, or else in the user's folder. With neither, each process compiles."""
     compiled = _compile(function, **options)
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     return compiled
 
 
