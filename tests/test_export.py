@@ -16,10 +16,11 @@ CREATE TABLE private AS FROM duckmine_demo('orders') LIMIT 2000;
 CREATE TABLE fresh AS SELECT id, nullif(visits, 5) AS visits, region FROM customers LIMIT 40;
 CREATE TABLE tree AS FROM train('customers', ['visits', 'region'], 'churned', 'classification_tree');
 CREATE TABLE lines AS FROM train('customers', 'visits', 'spend', 'linear_regression', by := 'region');
-CREATE TABLE knn AS FROM train('customers', ['visits', 'id'], 'spend', 'linear_regression', preprocess := {impute: 'knn'});
+CREATE TABLE knn AS FROM train('customers', ['visits', 'id'], 'spend', 'linear_regression', NULL, {impute: 'knn'});
 CREATE VIEW risk AS SELECT id, prediction, probabilities['true'] AS chance FROM predict('fresh', 'tree');
 CREATE VIEW "O'Brien's <script>/.." AS WITH private AS (FROM shop.main.fresh WHERE id > 3)
-    SELECT p.id, round(p.x_prediction, 6) AS spend FROM predict(model := 'lines', source := 'private', by := 'region', prefix := 'x_') p;
+    SELECT p.id, round(p.x_prediction, 6) AS spend
+    FROM predict(model := 'lines', source := 'private', by := 'region', prefix := 'x_') p;
 CREATE VIEW unwritable AS SELECT id, round(prediction, 6) FROM predict('fresh', 'knn');
 CREATE VIEW rules AS FROM assoc_rules('private', 'product', 'order_id', 0.03);
 CREATE VIEW best (cause, effect) AS FROM rules WHERE lift > 2;
@@ -28,7 +29,14 @@ CREATE TABLE "my space".fresh AS SELECT 1 AS one, [3, 4] AS items, 5::VARIANT AS
 CREATE VIEW "my space".counts AS SELECT (SELECT sum(one) FROM fresh) AS own, count(*) AS risks FROM main.risk;
 CREATE MACRO twice(x) AS 2 * x;
 CREATE VIEW doubled AS SELECT twice(id) FROM fresh;
-CREATE VIEW counted AS WITH RECURSIVE private(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM private WHERE n < 3) FROM private;
+CREATE VIEW counted AS
+    WITH RECURSIVE private(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM private WHERE n < 3) FROM private;
+CREATE VIEW chained AS WITH rows AS (FROM fresh), one AS (FROM lines ORDER BY region LIMIT 1)
+    SELECT id, prediction, first_prediction FROM (
+        WITH rows AS (FROM rows WHERE id > 9), scored AS (FROM predict('rows', 'one', prefix := 'first_'))
+        FROM predict('scored', 'tree'));
+CREATE MACRO cbrt(x) AS 0;
+CREATE VIEW shadowed AS SELECT cbrt(id) FROM fresh;
 """
 VIEWS = [
     "risk",
@@ -39,6 +47,8 @@ VIEWS = [
     '"my space".counts',
     "doubled",
     "counted",
+    "chained",
+    "shadowed",
 ]
 
 
@@ -63,6 +73,7 @@ def test_every_view_gives_the_same_rows_without_duckmine(shop, tmp_path):
     assert result.exit_code == 0, result.output
     outcomes = dict(line.split(": ", 1) for line in result.output.splitlines())
     assert outcomes["risk"] == outcomes["O'Brien's <script>/.."] == "live view, scoring in plain SQL"
+    assert outcomes["chained"] == outcomes["risk"]
     assert outcomes["best"] == outcomes["counted"] == outcomes["my space.counts"] == "view"
     assert outcomes["rules"] == "table, from a view (it calls assoc_rules)"
     assert "knn" in outcomes["unwritable"]
@@ -126,8 +137,12 @@ def test_nothing_but_an_earlier_export_is_overwritten(shop, tmp_path):
     (tmp_path / "link.duckdb").symlink_to(shop)
     export(shop, tmp_path / "out", "fresh")
     (tmp_path / "out" / "added.txt").write_text("mine")
+    export(shop, tmp_path / "damaged", "fresh")
+    (tmp_path / "damaged" / ".duckmine-export.json").write_text("{")
+    export(shop, tmp_path / "grown.duckdb", "fresh")
+    duckdb.connect(tmp_path / "grown.duckdb").execute("CREATE TABLE kept AS SELECT 1").close()
     before = contents(tmp_path)
-    for target in (shop, shop.parent, *tmp_path.iterdir()):
+    for target in (shop, shop.parent, tmp_path / "no" / "folder", *tmp_path.iterdir()):
         result = export(shop, target, "fresh")
         assert (result.exit_code, "choose another target" in result.output) == (1, True)
     assert contents(tmp_path) == before
@@ -142,10 +157,49 @@ def test_a_failure_or_a_kill_leaves_the_previous_export(tmp_path, name):
     ).close()
     assert export(source, folder / name, "a").exit_code == 0
     before = contents(folder)
-    assert export(source, folder / name).exit_code == 1
+    failed = export(source, folder / name)
+    assert (failed.exit_code, "b cannot be exported" in failed.output) == (1, True)
     assert export(source, folder / name, "absent").exit_code == 1
     assert contents(folder) == before
     killed = "import os; from duckmine.cli import main; os.fsync = lambda _: os._exit(9); main()"
     assert subprocess.run([sys.executable, "-c", killed, "export", source, folder / name, "a"]).returncode == 9
     assert before.items() <= contents(folder).items()
     assert export(source, folder / name, "a").exit_code == 0
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("bi", "view"), ("sales", "table")])
+def test_a_schema_may_have_the_name_of_either_file(tmp_path, name, outcome):
+    (tmp_path / "out").mkdir()
+    source, target = tmp_path / "sales.duckdb", tmp_path / "out" / f"{name}.duckdb"
+    script = "CREATE SCHEMA sales; CREATE TABLE sales.t AS SELECT 7 x; CREATE VIEW sales.v AS FROM t"
+    duckdb.connect(tmp_path / "first.duckdb").execute(script).close()
+    (tmp_path / "first.duckdb").rename(source)
+    assert f"v: {outcome}" in export(source, target).output
+    assert duckdb.connect(target).sql(f"FROM {name}.sales.v").fetchall() == [(7,)]
+
+
+def test_parquet_keeps_every_digit_and_a_name_is_not_taken_for_a_type(tmp_path):
+    row = "SELECT 10000000000000000000001::HUGEINT big, {'VARIANT': 1} part, ['TIME_NS']::ENUM('TIME_NS')[] tags"
+    duckdb.connect(tmp_path / "source.duckdb").execute(f"CREATE TABLE t AS {row}").close()
+    export(tmp_path / "source.duckdb", tmp_path / "out")
+    rows = duckdb.read_parquet(str(tmp_path / "out" / "t.parquet")).fetchall()
+    assert rows == [(10**22 + 1, {"VARIANT": 1}, ["TIME_NS"], "TIME_NS")]
+
+
+@pytest.mark.parametrize(("read_only", "exit_code"), [(True, 0), (False, 1)])
+def test_an_export_is_replaced_under_a_reader_but_not_under_a_writer(shop, tmp_path, read_only, exit_code):
+    export(shop, tmp_path / "bi.duckdb", "fresh")
+    with duckdb.connect(tmp_path / "bi.duckdb", read_only=read_only) as dashboard:
+        command = [sys.executable, "-m", "duckmine", "export", shop, tmp_path / "bi.duckdb", "tree"]
+        result = subprocess.run(command, capture_output=True, text=True)
+        assert (result.returncode, "open for writing" in result.stderr) == (exit_code, not read_only)
+        assert len(dashboard.sql("FROM fresh").fetchall()) == 40
+
+
+def test_nested_schemas_keep_their_tables_apart(tmp_path):
+    duckdb.connect(tmp_path / "source.duckdb").execute("""
+        CREATE SCHEMA a; CREATE SCHEMA a.b; CREATE SCHEMA b;
+        CREATE TABLE a.b.t AS SELECT 1 x; CREATE TABLE b.t AS SELECT 2 y; CREATE VIEW a.b.v AS FROM t, source.b.t other
+    """).close()
+    assert "a.b.v: view" in export(tmp_path / "source.duckdb", tmp_path / "bi.duckdb").output
+    assert duckdb.connect(tmp_path / "bi.duckdb").sql('FROM "a.b".v').fetchall() == [(1, 2)]

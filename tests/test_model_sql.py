@@ -7,7 +7,7 @@ import pytest
 from model_cases import SMALL, assert_same_predictions, column, load, load_mixed, train
 
 from duckmine.core.sql import quote
-from duckmine.models.plain_sql import live_columns
+from duckmine.publishing.scoring import scoring_query
 from duckmine.runtime.errors import UserError
 
 
@@ -85,23 +85,38 @@ def test_a_sum_of_1500_terms_is_nested(con):
 
 
 @pytest.mark.parametrize("method", SMALL)
-def test_live_columns_equal_predict_in_each_group(con, method):
+def test_a_scoring_query_equals_predict_in_each_group(con, method):
     load_mixed(con)
     con.sql("UPDATE rows SET shop = NULL WHERE shop = 2")
     con.sql(f"CREATE TABLE m AS {train(method, extra=', by := [' + repr('shop') + ']')} WHERE shop IS DISTINCT FROM 1")
-    live = con.sql("SELECT {prediction}, {probabilities} FROM rows".format(**live_columns(con, "m", ["shop"])))
+    live = con.sql(scoring_query(con, "rows", "rows", "m", ["shop"], "")).select("prediction, probabilities")
     predicted = con.sql("SELECT prediction, probabilities FROM predict('rows', 'm', by := 'shop')")
     assert live.types == predicted.types
     assert_same_predictions(live.fetchall(), predicted.fetchall())
 
 
-def test_live_columns_match_codes_of_another_type(con):
-    con.sql("CREATE TABLE t AS SELECT range % 3 code, code * code y FROM range(9)")
-    con.sql("CREATE TABLE m AS FROM train('t', 'code', 'y', 'linear_regression', categorical := 'code')")
-    load(con, "fresh", code=[2.0, 1.6, np.nan])
-    live = column(con, "SELECT {prediction} FROM fresh".format(**live_columns(con, "m", [])))
-    assert live == pytest.approx([4, 0, None])
-    assert live == pytest.approx(column(con, "SELECT prediction FROM predict('fresh', 'm')"))
+@pytest.mark.parametrize(
+    ("trained", "scored", "extra"),
+    [
+        ("range % 3", "[2, 1.6, 'nan'::DOUBLE]", ", categorical := 'x'"),
+        ("range % 3", "[2, 1.6, 'nan'::DOUBLE]", ""),
+        ("range % 3 = 0", "[0.4, 1]", ""),
+        ("range::FLOAT / 10", "[0.1234567890123, 1e300]::DOUBLE[]", ""),
+        ("(range % 3)::VARCHAR || '.0'", "[-0e0, 2, 'nan'::DOUBLE]", ", categorical := 'x'"),
+        ("['a', 'b', 'c'][range % 3 + 1]", "['B', 'b']", ""),
+        ("DATE '2020-01-01' + range::INTEGER", "[TIMESTAMP '2020-01-03 12:00']", ""),
+        ("TIMESTAMP '2020-01-01' + to_hours(range)", "[DATE '2020-01-02']", ""),
+        ("[range, range % 2]", "[[1, 'nan'::FLOAT], [2, 0.5], NULL]", ""),
+        ("range", "[NULL]::VARCHAR[]", ""),
+    ],
+)
+def test_a_scoring_query_equals_predict_on_columns_of_other_types(con, trained, scored, extra):
+    con.sql(f"CREATE TABLE t AS SELECT {trained} x, range * range y, 1 shop, 'a' town FROM range(9)")
+    con.sql(f"CREATE TABLE m AS FROM train('t', 'x', 'y', 'linear_regression', by := ['shop', 'town']{extra})")
+    con.sql(f"CREATE TABLE fresh AS FROM unnest({scored}) a(x), unnest(['1', 'x']) b(shop), unnest(['a', 'A']) c(town)")
+    con.sql("ALTER TABLE fresh ALTER town TYPE VARCHAR COLLATE NOCASE")
+    live = column(con, f"SELECT prediction FROM ({scoring_query(con, 'fresh', 'fresh', 'm', ['shop', 'town'], '')})")
+    assert live == pytest.approx(column(con, "SELECT prediction FROM predict('fresh', 'm', by := ['shop', 'town'])"))
 
 
 def test_what_has_no_sql_form_is_refused(con):
@@ -111,7 +126,7 @@ def test_what_has_no_sql_form_is_refused(con):
         with pytest.raises(duckdb.Error, match=f"model_sql: .*{message}"):
             con.sql("FROM model_sql('m')").fetchall()
         with pytest.raises(UserError, match=message):
-            live_columns(con, "m", [])
+            scoring_query(con, "rows", "rows", "m", [], "")
     con.sql("CREATE TABLE t AS SELECT 'p' || range x, range % 2 y FROM range(40_000)")
     con.sql("CREATE OR REPLACE TABLE m AS FROM train('t', 'x', 'y', 'naive_bayes')")
     with pytest.raises(duckdb.Error, match="too large for SQL"):

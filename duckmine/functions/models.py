@@ -9,12 +9,11 @@ from duckmine.core.call import Call
 from duckmine.core.groups import Groups
 from duckmine.core.kinds import REQUIRED, Source
 from duckmine.core.parts import InputParts
-from duckmine.core.schema import Column
 from duckmine.core.shapes import sql_function, summary_function
 from duckmine.core.sql import aliased, struct
 from duckmine.core.streaming import RESULT, Transform, stream_step
 from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, method_of, recipe_of
-from duckmine.models.inputs import ModelInput, conformed, replayed, text_as
+from duckmine.models.inputs import ModelInput, conformed, group_key, replayed
 from duckmine.models.method import starts
 from duckmine.models.model import Model
 from duckmine.models.passes import fit_in_passes, obstacle
@@ -88,12 +87,6 @@ def train(
     return {**_written(call, list(fitted.values())), "group": np.array(list(fitted), int)}
 
 
-def _group_key(columns: list[Column], trained: list[Column]) -> str:
-    """SQL for one text that is equal in the source and in the model when the group is."""
-    texts = [text_as(column, model_column) for column, model_column in zip(columns, trained, strict=True)]
-    return f"to_json([{', '.join(texts)}])::VARCHAR" if texts else "''"
-
-
 @stream_step(returns=_ANSWERS)
 def _predict(call: Call, context: pa.Array) -> Transform:
     stored = pa.Table.from_struct_array(context.flatten())
@@ -154,8 +147,8 @@ def predict(source: Source, model: ModelSource, call: Call) -> str:
     """
     trained = [model.column(column.name, "by") for column in call.by]
     columns = [sql for feature in model.features for sql in conformed(source, feature)]
-    sent = {"group": _group_key(call.by, trained) if call.by else "true"} | {f"c{i}": c for i, c in enumerate(columns)}
-    stored = struct(model.sent | {"group": _group_key(trained, trained)})
+    sent = {"group": group_key(call.by, trained) if call.by else "true"} | {f"c{i}": c for i, c in enumerate(columns)}
+    stored = struct(model.sent | {"group": group_key(trained, trained)})
     scored = _predict.sql(call, source.sql, sent, f"SELECT list({stored}) FROM {model.sql}")
     label = f"{RESULT}.label::{model.prediction_type}"
     added = {

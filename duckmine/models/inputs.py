@@ -107,6 +107,12 @@ def text_as(column: Column, trained: Column) -> str:
     return f"CASE WHEN {exact} THEN {_text(same, trained)} ELSE nullif({value}::VARCHAR, 'nan') END"
 
 
+def group_key(columns: list[Column], trained: list[Column]) -> str:
+    """SQL for one text that is equal in the source and in the model when the group is."""
+    texts = [text_as(column, model_column) for column, model_column in zip(columns, trained, strict=True)]
+    return f"to_json([{', '.join(texts)}])::VARCHAR" if texts else "''"
+
+
 def _text(value: str, column: Column) -> str:
     return (f"nullif({value} + 0, 'nan')" if column.type in {"FLOAT", "DOUBLE"} else value) + "::VARCHAR"
 

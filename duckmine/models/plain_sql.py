@@ -6,18 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.core.kinds import Choice, Kind
 from duckmine.core.schema import Column
-from duckmine.core.sql import aliased, literal
+from duckmine.core.sql import literal
 from duckmine.models.formulas import MOST_CHARACTERS, number, too_large, with_labels
 from duckmine.models.inputs import text_as
 from duckmine.models.model import SPARSE_KINDS, Model
-from duckmine.models.reading import several_rows
-from duckmine.models.storage import ModelTable, read_models
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
     from duckmine.core.call import Call
 
 _WITH_NAN = ("duckdb", "postgres")
@@ -37,9 +33,12 @@ Dialect = Annotated[str, _DialectName()]
 
 
 class ModelSql:
-    """Raises `UserError` for a model that has no SQL form."""
+    """Raises `UserError` for a model that has no SQL form.
 
-    def __init__(self, model: Model, dialect: str = "duckdb") -> None:
+    It reads the feature columns, unless `inputs` gives SQL for each dense input, as a DOUBLE or a category's text.
+    """
+
+    def __init__(self, model: Model, dialect: str = "duckdb", inputs: list[str] | None = None) -> None:
         self.model, self.dialect = model, dialect
         preparation = model.preparation
         for column, kind in preparation.features:
@@ -47,7 +46,7 @@ class ModelSql:
                 raise UserError(f"the terms of column {column.name!r} have no form in plain SQL; use predict")
         if (imputation := preparation.steps.get("impute")) in ("knn", "regression"):
             raise UserError(f"imputing by {imputation!r} has no form in plain SQL; use predict, or impute by 'median'")
-        raw = [self._input(index) for index in range(len(preparation.dense))]
+        raw = inputs or [self._input(index) for index in range(len(preparation.dense))]
         self.formula = model.method.formula(model, [self._prepared(index, sql) for index, sql in enumerate(raw)])
         self.gap = "" if model.method.takes_gaps or imputation else _any([f"{sql} IS NULL" for sql in raw])
 
@@ -141,38 +140,3 @@ def _any(conditions: list[str]) -> str:
     """Halving keeps the expression shallow."""
     half = len(conditions) // 2
     return f"({_any(conditions[:half])} OR {_any(conditions[half:])})" if half > 4 else " OR ".join(conditions)
-
-
-def live_columns(con: DuckDBPyConnection, name: str, by: list[str]) -> dict[str, str]:
-    """Plain DuckDB SQL, over a source's columns, for what `predict(source, name, by := by)` adds.
-
-    The keys are `prediction` and `probabilities`. Raises `UserError` if the model cannot be written so.
-    """
-    described = con.execute("SELECT typeof(struct_pack(*COLUMNS(*))) FROM query_table(?) LIMIT 1", [name]).fetchall()
-    if not described:
-        raise UserError(f"the model {name!r} has no rows")
-    table = ModelTable(name, described[0][0])
-    keys = [table.column(each, "by") for each in by]
-    sent = table.sent | {f"key{index}": text_as(key, key) for index, key in enumerate(keys)}
-    rows: Any = con.sql(f"SELECT {aliased(sent)} FROM {table.sql}").to_arrow_table()
-    groups = list(zip(*(rows[f"key{index}"].to_pylist() for index in range(len(keys))), strict=True)) or [()] * len(
-        rows
-    )
-    if len(set(groups)) < len(groups):
-        raise several_rows(table, len(groups))
-    branches: dict[str, list[str]] = {"prediction": [], "probabilities": []}
-    size = 0
-    for group, model in zip(groups, read_models(table, rows), strict=True):
-        same = [
-            f"{key.sql} IS NOT DISTINCT FROM {_key_value(key, text)}" for key, text in zip(keys, group, strict=True)
-        ]
-        written = ModelSql(model)
-        for column, sql in {"prediction": written.prediction(), "probabilities": written.probabilities()}.items():
-            branches[column].append(f"WHEN {' AND '.join(same) or 'true'} THEN {sql}")
-            if (size := size + len(sql)) > 2 * MOST_CHARACTERS:
-                raise too_large(f"over {2 * MOST_CHARACTERS:,} characters for {len(groups):,} groups")
-    return {column: f"CASE {' '.join(each)} END" for column, each in branches.items()}
-
-
-def _key_value(key: Column, text: str | None) -> str:
-    return literal(text) if key.is_text else f"CAST({literal(text)} AS {key.type})"

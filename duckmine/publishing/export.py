@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,16 +10,27 @@ import duckdb
 
 import duckmine
 from duckmine.core.schema import Column
-from duckmine.core.sql import literal, quote
+from duckmine.core.sql import aliased, literal, quote
 from duckmine.publishing.live_views import LiveView, NotLive
-from duckmine.publishing.relations import Database, Relation, columns_of, readable
+from duckmine.publishing.relations import Database, Relation, columns_of, dotted, readable
 from duckmine.publishing.replacing import replacing
 from duckmine.runtime.errors import UserError
 
 _FILE_SUFFIXES = {".duckdb", ".ddb", ".db"}
 _STORAGE_VERSION = "v1.0.0"
-_MARK = "__duckmine_export"  # a macro, which BI tools do not list
+_MARK = "__duckmine_export"  # a macro, which BI tools do not list; it gives the names that were exported
 _MANIFEST = ".duckmine-export.json"
+# DuckDB would write these to Parquet as DOUBLE, and lose digits.
+_PARQUET_TYPES = {"HUGEINT": "DECIMAL(38, 0)", "UHUGEINT": "VARCHAR"}
+
+
+@contextmanager
+def _blaming(relation: Relation) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        reason = str(error).splitlines()[0].rstrip(".")
+        raise UserError(f"{relation.label} cannot be exported ({reason}); mend it, or name what to export") from None
 
 
 @dataclass
@@ -35,8 +47,9 @@ class Plan:
 class Planner:
     """Tries each view on empty tables in a bare DuckDB, so that one which would not work there is stored instead."""
 
-    def __init__(self, database: Database) -> None:
-        self._database, self._bare = database, duckdb.connect()
+    def __init__(self, database: Database, catalog: str) -> None:
+        """`catalog` is the name under which readers will open the export."""
+        self._database, self._catalog, self._bare = database, catalog, duckdb.connect()
         self._plans: dict[Relation, Plan] = {}
 
     def with_dependencies(self, relation: Relation) -> Iterator[Plan]:
@@ -49,16 +62,19 @@ class Planner:
     def _plan(self, relation: Relation) -> Plan:
         if relation not in self._plans:
             self._bare.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(relation.schema)}")
-            columns = columns_of(self._database.con, f"FROM {relation.sql}")
-            try:
-                plan = self._view(relation, columns) if relation.definition else self._table(relation, columns, "table")
-            except NotLive as reason:
-                plan = self._table(relation, columns, f"table, from a view ({reason})")
-            self._plans[relation] = plan
+            with _blaming(relation):
+                self._plans[relation] = self._view_or_table(relation)
         return self._plans[relation]
 
+    def _view_or_table(self, relation: Relation) -> Plan:
+        columns = columns_of(self._database.con, f"FROM {relation.in_source}")
+        try:
+            return self._view(relation, columns) if relation.definition else self._table(relation, columns, "table")
+        except NotLive as reason:
+            return self._table(relation, columns, f"table, from a view ({reason})")
+
     def _table(self, relation: Relation, columns: list[Column], outcome: str) -> Plan:
-        query = f"SELECT {readable(columns)} FROM {relation.sql}"
+        query = f"SELECT {readable(columns)} FROM {relation.in_source}"
         empty = ", ".join(f"NULL::{c.type} AS {c.sql}" for c in columns_of(self._database.con, query))
         self._bare.execute(f"CREATE TABLE {relation.sql} AS SELECT {empty}")
         return Plan(relation, query, outcome)
@@ -66,15 +82,17 @@ class Planner:
     def _view(self, relation: Relation, columns: list[Column]) -> Plan:
         view = LiveView(self._database, relation)
         for each in view.reads:
+            if each.schema.lower() == self._catalog.lower() != "main":
+                raise NotLive(f"DuckDB cannot tell the schema {each.schema} from a file of that name")
             self._plan(each)
         try:
             found = columns_of(self._bare, view.query)
         except duckdb.Error as error:
             raise NotLive(f"it would fail without the source: {str(error).splitlines()[0]}") from None
         # A star now also brings the text columns that its tables gained.
-        self._database.con.execute(f"SET search_path = {literal(quote(relation.schema))}")
+        self._database.con.execute(f"USE {dotted(relation.home)}")
         original = columns_of(self._database.con, view.original)
-        self._database.con.execute("RESET search_path")
+        self._database.con.execute(f"USE {quote(self._database.name)}.main")
         if [column for column in found if column in original or not column.name.endswith("_text")] != original:
             raise NotLive("its columns would change")
         query = view.query
@@ -85,20 +103,29 @@ class Planner:
         return Plan(relation, query, "live view, scoring in plain SQL" if view.predicts else "view", True, view.reads)
 
 
-def _write_file(database: Database, relations: list[Relation], path: Path) -> dict[str, str]:
-    planner = Planner(database)
-    plans = {plan.relation: plan for relation in relations for plan in planner.with_dependencies(relation)}
-    con = database.con
+@contextmanager
+def _writing(con: duckdb.DuckDBPyConnection, path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     con.execute(f"ATTACH {literal(str(path))} AS {_MARK} (READ_WRITE, STORAGE_VERSION '{_STORAGE_VERSION}')")
-    for plan in plans.values():
-        con.execute(f"CREATE SCHEMA IF NOT EXISTS {_MARK}.{quote(plan.relation.schema)}")
-        if not plan.is_view:
-            con.execute(f"CREATE TABLE {_MARK}.{plan.relation.sql} AS {plan.query}")
-    con.execute(f"USE {_MARK}; CREATE MACRO {_MARK}() AS 1")
-    for plan in plans.values():
-        if plan.is_view:
-            con.execute(f"CREATE VIEW {_MARK}.{plan.relation.sql} AS {plan.query}")
-    con.execute(f"CHECKPOINT; USE {quote(database.name)}.main; DETACH {_MARK}")
+    yield con
+    con.execute(f"CHECKPOINT {_MARK}; DETACH {_MARK}")
+
+
+def _write_file(database: Database, relations: list[Relation], path: Path, catalog: str) -> dict[str, str]:
+    planner = Planner(database, catalog)
+    plans = {plan.relation: plan for relation in relations for plan in planner.with_dependencies(relation)}
+    with _writing(database.con, path) as con:
+        for plan in plans.values():
+            con.execute(f"CREATE SCHEMA IF NOT EXISTS {_MARK}.{quote(plan.relation.schema)}")
+            if not plan.is_view:
+                with _blaming(plan.relation):
+                    con.execute(f"CREATE TABLE {_MARK}.{plan.relation.sql} AS {plan.query}")
+    # Views are bound away from the source, whose name may be that of a schema.
+    with duckdb.connect() as bare, _writing(bare, path) as con:
+        con.execute(f"USE {_MARK}; CREATE MACRO {_MARK}() AS {literal(json.dumps([each.label for each in plans]))}")
+        for plan in plans.values():
+            if plan.is_view:
+                con.execute(f"CREATE VIEW {_MARK}.{plan.relation.sql} AS {plan.query}")
+        con.execute("USE memory")
     return {plan.relation.label: plan.outcome for plan in plans.values()}
 
 
@@ -110,28 +137,46 @@ def _write_folder(database: Database, relations: list[Relation], path: Path) -> 
         # Only what a file name cannot hold, or would be misread for, is escaped.
         escaped = ("".join(c if c.isalnum() or c in " _-" else f"%{ord(c):02X}" for c in part) for part in parts)
         file = files[relation.label] = ".".join(escaped) + ".parquet"
-        query = f"SELECT {readable(columns_of(database.con, f'FROM {relation.sql}'))} FROM {relation.sql}"
-        database.con.execute(f"COPY ({query}) TO {literal(str(path / file))} (FORMAT parquet)")
+        with _blaming(relation):
+            columns = columns_of(database.con, f"FROM {relation.in_source}")
+            exact = {
+                c.name: c.sql + (f"::{_PARQUET_TYPES[c.type]}" if c.type in _PARQUET_TYPES else "") for c in columns
+            }
+            query = f"SELECT {readable(columns)} FROM (SELECT {aliased(exact)} FROM {relation.in_source})"
+            database.con.execute(f"COPY ({query}) TO {literal(str(path / file))} (FORMAT parquet)")
     (path / _MANIFEST).write_text(json.dumps({"format_version": 1, "files": sorted(files.values())}))
     return files
 
 
-def _check_replaceable(target: Path) -> None:
-    """Only an earlier export, with nothing added to its folder, may be replaced."""
-    if target.is_dir():
-        manifest = target / _MANIFEST
+def _added_to_folder(target: Path) -> set[str]:
+    manifest = target / _MANIFEST
+    try:
         ours = {_MANIFEST, *json.loads(manifest.read_text())["files"]} if manifest.exists() else set()
-        for name in sorted({child.name for child in target.iterdir()} - ours):
-            raise UserError(f"{target} holds {name}, which no export made; choose another target")
-    elif Path(f"{target}.wal").exists():
-        raise UserError(f"{target} has changes pending in {target.name}.wal; close the program that is writing to it")
-    elif target.exists():
-        try:
-            with duckdb.connect() as con:
-                con.execute(f"ATTACH {literal(str(target))} AS old (TYPE duckdb, READ_ONLY); SELECT old.main.{_MARK}()")
-        except duckdb.Error as error:
-            reason = "is locked by a writer" if "lock" in str(error) else "is not an earlier export"
-            raise UserError(f"{target} {reason}; choose another target") from None
+    except (ValueError, LookupError, TypeError):
+        raise UserError(f"{manifest} is damaged; delete the folder, or choose another target") from None
+    return {child.name for child in target.iterdir()} - ours
+
+
+def _added_to_file(target: Path) -> set[str]:
+    busy = f"{target} is open for writing, or was not closed; close it, and let dashboards open it read-only"
+    if Path(f"{target}.wal").exists():
+        raise UserError(busy)
+    if not target.exists():
+        return set()
+    try:
+        with duckdb.connect() as con:
+            con.execute(f"ATTACH {literal(str(target))} AS {_MARK} (TYPE duckdb, READ_ONLY); USE {_MARK}")
+            ((ours,),) = con.sql(f"SELECT {_MARK}()").fetchall()
+            return {relation.label for relation in Database(con)} - set(json.loads(ours))
+    except duckdb.Error as error:
+        foreign = f"{target} is not an earlier export; choose another target"
+        raise UserError(busy if "set lock" in str(error) else foreign) from None
+
+
+def _check_replaceable(target: Path) -> None:
+    """Only an earlier export that has gained no file, table or view may be replaced."""
+    for name in sorted(_added_to_folder(target) if target.is_dir() else _added_to_file(target)):
+        raise UserError(f"{target} holds {name}, which no export made; remove that, or choose another target")
 
 
 def export(source: Path, target: Path, names: list[str]) -> dict[str, str]:
@@ -139,6 +184,8 @@ def export(source: Path, target: Path, names: list[str]) -> dict[str, str]:
     target = target.resolve()
     if target.exists() and target.samefile(source):
         raise UserError(f"{target} is the source; choose another target")
+    if not target.parent.is_dir():
+        raise UserError(f"there is no folder {target.parent}; make it, or choose another target")
     _check_replaceable(target)
     as_file = not target.is_dir() and (target.exists() or target.suffix.lower() in _FILE_SUFFIXES)
     with replacing(target) as staging, duckmine.connect(source, read_only=True) as con:
@@ -147,4 +194,6 @@ def export(source: Path, target: Path, names: list[str]) -> dict[str, str]:
         if None in relations:
             raise UserError(f"{source} has no table or view {names[relations.index(None)]!r}")
         chosen = list(dict.fromkeys(filter(None, relations))) or list(database)
-        return (_write_file if as_file else _write_folder)(database, chosen, staging)
+        if as_file:
+            return _write_file(database, chosen, staging, catalog=target.name.partition(".")[0])
+        return _write_folder(database, chosen, staging)

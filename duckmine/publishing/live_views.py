@@ -12,12 +12,16 @@ import duckdb
 
 from duckmine.core.catalog import macros
 from duckmine.core.declaration import DECLARATIONS
-from duckmine.core.sql import aliased, quote
-from duckmine.models.plain_sql import live_columns
-from duckmine.publishing.relations import Database, Relation
+from duckmine.core.kinds import as_names
+from duckmine.core.sql import quote
+from duckmine.publishing.relations import Database, Relation, dotted
+from duckmine.publishing.scoring import scoring_query
 from duckmine.runtime.errors import UserError
 
 _SELF_CONTAINED = {"range", "generate_series", "unnest", "json_each", "json_tree"}
+
+Scope = tuple[dict, ...]
+"""The CTEs in scope, which hide tables, as the parser's entries; the innermost is last."""
 
 
 class NotLive(UserError):
@@ -29,15 +33,19 @@ class LiveView:
 
     def __init__(self, database: Database, view: Relation) -> None:
         self.reads: list[Relation] = []
-        self._database, self._schema, self._ours = database, view.schema, macros().keys()
+        self._database, self._schema, self._absent = database, view.schema, macros().keys() | database.macros
         self._subqueries: dict[str, str] = {}
         self.original = _select_of(view.definition or "")
         tree = self._parse(self.original)
-        self._visit(tree, frozenset())
+        self._visit(tree, ())
         self.predicts = bool(self._subqueries)
-        self.query = self._value("json_deserialize_sql(?)", json.dumps(tree))
+        self.query = self._written(tree)
+
+    def _written(self, tree: dict) -> str:
+        query = self._value("json_deserialize_sql(?)", json.dumps(tree))
         for placeholder, subquery in self._subqueries.items():
-            self.query = self.query.replace(placeholder, subquery)
+            query = query.replace(placeholder, subquery)
+        return query
 
     def _value(self, expression: str, *parameters: str) -> Any:
         return self._database.con.execute(f"SELECT {expression}", parameters).fetchall()[0][0]
@@ -51,8 +59,7 @@ class LiveView:
     def _table_node(self, name: str) -> dict:
         return self._parse(f"FROM {name}")["statements"][0]["node"]["from_table"]
 
-    def _visit(self, node: Any, ctes: frozenset[str]) -> None:
-        """`ctes` are the names of the CTEs in scope, which hide tables."""
+    def _visit(self, node: Any, ctes: Scope) -> None:
         if not isinstance(node, dict):
             for child in node if isinstance(node, list) else ():
                 self._visit(child, ctes)
@@ -64,19 +71,19 @@ class LiveView:
         if kind == "TABLE_FUNCTION" and node["function"]["function_name"].lower() not in _SELF_CONTAINED:
             self._replace_predict(node, ctes)
             return
-        if kind == "FUNCTION" and node["function_name"].lower() in self._ours:
+        if kind == "FUNCTION" and node["function_name"].lower() in self._absent:
             raise NotLive(f"it calls {node['function_name']}")
         if kind == "RECURSIVE_CTE_NODE":
-            ctes |= {node["cte_name"].lower()}
+            ctes += ({"key": node["cte_name"]},)
         for cte in node.get("cte_map", {}).get("map", ()):
             self._visit(cte["value"], ctes)
-            ctes |= {cte["key"].lower()}
+            ctes += (cte,)
         self._visit([child for key, child in node.items() if key != "cte_map"], ctes)
 
-    def _read_table(self, node: dict, ctes: frozenset[str]) -> str:
+    def _read_table(self, node: dict, ctes: Scope) -> str:
         """Note what the node reads, and return SQL for its name. The export is a catalog of another name."""
         path = node["qualified_name"]["path"]
-        if len(path) == 1 and path[0].lower() in ctes:
+        if _is_cte(path, ctes):
             return quote(path[0])
         if (relation := self._database.find(path, self._schema)) is None:
             raise NotLive(f"it reads {'.'.join(path)}, which is outside the database")
@@ -91,36 +98,52 @@ class LiveView:
         for argument in function["arguments"]:
             select = self._parse("SELECT 1")
             select["statements"][0]["node"]["select_list"] = [argument["expression"]]
-            constant = self._value("json_deserialize_sql(?)", json.dumps(select))
-            values[(argument.get("name") or next(names)).lower()] = self._value(f"({constant})")
+            values[(argument.get("name") or next(names)).lower()] = self._value(f"({self._written(select)})")
         return values
 
-    def _replace_predict(self, node: dict, ctes: frozenset[str]) -> None:
+    def _replace_predict(self, node: dict, ctes: Scope) -> None:
         if (name := node["function"]["function_name"].lower()) != "predict":
             raise NotLive(f"it calls {name}")
         arguments = self._arguments(node["function"])
-        model, source = (self._table_node_of(arguments[each]) for each in ("model", "source"))
-        if arguments["model"].lower() in ctes:
-            raise NotLive("its model is a CTE")
-        stored = self._database.find(model["qualified_name"]["path"], self._schema)
-        by = arguments.get("by") or []
+        source, model = (self._table_node_of(arguments[each]) for each in ("source", "model"))
+        rows, by = self._read_table(source, ctes), as_names("by", arguments.get("by") or [])
+        source_name, model_name = (self._global_name(each["qualified_name"]["path"], ctes) for each in (source, model))
+        prefix = arguments.get("prefix", "")
         try:
-            columns = live_columns(
-                self._database.con, stored.sql if stored else arguments["model"], [by] if isinstance(by, str) else by
-            )
+            query = scoring_query(self._database.con, rows, source_name, model_name, by, prefix)
         except UserError as error:
             raise NotLive(str(error).partition(";")[0]) from None
-        added = {arguments.get("prefix", "") + column: sql for column, sql in columns.items()}
         placeholder = f"predict_{uuid.uuid4().hex}"
-        self._subqueries[placeholder] = f"(SELECT *, {aliased(added)} FROM {self._read_table(source, ctes)})"
+        self._subqueries[placeholder] = f"({query})"
         kept = {key: node[key] for key in ("sample", "column_name_alias")} | {"alias": node["alias"] or "predict"}
         node.clear()
         node.update(self._table_node(placeholder) | kept)
 
+    def _global_name(self, path: list[str], ctes: Scope) -> str:
+        """A name by which the source's connection reads `path` outside the view. A CTE gets a temporary view."""
+        if not _is_cte(path, ctes):
+            relation = self._database.find(path, self._schema)
+            return relation.in_source if relation else ".".join(path)
+        tree, name = self._parse(f"FROM {quote(path[0])}"), f"cte_{uuid.uuid4().hex}"
+        for cte in reversed(ctes):
+            if "value" not in cte:
+                raise NotLive("it predicts inside a recursive CTE")
+            inner, tree = tree["statements"][0]["node"], self._parse("FROM (SELECT 1)")
+            outer = tree["statements"][0]["node"]
+            outer["from_table"]["subquery"]["node"], outer["cte_map"]["map"] = inner, [cte]
+        try:
+            self._database.con.execute(f"CREATE TEMP VIEW {name} AS {self._written(tree)}")
+        except duckdb.Error:
+            raise NotLive(f"its CTE {path[0]} cannot be read on its own") from None
+        return name
+
     def _table_node_of(self, name: str) -> dict:
         """The node for a name as `query_table` reads it: split at the dots outside double quotes."""
-        parts = next(csv.reader([name], delimiter="."))
-        return self._table_node(".".join(map(quote, parts)))
+        return self._table_node(dotted(next(csv.reader([name], delimiter="."))))
+
+
+def _is_cte(path: list[str], ctes: Scope) -> bool:
+    return len(path) == 1 and any(cte["key"].lower() == path[0].lower() for cte in ctes)
 
 
 def _select_of(definition: str) -> str:

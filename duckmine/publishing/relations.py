@@ -1,6 +1,7 @@
 """The tables and views of a database, as an export sees them."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
@@ -9,20 +10,35 @@ from duckmine.core.schema import Column
 from duckmine.core.sql import literal, quote
 
 # These came with DuckDB 1.4 or later, so the older storage format cannot hold them.
-_NEW_TYPES = ("VARIANT", "GEOMETRY", "TIME_NS", "TIMESTAMPTZ_NS", "TUPLE(")
+_NEW_TYPE = re.compile(r"\b(VARIANT|GEOMETRY|TIME_NS|TIMESTAMPTZ_NS|TUPLE)($|[(),\[])")
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+
+
+def dotted(path: Iterable[str]) -> str:
+    return ".".join(map(quote, path))
 
 
 @dataclass(frozen=True)
 class Relation:
-    """`definition` is a view's CREATE statement, and None for a table."""
+    """`home` is its catalog and schemas in the source. `definition` is a view's CREATE statement, None for a table."""
 
-    schema: str
+    home: tuple[str, ...]
     name: str
     definition: str | None
 
     @property
+    def schema(self) -> str:
+        """The older storage format has no nested schemas, so their names are joined."""
+        return ".".join(self.home[1:])
+
+    @property
     def sql(self) -> str:
+        """Its name in the export."""
         return f"{quote(self.schema)}.{quote(self.name)}"
+
+    @property
+    def in_source(self) -> str:
+        return dotted([*self.home, self.name])
 
     @property
     def label(self) -> str:
@@ -30,16 +46,26 @@ class Relation:
 
 
 class Database:
+    """The connection's current database. `macros` are the names of the user's own, in lower case."""
+
     def __init__(self, con: DuckDBPyConnection) -> None:
         self.con = con
         ((self.name,),) = con.sql("SELECT current_database()").fetchall()
         listing = " UNION ALL ".join(
-            f"SELECT schema_name, {kind}_name, {sql} FROM duckdb_{kind}s() "
+            f"SELECT schema_oid, {kind}_name, {sql} FROM duckdb_{kind}s() "
             f"WHERE database_name = {literal(self.name)} AND NOT internal"
             for kind, sql in (("table", "NULL"), ("view", "sql"))
         )
-        found = (Relation(*row) for row in con.sql(f"{listing} ORDER BY ALL").fetchall())
+        nesting = con.sql("SELECT oid, parent_schema_oid, schema_name FROM duckdb_schemas()").fetchall()
+        parents = {oid: (parent, name) for oid, parent, name in nesting}
+
+        def home(oid: int | None) -> tuple[str, ...]:
+            return (self.name,) if oid is None else (*home(parents[oid][0]), parents[oid][1])
+
+        found = sorted((Relation(home(oid), *rest) for oid, *rest in con.sql(listing).fetchall()), key=lambda r: r.sql)
         self._by_name = {(each.schema.lower(), each.name.lower()): each for each in found}
+        macros = f"SELECT lower(function_name) FROM duckdb_functions() WHERE database_name = {literal(self.name)}"
+        self.macros = {name for (name,) in con.sql(macros).fetchall()}
 
     def __iter__(self) -> Iterator[Relation]:
         return iter(self._by_name.values())
@@ -72,4 +98,4 @@ def readable(columns: list[Column]) -> str:
 
 
 def _is_new_type(column: Column) -> bool:
-    return not column.is_text and any(name in column.type for name in _NEW_TYPES)
+    return bool(_NEW_TYPE.search(_QUOTED.sub("", column.type)))
