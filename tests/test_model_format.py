@@ -80,3 +80,10 @@ def test_added_columns_tell_models_apart(con):
         con.sql(f"INSERT INTO m SELECT *, '{name}' FROM '{FOLDER}/{name}.parquet'")
     found = con.sql("SELECT filename, value FROM model_summary('m') WHERE metric = 'rows'").fetchall()
     assert [name for name, _ in found] == ["linear_regression", "regression_tree"]
+
+
+def test_codes_of_128_bits_are_still_found_after_parquet(con, tmp_path):
+    con.sql("CREATE TABLE t AS SELECT (range % 3)::HUGEINT << 70 * (range % 2) code, code % 5 y FROM range(30)")
+    con.sql("CREATE TABLE m AS FROM train('t', 'code', 'y', 'linear_regression', categorical := 'code')")
+    con.sql(f"COPY m TO '{tmp_path}/m.parquet'")
+    assert con.sql(f"SELECT max(abs(prediction - y)) FROM predict('t', '{tmp_path}/m.parquet')").fetchall()[0][0] < 1e-9

@@ -100,6 +100,8 @@ def features_sql(features: tuple[Feature, ...]) -> str:
     """A struct of NULLs whose type holds each feature's name, kind and type in training."""
     types = {f: "VARCHAR" if f.column.is_text or f.kind in SPARSE_KINDS else f.column.type for f in features}
     types |= {f: "DOUBLE" for f in features if f.kind == "vector" or f.column.type == '"NULL"'}
+    # Parquet would make these DOUBLE, and the level '1' would then be looked up as '1.0'.
+    types |= {f: "BIGINT" for f in features if f.column.type in ("HUGEINT", "UHUGEINT")}
     return struct({f.column.name: struct({f.kind: f"NULL::{types[f]}"}) for f in features})
 
 
@@ -171,7 +173,8 @@ def read_models(table: ModelTable, rows: pa.Table) -> list[Model]:
     for index, (*header, checksum, class_count) in enumerate(plain):
         checkpoint(index, len(rows))
         own = {name: parts[index] for name, parts in joined.items()}
-        require(checksum == _checksum(header, table.features, own), "its checksum differs")
+        differs = "its checksum differs, as it also does once models of different features share a table"
+        require(checksum == _checksum(header, table.features, own), differs)
         try:
             models.append(_read_model(dict(zip(_HEADER, header, strict=True)), table, own))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
