@@ -113,3 +113,10 @@ def test_groups_may_be_null_lack_hits_or_be_named_like_inner_columns():
 def test_positive_must_be_clear(actual, arguments, message):
     with pytest.raises(duckdb.Error, match=f"roc_curve: .*{message}"):
         query(f"FROM roc_curve('t', 'a', 's'{arguments})", a=actual, s=[1, 2])
+
+
+@pytest.mark.parametrize("kind", ["BOOLEAN", "INTEGER", "DOUBLE", "DECIMAL(2, 1)"])
+@pytest.mark.parametrize("positive", ["true", "1"])
+def test_true_and_one_are_the_same_hit(con, kind, positive):
+    con.sql(f"CREATE TABLE flags AS SELECT (range > 2)::{kind} actual, range score FROM range(5)")
+    assert con.sql(f"SELECT auc FROM ranking_metrics('flags', 'actual', 'score', {positive})").fetchall() == [(1,)]

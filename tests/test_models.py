@@ -163,3 +163,8 @@ def test_errors_name_the_cause(con, sql, message):
     con.sql("CREATE TABLE m AS FROM train('rows', 'x', 'kind', 'naive_bayes', by := 'shop')")
     with pytest.raises(duckdb.Error, match=f"{sql.partition('(')[0]}: .*{message}"):
         con.sql(f"FROM {sql}").fetchall()
+
+
+def test_codes_of_which_many_are_not_numbers_are_categories(con):
+    con.sql("CREATE TABLE t AS SELECT if(range % 4 = 0, 'PC ', '') || range ticket, range % 2 y FROM range(400)")
+    assert con.sql("SELECT training_rows FROM train('t', 'ticket', 'y', 'naive_bayes')").fetchall() == [(400,)]

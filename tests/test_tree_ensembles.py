@@ -184,3 +184,10 @@ def test_an_edited_model_is_refused_or_stays_within_its_arrays(con, method):
         assert np.isfinite(model.method.scorer([edited])(features, np.zeros(20, np.int64))).all()
         assert model.method.formula(edited, model.names).prediction
     assert 0 < accepted < 300
+
+
+@pytest.mark.parametrize(("given", "count"), [("'sqrt'", 2), ("'log2'", 2), ("0.6", 3), ("1.0", 5), ("0.01", 1)])
+def test_max_features_may_be_a_share_or_a_rule(con, given, count):
+    con.sql("CREATE TABLE t AS SELECT [hash(range, i) % 9 FOR i IN range(5)] x, range % 7 y FROM range(60)")
+    forest = "SELECT integers FROM train('t', 'x', 'y', 'regression_forest', {{trees: 2, max_features: {}}})"
+    assert con.sql(forest.format(given)).fetchall() == con.sql(forest.format(count)).fetchall()

@@ -111,3 +111,10 @@ def test_errors_name_the_cause(con, sql, message):
     load_mixed(con, count=30)
     with pytest.raises(duckdb.Error, match=message):
         con.sql(f"FROM {sql}").fetchall()
+
+
+@pytest.mark.parametrize(("share", "tested"), [(0.1, 10), (0.9, 20)])
+def test_a_hold_out_leaves_neither_side_empty(con, share, tested):
+    con.sql("CREATE TABLE visits AS SELECT range id, range % 3 site FROM range(30)")
+    split = f"folds('visits', test := {share}, together := 'site')"
+    assert con.sql(f"SELECT count_if(is_test) FROM {split}").fetchall() == [(tested,)]

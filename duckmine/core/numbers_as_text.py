@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from duckmine.core.schema import Column
 from duckmine.runtime.errors import CAST_TEXT, UserError
-from duckmine.runtime.lazy import pc
+from duckmine.runtime.lazy import pa, pc
 
 if TYPE_CHECKING:
     from duckmine.core.features import FeatureSet
@@ -17,9 +17,15 @@ _DIGITS = r"0|[1-9]\d*|\d*([.,'’\pZ]\d{2,3})*[.,]\d+|\d+([.,'’\pZ]\d{3})+"
 _NUMBER = rf"^[\s\pZ'(]*[-+−]?[$€£]?\pZ?-?({_DIGITS})([eE][-+]?\d+)?\pZ?[%€$£)-]?[\s\pZ]*$"
 
 
+def _are_numbers(levels: pa.Array) -> bool:
+    """Most are, and the rest are few enough to be marks for gaps, or slips. Codes such as tickets have many more."""
+    others = len(levels) - pc.sum(pc.match_substring_regex(levels, _NUMBER)).as_py()
+    return others < len(levels) / 2 and others <= max(20, len(levels) / 10)
+
+
 def refuse_numbers_as_text(features: FeatureSet, unmarked: Iterable[Column]) -> None:
-    """Refuse a text column among `unmarked`, those not listed in `categorical`, if most of its levels are numbers."""
+    """Refuse a text column among `unmarked`, those not listed in `categorical`, if its levels are numbers."""
     texts = {column.name for column in unmarked if column.type == "VARCHAR"}
     for name, levels in zip(features.names, features.levels, strict=True):
-        if name in texts and levels and pc.mean(pc.match_substring_regex(levels, _NUMBER)).as_py() > 0.5:
+        if name in texts and levels and _are_numbers(levels):
             raise UserError(f"column {name!r} is text but holds numbers; {CAST_TEXT}, or list it in categorical")

@@ -74,8 +74,9 @@ def _is_hit(call: Call, actual: Column, positive: Any) -> str:
     if isinstance(positive, list | dict):
         raise wrong("positive", "one value of actual", positive)
     text = literal(positive) if isinstance(positive, str) else f"({literal(positive)})::VARCHAR"
-    exact = actual.is_integer and not isinstance(positive, str)  # a cast would round 0.6 to 1
-    value = literal(positive) if exact else f"TRY_CAST({text} AS {actual.type})"
+    # A cast would round 0.6 to 1, and would not read 'true' as a number.
+    exact = (actual.is_integer and not isinstance(positive, str)) or (actual.is_number and isinstance(positive, bool))
+    value = literal(positive * 1) if exact else f"TRY_CAST({text} AS {actual.type})"
     return f"CASE WHEN {label} IS NOT NULL THEN {label} IS NOT DISTINCT FROM {value} END"
 
 

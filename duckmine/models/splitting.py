@@ -38,7 +38,9 @@ def deal(order: np.ndarray, groups: np.ndarray, folds: int) -> np.ndarray:
 
 
 def hold_out(order: np.ndarray, groups: np.ndarray, share: float) -> np.ndarray:
-    """Marks round(share * n) rows of each group, spread evenly along `order`."""
+    """Marks round(share * n) rows of each group, but one at least on each side, spread evenly along `order`."""
+    one_row = 1 / np.bincount(groups)[groups]
+    shares = np.clip(share, one_row, 1 - one_row)
     ranks, chosen = _ranks_in_runs(groups), np.empty(len(order), bool)
-    chosen[order] = np.floor((ranks + 1) * share + 0.5 + 1e-9) > np.floor(ranks * share + 0.5 + 1e-9)
+    chosen[order] = np.floor((ranks + 1) * shares + 0.5 + 1e-9) > np.floor(ranks * shares + 0.5 + 1e-9)
     return chosen

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
+from typing import Annotated, Any
 
-from duckmine.core.kinds import Count
+from duckmine.core.call import Call
+from duckmine.core.kinds import Count, Kind, Number
 from duckmine.models.formulas import Formula, best_of, number, softmax
 from duckmine.models.method import Arrays, Sample
 from duckmine.models.model import Model, require
@@ -25,6 +27,26 @@ def _require_room(trees: int, tree: Arrays, remedy: str) -> None:
     require_memory(trees * size, f"a model of {trees:,} trees", remedy)
 
 
+class _MaxFeatures(Kind):
+    def check(self, name: str, value: Any, call: Call) -> Any:
+        """As in scikit-learn, 1 is a count and 1.0 a share."""
+        if value in ("sqrt", "log2") or (type(value) is float and 0 < value <= 1):
+            return value
+        expected = "a count, a share such as 0.5, 'sqrt' or 'log2'"
+        return Number(expected, lambda count: count >= 1, whole=True).check(name, value, call)
+
+
+def _drawn(max_features: Any, width: int) -> int:
+    """How many of `width` features each split chooses among."""
+    if isinstance(max_features, str):
+        return max(1, math.isqrt(width) if max_features == "sqrt" else width.bit_length() - 1)
+    if isinstance(max_features, float):
+        return max(1, int(max_features * width))
+    if max_features > width:
+        raise UserError(f"max_features is {max_features:,}, but there are {width:,} features; lower it")
+    return max_features
+
+
 class Forest(TreeMethod):
     def fit(
         self,
@@ -32,17 +54,18 @@ class Forest(TreeMethod):
         trees: Count = 100,
         max_depth: Count | None = None,
         min_leaf: Count = 1,
-        max_features: Count | None = None,
+        max_features: Annotated[Any, _MaxFeatures()] | None = None,
     ) -> Arrays:
         from duckmine.kernels.cart_ensembles import bootstrap_tree
         from duckmine.kernels.cart_state import Limits
 
         training = presorted(sample, min(trees, current_job().threads))
         width, remedy = len(training.categorical), "lower trees or max_depth, or raise min_leaf"
-        if max_features and max_features > width:
-            raise UserError(f"max_features is {max_features:,}, but there are {width:,} features; lower it")
         _require_room(trees, {}, remedy)
-        drawn, min_leaf = max_features or (math.isqrt(width) if sample.classes else width), min(min_leaf, len(sample))
+        drawn, min_leaf = (
+            _drawn(max_features or ("sqrt" if sample.classes else width), width),
+            min(min_leaf, len(sample)),
+        )
         limits = Limits(2 * min_leaf, min_leaf, max_depth or len(sample), drawn, 0.0, False)
 
         def plant(index: int) -> Arrays:
