@@ -1,12 +1,11 @@
 """From a plot's summary to its image."""
 
-import threading
-
 import matplotlib.style
 
 from duckmine.core.call import Call
 from duckmine.drawing import cloud, dendrogram, distributions, lines, scatter, style, tree
 from duckmine.drawing.canvas import Canvas
+from duckmine.runtime.forking import process_lock
 from duckmine.runtime.lazy import pa
 
 _PAINTERS = {
@@ -21,7 +20,7 @@ _PAINTERS = {
 }
 
 # matplotlib takes its settings from one global table, so plots take turns, and each puts the user's settings back.
-_turn = threading.Lock()
+_turn = process_lock()
 
 
 def render(call: Call, marks: pa.Table, missing: int) -> bytes:

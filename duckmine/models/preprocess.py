@@ -41,6 +41,8 @@ def checked_steps(value: Any) -> dict[str, Any]:
     kind_of(bool).check("standardize", steps.get("standardize", False), NO_CALL)
     if "text" in steps:
         steps["text"] = as_names("text", steps["text"])
+        if not steps["text"]:
+            raise wrong("text", "a column name, or a list of them", [])
         TextOptions.from_values(steps), Weighting.from_values(steps)
     for key in () if "text" in steps else sorted(steps.keys() & set(TEXT_KEYS)):
         raise UserError(f"preprocess has {key}, which goes with text; name the column, as in {{text: 'body'}}")

@@ -10,6 +10,6 @@ WITH boxes AS MATERIALIZED (
     WHERE x < lower_fence OR x > upper_fence
     GROUP BY boxes.grp, below, floor((x - low) / span * 500)
 ), listed AS (
-    SELECT grp, list(spot ORDER BY spot) AS spots FROM spots GROUP BY grp
+    SELECT grp, list(spot ORDER BY spot ASC) AS spots FROM spots GROUP BY grp
 )
 SELECT boxes.*, spots FROM boxes LEFT JOIN listed ON boxes.grp IS NOT DISTINCT FROM listed.grp

@@ -6,7 +6,7 @@ JOIN (
     ), totals AS (
         SELECT sum(n) / 3.4::DOUBLE AS size FROM counts HAVING count(*) > $few
     ), places AS (
-        SELECT value, sum(n) OVER (ORDER BY value ROWS UNBOUNDED PRECEDING) AS place FROM counts
+        SELECT value, sum(n) OVER (ORDER BY value ASC ROWS UNBOUNDED PRECEDING) AS place FROM counts
     ), ranges AS (
         SELECT DISTINCT {low: min(value) FILTER (place >= round(1 + 0.8 * part * size)),
                          high: min(value) FILTER (place >= round(size + 0.8 * part * size))} AS span
