@@ -13,7 +13,7 @@ from duckmine.runtime.threads import parallel_blocks
 # Trees are summed in brackets of this many, here and in SQL, so that both round alike.
 TREES_IN_A_BRACKET = 32
 
-_CELLS_A_PIECE = 2**20
+_CELLS_A_PIECE = 2**17
 _STEP = np.dtype([("threshold", np.float64), ("feature", np.int32), ("to_right", np.int32)])
 
 

@@ -170,7 +170,7 @@ def _grow_from(
         side=np.empty(size, np.uint8),
         pull=np.empty(size),
         shift=np.empty(size, np.int32),
-        drawn=np.zeros(width, np.int64),
+        drawn=np.arange(width),
         agreement=np.empty(width),
         cuts=np.empty(width, np.int64),
         row=np.empty(width),

@@ -58,8 +58,8 @@ def grow_nodes(
             continue
         # A gain that is next to nothing beside the impurity is rounding error.
         rules[0].credit, rules[0].first_level = 1e-10 * impurity, level_count
-        _draw_features(scratch.drawn, limits.max_features, growth.seed, start << 32 | size)
-        left_size, known = _choose_split(growth, limits, members, runs, weight, rows, table, scratch, rules[0])
+        draw = mix(np.uint64(growth.seed)) + np.uint64(start << 32 | size)  # no other node affects it
+        left_size, known = _choose_split(growth, limits, members, runs, weight, rows, table, scratch, draw, rules[0])
         if left_size == 0:
             continue
         surrogates = limits.all_surrogates or known < size
@@ -117,16 +117,11 @@ def _measure(growth: Growth, members: np.ndarray, rows: NodeRows, value: np.ndar
 
 
 @borrowing_inline
-def _draw_features(drawn: np.ndarray, wanted: int, seed: int, node_key: int) -> None:
-    """Order the features: shuffled if only some are wanted, by a draw that no other node affects."""
-    state = mix(np.uint64(seed)) + np.uint64(node_key)
-    for feature in range(len(drawn)):
-        place = np.int64(feature)
-        if wanted < len(drawn):
-            bits = mix(state + np.uint64(feature) * np.uint64(0x9E3779B97F4A7C15))
-            place = np.int64(bits >> np.uint64(32)) * (feature + 1) >> 32
-        drawn[feature] = drawn[place]
-        drawn[place] = feature
+def _swap_in(drawn: np.ndarray, place: int, draw: np.uint64) -> None:
+    """One step of a Fisher-Yates shuffle, so that a node pays only for the features it tries. It undoes itself."""
+    bits = mix(draw + np.uint64(place) * np.uint64(0x9E3779B97F4A7C15))
+    other = place + (np.int64(bits >> np.uint64(32)) * (len(drawn) - place) >> 32)
+    drawn[place], drawn[other] = drawn[other], drawn[place]
 
 
 @borrowing_inline
@@ -139,15 +134,20 @@ def _choose_split(
     rows: NodeRows,
     table: LevelTable,
     scratch: Scratch,
+    draw: np.uint64,
     rule: Any,
 ) -> tuple[int, int]:
     """Improve on `rule.credit`, and mark each row's side. Returns how many rows go left, and how many are decided."""
     size, left_size, known, rebuilds = len(members), 0, 0, len(growth.tails.starts) > 0
     for position in range(size if rebuilds else 0):
         scratch.positions[members[position]] = position
+    swaps = 0
     for tried in range(len(scratch.drawn)):
         if tried >= limits.max_features and left_size:
             break
+        if limits.max_features < len(scratch.drawn):
+            _swap_in(scratch.drawn, tried, draw)
+            swaps += 1
         feature = scratch.drawn[tried]
         whole = runs if rebuilds else runs[feature * size : (feature + 1) * size]
         if rebuilds:
@@ -171,6 +171,8 @@ def _choose_split(
                 scratch.side[run[index] & POSITION] = index >= cut
             for entry in whole[known:]:
                 scratch.side[entry & POSITION] = UNDECIDED
+    for place in range(swaps - 1, -1, -1):
+        _swap_in(scratch.drawn, place, draw)
     return left_size, known
 
 
