@@ -13,7 +13,7 @@ import click
 
 import duckmine
 from benchmarks.shell import shell_timings
-from benchmarks.survey_cases import CASES, FEATURES, awkward_rows
+from benchmarks.survey_cases import CASES, FEATURES, awkward_rows, groups_for
 
 SMALL = 1_000
 ROWS_IN_SMALL_GROUP = 8
@@ -100,14 +100,15 @@ def main(words, in_shell, groups):
         store_rows(database, max(ROWS_IN_SMALL_GROUP * groups, *(10 * case.usual for case in cases.values())))
         con = duckmine.connect(database, read_only=True)
         for name, case in cases.items():
-            settings = settings_for(case, groups)
+            many = groups_for(name, groups)
+            settings = settings_for(case, many)
             chosen = [setting for setting in settings.values() if setting]
             times = list(time_in_shell(database, chosen, case) if in_shell else time_in_python(con, chosen, case))
             remaining = iter(times)
             cells = [f"{1000 * next(remaining):,.0f}" if setting else "" for setting in settings.values()]
-            lines.append((max(times), f"| {name} | {case.usual:,} | {' | '.join(cells)} |"))
+            lines.append((max(times), f"| {name} | {case.usual:,} | {many:,} | {' | '.join(cells)} |"))
             click.echo(lines[-1][1], err=True)
-    print(f"| function | usual rows | {' | '.join(settings)} |\n|---|{'--:|' * (1 + len(settings))}")
+    print(f"| function | usual rows | groups | {' | '.join(settings)} |\n|---|{'--:|' * (2 + len(settings))}")
     print("\n".join(line for _, line in sorted(lines, reverse=True)))
 
 

@@ -99,6 +99,30 @@ _LINKAGES = {"ward": 10_000, "single": 10_000, "average": 1_000, "centroid": 1_0
 _RULES = "FROM assoc_rules('rows', 'items', min_support := 0.002, min_confidence := 0.1)"
 _TREE = "FROM hclust_tree('rows', $features, 'id')"
 
+# These cost from a fifth of a millisecond to several for each group. They get this share of the many groups.
+_SHARE_OF_GROUPS = (
+    {"forest": 0.01, "adaboost": 0.02, "on text": 0.05}
+    | dict.fromkeys(
+        [
+            "ion_tree",
+            "logistic",
+            "cross_validate",
+            "choose_k",
+            "kmeans_steps",
+            "recommend",
+            "train kmeans",
+            "predict kmeans",
+        ],
+        0.1,
+    )
+    | dict.fromkeys(_DETAILS, 0.1)
+)
+
+
+def groups_for(name, many):
+    return max(2, int(many * next((share for word, share in _SHARE_OF_GROUPS.items() if word in name), 1)))
+
+
 CASES = {
     "duckmine_functions": Case("FROM duckmine_functions()", 100),
     "duckmine_demo": Case("FROM duckmine_demo('customers')", 100),
