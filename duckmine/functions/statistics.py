@@ -122,8 +122,10 @@ def boxplot_score(call: Call, source: Source, feature: NumberColumn, reference: 
     """
     value, box = finite(call, feature), STATISTICS
     spread = f"coalesce(nullif({box}.q3 - {box}.q1, 0), nullif(abs({box}.median), 0), 1)"
+    distance = f"abs({value} - {box}.median)"
+    overflow = refusal(call, UserError(f"the values of column {feature.name!r} are too far apart; rescale them"))
     added = {
-        "boxplot_score": f"abs({value} - {box}.median) / {spread}",
+        "boxplot_score": f"if(isinf(greatest({distance}, {spread})), {overflow}, {distance} / {spread})",
         "is_outlier": f"{value} < {box}.lower_fence OR {value} > {box}.upper_fence",
     }
     rows = beside_statistics(call, reference, {"x": _learned_from(call, reference, feature)}, template("hinges"))
