@@ -203,3 +203,13 @@ def test_nested_schemas_keep_their_tables_apart(tmp_path):
     """).close()
     assert "a.b.v: view" in export(tmp_path / "source.duckdb", tmp_path / "bi.duckdb").output
     assert duckdb.connect(tmp_path / "bi.duckdb").sql('FROM "a.b".v').fetchall() == [(1, 2)]
+
+
+def test_a_forest_that_would_be_slow_to_plan_is_stored_as_rows(tmp_path):
+    duckmine.connect(tmp_path / "source.duckdb").execute("""
+        CREATE TABLE t AS SELECT range x, hash(range) % 2 y FROM range(1000);
+        CREATE TABLE m AS FROM train('t', 'x', 'y', 'classification_forest', {trees: 30});
+        CREATE VIEW v AS FROM predict('t', 'm');
+    """).close()
+    result = export(tmp_path / "source.duckdb", tmp_path / "bi.duckdb")
+    assert "v: table, from a view (the model is too large for SQL (over 1,000,000 characters))" in result.output

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import duckdb
@@ -65,6 +67,15 @@ def test_a_report_reads_a_database_and_never_overwrites_it(report, tmp_path):
     duckdb.connect(database).execute("CREATE TABLE t AS SELECT 'stored'").close()
     assert report("FROM t", "--db", database, "-o", database)[0].exit_code == 1
     assert "<td>stored</td>" in report("FROM t", "--db", database)[1]
+
+
+def test_a_report_reads_a_database_that_a_dashboard_has_open(tmp_path):
+    duckdb.connect(tmp_path / "shop.duckdb").execute("CREATE TABLE t AS SELECT 'stored'").close()
+    (tmp_path / "s.sql").write_text("FROM t")
+    with duckdb.connect(tmp_path / "shop.duckdb", read_only=True):
+        command = [sys.executable, "-m", "duckmine", "report", "s.sql", "-o", "out.html", "--db", "shop.duckdb"]
+        subprocess.run(command, cwd=tmp_path, check=True)
+    assert "<td>stored</td>" in (tmp_path / "out.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.name)

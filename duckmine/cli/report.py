@@ -21,8 +21,15 @@ def report(script: Path, output: Path, db: Path | None) -> None:
 
     if output.exists() and any(output.samefile(used) for used in (script, db) if used):
         raise click.ClickException(f"{output} is an input; choose another name for the page")
+
+    def connect() -> duckdb.DuckDBPyConnection:
+        try:
+            return duckmine.connect(db or ":memory:")
+        except duckdb.IOException:  # a dashboard has the file open, or it is write-protected
+            return duckmine.connect(db, read_only=True)
+
     try:
-        with duckmine.connect(db or ":memory:") as con:
+        with connect() as con:
             page = render_page(script.stem, run_script(con, script.read_text("utf-8-sig")))
         output.write_text(page, "utf-8")
     except (ScriptError, UnicodeDecodeError) as error:

@@ -7,13 +7,16 @@ from duckdb import DuckDBPyConnection
 
 from duckmine.core.schema import Table
 from duckmine.core.sql import aliased, literal
-from duckmine.models.formulas import MOST_CHARACTERS, too_large
+from duckmine.models.formulas import too_large
 from duckmine.models.inputs import conformed, group_key, text_as
 from duckmine.models.model import Feature
 from duckmine.models.plain_sql import ModelSql
 from duckmine.models.reading import several_rows
 from duckmine.models.storage import ModelTable, read_models
 from duckmine.runtime.errors import UserError
+
+# Every query of a view plans it again, in a time that grows faster than its length.
+_MOST_CHARACTERS = 1_000_000
 
 
 def scoring_query(con: DuckDBPyConnection, rows: str, source: str, model: str, by: list[str], prefix: str) -> str:
@@ -42,8 +45,8 @@ def scoring_query(con: DuckDBPyConnection, rows: str, source: str, model: str, b
         written = ModelSql(each, inputs=list(inputs))
         for column, sql in {"prediction": written.prediction(), "probabilities": written.probabilities()}.items():
             branches[column].append(f"WHEN {' AND '.join(same) or 'true'} THEN {sql}")
-            if (size := size + len(sql)) > 2 * MOST_CHARACTERS:
-                raise too_large(f"over {2 * MOST_CHARACTERS:,} characters")
+            if (size := size + len(sql)) > _MOST_CHARACTERS:
+                raise too_large(f"over {_MOST_CHARACTERS:,} characters")
     added = aliased({prefix + column: f"CASE {' '.join(each)} END" for column, each in branches.items()})
     return (
         f"SELECT * EXCLUDE ({', '.join(keys | inputs)}), {added} FROM (SELECT *, {aliased(keys | inputs)} FROM {rows})"
