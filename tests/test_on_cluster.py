@@ -3,6 +3,7 @@
 import gc
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -236,6 +237,19 @@ def test_ctrl_c_stops_the_running_tasks(spread, client, monkeypatch):
     with pytest.raises(duckdb.Error, match="kmeans: interrupted"):
         spread.sql(KMEANS).fetchall()
     wait_until_empty(client)
+
+
+def test_a_cluster_that_is_not_there_is_named(con, client, monkeypatch):
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.1)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        duckmine.register(con, cluster=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(duckdb.Error, match=r"kmeans: no Dask scheduler answers at 'tcp://127\.0\.0\.1"):
+            con.sql(KMEANS).fetchall()
+    with distributed.Client(client.scheduler.address, set_as_default=False) as closed:
+        duckmine.register(con, cluster=closed)
+    with pytest.raises(duckdb.Error, match="kmeans: the cluster's client is closed"):
+        con.sql(KMEANS).fetchall()
 
 
 def test_the_shell_takes_an_address(con, client):

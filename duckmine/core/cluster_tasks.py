@@ -33,7 +33,8 @@ class Held:
 
 
 def _restore(pickled: bytes, *arrays: Any) -> Held:
-    return Held(pickle.loads(pickled, buffers=arrays))
+    """Arrays arrive at any offset in a message, and copies of them are aligned."""
+    return Held(pickle.loads(pickled, buffers=map(np.array, arrays)))
 
 
 class Failure(Exception):
