@@ -123,6 +123,7 @@ def _read(piece: Piece, call: Call, keys: pa.Array | None) -> pa.Table:
     import duckdb
 
     with duckdb.connect(config={"threads": 1, "temp_directory": ""}) as con:
+        con.execute("SET enable_progress_bar = false")
         for name in SHARED_SETTINGS:
             con.execute(f"SET {name} = {literal(call.settings[name])}")
         _confine(con, piece)

@@ -7,6 +7,7 @@ from ctypes import c_int
 from dataclasses import dataclass, field, replace
 
 from duckmine.runtime.errors import Cancelled, UserError
+from duckmine.runtime.lazy import np
 from duckmine.runtime.progress import Progress
 
 _interrupts = c_int()
@@ -36,7 +37,8 @@ def running(job: Job) -> Iterator[None]:
     progress = job.progress or Progress(job.function)
     token = _current.set(replace(job, progress=progress))
     try:
-        yield
+        with np.errstate(over="raise"):  # an overflow that no kernel expects would spoil the answer
+            yield
     except KeyboardInterrupt:
         raise Cancelled from None  # DuckDB would report it as a fault in the UDF
     finally:
