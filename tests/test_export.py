@@ -1,7 +1,9 @@
 import json
 import os
+import signal
 import subprocess
 import sys
+import time
 
 import duckdb
 import pytest
@@ -213,3 +215,16 @@ def test_a_forest_that_would_be_slow_to_plan_is_stored_as_rows(tmp_path):
     """).close()
     result = export(tmp_path / "source.duckdb", tmp_path / "bi.duckdb")
     assert "v: table, from a view (the model is too large for SQL (over 1,000,000 characters))" in result.output
+
+
+def test_ctrl_c_ends_an_export_with_no_traceback_and_no_litter(tmp_path):
+    endless = "CREATE VIEW v AS SELECT sum(hash(range)) FROM range(1_000_000_000_000)"
+    duckdb.connect(tmp_path / "source.duckdb").execute(endless).close()
+    command = [sys.executable, "-m", "duckmine", "export", tmp_path / "source.duckdb", tmp_path / "out"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not any(tmp_path.glob(".out.*/new")):
+            time.sleep(0.05)
+        time.sleep(0.3)  # so that the signal usually meets the query
+        process.send_signal(signal.SIGINT)
+        assert process.communicate()[1].strip() == "Aborted!"
+    assert [path.name for path in tmp_path.iterdir()] == ["source.duckdb"]
