@@ -69,6 +69,7 @@ def learn_imputation(
     fill = np.array(parallel_map(typical, range(values.shape[1]))).reshape(-1, count).T.copy()
     if method in ("mean", "median"):
         return {"fill": fill}
+    from duckmine.kernels.blas import serial_blas
     from duckmine.kernels.row_order import value_order
     from duckmine.kernels.scaling import rescale
 
@@ -88,7 +89,8 @@ def learn_imputation(
         raise UserError(f"imputing by regression takes up to {_MOST_REGRESSORS:,} numbers and levels; use 'knn'")
     require_memory(8 * width * (count * width + 2 * donor_counts.max()), "imputing by regression", "use 'knn'")
     donors = np.split(scaled[complete], donor_counts.cumsum()[:-1])
-    return arrays | {"moments": np.concatenate([_moments(each, level_counts) for each in donors], axis=None)}
+    with serial_blas():
+        return arrays | {"moments": np.concatenate([_moments(each, level_counts) for each in donors], axis=None)}
 
 
 def _regressors(level_counts: np.ndarray) -> np.ndarray:
