@@ -4,7 +4,7 @@ import pytest
 from basket_helpers import differences
 
 import duckmine
-from duckmine.kernels import partitioned_itemsets
+from duckmine.kernels.mining import partitioned_itemsets
 
 CALLS = [
     "itemsets('t', 'item', 'basket', 0.002)",

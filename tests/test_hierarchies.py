@@ -133,7 +133,7 @@ def hard_shapes():
 @pytest.mark.parametrize("shape", hard_shapes())
 @pytest.mark.parametrize("linkage", ["ward", "single"])
 def test_the_spatial_tree_gives_scipys_distances_on_hard_shapes(con, monkeypatch, linkage, shape):
-    monkeypatch.setattr("duckmine.kernels.hierarchy._most_for_matrix", lambda *_: 1)
+    monkeypatch.setattr("duckmine.kernels.linkage.hierarchy._most_for_matrix", lambda *_: 1)
     values = load(con, hard_shapes()[shape])
     ours = np.array(merges(con, f"linkage := '{linkage}'"))
     expected = hierarchy.linkage(values, linkage)
@@ -145,7 +145,7 @@ def test_the_spatial_tree_gives_scipys_distances_on_hard_shapes(con, monkeypatch
 
 @pytest.mark.parametrize("linkage", ["ward", "single"])
 def test_the_spatial_tree_merges_closest_pairs_among_many_ties(con, monkeypatch, linkage):
-    monkeypatch.setattr("duckmine.kernels.hierarchy._most_for_matrix", lambda *_: 1)
+    monkeypatch.setattr("duckmine.kernels.linkage.hierarchy._most_for_matrix", lambda *_: 1)
     for seed, (width, levels) in enumerate([(1, 2), (1, 90), (2, 10), (3, 4), (7, 2)]):
         values = load(con, np.random.default_rng(seed).integers(levels, size=(80, width)))
         assert_valid(merges(con, f"linkage := '{linkage}'"), linkage, cdist(values, values))

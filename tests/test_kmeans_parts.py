@@ -3,8 +3,8 @@ import pickle
 import numpy as np
 import pytest
 
-from duckmine.kernels.kmeans import Settings, assign, cluster, fit
-from duckmine.kernels.kmeans_parts import Part
+from duckmine.kernels.centroids.kmeans import Settings, assign, cluster, fit
+from duckmine.kernels.centroids.kmeans_parts import Part
 
 
 class Scattered:

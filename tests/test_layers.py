@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "duckmine"
-LAYERS = ["runtime", "kernels", "core", "models", "drawing", "functions", "hosts", "publishing", "cli"]
+LAYERS = ["runtime", "kernels", "core", "text", "models", "drawing", "functions", "hosts", "publishing", "cli"]
 
 
 def imports(layer):

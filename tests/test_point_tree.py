@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from duckmine.kernels.neighbors import nearest_in
-from duckmine.kernels.point_tree import build_tree
+from duckmine.kernels.proximity.neighbors import nearest_in
+from duckmine.kernels.proximity.point_tree import build_tree
 
 
 @pytest.mark.parametrize("rows", [1, 31, 33, 513, 9000])

@@ -2,6 +2,10 @@
 
 import subprocess
 import sys
+from pathlib import Path
+
+from duckmine.kernels.jit import source_digest
+from duckmine.kernels.proximity import lof
 
 QUERY = "WITH points AS (FROM range(20)) SELECT count(DISTINCT cluster) FROM kmeans('points', 'range', k := 3)"
 
@@ -14,3 +18,16 @@ def test_compiled_kernels_run_without_loading_numbas_compiler(con):
     assert clusters == "3"
     assert "numba.core.caching" in modules
     assert "numba.np.arraymath" not in modules
+
+
+def test_a_kernel_is_compiled_anew_when_a_file_that_it_imports_changes(monkeypatch):
+    def digest_with(edited):
+        source_digest.cache_clear()
+        monkeypatch.setattr(
+            Path, "read_bytes", lambda path: path.read_text("utf-8").encode() + b"#" * (path.name == edited)
+        )
+        return source_digest(Path(lof.__file__))
+
+    unchanged, after_unrelated, after_indirect = map(digest_with, ["", "eclat.py", "tree_walk.py"])
+    source_digest.cache_clear()
+    assert unchanged == after_unrelated != after_indirect

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 import duckmine
-from duckmine.core import text_tokens
-from duckmine.core.text_counts import Weighting, count_matrix, vocabulary_of
-from duckmine.core.text_options import TextOptions
+from duckmine.text import tokens as text_tokens
+from duckmine.text.counts import Weighting, count_matrix, vocabulary_of
+from duckmine.text.options import TextOptions
 
 WORD = r"[\pL\pN][\pL\pN\pM]*(?:'[\pL\pN][\pL\pN\pM]*)*"
 

@@ -13,7 +13,7 @@ from test_trees import predictions, train
 
 from duckmine.core.features import FeatureSet
 from duckmine.core.sql import aliased
-from duckmine.kernels.cart_arrays import routes_of
+from duckmine.kernels.cart.arrays import routes_of
 from duckmine.models.model import Damaged
 from duckmine.models.storage import ModelTable, read_models
 from duckmine.models.stored_trees import trees_of
@@ -103,7 +103,7 @@ def test_same_model_at_any_row_order_and_thread_count(con, method, monkeypatch):
     train(con, method, options)
     expected = con.table("model").to_arrow_table()["checksum"]
     con.execute("SET threads = 4")
-    monkeypatch.setattr("duckmine.kernels.cart_growth._BUDGET", 50_000)
+    monkeypatch.setattr("duckmine.kernels.cart.growth._BUDGET", 50_000)
     train(con, method, options, source="shuffled")
     assert con.table("model").to_arrow_table()["checksum"] == expected
 

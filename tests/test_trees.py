@@ -10,11 +10,11 @@ import pytest
 from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-from duckmine.kernels import cart_growth
-from duckmine.kernels.cart_arrays import flatten, leaves_reached, right_offsets
-from duckmine.kernels.cart_pruning import PrunableTree, cross_validated_risks, root_risk
-from duckmine.kernels.cart_state import Limits
-from duckmine.kernels.cart_tails import NO_TAILS
+from duckmine.kernels.cart import growth as cart_growth
+from duckmine.kernels.cart.arrays import flatten, leaves_reached, right_offsets
+from duckmine.kernels.cart.pruning import PrunableTree, cross_validated_risks, root_risk
+from duckmine.kernels.cart.state import Limits
+from duckmine.kernels.cart.tails import NO_TAILS
 
 FULL = "min_split: 2, cp: 0"
 ALGAE = ["season", "size", "speed", "mxPH", "mnO2", "Cl", "NO3", "NH4", "oPO4", "PO4", "Chla"]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, islice
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 from duckmine.core.arrow import doubles, lists
 from duckmine.core.inputs import Input, LabelInput, infinite
@@ -229,7 +229,3 @@ class FeatureKind(FeatureNames):
         kind = ColumnNames("one value a row", lambda column: feature_type(column) in {"number", "category"})
         categorical = kind.check("categorical", call.values["categorical"] or [], call)
         return FeatureInput(super().check(name, value, call), categorical)
-
-
-Features = Annotated[FeatureSet, FeatureKind()]
-"""The features as they are, for methods that handle gaps themselves."""

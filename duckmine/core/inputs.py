@@ -179,9 +179,6 @@ class _WholeRow(Kind):
         return FingerprintInput(call.source.columns)
 
 
-Numbers = Annotated["np.ndarray", ColumnInput(NumberInput, "a number, boolean, date or time", lambda c: c.is_numeric)]
-"""One column as float64. Rows where it is missing stay out."""
-
 Labels = Annotated[LabelSet, ColumnInput(LabelInput)]
 """One column of any type. Rows where it is missing stay out."""
 

@@ -182,7 +182,6 @@ def kind_of_builtin(annotation: Any) -> Kind:
 
 Count = Annotated[int, Number("a whole number of 1 or more", lambda value: value >= 1, whole=True)]
 Natural = Annotated[int, Number("a whole number of 0 or more", lambda value: value >= 0, whole=True)]
-Positive = Annotated[float, Number("a number above 0", lambda value: value > 0)]
 NonNegative = Annotated[float, Number("a number of 0 or more", lambda value: value >= 0)]
 Share = Annotated[float, Number("a number from 0 to 1", lambda value: 0 <= value <= 1)]
 

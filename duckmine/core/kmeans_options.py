@@ -18,8 +18,8 @@ from duckmine.runtime.lazy import np
 if TYPE_CHECKING:
     from duckmine.core.call import Call
     from duckmine.core.parts import InputParts
-    from duckmine.kernels.kmeans import Settings
-    from duckmine.kernels.kmeans_parts import Part
+    from duckmine.kernels.centroids.kmeans import Settings
+    from duckmine.kernels.centroids.kmeans_parts import Part
 
 
 def as_centers(name: str, value: Any) -> list[list[float]]:
@@ -73,7 +73,7 @@ def source_units(points: PointSet, centers: np.ndarray) -> np.ndarray:
 
 def settings_of(points: PointSet, k: int | None, init: Any, **options: Any) -> tuple[Settings, np.ndarray | None]:
     """For one group: the kernel's settings, and the rows' starting labels if `init` is a column."""
-    from duckmine.kernels.kmeans import Settings
+    from duckmine.kernels.centroids.kmeans import Settings
 
     if not isinstance(init, LabelSet):
         centers = None if init is None else scaled_centers(points, init)[0]
@@ -102,8 +102,8 @@ def cluster_groups(
     points: PointSet, groups: Groups, k: int | None, init: Any, **options: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's cluster, from 0, and its distance to the centre, which is NaN in a group that is too small."""
-    from duckmine.kernels.kmeans import Settings, cluster
-    from duckmine.kernels.kmeans_groups import cluster_small_groups
+    from duckmine.kernels.centroids.kmeans import Settings, cluster
+    from duckmine.kernels.centroids.kmeans_groups import cluster_small_groups
 
     labels, distances = np.zeros(len(points), np.int32), np.full(len(points), np.nan)
     done = np.zeros(len(groups), bool)
@@ -134,7 +134,7 @@ class PartMaker:
     columns: np.ndarray | None = None
 
     def __call__(self, data: dict[str, Any]) -> Part:
-        from duckmine.kernels.kmeans_parts import Part
+        from duckmine.kernels.centroids.kmeans_parts import Part
 
         points, init = self.read(data)
         values = points.values if self.columns is None else points.values[:, self.columns]

@@ -21,8 +21,8 @@ from duckmine.functions.basket_shapes import Shape
 from duckmine.runtime.lazy import np, pa, pc
 
 if TYPE_CHECKING:
-    from duckmine.kernels.baskets import Baskets
-    from duckmine.kernels.partitioned_itemsets import Partitions
+    from duckmine.kernels.mining.baskets import Baskets
+    from duckmine.kernels.mining.partitioned_itemsets import Partitions
 
 # With a lower count than this in each partition, chance would make far too many candidates.
 _LEAST_SHARE = 16
@@ -76,7 +76,7 @@ def partitions_on_cluster(
     rows: RemoteRows, keys: pa.Array, groups: np.ndarray, lines: np.ndarray, min_counts: np.ndarray
 ) -> Partitions:
     """As `partitions_of`. `keys` are those of the items in piece_lines.sql."""
-    from duckmine.kernels.partitioned_itemsets import Partitions, plan_partitions
+    from duckmine.kernels.mining.partitioned_itemsets import Partitions, plan_partitions
 
     first, spread = plan_partitions(groups, lines, _capacity(rows, int(lines.sum())))
     needed = plan_partitions(groups, lines, lines_within(rows.session.job.memory_limit))[1]
@@ -96,7 +96,7 @@ def _partition_of_lines(table: pa.Table, first: np.ndarray, spread: np.ndarray) 
 
 
 def _index(tables: list[pa.Table], groups: np.ndarray) -> Baskets:
-    from duckmine.kernels.baskets import ITEMS, index_baskets
+    from duckmine.kernels.mining.baskets import ITEMS, index_baskets
 
     table = pa.concat_tables(tables)
     baskets = table["basket"].dictionary_encode().combine_chunks().indices.to_numpy()

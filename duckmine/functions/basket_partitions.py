@@ -11,8 +11,8 @@ from duckmine.runtime.job import checkpoint, current_job
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
-    from duckmine.kernels.baskets import Baskets
-    from duckmine.kernels.partitioned_itemsets import Partitions
+    from duckmine.kernels.mining.baskets import Baskets
+    from duckmine.kernels.mining.partitioned_itemsets import Partitions
 
 # A line takes up to 24 bytes while it is indexed, and a partition can get up to twice its share.
 _BYTES_PER_LINE = 64
@@ -27,8 +27,8 @@ def lines_within(memory: int) -> int:
 
 def partitions_of(rows: Rows, groups: np.ndarray, lines: np.ndarray) -> Partitions:
     """`groups` and `lines` give each item's group and number of lines. Closes `rows`."""
-    from duckmine.kernels.baskets import index_baskets
-    from duckmine.kernels.partitioned_itemsets import Partitions, deal_lines, plan_partitions
+    from duckmine.kernels.mining.baskets import index_baskets
+    from duckmine.kernels.mining.partitioned_itemsets import Partitions, deal_lines, plan_partitions
 
     if rows.fits and lines.sum() <= _MOST_LINES:
         baskets = index_baskets(_lines(rows), int(lines.sum()), groups)
@@ -52,7 +52,7 @@ def partitions_of(rows: Rows, groups: np.ndarray, lines: np.ndarray) -> Partitio
 
 def _read(parts: list[tuple[int, Spilled]], groups: np.ndarray) -> Baskets:
     """Each part comes behind its number of lines."""
-    from duckmine.kernels.baskets import index_baskets
+    from duckmine.kernels.mining.baskets import index_baskets
 
     checkpoint()
     return index_baskets((part.read() for _, part in parts), sum(count for count, _ in parts), groups)

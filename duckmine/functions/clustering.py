@@ -44,7 +44,7 @@ def _clusters_of_part(maker: PartMaker, label: Callable[..., Any], data: dict[st
 def _kmeans_in_passes(
     parts: InputParts, points: PointSet, seed: int, k: int | None, init: Any, restarts: int | None, max_iter: int
 ) -> Callable[..., Columns]:
-    from duckmine.kernels.kmeans import labeller
+    from duckmine.kernels.centroids.kmeans import labeller
 
     options = {"restarts": restarts, "max_iter": max_iter, "seed": seed}
     settings, maker = settings_in_passes(parts, _points_and_labels, k, init, **options)
@@ -107,7 +107,7 @@ def kmeans_steps(
     `sse` adds up the squared distance from every row to the nearest centroid of that iteration. Without starting
     labels, iteration 0 shows the starting centres and the rows nearest to them.
     """
-    from duckmine.kernels.kmeans import steps
+    from duckmine.kernels.centroids.kmeans import steps
 
     settings, start = settings_of(points, k, init, restarts=restarts, max_iter=max_iter, seed=seed)
     centroids, sizes, errors, members = [], [], [], []
@@ -143,8 +143,8 @@ def silhouette(points: Points, cluster: Labels, groups: Groups) -> Columns:
     `cluster` names a column of labels of any type; rows where it is NULL stay out. A row that is alone in its
     cluster gets 0. Time grows with the square of the number of distinct rows, except under 'cosine'.
     """
+    from duckmine.kernels.centroids.silhouette import silhouettes
     from duckmine.kernels.metrics import space_of
-    from duckmine.kernels.silhouette import silhouettes
 
     if not groups.grouped and cluster.codes.min() == cluster.codes.max():
         raise TooFewRows(2, 1, "a silhouette", "clusters")
@@ -170,8 +170,8 @@ def choose_k(
     silhouettes' time grows with the square of the row count: past 100,000 rows, consider `sample := 20_000`, which
     measures them on that many rows.
     """
-    from duckmine.kernels.kmeans import squared_errors
-    from duckmine.kernels.silhouette import mean_silhouettes
+    from duckmine.kernels.centroids.kmeans import squared_errors
+    from duckmine.kernels.centroids.silhouette import mean_silhouettes
 
     def run(k: int) -> tuple[np.ndarray, np.ndarray]:
         labels, distances = cluster_groups(points, replace(groups, grouped=True), k, None, restarts=restarts, seed=seed)

@@ -15,7 +15,7 @@ from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
 
 if TYPE_CHECKING:
-    from duckmine.kernels.principal_components import Components
+    from duckmine.kernels.linear.principal_components import Components
 
 
 class _CoordinatesKind(FeatureKind):
@@ -42,7 +42,7 @@ ComponentCount = Annotated[int, Number("a whole number from 1 to 1,000", lambda 
 
 
 def _decompose(points: PointSet, groups: Groups, components: int) -> Components:
-    from duckmine.kernels.principal_components import principal_components
+    from duckmine.kernels.linear.principal_components import principal_components
 
     width = points.values.shape[1]
     if components > width:

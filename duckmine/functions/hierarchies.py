@@ -15,8 +15,8 @@ from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
-    from duckmine.kernels.dendrogram import Dendrogram
-    from duckmine.kernels.ordered_points import OrderedPoints
+    from duckmine.kernels.linkage.dendrogram import Dendrogram
+    from duckmine.kernels.linkage.ordered_points import OrderedPoints
 
 
 class _LinkageChoice(Choice):
@@ -38,8 +38,8 @@ Linkage = Annotated[
 
 
 def _distinct(points: PointSet, groups: Groups, fingerprints: np.ndarray, seed: int) -> OrderedPoints:
+    from duckmine.kernels.linkage.ordered_points import ordered_points
     from duckmine.kernels.metrics import space_of
-    from duckmine.kernels.ordered_points import ordered_points
 
     space = space_of(points.values, points.metric, points.categorical)
     return ordered_points(space, groups.offsets, fingerprints, seed)
@@ -48,7 +48,7 @@ def _distinct(points: PointSet, groups: Groups, fingerprints: np.ndarray, seed: 
 def _dendrogram(
     points: PointSet, groups: Groups, fingerprints: np.ndarray, seed: int, linkage: str | None
 ) -> Dendrogram:
-    from duckmine.kernels.hierarchy import agglomerate
+    from duckmine.kernels.linkage.hierarchy import agglomerate
 
     default = "ward" if points.metric == "euclidean" else "average"
     return agglomerate(_distinct(points, groups, fingerprints, seed), linkage or default)
@@ -87,7 +87,7 @@ def hclust(
     'ward' for the Euclidean metric, else 'average'. Ward and single linkage on Euclidean numbers scale to millions
     of rows; the others hold the distances between all distinct rows.
     """
-    from duckmine.kernels.dendrogram import cut
+    from duckmine.kernels.linkage.dendrogram import cut
 
     answered = groups.require(k or 1, f"k := {k}")
     tree = _dendrogram(points, groups, fingerprints, seed, linkage)
@@ -106,7 +106,7 @@ def hclust_tree(
     The n rows are the nodes 1 to n, in the order of the column `id`, at height 0. The merges follow in merge order,
     with a NULL `id`. `linkage` is as in `hclust`.
     """
-    from duckmine.kernels.dendrogram import node_table
+    from duckmine.kernels.linkage.dendrogram import node_table
 
     nodes = node_table(_dendrogram(points, groups, fingerprints, seed, linkage), id.codes)
     return {**nodes, "id": id.text(nodes["id"])}
@@ -125,7 +125,7 @@ def orh_score(
     greatest (larger - smaller) / (larger + smaller) of those merges. Equal rows get equal scores. `linkage` is as
     in `hclust`.
     """
-    from duckmine.kernels.dendrogram import size_differences
+    from duckmine.kernels.linkage.dendrogram import size_differences
 
     answered = groups.require(2)
     scores = size_differences(_dendrogram(points, groups, fingerprints, seed, linkage))
@@ -143,7 +143,7 @@ def kmedoids(points: Points, k: Count, groups: Groups, fingerprints: Fingerprint
     Each cluster has exactly one medoid. With `metric := 'gower'` it takes numbers, categories and gaps together.
     It holds the distances between all distinct rows.
     """
-    from duckmine.kernels.medoids import medoid_clusters
+    from duckmine.kernels.linkage.medoids import medoid_clusters
 
     distinct = _distinct(points, groups, fingerprints, seed)
     counts = np.diff(distinct.offsets)

@@ -77,7 +77,7 @@ def _check_rules(rules: Table, item: Column) -> None:
 
 @whole_step({"number": "BIGINT", "offer": "BIGINT", "rank": "INTEGER"})
 def _recommendations(call: Call, rows: Rows) -> Columns:
-    from duckmine.kernels.recommend import Offers, best_offers
+    from duckmine.kernels.mining.recommend import Offers, best_offers
 
     (groups, lines), (offered, needs) = (listed.flatten().flatten() for listed in rows.context.flatten())
     offers = Offers(np.array(offered, np.int32), np.array(needs.offsets, np.int64), np.array(needs.values, np.int32))

@@ -19,7 +19,7 @@ from duckmine.functions.basket_shapes import Categorical, Shape, fail
 from duckmine.runtime.lazy import np, pa
 
 if TYPE_CHECKING:
-    from duckmine.kernels.itemset_tree import Tree
+    from duckmine.kernels.mining.itemset_tree import Tree
 
 
 class _Items(Kind):
@@ -190,7 +190,7 @@ class _FrequentItems:
             self.partitions = partitions_of(rows, self.groups, self.lines)
 
     def lists(self, tree: Tree, nodes: np.ndarray) -> pa.Array:
-        from duckmine.kernels.itemset_tree import item_lists
+        from duckmine.kernels.mining.itemset_tree import item_lists
 
         return lists(*item_lists(tree, nodes, self.labels))
 
@@ -204,8 +204,8 @@ _COUNTS = {GROUP: "INTEGER", "baskets": "BIGINT", "count": "BIGINT"}
 
 @whole_step({**_COUNTS, "items": "BIGINT[]"})
 def _itemsets(call: Call, rows: Rows) -> Columns:
-    from duckmine.kernels.eclat import KINDS
-    from duckmine.kernels.partitioned_itemsets import frequent_itemsets
+    from duckmine.kernels.mining.eclat import KINDS
+    from duckmine.kernels.mining.partitioned_itemsets import frequent_itemsets
 
     items = _FrequentItems(call, rows)
     kind, limit = KINDS[call["kind"]], call["max_results"]
@@ -224,7 +224,7 @@ def _itemsets(call: Call, rows: Rows) -> Columns:
     }
 )
 def _rules(call: Call, rows: Rows) -> Columns:
-    from duckmine.kernels.rules import Criteria, association_rules, counts_for_top
+    from duckmine.kernels.mining.rules import Criteria, association_rules, counts_for_top
 
     items, limit = _FrequentItems(call, rows), call["max_results"]
     criteria = Criteria(

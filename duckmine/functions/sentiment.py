@@ -13,9 +13,9 @@ from duckmine.core.schema import Table
 from duckmine.core.shapes import sql_function
 from duckmine.core.sql import aliased
 from duckmine.core.streaming import RESULT, Transform, stream_step
-from duckmine.core.text_tokens import Tokenizing
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
+from duckmine.text.tokens import Tokenizing
 
 
 @sql_function(example="SELECT body, sentiment, sentiment_score FROM sentiment('reviews', 'body') LIMIT 5", rows=True)
@@ -57,7 +57,7 @@ def _entries(lexicon: Table) -> str:
 
 @stream_step({"score": "DOUBLE"})
 def _score_texts(call: Call, context: Any) -> Transform:
-    from duckmine.core.text_sentiment import Scorer, built_in_lexicon, own_lexicon
+    from duckmine.text.sentiment import Scorer, built_in_lexicon, own_lexicon
 
     if call["lexicon"] is None:
         lexicon = built_in_lexicon()

@@ -31,7 +31,7 @@ def distances(points: Points, id: Ids, groups: Groups) -> Columns:
     `id` names a column that tells the rows apart. n rows make n (n - 1) / 2 pairs, so for a large table use
     `neighbors`.
     """
-    from duckmine.kernels.pair_distances import all_pairs
+    from duckmine.kernels.proximity.pair_distances import all_pairs
 
     groups.require(2, "a pair")
     counts = groups.sizes * (groups.sizes - 1) // 2
@@ -57,7 +57,7 @@ def neighbors(points: Points, id: Ids, groups: Groups, k: Count = 5) -> Columns:
     `id` names a column that tells the rows apart. The search is exact. Of equally near rows the lower id comes
     first, and where there are fewer than `k` other rows, all of them are listed.
     """
-    from duckmine.kernels.neighbors import Search
+    from duckmine.kernels.proximity.neighbors import Search
     from duckmine.kernels.search_space import in_safe_units
 
     groups.require(2, "a neighbour")
@@ -91,7 +91,7 @@ def lof_score(points: Points, groups: Groups, k: Count = 20) -> Columns:
     distance count. Where copies make that distance 0, it is the distance to the nearest different point, so
     scores are always finite. In a group of n <= k rows, k is n - 1.
     """
-    from duckmine.kernels.lof import local_outlier_factors
+    from duckmine.kernels.proximity.lof import local_outlier_factors
 
     groups.require(2, "a neighbour")
     k = min(k, len(points))
@@ -109,7 +109,7 @@ def dbscan(points: Points, groups: Groups, eps: NonNegative, min_points: Count =
     A core point has at least `min_points` rows, itself included, within the distance `eps`. Core points within
     `eps` of each other share a cluster. Any other row joins its nearest core point within `eps`, or is noise.
     """
-    from duckmine.kernels.dbscan import density_clusters
+    from duckmine.kernels.proximity.dbscan import density_clusters
 
     return {"cluster": density_clusters(_space(points), groups.offsets, eps * (1 + _rounding(points)), min_points)}
 

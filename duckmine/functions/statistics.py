@@ -88,7 +88,7 @@ def correlations(features: NumberFeatures, groups: Groups) -> Columns:
 
     Each pair comes once, in the order of `features`. The correlation with a constant is NULL.
     """
-    from duckmine.kernels.correlation import pair_correlations
+    from duckmine.kernels.linear.correlation import pair_correlations
 
     if features.categorical.any():
         raise UserError("categories have no correlation; leave categorical out")

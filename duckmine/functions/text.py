@@ -12,11 +12,11 @@ from duckmine.core.schema import Column
 from duckmine.core.shapes import grouped_rows, sql_function
 from duckmine.core.sql import aliased, literal, template
 from duckmine.core.streaming import RESULT, StreamStep
-from duckmine.core.text_counts import Weighting
-from duckmine.core.text_options import DocumentLimit, Weight
-from duckmine.core.text_steps import count_documents, count_words, weigh_documents
-from duckmine.core.text_tokens import Tokenizing
 from duckmine.runtime.lazy import pa
+from duckmine.text.counts import Weighting
+from duckmine.text.options import DocumentLimit, Weight
+from duckmine.text.steps import count_documents, count_words, weigh_documents
+from duckmine.text.tokens import Tokenizing
 
 
 @scalar_function(

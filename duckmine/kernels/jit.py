@@ -1,8 +1,11 @@
 """How every kernel is compiled: without the GIL, and once per installation."""
 
+import hashlib
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -21,11 +24,25 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _compile: Any = partial(cast(Any, numba.njit), nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 
+@cache
+def source_digest(path: Path) -> bytes:
+    """Changes with the file, and with every kernel file that it imports."""
+    source = path.read_bytes()
+    imported = re.findall(r"^from duckmine\.kernels\.([\w.]+) import", source.decode(), re.MULTILINE)
+    files = (Path(__file__).parent / f"{name.replace('.', '/')}.py" for name in imported)
+    return hashlib.sha256(source + b"".join(map(source_digest, files))).digest()
+
+
 class _QuickCache(FunctionCache):
     """Before it loads anything, numba's own imports all that it could compile: a third of a new process's first call.
 
     Code that is already compiled needs only the allocator.
     """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba watches only the function's own file, so after an upgrade it would run old code of the kernels it calls.
+        self._cache_file._source_stamp = source_digest(Path(function.__code__.co_filename))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)

@@ -45,7 +45,7 @@ class AdditiveMethod(Method):
         raise NotImplementedError
 
     def scorer(self, models: Sequence[Model]) -> Scorer:
-        from duckmine.kernels.additive import AdditiveModels, additive_scores
+        from duckmine.kernels.linear.additive import AdditiveModels, additive_scores
 
         squared, biases, *rest = zip(*map(self.parts, models), strict=True)
         outputs = max(map(len, biases))
@@ -91,7 +91,7 @@ class AdditiveMethod(Method):
 
 
 def _number_sql(column: str, parts: Parts, index: int) -> str:
-    from duckmine.kernels.additive import FARTHEST
+    from duckmine.kernels.linear.additive import FARTHEST
 
     centred = f"({column} - {number(parts.center[index])})" if parts.center[index] else column
     z = f"{centred} * {number(parts.weight[index])}"

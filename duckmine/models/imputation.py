@@ -163,7 +163,7 @@ class Imputer:
     @cached_property
     def _donor_tree(self) -> Any:
         from duckmine.kernels.metrics import EUCLIDEAN
-        from duckmine.kernels.point_tree import build_tree
+        from duckmine.kernels.proximity.point_tree import build_tree
 
         owners = np.repeat(np.arange(len(self.level_counts)), self.arrays["donor_counts"])
         scaled = self._scaled(self.arrays["donors"], owners).compress(self.predictors, axis=1)
@@ -172,7 +172,7 @@ class Imputer:
 
     def _from_neighbors(self, scaled: np.ndarray, groups: np.ndarray, _: np.ndarray) -> np.ndarray:
         """The k nearest donors, weighted by exp(-distance), as in Torgo's Data Mining with R (2010)."""
-        from duckmine.kernels.neighbors import nearest_in
+        from duckmine.kernels.proximity.neighbors import nearest_in
 
         counts, queries = self.arrays["donor_counts"], np.ascontiguousarray(scaled[:, self.predictors])
         k = min(self.k, int(counts.max()))

@@ -9,12 +9,12 @@ from duckmine.core.features import FeatureInput, FeatureSet, feature_type
 from duckmine.core.inputs import Input, LabelInput, LabelSet, NumberInput
 from duckmine.core.schema import Column, Table
 from duckmine.core.sql import literal
-from duckmine.core.text_counts import count_matrix
-from duckmine.core.text_options import TextOptions
-from duckmine.core.text_tokens import Tokenizer, tokenizer_for
 from duckmine.models.model import Feature
 from duckmine.runtime.errors import CAST_TEXT, UserError
 from duckmine.runtime.lazy import np, pa
+from duckmine.text.counts import count_matrix
+from duckmine.text.options import TextOptions
+from duckmine.text.tokens import Tokenizer, tokenizer_for
 
 MOST_CLASSES = 10_000
 

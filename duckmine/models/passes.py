@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from duckmine.core.features import FeatureSet
 from duckmine.core.inputs import LabelSet
 from duckmine.core.parts import InputParts, Parts
-from duckmine.core.text_counts import Weighting
 from duckmine.models.inputs import has_target
 from duckmine.models.method import Sample, all_methods, needs_all_rows
 from duckmine.models.model import SPARSE_KINDS, Model, Preparation
@@ -19,6 +18,7 @@ from duckmine.models.training import Recipe, class_weights, no_usable_rows, with
 from duckmine.models.vocabulary import Recoder, describe
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
+from duckmine.text.counts import Weighting
 
 
 def _usable(data: dict[str, Any], recipe: Recipe) -> tuple[FeatureSet, Any]:

@@ -9,13 +9,13 @@ from typing import Any
 from duckmine.core.declaration import kind_of
 from duckmine.core.features import FeatureSet
 from duckmine.core.kinds import Choice, Count, as_names, wrong
-from duckmine.core.text_counts import TEXT_KEYS, Weighting
-from duckmine.core.text_options import NO_CALL, TextOptions
 from duckmine.models.imputation import IMPUTE_METHODS, Imputer, check_imputation, learn_imputation
 from duckmine.models.model import SPARSE_KINDS, Feature, Preparation, expect, require
 from duckmine.models.vocabulary import compact, describe, terms_of
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
+from duckmine.text.counts import TEXT_KEYS, Weighting
+from duckmine.text.options import NO_CALL, TextOptions
 
 _KEYS = ("impute", "k", "standardize", "text", *TEXT_KEYS)
 

@@ -17,7 +17,7 @@ from duckmine.runtime.lazy import np
 from duckmine.runtime.threads import parallel_blocks
 
 if TYPE_CHECKING:
-    from duckmine.kernels.least_squares import Factor
+    from duckmine.kernels.linear.least_squares import Factor
 
 MOST_COEFFICIENTS = 3000
 _BLOCK = 8192
@@ -77,17 +77,17 @@ class Design:
 
     def summarize(self, batch: Sample) -> Factor:
         """The step for one batch; `merge_factors` joins the results."""
-        from duckmine.kernels.least_squares import factor_of
+        from duckmine.kernels.linear.least_squares import factor_of
 
         return factor_of(self.dense(batch.features), batch.targets.astype(float, copy=False))
 
     def factor(self, sample: Sample) -> Factor:
-        from duckmine.kernels.least_squares import merge_factors
+        from duckmine.kernels.linear.least_squares import merge_factors
 
         return merge_factors(sample.map(self._factor_part))
 
     def _factor_part(self, sample: Sample) -> Factor:
-        from duckmine.kernels.least_squares import merge_factors
+        from duckmine.kernels.linear.least_squares import merge_factors
 
         if len(sample) <= self.block:
             return self.summarize(sample)
@@ -119,7 +119,7 @@ class Design:
 
 def _fit_wide(sample: Sample, design: Design, l2: float) -> tuple[Arrays, np.ndarray]:
     """The parameters that both methods have, and the (m, n) scores of the training rows."""
-    from duckmine.kernels.newton import wide_ridge
+    from duckmine.kernels.linear.newton import wide_ridge
     from duckmine.kernels.scaling import rescale
 
     features, rows, places = sample.features, len(sample), design.first[design.numbers] + 1

@@ -13,16 +13,16 @@ from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
-    from duckmine.kernels.cart_arrays import Trees
-    from duckmine.kernels.cart_growth import Training
-    from duckmine.kernels.cart_state import Harvest
+    from duckmine.kernels.cart.arrays import Trees
+    from duckmine.kernels.cart.growth import Training
+    from duckmine.kernels.cart.state import Harvest
 
 # Finding a split takes time in proportion to the classes, and each node stores a share for each.
 MOST_CLASSES = 1_000
 
 
 def presorted(sample: Sample, trees_at_once: int = 1) -> Training:
-    from duckmine.kernels.cart_growth import presort, stays_sparse
+    from duckmine.kernels.cart.growth import presort, stays_sparse
 
     if sample.classes > MOST_CLASSES:
         raise UserError(f"the target has {sample.classes:,} classes, over a tree's {MOST_CLASSES:,}; merge some")
@@ -38,7 +38,7 @@ def presorted(sample: Sample, trees_at_once: int = 1) -> Training:
 
 def arrays_of(tree: Harvest, training: Training) -> Arrays:
     """One tree as a model stores it, with each feature's fall in impurity."""
-    from duckmine.kernels.cart_arrays import flatten
+    from duckmine.kernels.cart.arrays import flatten
 
     flat = flatten(tree)._replace(
         values=np.ldexp(tree.values, -training.exponent) if training.exponent else tree.values
@@ -52,7 +52,7 @@ def joined(trees: Sequence[Arrays]) -> Arrays:
 
 
 def trees_of(model: Model) -> Trees:
-    from duckmine.kernels.cart_arrays import Trees
+    from duckmine.kernels.cart.arrays import Trees
 
     return Trees(*(model[name] for name in Trees._fields))
 
@@ -78,7 +78,7 @@ class TreeMethod(Method):
         return sums / tree_counts[:, None]
 
     def check(self, model: Model) -> None:
-        from duckmine.kernels.cart_arrays import Trees, roots_of
+        from duckmine.kernels.cart.arrays import Trees, roots_of
 
         nodes, rules = model.expect("nodes", int, None), model.expect("rules", int, None)
         values = model.expect("values", float, len(nodes), len(model.labels) or 1)
@@ -93,7 +93,7 @@ class TreeMethod(Method):
         _check_rules(trees, np.array([-1 if levels is None else len(levels) for levels in model.levels], np.int64))
 
     def scorer(self, models: Sequence[Model]) -> Scorer:
-        from duckmine.kernels.cart_arrays import Trees, routes_of, sum_over_trees
+        from duckmine.kernels.cart.arrays import Trees, routes_of, sum_over_trees
 
         shape = {name: np.concatenate([m[name] for m in models]) for name in Trees._fields if name != "values"}
         first_nodes = starts([model["nodes"] for model in models])

@@ -20,7 +20,7 @@ class TreeText:
     """A model's trees, node by node. Side 0 is the left and side 1 the right."""
 
     def __init__(self, model: Model) -> None:
-        from duckmine.kernels.cart_arrays import routes_of
+        from duckmine.kernels.cart.arrays import routes_of
 
         self.model, self.routes = model, routes_of(trees_of(model))
         self.to_right = self.routes.steps["to_right"]
@@ -132,7 +132,7 @@ class TreeSql:
 
     def total(self, values: np.ndarray) -> str:
         """The sum over the trees, rounded at each step as `predict` rounds it."""
-        from duckmine.kernels.cart_arrays import TREES_IN_A_BRACKET as size
+        from duckmine.kernels.cart.arrays import TREES_IN_A_BRACKET as size
 
         trees = self.filled(values)
         return "(" + " + ".join(f"({' + '.join(trees[i : i + size])})" for i in range(0, len(trees), size)) + ")"

@@ -56,8 +56,8 @@ class Forest(TreeMethod):
         min_leaf: Count = 1,
         max_features: Annotated[Any, _MaxFeatures()] | None = None,
     ) -> Arrays:
-        from duckmine.kernels.cart_ensembles import bootstrap_tree
-        from duckmine.kernels.cart_state import Limits
+        from duckmine.kernels.cart.ensembles import bootstrap_tree
+        from duckmine.kernels.cart.state import Limits
 
         training = presorted(sample, min(trees, current_job().threads))
         width, remedy = len(training.categorical), "lower trees or max_depth, or raise min_leaf"
@@ -95,8 +95,8 @@ class AdaBoost(TreeMethod):
     name, task = "adaboost", "classification"
 
     def fit(self, sample: Sample, rounds: Count = 50, max_depth: Count = 1) -> Arrays:
-        from duckmine.kernels.cart_ensembles import boosted_trees
-        from duckmine.kernels.cart_state import Limits
+        from duckmine.kernels.cart.ensembles import boosted_trees
+        from duckmine.kernels.cart.state import Limits
 
         remedy, trees = "lower rounds or max_depth", []
         _require_room(rounds, {}, remedy)
@@ -114,7 +114,7 @@ class AdaBoost(TreeMethod):
         require((votes >= 0) & (votes < 100), "votes is out of range")
 
     def leaf_values(self, model: Model) -> np.ndarray:
-        from duckmine.kernels.cart_arrays import roots_of
+        from duckmine.kernels.cart.arrays import roots_of
 
         votes = np.repeat(model["votes"], np.diff(roots_of(trees_of(model).rule_counts)))
         return votes[:, None] * (model["values"].argmax(axis=1)[:, None] == np.arange(len(model.labels)))

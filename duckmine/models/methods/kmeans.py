@@ -39,7 +39,7 @@ def _points(prepare: Callable[[FeatureSet], PointSet], labelled: bool, sample: S
 
 
 def _squared_error(sample: Sample, read: Callable[[Sample], tuple[PointSet, Any]], centers: np.ndarray) -> float:
-    from duckmine.kernels.kmeans import assign
+    from duckmine.kernels.centroids.kmeans import assign
 
     points, _ = read(sample)
     _, distances = assign(points.values, points.metric, centers)
@@ -65,8 +65,8 @@ class KMeans(AdditiveMethod):
         standardize: bool = False,
         seed: Natural | None = None,
     ) -> Arrays:
-        from duckmine.kernels import kmeans
-        from duckmine.kernels.kmeans_parts import in_memory
+        from duckmine.kernels.centroids import kmeans
+        from duckmine.kernels.centroids.kmeans_parts import in_memory
 
         features = sample.features
         for index in np.flatnonzero(features.categorical):

@@ -13,7 +13,7 @@ from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
-    from duckmine.kernels.least_squares import Factor
+    from duckmine.kernels.linear.least_squares import Factor
 
 # A fit is exact, to rounding, when its residual is this share of the target's spread.
 _EXACT = 1e-12
@@ -21,7 +21,7 @@ _EXACT = 1e-12
 
 def finish(factor: Factor, design: Design, rows: int, stepwise: bool, l2: float) -> Arrays:
     """The parameters, from the merged results of `Design.summarize`."""
-    from duckmine.kernels.least_squares import LeastSquares
+    from duckmine.kernels.linear.least_squares import LeastSquares
 
     problem = LeastSquares(factor, l2)
 

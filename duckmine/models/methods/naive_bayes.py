@@ -17,7 +17,7 @@ from duckmine.runtime.lazy import np, pc
 from duckmine.runtime.threads import parallel_blocks
 
 if TYPE_CHECKING:
-    from duckmine.kernels.class_moments import ClassMoments
+    from duckmine.kernels.linear.class_moments import ClassMoments
 
 _BLOCK = 65_536
 # Without smoothing, this stands in for a probability of 0, as in R's e1071.
@@ -37,7 +37,7 @@ def _slot_bounds(features: FeatureSet) -> np.ndarray:
 
 def summarize(batch: Sample, bounds: np.ndarray) -> ClassMoments:
     """The step for one batch. `merge_moments` joins the results, and `finish` makes the model of them."""
-    from duckmine.kernels.class_moments import class_moments
+    from duckmine.kernels.linear.class_moments import class_moments
 
     features, columns = batch.features, len(batch.features.names)
     first = np.where(features.categorical, bounds[:columns], -1)
@@ -55,7 +55,7 @@ def summarize(batch: Sample, bounds: np.ndarray) -> ClassMoments:
 
 
 def _summarize_part(part: Sample, bounds: np.ndarray) -> tuple[ClassMoments, np.ndarray]:
-    from duckmine.kernels.class_moments import merge_moments
+    from duckmine.kernels.linear.class_moments import merge_moments
 
     cells = int(bounds[-1] + 3 * len(bounds)) * part.classes
     block = max(_BLOCK, cells)
@@ -66,7 +66,7 @@ def _summarize_part(part: Sample, bounds: np.ndarray) -> tuple[ClassMoments, np.
 
 def finish(moments: ClassMoments, class_weights: np.ndarray, bounds: np.ndarray, smoothing: float) -> Arrays:
     """A class with no value in a column takes the column's moments. A constant column gets deviations of 0."""
-    from duckmine.kernels.class_moments import pooled
+    from duckmine.kernels.linear.class_moments import pooled
 
     weight, mean, spread = (each[:, None] for each in pooled(moments.weight.T, moments.mean.T, moments.spread.T))
     seen, overall = moments.weight > 0, spread / np.sqrt(np.maximum(weight, 1e-300))
@@ -91,7 +91,7 @@ class NaiveBayes(AdditiveMethod):
     takes_gaps = counts_booleans = works_in_passes = True
 
     def fit(self, sample: Sample, smoothing: NonNegative = 1.0) -> Arrays:
-        from duckmine.kernels.class_moments import merge_moments
+        from duckmine.kernels.linear.class_moments import merge_moments
 
         bounds = _slot_bounds(sample.features)
         moments, class_weights = zip(*sample.map(_summarize_part, bounds), strict=True)

@@ -29,8 +29,8 @@ class SingleTree(TreeMethod):
         prune: Literal["1se", "min"] | None = None,
         folds: Folds | None = None,
     ) -> Arrays:
-        from duckmine.kernels.cart_pruning import PrunableTree, cross_validated_risks, root_risk
-        from duckmine.kernels.cart_state import Limits
+        from duckmine.kernels.cart.pruning import PrunableTree, cross_validated_risks, root_risk
+        from duckmine.kernels.cart.state import Limits
 
         folds = folds or (10 if prune else 0)
         if folds and len(sample) < 2:

@@ -1,0 +1,1 @@
+"""The one tree grower, for trees, forests and boosting."""

@@ -1,0 +1,123 @@
+"""Turns the split that a node chose into rules, with its surrogates, and places the rows that have a gap."""
+
+import numpy as np
+
+from duckmine.kernels.cart.rules import (
+    LEFT,
+    RIGHT,
+    UNDECIDED,
+    set_levels,
+    set_threshold,
+    side_by_rules,
+    surrogate_cut,
+    surrogate_levels,
+)
+from duckmine.kernels.cart.runs import GAP, POSITION
+from duckmine.kernels.cart.state import Growth, Scratch
+from duckmine.kernels.cart.tails import agreement_bound, read_tail, rebuild_run, value_at
+from duckmine.kernels.jit import borrowing_inline
+
+# In place of a surrogate's cut, while its agreement is only a bound.
+_UNCHECKED = 2**62
+
+
+@borrowing_inline
+def complete_rules(
+    growth: Growth,
+    members: np.ndarray,
+    runs: np.ndarray,
+    weight: np.ndarray,
+    scratch: Scratch,
+    with_surrogates: bool,
+    rules: np.ndarray,
+    levels: np.ndarray,
+) -> tuple[int, int, float]:
+    """Describe the chosen split in `rules[0]`, and add its surrogates.
+
+    Returns the numbers of rules and of levels, and the lean: the weight that goes right, less that which goes left.
+    """
+    size, split, level_count = len(members), rules[0], rules[0].first_level
+    left = right = 0.0
+    cut = 0
+    for position in range(size):
+        to_left, to_right = scratch.side[position] == LEFT, scratch.side[position] == RIGHT
+        left, right, cut = left + weight[position] * to_left, right + weight[position] * to_right, cut + to_left
+        scratch.pull[position] = weight[position] * to_right - weight[position] * to_left
+    for feature in range(len(scratch.cuts) if with_surrogates else 0):
+        scratch.agreement[feature], scratch.cuts[feature] = 0.0, _UNCHECKED
+        if feature == split.feature:
+            continue
+        if len(growth.tails.starts) and not growth.categorical[feature]:
+            tail = runs[: read_tail(growth.tails, feature, members, scratch.positions, runs)]
+            if not len(tail) or tail[0] >> 32 != GAP:
+                scratch.agreement[feature] = agreement_bound(tail, scratch.pull, left, right)
+                continue
+        run = runs[_find_run(growth, feature, members, runs, scratch) :][:size]
+        _rate_surrogate(growth, feature, run, scratch, left, right)
+    feature, count = split.feature, 0
+    while feature >= 0:
+        rule, run = rules[count], runs[_find_run(growth, feature, members, runs, scratch) :][:size]
+        if cut == _UNCHECKED:
+            _rate_surrogate(growth, feature, run, scratch, left, right)
+            feature, cut = _best_surrogate(scratch, left, right)
+            continue
+        rule.feature, rule.first_level, rule.flipped = feature, level_count, cut < 0
+        if growth.categorical[feature]:
+            set_levels(rule, run, scratch.pull, cut, levels)
+        else:
+            below, above = members[run[abs(cut) - 1] & POSITION], members[run[abs(cut)] & POSITION]
+            set_threshold(
+                rule,
+                value_at(growth.values, growth.tails, below, feature),
+                value_at(growth.values, growth.tails, above, feature),
+            )
+        if count:
+            rule.credit = split.credit * (scratch.agreement[feature] - max(left, right)) / min(left, right)
+        count, level_count, scratch.agreement[feature] = count + 1, level_count + rule.level_count, 0.0
+        feature, cut = _best_surrogate(scratch, left, right) if with_surrogates and count < len(rules) else (-1, 0)
+    return count, level_count, right - left
+
+
+@borrowing_inline
+def _find_run(growth: Growth, feature: int, members: np.ndarray, runs: np.ndarray, scratch: Scratch) -> int:
+    """Where in `runs` the feature's own begins, once it is rebuilt if need be."""
+    if not len(growth.tails.starts):
+        return feature * len(members)
+    count = read_tail(growth.tails, feature, members, scratch.positions, runs)
+    rebuild_run(growth.tails, feature, count, scratch.shift, runs)
+    return 0
+
+
+@borrowing_inline
+def _rate_surrogate(growth: Growth, feature: int, run: np.ndarray, scratch: Scratch, left: float, right: float) -> None:
+    if growth.categorical[feature]:
+        scratch.agreement[feature], scratch.cuts[feature] = surrogate_levels(run, scratch.pull)
+    else:
+        scratch.agreement[feature], scratch.cuts[feature] = surrogate_cut(run, scratch.pull, left, right)
+
+
+@borrowing_inline
+def _best_surrogate(scratch: Scratch, left: float, right: float) -> tuple[int, int]:
+    """The feature that agrees most, and its cut; -1 if none beats the majority."""
+    feature, cut, best = -1, 0, max(left, right)
+    for other in range(len(scratch.cuts)):
+        if scratch.agreement[other] > best + 1e-10 * (left + right):
+            feature, best, cut = other, scratch.agreement[other], scratch.cuts[other]
+    return feature, cut
+
+
+@borrowing_inline
+def place_undecided(
+    growth: Growth, members: np.ndarray, weight: np.ndarray, scratch: Scratch, rules: np.ndarray, levels: np.ndarray
+) -> tuple[float, int, int]:
+    """Send rows with a gap by the surrogates. Returns their lean, how many go left, and how many stay undecided."""
+    lean, sent_left, undecided, side = 0.0, 0, 0, scratch.side
+    for position in range(len(members)):
+        if side[position] == UNDECIDED:
+            for rule in rules:
+                scratch.row[rule.feature] = value_at(growth.values, growth.tails, members[position], rule.feature)
+            side[position] = side_by_rules(scratch.row, rules, levels)
+            sent_left += side[position] == LEFT
+            undecided += side[position] == UNDECIDED
+            lean += weight[position] * (side[position] == RIGHT) - weight[position] * (side[position] == LEFT)
+    return lean, sent_left, undecided

@@ -1,0 +1,1 @@
+"""k-means, and the silhouettes that judge its clusters."""

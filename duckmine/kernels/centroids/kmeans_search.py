@@ -1,0 +1,172 @@
+"""k-means++ with restarts on few rows, wholly compiled. The rows come in hash order, so positions may be drawn."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.centroids.center_distances import copy_row, own_distances
+from duckmine.kernels.centroids.cluster_sums import Frame, frame_of, magnitudes, move_to_means
+from duckmine.kernels.centroids.nearest_center import Assignment, new_assignment, reassign
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.metrics import COSINE, Space
+from duckmine.kernels.row_order import mix
+
+
+@borrowing_inline
+def _draw_row(cumulative: np.ndarray, bits: np.uint64) -> int:
+    low, high, target = 0, len(cumulative) - 1, (bits >> np.uint64(11)) * 2.0**-53 * cumulative[-1]
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if cumulative[middle] > target else (middle + 1, high)
+    return low
+
+
+@borrowing_kernel
+def add_seed(
+    space: Space,
+    weights: np.ndarray,
+    zoom: float,
+    seeds: np.ndarray,
+    index: int,
+    key: tuple[int, int],
+    scratch: np.ndarray,
+) -> None:
+    """Choose `seeds[index]` by greedy k-means++ (Arthur and Vassilvitskii, 2007), with draws that `key` decides.
+
+    The first line of the (4, n) `scratch` keeps each row's squared distance to the seeds so far.
+    """
+    rows, total = len(weights), 0.0
+    nearest, cumulative, distances, best = scratch[0], scratch[1, :rows], scratch[2], scratch[3]
+    for row in range(rows):
+        total += weights[row] * (nearest[row] if index else 1.0)
+        cumulative[row], nearest[row] = total, nearest[row] if index else np.inf
+    bits = mix(mix(mix(np.uint64(key[0]) + np.uint64(1)) + np.uint64(key[1])) + np.uint64(index))
+    least_cost, best_row = np.inf, rows
+    for trial in range(2 + int(math.log(len(seeds))) if index else 1):
+        candidate, cost = _draw_row(cumulative, mix(bits + np.uint64(trial))), 0.0
+        copy_row(space, candidate, seeds, index)
+        own_distances(space, seeds[index : index + 1], space.indices, zoom, distances)
+        for row in range(rows):
+            cost += weights[row] * min(nearest[row], distances[row])
+        if cost < least_cost:
+            least_cost, best_row, best, distances = cost, candidate, distances, best
+    copy_row(space, best_row, seeds, index)
+    for row in range(rows):
+        nearest[row] = min(nearest[row], best[row])
+
+
+@borrowing_kernel
+def weighted_sum(weights: np.ndarray, values: np.ndarray) -> float:
+    """Added in order, which BLAS does not promise."""
+    total = 0.0
+    for row in range(len(weights)):
+        total += weights[row] * values[row]
+    return total
+
+
+class Runs(NamedTuple):
+    """The best run of each group: its (groups, k, d) first and last centres, and its rows' labels and distances."""
+
+    starts: np.ndarray
+    ends: np.ndarray
+    labels: np.ndarray
+    distances: np.ndarray
+
+
+@borrowing_inline
+def _clear(state: Assignment, rows: int) -> None:
+    for row in range(rows):
+        state.labels[row], state.expiry[row] = -1, 0.0
+    for at in range(state.sums.size):
+        state.sums.flat[at] = 0.0
+    for cluster in range(len(state.sizes)):
+        state.sizes[cluster] = 0.0
+    state.drift[0] = 0.0
+
+
+@borrowing_inline
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for at in range(source.size):
+        target.flat[at] = source.flat[at]
+
+
+@borrowing_inline
+def _first_least(values: np.ndarray, sign: float) -> int:
+    best = 0
+    for at in range(len(values)):
+        best = at if sign * values[at] < sign * values[best] else best
+    return best
+
+
+@borrowing_kernel
+def _search(
+    space: Space,
+    all_weights: np.ndarray,
+    offsets: np.ndarray,
+    frames: Frame,
+    restarts: np.ndarray,
+    max_iter: int,
+    seed: int,
+    best: Runs,
+    working: tuple[Assignment, np.ndarray, np.ndarray, np.ndarray],
+) -> None:
+    """The inner loop is `kmeans_parts.lloyd`, without its calls from Python."""
+    state, seeds, centers, scratch = working
+    zero = offsets[0]  # a literal would compile `reassign` a second time
+    for group in range(len(restarts)):
+        first, stop = offsets[group], offsets[group + 1]
+        rows = Space(space[0], space[1][first:stop], space[2], space[3][first : stop + 1], space[4], space[5])
+        weights, squares = all_weights[first:stop], scratch[1, : stop - first]
+        frame, least_sse = Frame(frames.zoom[group], frames.step[group], frames.limbs[group]), np.inf
+        _clear(state, len(weights))
+        _copy(best.starts[group], seeds)
+        for restart in range(max(restarts[group], 1)):
+            for index in range(len(seeds) if restarts[group] else 0):
+                add_seed(rows, weights, frame.zoom, seeds, index, (seed, restart), scratch)
+            _copy(seeds, centers)
+            moves = 0
+            while True:
+                reassign(zero, len(weights), rows, weights, frame, centers, state)
+                smallest = _first_least(state.sizes, 1.0)
+                filled = state.sizes[smallest] > 0
+                if filled and moves < max_iter:
+                    moves += 1
+                    if move_to_means(centers, state.sums, state.sizes, frame, space.metric == COSINE):
+                        continue
+                own_distances(rows, centers, state.labels, frame.zoom, squares)
+                farthest = _first_least(squares, -1.0)
+                if filled or squares[farthest] == 0:
+                    break
+                copy_row(rows, farthest, centers, smallest)
+            sse = weighted_sum(weights, squares)
+            if state.sizes[_first_least(state.sizes, 1.0)] > 0 and sse < least_sse:
+                least_sse = sse
+                _copy(seeds, best.starts[group])
+                _copy(centers, best.ends[group])
+                for row in range(len(weights)):
+                    best.labels[first + row] = state.labels[row]
+                    best.distances[first + row] = math.sqrt(squares[row]) / frame.zoom
+
+
+def search_groups(
+    space: Space,
+    weights: np.ndarray,
+    offsets: np.ndarray,
+    starts: np.ndarray,
+    restarts: np.ndarray,
+    max_iter: int,
+    seed: int,
+) -> Runs:
+    """Run each group `restarts` times, or for 0 once from its `starts`.
+
+    A group with fewer than k distinct rows keeps its starts, and gets NaN for distances.
+    """
+    (_, k, width), rows = starts.shape, len(weights)
+    least, greatest = magnitudes(space, offsets)
+    frames = frame_of(least, np.maximum(greatest, abs(starts).max(axis=(1, 2))), np.add.reduceat(weights, offsets[:-1]))
+    best = Runs(starts, np.zeros_like(starts), np.zeros(rows, np.int32), np.full(rows, np.nan))
+    state = new_assignment(space, k, width, frames.limbs.max())
+    working = state, np.empty((k, width)), np.empty((k, width)), np.empty((4, rows))
+    _search(space, weights, offsets, frames, restarts, max_iter, seed, best, working)
+    return best

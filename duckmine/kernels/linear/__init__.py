@@ -1,0 +1,1 @@
+"""Least squares, additive scores and second moments."""

@@ -1,0 +1,1 @@
+"""Hierarchical clustering, and k-medoids on the same distance matrix."""

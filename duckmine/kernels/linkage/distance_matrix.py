@@ -1,0 +1,109 @@
+"""The distances among a group of points, as a full matrix or as its upper triangle."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.linkage.ordered_points import OrderedPoints
+from duckmine.kernels.metrics import COSINE, EUCLIDEAN, Space, distance
+from duckmine.kernels.proximity.point_tree import LEAF_SIZE, PointTree, build_tree
+from duckmine.kernels.proximity.tree_walk import Walk, new_walk, scan_leaf
+from duckmine.kernels.search_space import without_empty_rows
+from duckmine.runtime.threads import parallel_blocks, parallel_map
+
+# Points are measured a tile at a time, so that their coordinates stay in cache for a whole block of rows.
+_TILE = 8 * LEAF_SIZE
+# About this many units of `pair_cost` take a few hundredths of a second.
+_TASK = 2**24
+
+
+class Pairs(NamedTuple):
+    """Points with `weights` copies, whose matrices are to be full or a `triangle`.
+
+    Dense points are also laid out as the `leaves` of a k-d tree, in their own order, to be measured with vectors.
+    """
+
+    space: Space
+    weights: np.ndarray
+    triangle: bool
+    leaves: PointTree
+    leaf_of_point: np.ndarray
+
+
+def pairs_of(points: OrderedPoints, triangle: bool) -> Pairs:
+    space, count = without_empty_rows(points.space), len(points.weights)
+    begins_leaf = (np.arange(count) - np.repeat(points.offsets[:-1], np.diff(points.offsets))) % LEAF_SIZE == 0
+    if space.is_sparse:
+        leaves = build_tree(np.zeros((1, 1)))
+    else:
+        leaves = build_tree(
+            space.values, np.append(np.flatnonzero(begins_leaf), count), space.metric, space.categorical
+        )
+    return Pairs(space, points.weights, triangle, leaves, np.cumsum(begins_leaf) - 1)
+
+
+def pair_cost(pairs: Pairs) -> int:
+    """The rough cost of measuring and using one distance."""
+    return 4 + (pairs.space.values.size // 8 + 4 * len(pairs.space.data)) // len(pairs.weights)
+
+
+def for_row_blocks(fill: Callable[..., None], pairs: Pairs, base: int, count: int, target: Any) -> None:
+    """Run `fill_rows`, or a kernel with its arguments, over all rows of a group in parallel."""
+    block = max(8, _TASK // (count * pair_cost(pairs)))
+    parallel_blocks(lambda start, stop: fill(start, stop, pairs, base, count, target, new_walk()), count, block)
+
+
+def for_groups(
+    pairs: Pairs, sizes: np.ndarray, small: Callable[[np.ndarray], None], large: Callable[[int], None], passes: int = 1
+) -> None:
+    """Run `small` in parallel on batches of the groups that are quick, then `large` on each other group in turn.
+
+    So only one large matrix exists at a time. The method reads each matrix about `passes` times.
+    """
+    tasks = sizes.astype(float) ** 2 * (pair_cost(pairs) + passes) / _TASK
+    quick = np.flatnonzero((sizes > 0) & (tasks <= 1))
+    if len(quick):
+        parallel_map(small, np.split(quick, 1 + np.flatnonzero(np.diff(np.cumsum(tasks[quick]) // 1))))
+    for group in np.flatnonzero(tasks > 1):
+        large(int(group))
+
+
+@borrowing_inline
+def row_start(row: int, count: int) -> int:
+    """In the upper triangle of `count` points, the pair row < column is at `row_start(row, count) + column`."""
+    return row * (2 * count - row - 3) // 2 - 1
+
+
+@borrowing_inline
+def _measure_dense(pairs: Pairs, point: int, start: int, stop: int, target: np.ndarray, walk: Walk) -> None:
+    leaves, query = pairs.leaves, pairs.space.values[point]
+    for leaf in range(pairs.leaf_of_point[start], pairs.leaf_of_point[stop - 1] + 1):
+        scan_leaf(leaves, leaf, query, np.inf, walk)
+        first = max(start, leaves.start[leaf])
+        reduced, out = walk.distances[first - leaves.start[leaf] :], target[first - start :]
+        for at in range(leaves.stop[leaf] - first):
+            out[at] = reduced[at]
+    if leaves.metric == EUCLIDEAN:
+        for at in range(stop - start):
+            target[at] = math.sqrt(target[at])
+    elif leaves.metric == COSINE:
+        for at in range(stop - start):
+            target[at] /= 2
+
+
+@borrowing_kernel
+def fill_rows(start: int, stop: int, pairs: Pairs, base: int, count: int, matrix: np.ndarray, walk: Walk) -> None:
+    """Write rows `start:stop` of the flat `matrix` of the group of `count` points that begins at `base`."""
+    for tile in range(0, count, _TILE):
+        end = min(tile + _TILE, count)
+        for row in range(start, min(stop, end - 1) if pairs.triangle else stop):
+            begin = max(tile, row + 1) if pairs.triangle else tile
+            target = matrix[(row_start(row, count) if pairs.triangle else row * count) + begin :]
+            if len(pairs.space.offsets) == 0:
+                _measure_dense(pairs, base + row, base + begin, base + end, target, walk)
+            else:
+                for at in range(end - begin):
+                    target[at] = distance(pairs.space, base + row, base + begin + at)

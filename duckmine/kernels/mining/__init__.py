@@ -1,0 +1,1 @@
+"""Frequent itemsets, rules and recommendations."""

@@ -1,0 +1,1 @@
+"""Exact neighbour search, and the methods that rest on it."""

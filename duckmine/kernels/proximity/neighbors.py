@@ -1,0 +1,192 @@
+"""Exact neighbours within each group: the k nearest, or all within a radius."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.jit import borrowing_kernel
+from duckmine.kernels.metrics import COSINE, EUCLIDEAN, JACCARD, Space, as_space
+from duckmine.kernels.proximity.point_tree import PointTree, build_tree
+from duckmine.kernels.proximity.product_search import ProductSearch
+from duckmine.kernels.proximity.shortlists import NO_ROW, Shortlists, for_all, for_nearest, put_in_order
+from duckmine.kernels.proximity.sparse_search import SparseSearch
+from duckmine.kernels.proximity.tree_search import TreeSearch
+from duckmine.kernels.search_space import without_empty_rows
+from duckmine.runtime.job import checkpoint, require_memory
+from duckmine.runtime.threads import parallel_blocks
+
+_TREE_COLUMNS = 20
+_STEPS_A_BLOCK = 2**30
+_PAIRS_A_BLOCK = 2**18
+
+
+class Neighbors(NamedTuple):
+    """(queries, k) int32 `rows` and their `distances`, nearest first; of tied rows the lower comes first.
+
+    Where a group has too few rows, -1 and infinity fill the rest.
+    """
+
+    rows: np.ndarray
+    distances: np.ndarray
+
+
+class Pairs(NamedTuple):
+    queries: np.ndarray
+    rows: np.ndarray
+    distances: np.ndarray
+
+
+class Search:
+    """Finds each row's neighbours among the others of its group. Euclidean points must be `in_safe_units`.
+
+    `order` lists the rows group by group, with near ones together if there is a `tree`; queries are quickest so.
+    """
+
+    def __init__(self, space: Space, offsets: np.ndarray) -> None:
+        sizes = np.diff(offsets)
+        self.metric, self.groups = space.metric, np.repeat(np.arange(len(sizes)), sizes)
+        self._largest = int(sizes.max())
+        self.space = without_empty_rows(space)
+        self._find = _quickest_search(self.space, offsets, self._largest)
+        self.tree = self._find.tree if isinstance(self._find, TreeSearch) else None
+        self.order = self.tree.order if self.tree else np.arange(offsets[-1])
+        columns = 16 if space.is_sparse else len(space.categorical)
+        reached = min(self._largest, 64 << columns) if self.tree and self.tree.plain else self._largest
+        self._steps = reached * columns // (1 if self.tree or space.is_sparse else 8)
+        self.block_size = _block_size(self._steps)
+
+    def renumber(self) -> np.ndarray:
+        """From now on, call each row by its place in `order`, so that neighbours lie close in memory.
+
+        Returns the new number of each old row.
+        """
+        old_order, self.order = self.order, np.arange(len(self.order))
+        if self.tree:
+            self.tree = self.tree._replace(order=self.order, first_row=self.tree.start)
+            self.space = self.space._replace(values=self.space.values.take(old_order, axis=0))
+            self._find = TreeSearch(self.tree, self.space.values, own=True)
+        numbers = np.empty_like(old_order)
+        numbers[old_order] = self.order
+        return numbers
+
+    def nearest(self, k: int) -> Neighbors:
+        return _nearest(self._find, self.metric, self.order, self.groups, k, True, self._steps)
+
+    def count_within(self, radii: np.ndarray, enough: int) -> np.ndarray:
+        """How many other rows lie within `radii[group]` of each row. Counting may stop at `enough`."""
+        counts, limits = np.empty(len(self.order), np.int64), reduced_radii(radii, self.metric)
+
+        def count_block(start: int, stop: int) -> None:
+            queries = self.order[start:stop]
+            groups = self.groups[start:stop]
+            self._find(lists := for_all(queries, groups, limits[groups], 0, enough))
+            counts[queries] = lists.counts[:-1]
+
+        parallel_blocks(count_block, len(counts), _block_size(self._steps + 8 * min(enough, self._largest)))
+        return counts
+
+    def visit_within(self, chosen: np.ndarray, radii: np.ndarray, visit: Callable[[Pairs], None]) -> None:
+        """Call `visit` with the others within `radii[row]` of each row that is marked as `chosen`.
+
+        The pairs come a block at a time, so that they need not fit in memory, and on several threads.
+        All pairs of one query are in one block.
+        """
+        room = max(_PAIRS_A_BLOCK, 8 * self._largest)
+        queries = self.order[chosen[self.order]]
+
+        def visit_block(start: int, stop: int) -> None:
+            step = stop - start
+            while start < stop:
+                checkpoint()
+                block = queries[start : min(start + step, stop)]
+                lists = for_all(block, self.groups[block], reduced_radii(radii[block], self.metric), room, NO_ROW)
+                self._find(lists)
+                if (count := lists.counts[-1]) > room:
+                    step = max(1, len(block) * room // count // 2)
+                else:
+                    distances = _full_distances(lists.distances[0, :count], self.metric)
+                    visit(Pairs(lists.rows[0, :count], lists.rows[1, :count], distances))
+                    start += step
+
+        parallel_blocks(visit_block, len(queries), _block_size(max(self._steps, self._largest)))
+
+
+def _quickest_search(space: Space, offsets: np.ndarray, largest: int) -> Callable[[Shortlists], None]:
+    columns = len(space.categorical)
+    if space.is_sparse:
+        return SparseSearch(space, offsets)
+    if space.metric == JACCARD and columns > _TREE_COLUMNS:
+        from scipy.sparse import csr_array
+
+        return SparseSearch(as_space(csr_array(space.values), JACCARD, space.categorical), offsets)
+    # A tree prunes little until there are many more points than corners of the space.
+    if space.metric in (EUCLIDEAN, COSINE) and (columns > _TREE_COLUMNS or (columns > 9 and largest < 16 << columns)):
+        return ProductSearch(space, offsets)
+    return TreeSearch(build_tree(space.values, offsets, space.metric, space.categorical), space.values, own=True)
+
+
+def nearest_in(tree: PointTree, queries: np.ndarray, k: int, query_groups: np.ndarray | None = None) -> Neighbors:
+    """The k rows nearest to each of the (m, d) `queries`, among those of its group.
+
+    A gap counts for nothing, and a categorical column counts 1 where it differs, under Euclidean distance too.
+    """
+    groups = np.zeros(len(queries), np.int64) if query_groups is None else query_groups.astype(np.int64)
+    find = TreeSearch(tree, queries, own=False)
+    return _nearest(find, tree.metric, np.arange(len(queries)), groups, k, False, len(tree.points))
+
+
+def _nearest(
+    find: Callable[[Shortlists], None],
+    metric: int,
+    order: np.ndarray,
+    groups: np.ndarray,
+    k: int,
+    own: bool,
+    steps: int,
+) -> Neighbors:
+    require_memory(len(order) * k * 12, f"{k:,} neighbours for each of {len(order):,} rows", "lower k")
+    found = Neighbors(np.empty((len(order), k), np.int32), np.empty((len(order), k)))
+
+    def search_block(start: int, stop: int) -> None:
+        find(lists := for_nearest(order[start:stop], groups[start:stop], k, own))
+        put_in_order(lists)
+        _full_distances(lists.distances, metric)
+        _copy_out(lists, found)
+
+    parallel_blocks(search_block, len(order), _block_size(steps + 1000 * k))
+    return found
+
+
+@borrowing_kernel
+def _copy_out(lists: Shortlists, found: Neighbors) -> None:
+    for slot in range(len(lists.queries)):
+        rows, distances = found.rows[lists.queries[slot]], found.distances[lists.queries[slot]]
+        for rank in range(lists.k):
+            row = lists.rows[slot, rank]
+            rows[rank], distances[rank] = -1 if row == NO_ROW else row, lists.distances[slot, rank]
+
+
+def _block_size(steps: int) -> int:
+    """How many queries of about `steps` operations take a fraction of a second, and fit the cache."""
+    return min(max(_STEPS_A_BLOCK // (steps + 1) // 8 * 8, 8), 2048)
+
+
+def _full_distances(reduced: np.ndarray, metric: int) -> np.ndarray:
+    """Convert in place."""
+    if metric == EUCLIDEAN:
+        return np.sqrt(reduced, out=reduced)
+    return np.divide(reduced, 2, out=reduced) if metric == COSINE else reduced
+
+
+def reduced_radii(radii: np.ndarray, metric: int) -> np.ndarray:
+    """The greatest reduced distance that is within each radius."""
+    if metric != EUCLIDEAN:
+        return radii * (2.0 if metric == COSINE else 1.0)
+    with np.errstate(over="ignore"):
+        squares = radii * radii
+        # Up to three doubles share a square root.
+        for _ in range(2):
+            above = np.nextafter(squares, np.inf)
+            squares = np.where(np.sqrt(above) <= radii, above, squares)
+    return squares

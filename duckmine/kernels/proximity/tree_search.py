@@ -1,0 +1,137 @@
+"""Neighbours of dense points under any metric, from a `PointTree`.
+
+The points of one leaf walk the tree together. Each node is then fetched once for all of them, and the processor
+overlaps their work, where a lone query would wait for each of its own results.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.proximity.point_tree import FAN_OUT, LEAF_SIZE, PointTree
+from duckmine.kernels.proximity.shortlists import Shortlists, loses_ties, offer
+from duckmine.kernels.proximity.tree_walk import MAX_DEPTH, Walk, descend, new_walk, next_node, scan_leaf
+from duckmine.kernels.vectors import aligned_zeros, load, lowest_bit, splat, store, where_below
+
+
+class _Party(NamedTuple):
+    """Working space for up to 32 queries. Member m has its own `bounds[m]`, `distances[m]` and `lanes[m]`.
+
+    `wanted[depth, child]` has a bit for each member that could reach the child, and `active` lists those who
+    visit the present node.
+    """
+
+    bounds: np.ndarray
+    distances: np.ndarray
+    lanes: np.ndarray
+    wanted: np.ndarray
+    active: np.ndarray
+
+
+class TreeSearch:
+    """`queries` are the tree's own points if `own`. Any others may lie far apart, and so walk alone."""
+
+    def __init__(self, tree: PointTree, queries: np.ndarray, own: bool) -> None:
+        self.tree, self._queries, self._parties = tree, queries, np.arange(len(queries))
+        if own:
+            self._parties[tree.order] = np.repeat(np.arange(tree.leaves), (tree.stop - tree.start)[: tree.leaves])
+
+    def __call__(self, lists: Shortlists) -> None:
+        party = _Party(
+            bounds=aligned_zeros((LEAF_SIZE, MAX_DEPTH, FAN_OUT)),
+            distances=aligned_zeros((LEAF_SIZE, LEAF_SIZE)),
+            lanes=np.zeros(LEAF_SIZE, np.int64),
+            wanted=np.zeros((MAX_DEPTH, FAN_OUT), np.int64),
+            active=np.zeros(LEAF_SIZE, np.int64),
+        )
+        values = self._queries.take(lists.queries, axis=0)
+        _search_tree(self.tree, values, self._parties[lists.queries], lists, party, new_walk())
+
+
+@borrowing_kernel
+def _search_tree(
+    tree: PointTree, values: np.ndarray, parties: np.ndarray, lists: Shortlists, party: _Party, walk: Walk
+) -> None:
+    """`values` holds the block's queries. A party is a run of equal `parties`, from the slot `first` on."""
+    first = depth = int(np.int64(0))  # for a literal 0, numba would compile each helper a second time
+    while first < len(values):
+        size = 0
+        while first + size < len(values) and parties[first + size] == parties[first]:
+            party.active[size], size = size, size + 1
+        node, active = tree.roots[lists.groups[first]], size
+        while node >= 0:
+            if node < tree.leaves:
+                _visit_leaf(tree, node, values, lists, first, active, party, walk)
+            else:
+                depth = _open_node(tree, node, values, lists, first, active, party, walk, depth)
+            node, depth, _ = next_node(tree, walk, depth, np.inf)
+            if node >= 0:
+                active = _list_visitors(tree, node, lists, first, party, depth - 1)
+        first += size
+
+
+@borrowing_inline
+def _open_node(
+    tree: PointTree,
+    node: int,
+    values: np.ndarray,
+    lists: Shortlists,
+    first: int,
+    active: int,
+    party: _Party,
+    walk: Walk,
+    depth: int,
+) -> int:
+    """`descend` for each active member. The party takes the children in the order of their summed bounds."""
+    for member in party.active[:active]:
+        descend(tree, node, values[first + member], Walk(walk.nodes, party.bounds[member], walk.distances), depth)
+    for at in range(depth * FAN_OUT, (depth + 1) * FAN_OUT, 8):
+        sums, wanted = splat(0.0), splat(0)
+        for member in party.active[:active]:
+            bounds = load(party.bounds[member], at)
+            sums += bounds
+            wanted += where_below(splat(lists.limits[first + member]), bounds, splat(0), splat(1 << member))
+        store(party.wanted, at, wanted)
+        store(walk.bounds, at, where_below(splat(0), wanted, sums, splat(np.inf)))
+    return depth + 1
+
+
+@borrowing_inline
+def _list_visitors(tree: PointTree, node: int, lists: Shortlists, first: int, party: _Party, depth: int) -> int:
+    """Leave out the members whose limits have fallen since, and those for whom the node holds only later ties."""
+    child = node - tree.first_child[tree.parent[node]]
+    members, active = party.wanted[depth, child], 0
+    while members:
+        member = lowest_bit(members)
+        members &= members - 1
+        slot, bound = first + member, party.bounds[member, depth, child]
+        party.active[active] = member
+        active += (bound <= lists.limits[slot]) > loses_ties(lists, slot, bound, tree.first_row[node])
+    return active
+
+
+@borrowing_inline
+def _visit_leaf(
+    tree: PointTree,
+    leaf: int,
+    values: np.ndarray,
+    lists: Shortlists,
+    first: int,
+    active: int,
+    party: _Party,
+    walk: Walk,
+) -> None:
+    """The members who found candidates take turns to offer one, with `active` as their circular queue."""
+    head = tail = 0
+    for member in party.active[:active]:
+        own_walk = Walk(walk.nodes, walk.bounds, party.distances[member])
+        lanes = scan_leaf(tree, leaf, values[first + member], lists.limits[first + member], own_walk)
+        party.lanes[member], party.active[tail] = lanes, member
+        tail += lanes != 0
+    while head < tail:
+        member = party.active[head & (LEAF_SIZE - 1)]
+        lanes, lane = party.lanes[member], lowest_bit(party.lanes[member])
+        offer(lists, first + member, party.distances[member, lane], tree.order[tree.start[leaf] + lane])
+        party.lanes[member], party.active[tail & (LEAF_SIZE - 1)] = lanes & (lanes - 1), member
+        head, tail = head + 1, tail + (lanes & (lanes - 1) != 0)

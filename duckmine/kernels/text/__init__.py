@@ -1,0 +1,1 @@
+"""Words and vocabularies, on UTF-8 bytes."""

@@ -1,0 +1,1 @@
+"""Tokens, term counts and sentiment, for the text functions and for models."""
