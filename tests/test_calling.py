@@ -58,6 +58,16 @@ def test_a_call_that_duckdb_runs_twice_gives_both_answers(con):
     assert column(con, sql) == SCORES * 2
 
 
+@pytest.mark.parametrize("call", ["lof_score('t', 'x', 1)", "distances('t', 'x', 'x')"])
+def test_a_correlated_subquery_reads_a_call_through_a_cte_and_is_refused_otherwise(con, call):
+    con.execute(f"CREATE TABLE t AS {POINTS}")
+    outer = "SELECT (SELECT count(*) FROM {} answers(first) WHERE first >= least) FROM range(2) v(least) ORDER BY least"
+    expected = [column(con, f"SELECT count(*) FROM {call} answers(first) WHERE first >= {n}")[0] for n in range(2)]
+    assert column(con, f"WITH called AS (FROM {call}) {outer.format('called')}") == expected
+    with pytest.raises(duckdb.BinderException, match="correlated subqueries"):
+        con.execute(outer.format(call))
+
+
 def test_a_filter_or_limit_on_the_result_does_not_reach_the_fit(con):
     con.execute(f"CREATE TABLE t AS {POINTS}")
     assert column(con, "FROM lof_score('t', 'x', 1) WHERE x = 4") == [2.25]

@@ -4,9 +4,10 @@ SELECT unnest(CASE WHEN page = 0 THEN answer.result ELSE $step($key, answer.tick
 FROM (
     SELECT answer, unnest(answer.pages) AS page
     FROM (
-        SELECT $step($key, list(__duckmine_ticket), $call, ($context)) AS answer
-        FROM $collected
-        WHERE __duckmine_ticket > 0
+        SELECT $step($key, tickets, $call, ($context)) AS answer
+        FROM (SELECT list(__duckmine_ticket) AS tickets FROM $collected WHERE __duckmine_ticket > 0),
+             -- In a correlated subquery DuckDB would send the rows once for each outer row, all mixed. This makes it refuse.
+             (SELECT current_query_id()) POSITIONAL JOIN (SELECT 1)
     )
     WHERE CASE WHEN answer.error IS NULL THEN true ELSE error(answer.error) END
 )
