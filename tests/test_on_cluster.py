@@ -15,7 +15,8 @@ import duckdb
 import pytest
 
 import duckmine
-from duckmine.core import cluster, cluster_files, holding
+from duckmine.core import answering, cluster, cluster_files, holding
+from duckmine.models.regression import MOST_COEFFICIENTS
 from duckmine.runtime.job import checkpoint, interrupt
 
 FILES = "'rows/*/*.parquet'"
@@ -136,6 +137,17 @@ def test_every_worker_helps_to_train_the_model_of_one_machine(con, spread, clien
     before = tasks_done(client)
     assert spread.sql(query).fetchall() == [pytest.approx(row, rel=1e-9) for row in con.sql(query).fetchall()]
     assert all(count > before[worker] for worker, count in tasks_done(client).items())
+
+
+def test_a_regression_too_wide_for_passes_is_fitted_on_the_client_if_it_fits(con, spread, monkeypatch):
+    query = f"""WITH trained AS (FROM train({FILES}, ['x', 'basket', 'part', 'item'], 'y', 'linear_regression', {{l2: 1}}))
+                SELECT term, estimate FROM coefficients('trained')"""
+    expected = dict(con.sql(query).fetchall())
+    assert len(expected) - 1 > MOST_COEFFICIENTS
+    assert dict(spread.sql(query).fetchall()) == pytest.approx(expected, rel=1e-9)
+    monkeypatch.setattr(answering, "WORKING_COPIES", 10**9)
+    with pytest.raises(duckdb.Error, match="train: a fit of over 3,000 coefficients needs all rows at once"):
+        spread.sql(query).fetchall()
 
 
 @pytest.mark.parametrize("query", LOCAL)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from duckmine.core.arrow import Columns, to_batch
@@ -13,7 +14,7 @@ from duckmine.core.cluster_files import RemoteRows
 from duckmine.core.groups import GROUP, arguments_for, read_inputs, run_body
 from duckmine.core.parts import InputParts, Parts, PartsOnDisk
 from duckmine.core.rows import ROW, WORKING_COPIES, Rows, deal
-from duckmine.runtime.errors import TooFewRows
+from duckmine.runtime.errors import NeedsAllRows, TooFewRows
 from duckmine.runtime.job import current_job
 from duckmine.runtime.lazy import np, pa
 
@@ -104,7 +105,7 @@ class Answering:
 
     def tables(self, call: Call, rows: Rows) -> Iterator[pa.Table]:
         if isinstance(rows, RemoteRows):
-            yield from self._piles_on_cluster(call, rows) if call.by else self.on_parts(call, rows.parts, 0)
+            yield from self._piles_on_cluster(call, rows) if call.by else self._whole_on_cluster(call, rows)
             return
         for pile, group in _piles(call, rows):
             if pile.fits or group is None or self.in_passes is None:
@@ -115,6 +116,15 @@ class Answering:
     def _group_in_passes(self, call: Call, tables: Parts, group: int) -> Iterator[pa.Table]:
         with suppress(*[TooFewRows] * bool(call.by)):
             yield from self.on_parts(call, tables, group)
+
+    def _whole_on_cluster(self, call: Call, rows: RemoteRows) -> Iterable[pa.Table]:
+        """If the rows turn out to rule out passes, they come to the client, provided that they fit there."""
+        try:
+            return self.on_parts(call, rows.parts, 0)
+        except NeedsAllRows:
+            if sum(rows.parts.map(attrgetter("nbytes"))) * WORKING_COPIES > current_job().memory_limit:
+                raise
+        return [self._answer_pile(list(rows.parts), call)]
 
     def _piles_on_cluster(self, call: Call, rows: RemoteRows) -> Iterator[pa.Table]:
         """Each pile moves to one worker, except a group that is too large for it and can be done in passes."""

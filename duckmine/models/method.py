@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from duckmine.core.features import FeatureSet
-from duckmine.runtime.errors import UserError
+from duckmine.runtime.errors import NeedsAllRows, UserError
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class Sample:
 
 
 def needs_all_rows(what: str, remedy: str) -> UserError:
-    return UserError(
+    return NeedsAllRows(
         f"{what} needs all rows at once, and they do not fit the memory_limit; {remedy}, "
         "use fewer rows or features, or raise memory_limit"
     )

@@ -20,6 +20,10 @@ class TooFewRows(UserError):
         super().__init__(f"{reason} needs at least {needed} usable {unit}, but there are {found}")
 
 
+class NeedsAllRows(UserError):
+    """A fit that was begun in passes cannot be done in them."""
+
+
 class Cancelled(UserError):
     """The user pressed Ctrl-C."""
 
