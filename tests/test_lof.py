@@ -139,3 +139,12 @@ def test_a_tenth_of_the_sales_reports_holds_as_many_frauds_as_in_r(con, shared, 
         )
     """).fetchall()[0]
     assert recall >= 0.696
+
+
+def test_only_the_neighbors_of_a_few_groups_need_to_fit_in_memory(con):
+    con.execute("""CREATE TABLE sales AS SELECT least(range % 50, 40) AS product, hash(range) % 999 AS x,
+                   hash(range, 1) % 999 AS y FROM range(40_000)""")
+    query = "SELECT lof_score FROM lof_score('sales', ['x', 'y'], k := 200, by := 'product')"
+    expected = con.sql(query).df().lof_score
+    con.execute("SET memory_limit = '64MB'")
+    np.testing.assert_allclose(con.sql(query).df().lof_score, expected, rtol=1e-12)

@@ -1,17 +1,21 @@
 """The local outlier factor (Breunig, Kriegel, Ng and Sander, 2000), computed once for each distinct point."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import COSINE, EUCLIDEAN, MANHATTAN, Space
+from duckmine.kernels.metrics import COSINE, EUCLIDEAN, MANHATTAN, Space, as_space
 from duckmine.kernels.proximity.lof_on_line import factors_on_line
 from duckmine.kernels.proximity.neighbors import Neighbors, Pairs, Search
 from duckmine.kernels.search_space import distinct_points, in_safe_units
+from duckmine.runtime.job import current_job
 from duckmine.runtime.threads import parallel_blocks
 
 _BLOCK = 32_768
+# A row number and a distance, and as much again to leave room for the rest.
+_BYTES_PER_NEIGHBOR = 24
 # Points this near count as copies: the inverse of a smaller distance might overflow, and under the cosine metric
 # it is only the rounding of parallel rows.
 _ALIKE, _ALIKE_IN_DIRECTION = 2.0**-500, 2.0**-96
@@ -45,6 +49,21 @@ def local_outlier_factors(space: Space, offsets: np.ndarray, k: int, tolerance: 
     space = in_safe_units(space, offsets)[0]
     if space.metric in (EUCLIDEAN, MANHATTAN) and not space.is_sparse and space.values.shape[1] == 1:
         return factors_on_line(space.values.ravel(), offsets, k, tolerance, _ALIKE)
+    scores = np.empty(offsets[-1])
+    for run in _runs_of_groups(offsets, 1 + current_job().memory_limit // (_BYTES_PER_NEIGHBOR * (k + 1))):
+        own = as_space(space.matrix[run[0] : run[-1]], space.metric, space.categorical)
+        scores[run[0] : run[-1]] = _factors(own, run - run[0], k, tolerance)
+    return scores
+
+
+def _runs_of_groups(offsets: np.ndarray, rows: int) -> list[np.ndarray]:
+    """The offsets of runs of groups that have fewer than so many rows, or else are one group."""
+    crossing = np.flatnonzero(np.diff(offsets // rows))
+    cuts = np.unique([0, *crossing, *crossing + 1, len(offsets) - 1])
+    return [offsets[first : last + 1] for first, last in pairwise(cuts)]
+
+
+def _factors(space: Space, offsets: np.ndarray, k: int, tolerance: float) -> np.ndarray:
     points = distinct_points(space, offsets)
     search = Search(points.space, points.offsets)
     point_of_row = search.renumber()[points.point_of_row]
