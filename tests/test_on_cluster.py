@@ -140,8 +140,8 @@ def test_every_worker_helps_to_train_the_model_of_one_machine(con, spread, clien
 
 
 def test_a_regression_too_wide_for_passes_is_fitted_on_the_client_if_it_fits(con, spread, monkeypatch):
-    query = f"""WITH trained AS (FROM train({FILES}, ['x', 'basket', 'part', 'item'], 'y', 'linear_regression', {{l2: 1}}))
-                SELECT term, estimate FROM coefficients('trained')"""
+    call = f"train({FILES}, ['x', 'basket', 'part', 'item'], 'y', 'linear_regression', {{l2: 1}})"
+    query = f"WITH trained AS (FROM {call}) SELECT term, estimate FROM coefficients('trained')"
     expected = dict(con.sql(query).fetchall())
     assert len(expected) - 1 > MOST_COEFFICIENTS
     assert dict(spread.sql(query).fetchall()) == pytest.approx(expected, rel=1e-9)
