@@ -108,7 +108,7 @@ class LabelInput(Input):
         value = self.column.sql
         if self.column.type in {"VARCHAR", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UBIGINT"}:
             return [value]
-        if self.column.type in {"FLOAT", "DOUBLE"}:
+        if self.column.is_float:
             value = f"nullif({value} + 0, 'nan')"
         key = f"CASE WHEN {value} IS NOT NULL THEN create_sort_key({value}, 'ASC NULLS LAST') END"
         return [key, f"{value}::VARCHAR"]

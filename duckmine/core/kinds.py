@@ -29,7 +29,8 @@ class Parameter:
 
 
 def wrong(name: str, expected: str, value: Any) -> UserError:
-    shown = "NULL" if value is None else repr(value) if isinstance(value, str) else json.dumps(value)
+    written = repr(value) if isinstance(value, str) else json.dumps(value)
+    shown = "NULL" if value is None else written
     return UserError(f"{name} must be {expected}, not {shown[:60]}")
 
 
@@ -168,6 +169,10 @@ def common(kind: Kind) -> Kind:
     return kind
 
 
+def up_to(most: int, least: int = 1) -> Number:
+    return Number(f"a whole number from {least} to {most:,}", lambda value: least <= value <= most, whole=True)
+
+
 def kind_of_builtin(annotation: Any) -> Kind:
     return {
         bool: Builtin(bool, "true or false"),
@@ -182,6 +187,7 @@ def kind_of_builtin(annotation: Any) -> Kind:
 
 Count = Annotated[int, Number("a whole number of 1 or more", lambda value: value >= 1, whole=True)]
 Natural = Annotated[int, Number("a whole number of 0 or more", lambda value: value >= 0, whole=True)]
+FoldCount = Annotated[int, Number("a whole number of 2 or more", lambda value: value >= 2, whole=True)]
 NonNegative = Annotated[float, Number("a number of 0 or more", lambda value: value >= 0)]
 Share = Annotated[float, Number("a number from 0 to 1", lambda value: 0 <= value <= 1)]
 

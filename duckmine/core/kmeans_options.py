@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.core.groups import Groups
 from duckmine.core.inputs import ColumnInput, LabelInput, LabelSet
-from duckmine.core.kinds import Number, wrong
+from duckmine.core.kinds import up_to, wrong
 from duckmine.core.points import PointSet, PointsKind
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np
@@ -38,7 +37,7 @@ class _InitKind(ColumnInput):
 
 MeanPoints = Annotated[PointSet, PointsKind("euclidean", "cosine")]
 Init = Annotated[LabelSet | list[list[float]], _InitKind(lambda column: LabelInput(column, keep_missing=True))]
-Restarts = Annotated[int, Number("a whole number from 1 to 10,000", lambda value: 1 <= value <= 10_000, whole=True)]
+Restarts = Annotated[int, up_to(10_000)]
 
 
 def cluster_count(k: int | None, centers: list[list[float]] | None) -> int:
@@ -116,9 +115,12 @@ def cluster_groups(
         rows = slice(*groups.offsets[index : index + 2])
         group = points.group(index, rows)
         values = group.values if isinstance(init, list) else own_columns(group.values)
-        with suppress(*[TooFewRows] * groups.grouped):
+        try:
             start = settings_of(group, k, init[rows] if isinstance(init, LabelSet) else init, **options)
             labels[rows], distances[rows] = cluster(values, points.metric, *start)
+        except TooFewRows:
+            if not groups.grouped:
+                raise
     return labels, distances
 
 

@@ -145,10 +145,8 @@ class PointsKind(FeatureKind):
         self.metrics = metrics
 
     def parameters(self, name: str, default: Any) -> list[Parameter]:
-        metric, standardize = (
-            Parameter("metric", self.metrics[0], TRAILING),
-            Parameter("standardize", False, TRAILING),
-        )
+        metric = Parameter("metric", self.metrics[0], TRAILING)
+        standardize = Parameter("standardize", False, TRAILING)
         features, *options = super().parameters("features", REQUIRED)
         return [features, metric, standardize, *options]
 

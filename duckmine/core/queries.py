@@ -47,8 +47,9 @@ def summary(call: Call, inputs: dict[str, str], query: str, columns: list[str], 
     call.check_summary(columns)
     keys = "grp.*, " if call.by else ""
     rows = over_input(call.source.sql, group_key(call, call.source), inputs, query)
-    sorting = ", ".join(f"answers.{name} ASC NULLS LAST" for name in ["grp"] * bool(call.by) + order.split())
-    return f"SELECT {keys}{', '.join(map(quote, columns))} FROM ({rows}) answers {'ORDER BY ' * bool(sorting)}{sorting}"
+    sorted_by = ["grp", *order.split()] if call.by else order.split()
+    sorting = "ORDER BY " + ", ".join(f"answers.{name} ASC NULLS LAST" for name in sorted_by) if sorted_by else ""
+    return f"SELECT {keys}{', '.join(map(quote, columns))} FROM ({rows}) answers {sorting}"
 
 
 def beside_statistics(call: Call, reference: Table | None, inputs: dict[str, str], query: str) -> str:

@@ -54,6 +54,11 @@ class Column:
         return bool(_INTEGER.fullmatch(self.type))
 
     @property
+    def is_float(self) -> bool:
+        """Whether the type can hold NaN and infinities."""
+        return self.type in {"FLOAT", "DOUBLE"}
+
+    @property
     def is_number(self) -> bool:
         """A column of bare NULLs counts, as numbers that are all missing."""
         return self.is_integer or bool(_FRACTIONAL.fullmatch(self.type)) or self.type == '"NULL"'
@@ -103,6 +108,11 @@ class Column:
         # `epoch` gives NULL for an infinity, and fails on the years that only the coarse types can hold.
         number = f"try({number})" if self.type in {"TIMESTAMP_S", "TIMESTAMP_MS"} else number
         return f"CASE WHEN {self.sql} IS NOT NULL THEN coalesce({number}, 'inf'::DOUBLE) END"
+
+    def nan_as_null(self, value: str = "") -> str:
+        """SQL for the column, or for another `value` of its type, with NULL for NaN."""
+        value = value or self.sql
+        return f"nullif({value}, 'nan')" if self.is_float else value
 
     def compares_with(self, other: "Column") -> bool:
         """Whether SQL can test the two for equality without a cast that may fail."""

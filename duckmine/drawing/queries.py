@@ -43,12 +43,12 @@ def coordinate(call: Call, column: Column) -> str:
 
 
 def _category(column: Column) -> str:
-    return f"nullif({column.sql} + 0, 'nan')" if column.type in {"FLOAT", "DOUBLE"} else column.sql
+    return f"nullif({column.sql} + 0, 'nan')" if column.is_float else column.sql
 
 
 def _range_text(key: str, column: Column) -> str:
     low, high = f"grp.{key}.low", f"grp.{key}.high"
-    shown = "format('{{:.6g}}', {})" if column.type in {"FLOAT", "DOUBLE"} else "{}::VARCHAR"
+    shown = "format('{{:.6g}}', {})" if column.is_float else "{}::VARCHAR"
     return f"if({low} = {high}, {low}::VARCHAR, {shown.format(low)} || ' to ' || {shown.format(high)})"
 
 

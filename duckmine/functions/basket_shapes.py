@@ -34,7 +34,7 @@ def fail(call: Call, message: str) -> str:
 
 def _present(call: Call, value: str, column: Column) -> str:
     """The value, with NaN as NULL."""
-    if column.type not in {"FLOAT", "DOUBLE"}:
+    if not column.is_float:
         return value
     infinite = fail(call, f"column {column.name!r} holds an infinity; filter those rows out or make them NULL")
     return f"CASE WHEN isinf({value}) THEN {infinite} WHEN NOT isnan({value}) THEN {value} END"

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from duckmine.core.arrow import Columns, lists
 from duckmine.core.groups import Groups
 from duckmine.core.inputs import Ids, Labels, LabelSet
-from duckmine.core.kinds import Count, Number
+from duckmine.core.kinds import Count, up_to
 from duckmine.core.kmeans_options import (
     Init,
     MeanPoints,
@@ -29,7 +29,7 @@ from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa
 from duckmine.runtime.threads import parallel_map
 
-MaxK = Annotated[int, Number("a whole number from 2 to 100", lambda value: 2 <= value <= 100, whole=True)]
+MaxK = Annotated[int, up_to(100, least=2)]
 
 
 def _points_and_labels(data: dict[str, Any]) -> tuple[PointSet, LabelSet | None]:
@@ -120,15 +120,14 @@ def kmeans_steps(
         held = 32 * len(errors) * (centers.size + len(labels) * bool(members))
         require_memory(held, f"listing {len(errors)} iterations", "lower max_iter or leave id out")
     size = np.concatenate(sizes)
+    listed = pa.nulls(len(size)) if id is None else lists(np.append(0, size.cumsum()), id.text(np.concatenate(members)))
     return {
         "iteration": np.arange(len(size)) // settings.k,
         "cluster": np.arange(len(size)) % settings.k + 1,
         "size": size,
         "centroid": np.concatenate(centroids),
         "sse": np.repeat(errors, settings.k),
-        "members": pa.nulls(len(size))
-        if id is None
-        else lists(np.append(0, size.cumsum()), id.text(np.concat(members))),
+        "members": listed,
     }
 
 

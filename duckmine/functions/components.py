@@ -8,7 +8,7 @@ from duckmine.core.arrow import Columns
 from duckmine.core.call import Call
 from duckmine.core.features import FeatureKind, feature_type
 from duckmine.core.groups import Groups
-from duckmine.core.kinds import TRAILING, Number, Parameter, kind_of_builtin
+from duckmine.core.kinds import TRAILING, Parameter, kind_of_builtin, up_to
 from duckmine.core.points import PointSet, PointsKind
 from duckmine.core.shapes import row_function, summary_function
 from duckmine.runtime.errors import UserError
@@ -38,7 +38,7 @@ class _CoordinatesKind(FeatureKind):
 
 
 Coordinates = Annotated[PointSet, _CoordinatesKind()]
-ComponentCount = Annotated[int, Number("a whole number from 1 to 1,000", lambda n: 1 <= n <= 1000, whole=True)]
+ComponentCount = Annotated[int, up_to(1000)]
 
 
 def _decompose(points: PointSet, groups: Groups, components: int) -> Components:

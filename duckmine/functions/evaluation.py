@@ -34,13 +34,9 @@ def regression_metrics(
     return summary(call, inputs, query, ["n", "missing", "mae", "mse", "rmse", "r2", "nmse"])
 
 
-def _label(column: Column) -> str:
-    return f"nullif({column.sql}, 'nan')" if column.type in {"FLOAT", "DOUBLE"} else column.sql
-
-
 def _label_pair(actual: Column, predicted: Column) -> dict[str, str]:
     """Both columns in one type: their own if they share it, else as numbers or as text."""
-    labels = _label(actual), _label(predicted)
+    labels = actual.nan_as_null(), predicted.nan_as_null()
     if actual.type == predicted.type or all(c.is_number or c.is_boolean for c in (actual, predicted)):
         first = f"CASE WHEN true THEN {labels[0]} ELSE {labels[1]} END"
         return {"actual": first, "predicted": f"cast_to_type({labels[1]}, {first})"}
@@ -65,7 +61,7 @@ def confusion_matrix(call: Call, source: Source, actual: AnyColumn, predicted: A
 
 
 def _is_hit(call: Call, actual: Column, positive: Any) -> str:
-    label = _label(actual)
+    label = actual.nan_as_null()
     if positive is None:
         required = UserError(f"column {actual.name!r} is not boolean or 0/1; pass the value that is a hit as positive")
         if not (actual.is_boolean or actual.is_number):
@@ -76,7 +72,8 @@ def _is_hit(call: Call, actual: Column, positive: Any) -> str:
     text = literal(positive) if isinstance(positive, str) else f"({literal(positive)})::VARCHAR"
     # A cast would round 0.6 to 1, and would not read 'true' as a number.
     exact = (actual.is_integer and not isinstance(positive, str)) or (actual.is_number and isinstance(positive, bool))
-    value = literal(positive * 1) if exact else f"TRY_CAST({text} AS {actual.type})"
+    number = int(positive) if isinstance(positive, bool) else positive
+    value = literal(number) if exact else f"TRY_CAST({text} AS {actual.type})"
     return f"CASE WHEN {label} IS NOT NULL THEN {label} IS NOT DISTINCT FROM {value} END"
 
 

@@ -139,7 +139,7 @@ def orh_score(
 def kmedoids(points: Points, k: Count, groups: Groups, fingerprints: Fingerprints, seed: int) -> Columns:
     """Clusters around `k` typical rows, under any metric. Adds `cluster`, from 1, largest first, and `is_medoid`.
 
-    Medoids are swapped with other rows until no swap lowers the total distance to the nearest medoid (FasterPAM).
+    Medoids are swapped with other rows until no swap lowers the total distance to the nearest medoid (PAM).
     Each cluster has exactly one medoid. With `metric := 'gower'` it takes numbers, categories and gaps together.
     It holds the distances between all distinct rows.
     """

@@ -86,7 +86,8 @@ def _impute(call: Call, rows: Rows) -> Columns:
     """A row with a gap gets a list of all its features of each type; the other rows get empty lists."""
     inputs = _inputs(call)
     features, groups, numbers = _read(call, rows, inputs)
-    places, (wanted, predictors) = _places(features, inputs), np.zeros((2, len(features.names)), bool)
+    places = _places(features, inputs)
+    wanted, predictors = np.zeros((2, len(features.names)), bool)
     for marks, columns in ((wanted, call["features"].columns), (predictors, call["predictors"] or inputs.columns)):
         for column in columns:
             marks[places[column]] = True
@@ -135,7 +136,8 @@ def _from_double(column: Column, value: str) -> str:
     if column.type.startswith("TIMESTAMP"):
         value = f"to_timestamp({value})" if column.type.endswith("ZONE") else f"make_timestamp({microseconds})"
     elif column.is_temporal:
-        value = "TIME '00:00' + " * (column.type != "INTERVAL") + f"to_microseconds({microseconds})"
+        origin = "" if column.type == "INTERVAL" else "TIME '00:00' + "
+        value = f"{origin}to_microseconds({microseconds})"
     elif column.is_integer or column.is_boolean:
         value = f"round({value})"
     return f"({value})::{column.type}"
@@ -153,16 +155,12 @@ def _filled(call: Call, column: Column, kind: str, position: int) -> str:
     """`position` is the column's among the features of its kind."""
     own, answer = f"source.{column.sql}", f"answers.{_LIST_OF_TYPE[kind]}[{position}]"
     if column.element:
-        member = _present(column.element, f"{own}[__duckmine_at]")
+        member = column.element.nan_as_null(f"{own}[__duckmine_at]")
         members = f"coalesce({member}, {_in_own_type(call, column.element, '__duckmine_fill')})"
         filled = f"list_transform({answer}, lambda __duckmine_fill, __duckmine_at: {members})::{column.type}"
         return f"CASE WHEN list_count({answer}) > 0 THEN {filled} ELSE {own} END"
     fill = f"{answer}::{column.type}" if kind == "category" else _in_own_type(call, column, answer)
-    return f"coalesce({_present(column, own)}, {fill}, {own})"
-
-
-def _present(column: Column, value: str) -> str:
-    return f"nullif({value}, 'nan')" if column.type in ("FLOAT", "DOUBLE") else value
+    return f"coalesce({column.nan_as_null(own)}, {fill}, {own})"
 
 
 def _reference_rows(call: Call, reference: Table, inputs: FeatureInput, sent: dict[str, str]) -> str:

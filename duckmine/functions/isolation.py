@@ -9,13 +9,13 @@ from duckmine.core.arrow import Columns
 from duckmine.core.call import Call
 from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet
 from duckmine.core.groups import Groups
-from duckmine.core.kinds import Number
+from duckmine.core.kinds import up_to
 from duckmine.core.shapes import row_function
 from duckmine.runtime.errors import CAST_TEXT, UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np
 
-Trees = Annotated[int, Number("a whole number from 1 to 1,000,000", lambda trees: 1 <= trees <= 10**6, whole=True)]
+Trees = Annotated[int, up_to(1_000_000)]
 
 
 class _CompleteRows(FeatureInput):

@@ -1,27 +1,22 @@
 """Plots. Each gives one row with one BLOB, `image`, drawn from a summary that SQL makes."""
 
-from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from duckmine.core.call import Call
-from duckmine.core.kinds import AnyColumn, Count, Number, NumberColumn, Source
+from duckmine.core.kinds import AnyColumn, Count, NumberColumn, Source, up_to
 from duckmine.core.queries import refusal
 from duckmine.core.shapes import sql_function
 from duckmine.core.sql import literal, template
 from duckmine.drawing.queries import FEW_VALUES, MOST_LEVELS, coordinate, plot_query
 from duckmine.functions.evaluation import ranking
+from duckmine.models.reading import by_model_groups
 from duckmine.models.storage import ModelSource
 from duckmine.runtime.errors import UserError
 
-
-def _up_to(most: int) -> Number:
-    return Number(f"a whole number from 1 to {most:,}", lambda value: 1 <= value <= most, whole=True)
-
-
 Format = Literal["svg", "png"]
-Bins = Annotated[int, _up_to(1000)]
-Clusters = Annotated[int, _up_to(MOST_LEVELS["color"])]
-Shown = Annotated[int, _up_to(200)]
+Bins = Annotated[int, up_to(1000)]
+Clusters = Annotated[int, up_to(MOST_LEVELS["color"])]
+Shown = Annotated[int, up_to(200)]
 
 _CURVES = {"gains": ("depth", "gain"), "lift": ("depth", "lift"), "pr": ("recall", "precision"), "roc": ("fpr", "tpr")}
 _TREE_COLUMNS = {"node": "BIGINT", "parent": "BIGINT", "height": "DOUBLE", "size": "BIGINT", "id": "VARCHAR"}
@@ -124,7 +119,8 @@ def plot_curve(
     `kind` is 'gains' or 'lift' (as `lift_curve`), 'pr' (as `pr_curve`) or 'roc' (as `roc_curve`). Each value of
     `color`, such as the name of a model, gets its own curve.
     """
-    (inputs, thresholds), (x, y) = ranking(call, actual, score, positive), _CURVES[kind]
+    inputs, thresholds = ranking(call, actual, score, positive)
+    x, y = _CURVES[kind]
     points = f'SELECT grp, "{x}" AS x, inspected AS turn, "{y}" AS y FROM ({thresholds})'
     query = template("plot_thinned", points=points)
     return plot_query(call, inputs, query, ["x", "turn", "y"], level="color", required=["hit"])
@@ -168,9 +164,7 @@ def plot_tree(
     `tree` picks one tree of a forest or of AdaBoost. Past `max_leaves`, the branches with the fewest rows are folded
     and marked. A model trained with `by` gets a panel for each group.
     """
-    if not call.by:
-        call = replace(call, values=call.values | {"by": [column.name for column in model.group_columns]})
-    return plot_query(call, model.sent, "FROM __duckmine_input", list(model.sent), cut=False)
+    return plot_query(by_model_groups(call), model.sent, "FROM __duckmine_input", list(model.sent), cut=False)
 
 
 @sql_function(

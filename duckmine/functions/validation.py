@@ -10,7 +10,7 @@ from duckmine.core.call import Call
 from duckmine.core.features import FeatureSet
 from duckmine.core.groups import Groups
 from duckmine.core.inputs import FingerprintInput, Fingerprints, Input, LabelInput, LabelSet, LabelsWithGaps
-from duckmine.core.kinds import REQUIRED, ColumnName, ColumnNames, Kind, Number, wrong
+from duckmine.core.kinds import REQUIRED, ColumnName, ColumnNames, FoldCount, Kind, Number, up_to, wrong
 from duckmine.core.schema import Column
 from duckmine.core.shapes import row_function, summary_function
 from duckmine.core.sql import literal
@@ -25,8 +25,7 @@ from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np
 
-FoldCount = Annotated[int, Number("a whole number of 2 or more", lambda value: value >= 2, whole=True)]
-Repeats = Annotated[int, Number("a whole number from 1 to 1,000", lambda value: 1 <= value <= 1000, whole=True)]
+Repeats = Annotated[int, up_to(1000)]
 TestShare = Annotated[float, Number("a share between 0 and 1, such as 0.3", lambda value: 0 < value < 1)]
 
 
@@ -90,10 +89,10 @@ def folds(
         unit_of_row[order] = begins.cumsum() - 1
         owners, strata = owners[order[begins]], strata[order[begins]]
         fingerprints = together[order[begins]]
-    needed, counts = folds if test is None else 2, np.bincount(owners)
+    needed, reason = (folds, f"folds := {folds}") if test is None else (2, "test")
+    counts = np.bincount(owners)
     if not groups.grouped and counts[0] < needed:
-        reason, unit = f"folds := {folds}" if test is None else "test", "rows" if together is None else "sets of rows"
-        raise TooFewRows(needed, int(counts[0]), reason, unit)
+        raise TooFewRows(needed, int(counts[0]), reason, "rows" if together is None else "sets of rows")
     order = shuffled(fingerprints, strata, owners, seed, 1)
     dealt = deal(order, owners, folds) if test is None else hold_out(order, owners, test)
     return {"fold": np.ma.array(dealt, np.int32, mask=counts[owners] < needed)[unit_of_row]}
@@ -165,7 +164,9 @@ def cross_validate(
     which NULL means always training.
     """
     recipe, features = recipe_of(call), compact(features)
-    hit = None if positive is None else int(target.codes[positive][0]) if positive.any() else -1
+    hit = None
+    if positive is not None:
+        hit = int(target.codes[positive][0]) if positive.any() else -1  # a group may lack the class
     rows = []
     for repeat, name, test in _tests(fingerprints, target, folds, repeats, fold, recipe.seed):
         checkpoint()

@@ -14,7 +14,7 @@ from duckmine.runtime.lazy import np
 
 
 class Parts(NamedTuple):
-    """One model's share of `kernels.additive.AdditiveModels`. `table` has a row for each level, then each term."""
+    """One model's share of the kernel's `AdditiveModels`. `table` has a row for each level, then each term."""
 
     squared: bool
     bias: np.ndarray
@@ -38,7 +38,6 @@ def _widened(array: np.ndarray, outputs: int, padding: float) -> np.ndarray:
 
 
 class AdditiveMethod(Method):
-    takes_sparse = True
     needs_order = False
 
     def parts(self, model: Model) -> Parts:

@@ -46,7 +46,7 @@ def classification_figures(
     if positive is None and len(known) == 2:
         # Near 1 the first class's probabilities tie where the second's still differ; use the second's, as is usual.
         auc = [_auc(actual == known[1], probabilities[:, 1])]
-    defined = [value for value in auc if value == value]
+    defined = [value for value in auc if not np.isnan(value)]
     return {
         "accuracy": (actual == predicted).mean(),
         "f1": sum(f1) / len(f1),

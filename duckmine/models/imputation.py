@@ -36,10 +36,8 @@ def _middles(column: np.ndarray, owners: np.ndarray, count: int, by_mean: bool) 
         sizes = ordered.searchsorted([np.nan])
     else:
         order = np.argsort(column)[: np.count_nonzero(column == column)]
-        ordered, sizes = (
-            column[order[np.argsort(owners[order], kind="stable")]],
-            np.bincount(owners[order], None, count),
-        )
+        ordered = column[order[np.argsort(owners[order], kind="stable")]]
+        sizes = np.bincount(owners[order], minlength=count)
     ordered, result = ordered[: sizes.sum()], np.full(count, np.nan)
     filled, first, sizes = sizes > 0, (sizes.cumsum() - sizes)[sizes > 0], sizes[sizes > 0]
     if by_mean:

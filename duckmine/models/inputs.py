@@ -114,7 +114,7 @@ def group_key(columns: list[Column], trained: list[Column]) -> str:
 
 
 def _text(value: str, column: Column) -> str:
-    return (f"nullif({value} + 0, 'nan')" if column.type in {"FLOAT", "DOUBLE"} else value) + "::VARCHAR"
+    return (f"nullif({value} + 0, 'nan')" if column.is_float else value) + "::VARCHAR"
 
 
 def replayed(features: tuple[Feature, ...]) -> tuple[Feature, ...]:
@@ -135,9 +135,8 @@ def conformed(source: Table, feature: Feature) -> list[str]:
         # The CSV reader makes text of a column that is empty in every row.
         return [f"CASE WHEN {column.sql} IS NOT NULL THEN error({literal(f'predict: {mismatch}.')}) END::DOUBLE"]
     if column.type == '"NULL"':
-        return {"number": ["NULL::DOUBLE"], "vector": ["NULL::DOUBLE[]"]}.get(
-            kind, ["NULL::VARCHAR[]", "NULL::DOUBLE[]"]
-        )
+        types = {"number": ["DOUBLE"], "vector": ["DOUBLE[]"], "sparse": ["VARCHAR[]", "DOUBLE[]"]}[kind]
+        return [f"NULL::{each}" for each in types]
     if feature_type(column) != kind or _clock(column) != _clock(trained):
         raise UserError(f"{mismatch}; cast it")
     selected = FeatureInput([column], []).select()
@@ -150,4 +149,4 @@ def _clock(column: Column) -> str:
     """What a number counts from."""
     if not column.is_temporal:
         return ""
-    return "epoch" if column.type.startswith(("DATE", "TIMESTAMP")) else column.type[:4]
+    return "epoch" if column.is_moment else column.type[:4]

@@ -183,11 +183,8 @@ def fit_in_passes(recipe: Recipe, parts: InputParts) -> Model:
     """The model that `fit_model` would give."""
     if refusal := obstacle(recipe):
         raise refusal
-    census, example, target = (
-        _merged(parts.map(_census, recipe)),
-        parts.example["features"],
-        parts.example.get("target"),
-    )
+    census = _merged(parts.map(_census, recipe))
+    example, target = parts.example["features"], parts.example.get("target")
     empty = np.array([not count.any() for count in census.columns], bool) & (not recipe.method.takes_gaps)
     if not census.rows or empty.any():
         raise no_usable_rows(example.names, empty & bool(census.rows))

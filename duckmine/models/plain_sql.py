@@ -83,7 +83,7 @@ class ModelSql:
         if kind == "category" and not column.is_text and self.dialect == "duckdb":
             # The column may have another type by the time this runs.
             return text_as(Column(column.name, '"NULL"'), column)
-        if column.type in ("FLOAT", "DOUBLE") and self.dialect in _WITH_NAN:
+        if column.is_float and self.dialect in _WITH_NAN:
             value = f"nullif({value}, CAST('NaN' AS {column.type}))"
         if kind == "number" or position:
             return f"CAST({value} AS DOUBLE)"
@@ -100,11 +100,11 @@ class ModelSql:
 
     def _seconds_or_days(self, column: Column) -> str:
         seconds = f"extract(epoch FROM {column.sql})"
-        if self.dialect == "sqlite" and column.type.startswith(("DATE", "TIMESTAMP")):
+        if self.dialect == "sqlite" and column.is_moment:
             seconds = f"round((julianday({column.sql}) - 2440587.5) * 86400000) / 1000"
         elif self.dialect not in _WITH_NAN:
             raise UserError(f"{self.dialect!r} has no known way to count the time in {column.name!r}; use a number")
-        return f"(CAST({seconds} AS DOUBLE){' / 86400' * (column.type == 'DATE')})"
+        return f"(CAST({seconds} AS DOUBLE) / 86400)" if column.type == "DATE" else f"(CAST({seconds} AS DOUBLE))"
 
     def _prepared(self, index: int, sql: str) -> str:
         arrays, levels = self.model.preparation.arrays, self.model.levels[index]

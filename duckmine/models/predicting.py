@@ -10,7 +10,6 @@ from duckmine.models.model import Model
 from duckmine.models.preprocess import Replay
 from duckmine.models.vocabulary import Recoder
 from duckmine.runtime.errors import UserError
-from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np
 from duckmine.runtime.threads import parallel_blocks
 
@@ -22,16 +21,6 @@ class Scores(NamedTuple):
 
     answered: np.ndarray
     outputs: np.ndarray
-
-
-def with_dense_terms(features: FeatureSet, names: list[str]) -> FeatureSet:
-    """For a method that takes no sparse matrix. `names` are those of the result."""
-    if features.sparse is None:
-        return features
-    rows, terms = features.sparse.shape
-    require_memory(16 * rows * terms, f"a column for each of {terms:,} terms", "keep fewer terms, as with min_docs")
-    values = np.hstack([features.values, features.sparse.toarray()])
-    return FeatureSet(values, names, features.levels + [None] * terms, features.complete)
 
 
 def _design(model: Model) -> tuple:
@@ -62,8 +51,6 @@ class Predictor:
         if not self.method.takes_gaps and not features.complete.all():
             answered[answered] = features.complete
             features, models = features[features.complete], models[features.complete]
-        if not self.method.takes_sparse:
-            features = with_dense_terms(features, features.names)
         outputs = self._score(features, models)
         if self.label_counts.min() < self.label_counts.max():
             outputs[np.arange(outputs.shape[1]) >= self.label_counts[models, None]] = -np.inf

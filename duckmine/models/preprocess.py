@@ -43,9 +43,10 @@ def checked_steps(value: Any) -> dict[str, Any]:
         steps["text"] = as_names("text", steps["text"])
         if not steps["text"]:
             raise wrong("text", "a column name, or a list of them", [])
-        TextOptions.from_values(steps), Weighting.from_values(steps)
-    for key in () if "text" in steps else sorted(steps.keys() & set(TEXT_KEYS)):
-        raise UserError(f"preprocess has {key}, which goes with text; name the column, as in {{text: 'body'}}")
+        TextOptions.from_values(steps)  # both only for their checks
+        Weighting.from_values(steps)
+    elif stray := steps.keys() & set(TEXT_KEYS):
+        raise UserError(f"preprocess has {min(stray)}, which goes with text; name the column, as in {{text: 'body'}}")
     return steps
 
 

@@ -30,6 +30,13 @@ def several_rows(table: ModelTable, count: int) -> UserError:
     return UserError(f"the model {table.name!r} has {count:,} rows where one is expected; {remedy}")
 
 
+def by_model_groups(call: Call) -> Call:
+    """The call, with the model's group columns as `by` unless it names others."""
+    if call.by:
+        return call
+    return replace(call, values=call.values | {"by": [column.name for column in call["model"].group_columns]})
+
+
 def model_function(returns: Mapping[str, str], example: str) -> Callable[[Body], Body]:
     """The body gets one group's `model`, and gives a table. Results start with the model's group columns."""
 
@@ -52,9 +59,7 @@ def model_function(returns: Mapping[str, str], example: str) -> Callable[[Body],
             return columns
 
         def plan(call: Call) -> str:
-            model = call["model"]
-            if not call.by:
-                call = replace(call, values=call.values | {"by": [column.name for column in model.group_columns]})
+            model, call = call["model"], by_model_groups(call)
             casts = {name: f"::{model.prediction_type}" * (kind == PREDICTED) for name, kind in returns.items()}
             return plan_summary(call, step, model.sent, {n: f"answers.{quote(n)}{cast}" for n, cast in casts.items()})
 

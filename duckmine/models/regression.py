@@ -41,11 +41,8 @@ class Design:
     def __init__(self, features: FeatureSet) -> None:
         counts = level_counts_of(features)
         self.inputs = term_inputs(counts, 0 if features.terms is None else len(features.terms))
-        self.width, self.numbers, self.categories = (
-            len(self.inputs),
-            (counts < 0).nonzero()[0],
-            (counts > 1).nonzero()[0],
-        )
+        self.width = len(self.inputs)
+        self.numbers, self.categories = (counts < 0).nonzero()[0], (counts > 1).nonzero()[0]
         self.first = self.inputs.searchsorted(np.arange(len(counts) + 1))
         self.block = max(_BLOCK, 4 * self.width)
 
@@ -197,8 +194,10 @@ class Regression(AdditiveMethod):
         terms = len(term_inputs(model.preparation.level_counts, len(model.preparation.terms)))
         outputs = len(model.labels) - 1 if model.labels else 1
         require(~np.isinf(model.expect("estimates", float, terms + 1, outputs)), "an estimate is not finite")
-        model.expect("std_errors", float, terms + 1, outputs), model.expect("included", int, terms + 1)
-        model.expect("means", float, terms), model.expect("deviations", float, terms)
+        model.expect("std_errors", float, terms + 1, outputs)
+        model.expect("included", int, terms + 1)
+        model.expect("means", float, terms)
+        model.expect("deviations", float, terms)
         model.expect("figures", float, 3 if model.labels else 2)
         require(outputs > 0 and model.rows > 0, "it has too few classes or rows")
 

@@ -69,7 +69,6 @@ class TreeMethod(Method):
     """The score of a row is the sum of `leaf_values` over the leaves that it reaches, passed through `finish`."""
 
     takes_gaps = True
-    takes_sparse = True
 
     def leaf_values(self, model: Model) -> np.ndarray:
         return model["values"]

@@ -10,7 +10,7 @@ from duckmine.core.inputs import LabelSet
 from duckmine.models.inputs import has_target
 from duckmine.models.method import Method, Sample
 from duckmine.models.model import Feature, Model
-from duckmine.models.predicting import Predictor, with_dense_terms
+from duckmine.models.predicting import Predictor
 from duckmine.models.preprocess import learn
 from duckmine.models.vocabulary import compact, renumber
 from duckmine.runtime.errors import TooFewRows
@@ -80,8 +80,6 @@ def _fit_labelled(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
     weights = np.ones(len(targets))
     if recipe.options.get("balance"):
         weights = class_weights(np.bincount(targets), recipe)[targets]
-    if not method.takes_sparse and features.sparse is not None:
-        features = with_dense_terms(features, model.names)
     sample = Sample(features, targets, weights, len(model.labels), recipe.seed)
     return with_parameters(model, _in_value_order(sample) if method.needs_order else sample)
 

@@ -122,10 +122,8 @@ class Recoder:
         position = 0
         for feature, size in zip(self.first.features, self.first.arrays["sizes"].tolist(), strict=True):
             if feature.kind not in SPARSE_KINDS:
-                found, wanted = (
-                    width_at(features.names, position, feature.column.name),
-                    size if feature.kind == "vector" else 1,
-                )
+                found = width_at(features.names, position, feature.column.name)
+                wanted = size if feature.kind == "vector" else 1
                 if found != wanted and not np.isnan(features.values[:, position : position + found]).all():
                     raise UserError(
                         f"column {feature.column.name!r} has lists of {found} numbers, but the model was trained "

@@ -90,9 +90,10 @@ def readable(columns: list[Column]) -> str:
     """
     names = {column.name.lower() for column in columns}
     selected = [f"{c.sql}::VARCHAR AS {c.sql}" if _is_new_type(c) else c.sql for c in columns]
-    for column in [] if {"format_version", "checksum"} <= names else columns:
-        holds_items = column.element and column.element.type not in {"FLOAT", "DOUBLE"}
-        if holds_items and f"{column.name.lower()}_text" not in names:
+    is_model = {"format_version", "checksum"} <= names
+    for column in columns:
+        holds_items = column.element and not column.element.is_float
+        if holds_items and not is_model and f"{column.name.lower()}_text" not in names:
             selected.append(f"array_to_string({column.sql}::VARCHAR[], ', ') AS {quote(column.name + '_text')}")
     return ", ".join(selected)
 

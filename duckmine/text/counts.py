@@ -1,15 +1,6 @@
 """Documents as sparse rows of term weights, for the text functions and for a model's `preprocess`.
 
-    weighting = Weighting.from_values(step)                   # step = {"stem": True, "weight": "tfidf", ...}
-    tokenizer = tokenizer_for(TextOptions.from_values(step))
-    counts, terms = count_matrix(tokenizer, training_text)    # leave out NULL texts first
-    kept, idf = weighting.learn(counts)                       # store terms.take(kept) and idf
-    matrix = weighting.apply(counts[:, kept], idf)
-
-    vocabulary = vocabulary_of(stored_terms)                  # once; then, for each batch of new text:
-    matrix = weighting.apply(count_matrix(tokenizer, text, vocabulary)[0], idf)
-
-`TEXT_KEYS` are the keys that the two `from_values` read. Both raise `UserError`.
+`TEXT_KEYS` are the keys that `Weighting.from_values` and `TextOptions.from_values` read. Both raise `UserError`.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from duckmine.core.arrow import Columns, lists
 from duckmine.core.call import Call
@@ -13,9 +13,6 @@ from duckmine.runtime.lazy import np, pa
 from duckmine.text.counts import Weighting, count_tokens, renumbered, vocabulary_of
 from duckmine.text.runs import Tokens
 from duckmine.text.tokens import spans_of
-
-if TYPE_CHECKING:
-    pass
 
 
 def _by_group(batch: pa.RecordBatch) -> tuple[pa.Array, np.ndarray, np.ndarray]:

@@ -62,10 +62,8 @@ class Forest(TreeMethod):
         training = presorted(sample, min(trees, current_job().threads))
         width, remedy = len(training.categorical), "lower trees or max_depth, or raise min_leaf"
         _require_room(trees, {}, remedy)
-        drawn, min_leaf = (
-            _drawn(max_features or ("sqrt" if sample.classes else width), width),
-            min(min_leaf, len(sample)),
-        )
+        drawn = _drawn(max_features or ("sqrt" if sample.classes else width), width)
+        min_leaf = min(min_leaf, len(sample))
         limits = Limits(2 * min_leaf, min_leaf, max_depth or len(sample), drawn, 0.0, False)
 
         def plant(index: int) -> Arrays:

@@ -102,8 +102,10 @@ class KMeans(AdditiveMethod):
         require(model.preparation.level_counts < 0, "a feature is a category")
         require(np.isfinite(model.expect("centers", float, clusters, width)), "a centre is not finite")
         require(model.expect("unit", float, width) > 0, "a unit is not positive")
-        model.expect("shift", float, width), model.expect("sizes", int, clusters)
-        model.expect("cosine", int, 1), model.expect("sse", float, 1)
+        model.expect("shift", float, width)
+        model.expect("sizes", int, clusters)
+        model.expect("cosine", int, 1)
+        model.expect("sse", float, 1)
 
     def parts(self, model: Model) -> Parts:
         dense, centers = len(model.preparation.dense), model["centers"].T

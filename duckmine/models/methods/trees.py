@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from duckmine.core.kinds import Count, NonNegative, Number
+from duckmine.core.kinds import Count, FoldCount, NonNegative
 from duckmine.models.formulas import Formula, choice
 from duckmine.models.method import Arrays, Sample
 from duckmine.models.model import Model, require
@@ -15,7 +15,6 @@ from duckmine.runtime.job import current_job
 from duckmine.runtime.lazy import np
 
 CP_COLUMNS = ("cp", "nsplit", "rel_error", "xerror", "xstd")
-Folds = Annotated[int, Number("a whole number of 2 or more", lambda folds: folds >= 2, whole=True)]
 
 
 class SingleTree(TreeMethod):
@@ -27,7 +26,7 @@ class SingleTree(TreeMethod):
         cp: NonNegative = 0.01,
         max_depth: Count = 30,
         prune: Literal["1se", "min"] | None = None,
-        folds: Folds | None = None,
+        folds: FoldCount | None = None,
     ) -> Arrays:
         from duckmine.kernels.cart.pruning import PrunableTree, cross_validated_risks, root_risk
         from duckmine.kernels.cart.state import Limits
