@@ -1,4 +1,7 @@
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,3 +40,15 @@ def test_the_readme_lists_every_page_and_command():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
     assert [name for name in main.list_commands(None) if f"duckmine {name}" not in readme] == []
+
+
+def test_the_function_that_the_architecture_page_adds_works(tmp_path):
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    for folder in ("duckmine", "sql"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for path, source in re.findall(r"^```python\n# (\S+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        (tmp_path / path).write_text(source, "utf-8")
+    query = "WITH t(x, y) AS (VALUES (3, 4), (1, NULL)) SELECT radius FROM radius('t', ['x', 'y'], power := 2)"
+    script = f"import duckmine; print(duckmine.connect().sql({query!r}).fetchall())"
+    printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert printed.stdout.strip() == "[(25.0,), (None,)]", printed.stderr

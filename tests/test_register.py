@@ -1,6 +1,4 @@
 import hashlib
-import subprocess
-import sys
 
 import duckdb
 import pytest
@@ -50,10 +48,3 @@ def test_registering_leaves_an_open_transaction_whole(ending):
 def test_a_stored_view_works_in_a_later_connection(tmp_path):
     duckmine.connect(tmp_path / "shop.duckdb").execute(f"CREATE VIEW stored AS {CALL}").close()
     assert duckmine.connect(tmp_path / "shop.duckdb", read_only=True).sql("FROM stored").fetchall() == [(3,)]
-
-
-def test_declaring_the_functions_imports_no_heavy_library():
-    script = "import sys, duckmine.functions; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "duckmine.functions.statistics" in loaded
-    assert not {"duckdb", "matplotlib", "numba", "numpy", "pyarrow", "scipy", "sqlglot"} & set(loaded)

@@ -31,3 +31,15 @@ def test_a_kernel_is_compiled_anew_when_a_file_that_it_imports_changes(monkeypat
     unchanged, after_unrelated, after_indirect = map(digest_with, ["", "eclat.py", "tree_walk.py"])
     source_digest.cache_clear()
     assert unchanged == after_unrelated != after_indirect
+
+
+def test_registering_imports_no_kernel_library():
+    script = "import sys, duckmine; duckmine.connect(); print(*{'numba', 'pyarrow', 'scipy'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""
+
+
+def test_declaring_the_functions_imports_no_heavy_library():
+    script = "import sys, duckmine.functions; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "duckmine.functions.statistics" in loaded
+    assert not {"duckdb", "matplotlib", "numba", "numpy", "pyarrow", "scipy", "sqlglot"} & set(loaded)

@@ -127,3 +127,22 @@ def test_a_spread_of_zero_gives_finite_scores(con, usual, expected):
 def test_an_infinity_is_an_error_that_names_the_column(con, function):
     with pytest.raises(duckdb.Error, match=f"{function}: column 'x' holds an infinity"):
         con.sql(f"WITH t AS (SELECT unnest([1, 'inf'::DOUBLE]) AS x) FROM {function}('t', 'x')").fetchall()
+
+
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_correlations_of_large_and_small_groups_equal_numpy_at_any_scale(con, gaps):
+    """Those of large groups come from matrix products."""
+    random = np.random.default_rng(0)
+    plain = pd.DataFrame(random.normal(size=(30_000, 6)) @ random.normal(size=(6, 6)), columns=list("abcdef"))
+    # Where e has a value, d is far from its usual one.
+    plain.loc[plain.index % 10 == 0, "d"] += 1e7
+    plain = plain.mask(random.random(plain.shape) < gaps)
+    plain["e"] = plain.e.where(plain.index % 10 == 0) if gaps else plain.e
+    part = np.minimum(np.arange(len(plain)) // 200, 2)
+    data = (plain * [1e200, 1e-200, 1, 1, 1, 1]).assign(constant=0.1, part=part)  # noqa: F841
+    rows = con.sql("FROM correlations('data', '*', by := 'part')").fetchall()
+    assert len(rows) == 3 * 21
+    for group, a, b, correlation, n in rows:
+        both = plain.assign(constant=0.1)[part == group][[a, b]].dropna()
+        assert n == len(both)
+        assert correlation == (None if b == "constant" else pytest.approx(np.corrcoef(both.T)[0, 1], abs=1e-10))
