@@ -125,3 +125,15 @@ def test_no_row_without_a_gap_is_an_error_except_in_a_group(con):
     con.sql("DELETE FROM t WHERE g = 2")
     with pytest.raises(duckdb.Error, match=r"impute: .*at least 1 usable rows, but there are 0"):
         con.sql("FROM impute('t', ['a', 'b'], 'knn')").fetchall()
+
+
+@pytest.mark.parametrize("options", ["method := 'median'", "method := 'regression'", "reference := 'few'"])
+def test_with_by_only_a_few_groups_need_to_fit_in_memory(con, options):
+    columns = "nullif(hash(range) % 50, 0)::DOUBLE x, nullif(range % 11, 3)::DOUBLE y, nullif(range % 60, 7) g"
+    con.execute(f"CREATE VIEW t AS SELECT {columns} FROM range(600000); CREATE TABLE few AS FROM t LIMIT 3000")
+    query = f"SELECT x, y FROM impute('t', ['x', 'y'], {options}, by := 'g')"
+    expected = con.sql(query).df()
+    con.execute("SET memory_limit = '50MB'; SET threads = 1")
+    with pytest.raises(duckdb.Error, match="memory_limit"):
+        con.sql("FROM impute('t', ['x', 'y', 'g'])").fetchall()
+    np.testing.assert_allclose(con.sql(query).df(), expected, rtol=1e-9, equal_nan=False)

@@ -19,7 +19,7 @@ from duckmine.runtime.job import current_job
 from duckmine.runtime.lazy import np, pa
 
 
-def _piles(call: Call, rows: Rows) -> Iterator[tuple[Rows, int | None]]:
+def piles_of(call: Call, rows: Rows) -> Iterator[tuple[Rows, int | None]]:
     """Runs of whole groups that fit in memory, or else one large group, which comes with its number."""
     if rows.fits or not call.by:
         yield rows, 0
@@ -33,7 +33,7 @@ def _piles(call: Call, rows: Rows) -> Iterator[tuple[Rows, int | None]]:
         if alone[first] or pile.fits or len(piles) == 1:
             yield pile, first if alone[first] else None
         else:
-            yield from _piles(call, pile)  # its rows are larger than the average
+            yield from piles_of(call, pile)  # its rows are larger than the average
 
 
 def _group_sizes(table: pa.Table) -> tuple[np.ndarray, np.ndarray, int]:
@@ -107,7 +107,7 @@ class Answering:
         if isinstance(rows, RemoteRows):
             yield from self._piles_on_cluster(call, rows) if call.by else self._whole_on_cluster(call, rows)
             return
-        for pile, group in _piles(call, rows):
+        for pile, group in piles_of(call, rows):
             if pile.fits or group is None or self.in_passes is None:
                 yield self.in_memory(call, pile)
             else:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from duckmine.core.arrow import Columns, lists, to_arrow
+from duckmine.core.answering import in_source_order, piles_of
+from duckmine.core.arrow import Columns, lists, to_arrow, to_batch
 from duckmine.core.call import Call
 from duckmine.core.collecting import whole_step
 from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet, feature_type
@@ -81,8 +83,21 @@ def _read(call: Call, rows: Rows, inputs: FeatureInput) -> tuple[FeatureSet, np.
     return features, groups, numbers
 
 
-@whole_step(returns={ROW: "BIGINT", "numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"})
-def _impute(call: Call, rows: Rows) -> Columns:
+_FILLS = {"numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"}
+
+
+@whole_step(returns={ROW: "BIGINT", **_FILLS})
+def _impute(call: Call, rows: Rows) -> Columns | Iterator[Columns]:
+    def fill_pile(pile: Rows) -> pa.Table:
+        pile.context = rows.context
+        return pa.table(to_batch(_fills(call, pile), _impute.returns))
+
+    if rows.fits:
+        return _fills(call, rows)
+    return in_source_order((fill_pile(pile) for pile, _ in piles_of(call, rows)), rows.count, _FILLS)
+
+
+def _fills(call: Call, rows: Rows) -> Columns:
     """A row with a gap gets a list of all its features of each type; the other rows get empty lists."""
     inputs = _inputs(call)
     features, groups, numbers = _read(call, rows, inputs)
@@ -105,8 +120,9 @@ def _impute(call: Call, rows: Rows) -> Columns:
             values, counts = np.ascontiguousarray(features.values[teaching][:, used]), level_counts_of(features)[used]
             imputer = _learn(call, values, groups[teaching], counts, predictors[used], groups.max() + 1)
             filled[:, used] = np.where(run[used], imputer.filled(given[:, used], groups[changed]), filled[:, used])
-    lists_before = np.bincount(numbers[changed], minlength=len(numbers) + 1).cumsum()
-    answers: dict[str, Any] = {ROW: np.arange(1, len(numbers) + 1)}
+    order = np.argsort(numbers, kind="stable")
+    lists_before = np.append(0, (~features.complete[order]).cumsum())
+    answers: dict[str, Any] = {ROW: numbers[order]}
     for kind, name in _LIST_OF_TYPE.items():
         own = [places[column] for column in call["features"].columns if inputs.type_of(column) == kind]
         answers[name] = lists(lists_before * len(own), _members(kind, filled, features, own))

@@ -68,8 +68,6 @@ class Method:
     task: ClassVar[Literal["regression", "classification", "clustering"]]
     takes_gaps: ClassVar[bool] = False
     """If not, rows with a gap stay out of the fit and get NULL."""
-    takes_sparse: ClassVar[bool] = False
-    """If not, the terms of MAPs and text arrive as further columns of `features.values`."""
     counts_booleans: ClassVar[bool] = False
     """If so, a boolean feature is a category, and otherwise the number 0 or 1."""
     works_in_passes: ClassVar[bool] = False
