@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -114,7 +114,7 @@ class Answering:
                 yield from self._group_in_passes(call, PartsOnDisk.of_rows(pile), group)
 
     def _group_in_passes(self, call: Call, tables: Parts, group: int) -> Iterator[pa.Table]:
-        with suppress(*[TooFewRows] * bool(call.by)):
+        with suppress(TooFewRows) if call.by else nullcontext():
             yield from self.on_parts(call, tables, group)
 
     def _whole_on_cluster(self, call: Call, rows: RemoteRows) -> Iterable[pa.Table]:

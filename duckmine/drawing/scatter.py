@@ -1,5 +1,7 @@
 """Scatter plots: points, or a grid of their counts when they are many."""
 
+from typing import Any, cast
+
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize, to_rgba_array
@@ -62,7 +64,7 @@ def _draw_points(canvas: Canvas, axes: Axes, marks: pa.Table, shades: ScalarMapp
             area,
             facecolors=_graded(canvas, points, shades) if shades else color(level),
             marker=marker(level),
-            alpha=1 - 0.3**counts,
+            alpha=cast(Any, 1 - 0.3**counts),  # matplotlib takes an array, though its stubs say float
             linewidths=0,
             rasterized=len(canvas.marks) > _MOST_SHAPES,
         )
