@@ -1,6 +1,7 @@
 """Itemsets, rules and recommendations."""
 
 import itertools
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -107,6 +108,15 @@ def sparse_rules(con):
 @job("rules, dense", target=3)
 def dense_rules(con):
     return rules_race(con, round(load_dense(con) * DENSE_SUPPORT))
+
+
+@job("the 1,000 most frequent rules, 1M baskets", target=2)
+def most_frequent_rules(con):
+    """The peer has no such option, so it is told the count that duckmine has to find."""
+    load_sparse(con)
+    sql = "FROM assoc_rules('lines', 'item', 'basket', most_frequent := 1000)"
+    ((least,),) = con.sql(f"SELECT min(count) {sql}").fetchall()
+    return replace(rules_race(con, least), sql=sql)
 
 
 @job("recommend, 1M baskets x 10,000 rules", target=2)
