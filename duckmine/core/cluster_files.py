@@ -17,7 +17,7 @@ from duckmine.core.call import Call
 from duckmine.core.cluster import PartsOnCluster, Session, cluster_of
 from duckmine.core.groups import GROUP
 from duckmine.core.rows import ROW, Rows
-from duckmine.core.sql import aliased, literal, struct, template
+from duckmine.core.sql import aliased, literal, sort_key, struct, template
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
 
@@ -44,11 +44,6 @@ def workers_can_read(call: Call, note: str) -> bool:
     can_number_rows = not any(map(call.source.find, ["file_index", "file_row_number"]))
     allowed = call.settings["enable_external_access"] and not call.settings["collation"]
     return are_files and can_number_rows and allowed
-
-
-def sort_key(*values: str) -> str:
-    """SQL for a key that is equal where the values are: a BIGINT if that holds them, else a BLOB."""
-    return "create_sort_key(" + ", ".join(f"{value}, 'ASC NULLS LAST'" for value in values) + ")"
 
 
 def _group_key(call: Call, alias: str) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from duckmine.core.arrow import doubles
 from duckmine.core.kinds import ColumnName, Kind, Parameter
 from duckmine.core.schema import Column
+from duckmine.core.sql import sort_key
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
 
@@ -110,7 +111,7 @@ class LabelInput(Input):
             return [value]
         if self.column.is_float:
             value = f"nullif({value} + 0, 'nan')"
-        key = f"CASE WHEN {value} IS NOT NULL THEN create_sort_key({value}, 'ASC NULLS LAST') END"
+        key = f"CASE WHEN {value} IS NOT NULL THEN {sort_key(value)} END"
         return [key, f"{value}::VARCHAR"]
 
     def read(self, columns: list[pa.ChunkedArray]) -> LabelSet:

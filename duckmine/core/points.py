@@ -16,6 +16,7 @@ from duckmine.runtime.lazy import np, pa
 
 if TYPE_CHECKING:
     from duckmine.core.call import Call
+    from duckmine.kernels.metrics import Space
 
 METRICS = ("euclidean", "manhattan", "cosine", "jaccard", "matching", "gower")
 _METRICS_THAT_TAKE = {
@@ -47,6 +48,12 @@ class PointSet:
     def group(self, index: int, rows: slice) -> PointSet:
         center, scale = (None if part is None else part[index : index + 1] for part in (self.center, self.scale))
         return PointSet(self.values[rows], self.metric, self.categorical, self.features, center, scale)
+
+    def space(self, rows: np.ndarray | None = None) -> Space:
+        """The points, or those `rows` of them, as the distance kernels take them."""
+        from duckmine.kernels.metrics import space_of
+
+        return space_of(self.values if rows is None else self.values[rows], self.metric, self.categorical)
 
     @property
     def is_sparse(self) -> bool:

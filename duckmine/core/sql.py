@@ -42,6 +42,11 @@ def struct(expressions: dict[str, str]) -> str:
     return "struct_pack(" + ", ".join(f"{quote(name)} := {sql}" for name, sql in expressions.items()) + ")"
 
 
+def sort_key(*values: str) -> str:
+    """SQL for a key that is equal where the values are: a BIGINT if that holds them, else a BLOB."""
+    return "create_sort_key(" + ", ".join(f"{value}, 'ASC NULLS LAST'" for value in values) + ")"
+
+
 def struct_type(types: dict[str, str]) -> str:
     return "STRUCT(" + ", ".join(f"{quote(name)} {sql_type}" for name, sql_type in types.items()) + ")"
 

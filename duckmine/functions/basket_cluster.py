@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from duckmine.core.arrow import Columns
 from duckmine.core.call import Call
-from duckmine.core.cluster_files import PIECE, RemoteRows, on_workers, sort_key
+from duckmine.core.cluster_files import PIECE, RemoteRows, on_workers
 from duckmine.core.collecting import WholeStep, whole_step
 from duckmine.core.groups import GROUP
 from duckmine.core.rows import ROW, Rows
 from duckmine.core.shapes import grouped_rows
-from duckmine.core.sql import template
+from duckmine.core.sql import sort_key, template
 from duckmine.functions.basket_partitions import lines_within
 from duckmine.functions.basket_shapes import Shape
 from duckmine.runtime.lazy import np, pa, pc

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 from duckmine.core.call import Call
 from duckmine.core.groups import GROUP
+from duckmine.core.inputs import infinite
 from duckmine.core.kinds import ColumnNames
-from duckmine.core.queries import uncollated
+from duckmine.core.queries import refusal, uncollated
 from duckmine.core.schema import Column
 from duckmine.core.shapes import grouped_rows
 from duckmine.core.sql import literal, template
@@ -27,17 +28,13 @@ class _CodedColumns(ColumnNames):
 Categorical = Annotated[list[Column], _CodedColumns()]
 
 
-def fail(call: Call, message: str) -> str:
-    """SQL that raises the function's error."""
-    return f"error({literal(f'{call.function}: {message}.')})"
-
-
 def _present(call: Call, value: str, column: Column) -> str:
     """The value, with NaN as NULL."""
     if not column.is_float:
         return value
-    infinite = fail(call, f"column {column.name!r} holds an infinity; filter those rows out or make them NULL")
-    return f"CASE WHEN isinf({value}) THEN {infinite} WHEN NOT isnan({value}) THEN {value} END"
+    return (
+        f"CASE WHEN isinf({value}) THEN {refusal(call, infinite(column.name))} WHEN NOT isnan({value}) THEN {value} END"
+    )
 
 
 @dataclass(frozen=True)
@@ -152,6 +149,7 @@ class Shape:
         remedy = "list it in categorical, cut it into ranges, or leave it out with exclude"
         if not (column.is_boolean or column.is_number):
             raise UserError(f"column {column.name!r} in items is {column.type[:60]}, not a flag or text; {remedy}")
-        not_a_flag = fail(self.call, f"column {column.name!r} in items holds numbers other than 0 and 1; {remedy}")
+        problem = UserError(f"column {column.name!r} in items holds numbers other than 0 and 1; {remedy}")
+        not_a_flag = refusal(self.call, problem)
         number = f"({value})::DOUBLE"
         return f"CASE WHEN {number} = 1 THEN {literal(column.name)} WHEN {number} <> 0 THEN {not_a_flag} END"

@@ -143,12 +143,10 @@ def silhouette(points: Points, cluster: Labels, groups: Groups) -> Columns:
     cluster gets 0. Time grows with the square of the number of distinct rows, except under 'cosine'.
     """
     from duckmine.kernels.centroids.silhouette import silhouettes
-    from duckmine.kernels.metrics import space_of
 
     if not groups.grouped and cluster.codes.min() == cluster.codes.max():
         raise TooFewRows(2, 1, "a silhouette", "clusters")
-    space = space_of(points.values, points.metric, points.categorical)
-    return {"silhouette": silhouettes(space, groups.offsets, cluster.codes[None])[0]}
+    return {"silhouette": silhouettes(points.space(), groups.offsets, cluster.codes[None])[0]}
 
 
 @summary_function(

@@ -39,10 +39,8 @@ Linkage = Annotated[
 
 def _distinct(points: PointSet, groups: Groups, fingerprints: np.ndarray, seed: int) -> OrderedPoints:
     from duckmine.kernels.linkage.ordered_points import ordered_points
-    from duckmine.kernels.metrics import space_of
 
-    space = space_of(points.values, points.metric, points.categorical)
-    return ordered_points(space, groups.offsets, fingerprints, seed)
+    return ordered_points(points.space(), groups.offsets, fingerprints, seed)
 
 
 def _dendrogram(

@@ -7,12 +7,13 @@ from duckmine.core.call import Call
 from duckmine.core.collecting import whole_step
 from duckmine.core.groups import GROUP
 from duckmine.core.kinds import AnyColumn, AnyColumns, Count, Source
+from duckmine.core.queries import refusal
 from duckmine.core.rows import Rows
 from duckmine.core.schema import Column, Table
 from duckmine.core.shapes import sql_function
 from duckmine.core.sql import template
 from duckmine.functions.basket_partitions import partitions_of
-from duckmine.functions.basket_shapes import Categorical, Shape, fail
+from duckmine.functions.basket_shapes import Categorical, Shape
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
@@ -55,7 +56,7 @@ def recommend(
         rules=relation,
         rule_group=f"keys.{GROUP}" if call.by else "0",
         group=shape.group,
-        no_antecedent=fail(call, "a row of rules has an empty antecedent; filter it out"),
+        no_antecedent=refusal(call, UserError("a row of rules has an empty antecedent; filter it out")),
     )
     keys, join = shape.group_keys("offers.group_number")
     answers = _recommendations.sql(call, shape.coded_lines(), {"lines": "lines"}, _CONTEXT)

@@ -10,12 +10,14 @@ from duckmine.core.cluster_files import RemoteRows
 from duckmine.core.collecting import WholeStep, whole_step
 from duckmine.core.groups import GROUP
 from duckmine.core.kinds import AnyColumn, AnyColumns, Count, Kind, NonNegative, Number, Share, Source, wrong
+from duckmine.core.queries import refusal
 from duckmine.core.rows import Rows
 from duckmine.core.shapes import sql_function
 from duckmine.core.sql import aliased, literal, template
 from duckmine.functions.basket_cluster import counts_on_cluster, mined_on_cluster, partitions_on_cluster
 from duckmine.functions.basket_partitions import partitions_of
-from duckmine.functions.basket_shapes import Categorical, Shape, fail
+from duckmine.functions.basket_shapes import Categorical, Shape
+from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
 
 if TYPE_CHECKING:
@@ -143,7 +145,8 @@ def _allowed(shape: Shape, side: str) -> str:
     if listed is None:
         return "true"
     among = shape.is_among(listed)
-    unknown = fail(shape.call, f"no basket holds an item that {side} lists, such as {listed[0]!r}; check the spelling")
+    problem = UserError(f"no basket holds an item that {side} lists, such as {listed[0]!r}; check the spelling")
+    unknown = refusal(shape.call, problem)
     return f"CASE WHEN (SELECT bool_or({among}) FROM __duckmine_supports) THEN {among} ELSE {unknown} END"
 
 

@@ -95,7 +95,7 @@ def lof_score(points: Points, groups: Groups, k: Count = 20) -> Columns:
 
     groups.require(2, "a neighbour")
     k = min(k, len(points))
-    return {"lof_score": local_outlier_factors(_space(points), groups.offsets, k, _rounding(points))}
+    return {"lof_score": local_outlier_factors(points.space(), groups.offsets, k, _rounding(points))}
 
 
 @row_function(
@@ -111,19 +111,13 @@ def dbscan(points: Points, groups: Groups, eps: NonNegative, min_points: Count =
     """
     from duckmine.kernels.proximity.dbscan import density_clusters
 
-    return {"cluster": density_clusters(_space(points), groups.offsets, eps * (1 + _rounding(points)), min_points)}
-
-
-def _space(points: Points, rows: np.ndarray | None = None) -> Space:
-    from duckmine.kernels.metrics import space_of
-
-    return space_of(points.values if rows is None else points.values[rows], points.metric, points.categorical)
+    return {"cluster": density_clusters(points.space(), groups.offsets, eps * (1 + _rounding(points)), min_points)}
 
 
 def _in_order_of_id(points: Points, ids: Ids, groups: Groups) -> tuple[Space, np.ndarray]:
     """The points and the codes of their ids, sorted by id within each group."""
     rows = np.argsort(np.repeat(np.arange(len(groups)), groups.sizes) << 32 | ids.codes)
-    return _space(points, rows), ids.codes[rows]
+    return points.space(rows), ids.codes[rows]
 
 
 def _rounding(points: Points) -> float:

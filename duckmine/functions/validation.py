@@ -13,7 +13,7 @@ from duckmine.core.inputs import FingerprintInput, Fingerprints, Input, LabelInp
 from duckmine.core.kinds import REQUIRED, ColumnName, ColumnNames, FoldCount, Kind, Number, up_to, wrong
 from duckmine.core.schema import Column
 from duckmine.core.shapes import row_function, summary_function
-from duckmine.core.sql import literal
+from duckmine.core.sql import literal, sort_key
 from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, method_of, recipe_of
 from duckmine.models.fold_metrics import classification_figures, regression_figures
 from duckmine.models.inputs import has_target
@@ -37,8 +37,8 @@ class _Tuples(LabelInput):
         self.columns = columns
 
     def select(self) -> list[str]:
-        keys = ", ".join(f"{column.sql}, 'ASC NULLS LAST'" for column in self.columns)
-        return super().select() if len(self.columns) == 1 else [f"create_sort_key({keys})", "''"]
+        key = sort_key(*(column.sql for column in self.columns))
+        return super().select() if len(self.columns) == 1 else [key, "''"]
 
 
 class _ColumnsAs(ColumnNames):
