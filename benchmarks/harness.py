@@ -76,3 +76,13 @@ def blobs(rows, columns, centers, seed=0):
     random = np.random.default_rng(seed)
     means = random.normal(scale=4 / np.sqrt(columns), size=(centers, columns))
     return means[random.integers(centers, size=rows)] + random.normal(size=(rows, columns))
+
+
+def close_to_peer(con, ours="FROM ours"):
+    """A race's `agree`, for answers that are the same numbers in the same order."""
+
+    def agree(_):
+        answer, expected = fetch_matrix(con, ours), fetch_matrix(con, "FROM theirs")
+        return answer.shape == expected.shape and np.allclose(answer, expected, rtol=1e-6, atol=1e-9)
+
+    return agree

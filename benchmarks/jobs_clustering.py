@@ -108,23 +108,3 @@ def choosing_k(con):
         {"scikit-learn": scikit_learn},
         lambda peer: largest_gap(con, "best") == 0,
     )
-
-
-def components(con, rows, columns):
-    features = load_matrix(con, "points", blobs(rows, columns, 4))
-
-    def scikit_learn():
-        from sklearn.decomposition import PCA
-
-        scores = PCA(2, copy=False).fit_transform(fetch_matrix(con, "SELECT * EXCLUDE id FROM points"))
-        return {"pc1": scores[:, 0], "pc2": scores[:, 1]}
-
-    return Race(
-        f"SELECT pc1, pc2 FROM pca('points', {features})",
-        {"scikit-learn": scikit_learn},
-        lambda peer: max(largest_gap(con, "pc1"), largest_gap(con, "pc2")) < 1e-8,
-    )
-
-
-job("pca 1M x 8", 2)(partial(components, rows=1_000_000, columns=8))
-job("pca 200k x 64", 2)(partial(components, rows=200_000, columns=64))

@@ -1,18 +1,10 @@
-"""Preparation, prediction and evaluation: jobs where the peer is one quick call, so moving the rows counts most."""
+"""Preparation and evaluation: jobs where the peer is one quick call, so moving the rows counts most."""
 
 import numpy as np
 
-from benchmarks.harness import Race, blobs, fetch_matrix, job, load_matrix
+from benchmarks.harness import Race, blobs, close_to_peer, fetch_matrix, job, load_matrix
 
 ROWS = 1_000_000
-
-
-def _close(con, ours="FROM ours"):
-    def agree(_):
-        answer, expected = fetch_matrix(con, ours), fetch_matrix(con, "FROM theirs")
-        return answer.shape == expected.shape and np.allclose(answer, expected, rtol=1e-6, atol=1e-9)
-
-    return agree
 
 
 def _columns(matrix):
@@ -48,18 +40,7 @@ def standardize(con):
     def scikit_learn():
         return _columns(StandardScaler(copy=False).fit_transform(fetch_matrix(con, _FEATURES)))
 
-    return Race(sql, {"scikit-learn": scikit_learn}, _close(con))
-
-
-@job("correlations 200k x 40", target=1)
-def correlations(con):
-    sql = f"FROM correlations('points', {load_matrix(con, 'points', blobs(200_000, 40, 4))})"
-
-    def numpy():
-        return {"correlation": np.corrcoef(fetch_matrix(con, _FEATURES).T)[np.triu_indices(40, 1)]}
-
-    ordered = "SELECT correlation FROM ours WHERE a[2:]::INT < b[2:]::INT ORDER BY a[2:]::INT, b[2:]::INT"
-    return Race(sql, {"numpy": numpy}, _close(con, ordered))
+    return Race(sql, {"scikit-learn": scikit_learn}, close_to_peer(con))
 
 
 @job("regression metrics 1M", target=1)
@@ -73,7 +54,7 @@ def regression_metrics(con):
         return {metric.__name__: [metric(*pair)] for metric in (mean_absolute_error, mean_squared_error, r2_score)}
 
     sql = "SELECT mae, mse, r2 FROM regression_metrics('points', 'y', 'guess')"
-    return Race(sql, {"scikit-learn": scikit_learn}, _close(con))
+    return Race(sql, {"scikit-learn": scikit_learn}, close_to_peer(con))
 
 
 @job("classification metrics 1M", target=1)
@@ -86,7 +67,7 @@ def classification_metrics(con):
         return _columns(np.column_stack(precision_recall_fscore_support(*_fetch(con, "label, guessed_label"))))
 
     sql = "SELECT precision, recall, f1, n FROM classification_metrics('points', 'label', 'guessed_label')"
-    return Race(sql, {"scikit-learn": scikit_learn}, _close(con))
+    return Race(sql, {"scikit-learn": scikit_learn}, close_to_peer(con))
 
 
 @job("ranking metrics 1M", target=1)
@@ -100,7 +81,7 @@ def ranking_metrics(con):
         return {metric.__name__: [metric(*pair)] for metric in (roc_auc_score, average_precision_score)}
 
     sql = "SELECT auc, average_precision FROM ranking_metrics('points', 'hit', 'guess')"
-    return Race(sql, {"scikit-learn": scikit_learn}, _close(con))
+    return Race(sql, {"scikit-learn": scikit_learn}, close_to_peer(con))
 
 
 @job("ROC curve 1M", target=1)
@@ -114,7 +95,7 @@ def roc(con):
         return {"threshold": thresholds[1:], "fpr": fpr[1:], "tpr": tpr[1:]}
 
     ordered = "FROM ours WHERE isfinite(threshold) ORDER BY threshold DESC"
-    return Race("FROM roc_curve('points', 'hit', 'guess')", {"scikit-learn": scikit_learn}, _close(con, ordered))
+    return Race("FROM roc_curve('points', 'hit', 'guess')", {"scikit-learn": scikit_learn}, close_to_peer(con, ordered))
 
 
 @job("stratified folds 1M", target=1)
@@ -136,30 +117,6 @@ def folds(con):
     return Race("SELECT label, fold FROM folds('points', stratify := 'label')", {"scikit-learn": scikit_learn}, agree)
 
 
-def _prediction_race(con, method, target, estimator):
-    con.execute(f"CREATE TABLE model AS FROM train('points', {_load_points(con)}, '{target}', '{method}')")
-    estimator.fit(fetch_matrix(con, _FEATURES), *_fetch(con, target))
-
-    def scikit_learn():
-        return {"prediction": estimator.predict(fetch_matrix(con, _FEATURES))}
-
-    return Race("SELECT prediction FROM predict('points', 'model')", {"scikit-learn": scikit_learn}, _close(con))
-
-
-@job("predict, linear regression 1M x 8", target=1)
-def linear_prediction(con):
-    from sklearn.linear_model import LinearRegression
-
-    return _prediction_race(con, "linear_regression", "y", LinearRegression())
-
-
-@job("predict, naive Bayes 1M x 8", target=1)
-def naive_bayes_prediction(con):
-    from sklearn.naive_bayes import GaussianNB
-
-    return _prediction_race(con, "naive_bayes", "label", GaussianNB(var_smoothing=0))
-
-
 @job("cross-validated linear regression 200k x 8", target=1)
 def cross_validation(con):
     from sklearn.linear_model import Ridge
@@ -174,4 +131,4 @@ def cross_validation(con):
 
     sql = f"FROM cross_validate('points', {features}, 'y', 'linear_regression', fold := 'id')"
     scores = "SELECT value FROM ours WHERE metric = 'r2' ORDER BY fold"
-    return Race(sql, {"scikit-learn": scikit_learn}, _close(con, scores))
+    return Race(sql, {"scikit-learn": scikit_learn}, close_to_peer(con, scores))

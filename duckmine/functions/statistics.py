@@ -2,18 +2,14 @@
 
 from typing import Annotated
 
-from duckmine.core.arrow import Columns
 from duckmine.core.call import Call
 from duckmine.core.features import FeatureKind, FeatureSet, feature_type
-from duckmine.core.groups import Groups
 from duckmine.core.kinds import FeatureNames, NumberColumn, Source
 from duckmine.core.queries import STATISTICS, beside_statistics, finite, refusal, summary
 from duckmine.core.schema import Column, Table
-from duckmine.core.shapes import sql_function, summary_function
+from duckmine.core.shapes import sql_function
 from duckmine.core.sql import aliased, template
 from duckmine.runtime.errors import UserError
-from duckmine.runtime.job import require_memory
-from duckmine.runtime.lazy import np, pa
 
 _NUMBERS = "a number, boolean, date, time or list of numbers", lambda c: feature_type(c) in {"number", "vector"}
 NumberFeatures = Annotated[FeatureSet, FeatureKind(*_NUMBERS)]
@@ -77,27 +73,6 @@ def standardize(call: Call, source: Source, features: NumberColumns, reference: 
     columns = _z_statistics("__duckmine_input", [x for x in inputs if x not in positions])
     rows = beside_statistics(call, reference, inputs, f"SELECT *, {aliased(positions)} FROM ({columns}) columns")
     return f"SELECT * EXCLUDE ({STATISTICS}) REPLACE ({aliased(scores)}) FROM ({rows})"
-
-
-@summary_function(
-    returns={"a": "VARCHAR", "b": "VARCHAR", "correlation": "DOUBLE", "n": "BIGINT"},
-    example="FROM correlations('customers', ['age', 'income', 'visits', 'spend'])",
-)
-def correlations(features: NumberFeatures, groups: Groups) -> Columns:
-    """Pearson's `correlation` of each pair of features `a` and `b`, on the `n` rows that have both.
-
-    Each pair comes once, in the order of `features`. The correlation with a constant is NULL.
-    """
-    from duckmine.kernels.linear.correlation import pair_correlations
-
-    if features.categorical.any():
-        raise UserError("categories have no correlation; leave categorical out")
-    require_memory(len(features.names) ** 2 * 50 * (1 + len(groups)), "a row for each pair", "use fewer features")
-    first, second = np.triu_indices(len(features.names), 1)
-    correlation, count = pair_correlations(features.values, groups.offsets, first.copy(), second.copy())
-    group, pair = np.indices(count.shape).reshape(2, count.size)
-    a, b = (pa.array(features.names).take(columns[pair]) for columns in (first, second))
-    return {"a": a, "b": b, "correlation": correlation.ravel(), "n": count.ravel(), "group": group}
 
 
 @sql_function(example="FROM box_stats('orders', 'unit_price', by := 'product')")

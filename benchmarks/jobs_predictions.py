@@ -1,0 +1,62 @@
+"""Predicting with a model that is cheap to apply, so that moving the rows counts most."""
+
+import numpy as np
+
+from benchmarks.harness import Race, blobs, close_to_peer, fetch_matrix, job, load_matrix
+
+_FEATURES = "SELECT COLUMNS('^x') FROM points"
+
+
+def _load_points(con):
+    values = blobs(1_000_000, 8, 4)
+    y = values @ np.linspace(-1, 1, 8) + np.random.default_rng(1).normal(size=len(values))
+    return load_matrix(con, "points", values, y=y, hit=y > 0, label=np.digitize(y, [-1, 1]))
+
+
+def _prediction_race(con, method, target, estimator):
+    con.execute(f"CREATE TABLE model AS FROM train('points', {_load_points(con)}, '{target}', '{method}')")
+    estimator.fit(fetch_matrix(con, _FEATURES), fetch_matrix(con, f"SELECT {target} FROM points")[:, 0])
+
+    def scikit_learn():
+        return {"prediction": estimator.predict(fetch_matrix(con, _FEATURES))}
+
+    return Race("SELECT prediction FROM predict('points', 'model')", {"scikit-learn": scikit_learn}, close_to_peer(con))
+
+
+@job("predict, linear regression 1M x 8", target=1)
+def linear_prediction(con):
+    from sklearn.linear_model import LinearRegression
+
+    return _prediction_race(con, "linear_regression", "y", LinearRegression())
+
+
+@job("predict, naive Bayes 1M x 8", target=1)
+def naive_bayes_prediction(con):
+    from sklearn.naive_bayes import GaussianNB
+
+    return _prediction_race(con, "naive_bayes", "label", GaussianNB(var_smoothing=0))
+
+
+@job("predict, logistic regression 1M x 8", target=1)
+def logistic_prediction(con):
+    from sklearn.linear_model import LogisticRegression
+
+    return _prediction_race(
+        con, "logistic_regression", "hit", LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
+    )
+
+
+@job("predict, k-means 1M x 8, k 16", target=1)
+def cluster_prediction(con):
+    from sklearn.cluster import KMeans
+
+    con.execute(
+        f"CREATE TABLE model AS FROM train('points', {_load_points(con)}, method := 'kmeans', options := {{k: 16}})"
+    )
+    centers = fetch_matrix(con, "SELECT value FROM centroids('model') ORDER BY cluster, feature").reshape(16, 8)
+    estimator = KMeans(16, init=centers, n_init=1).fit(centers)
+
+    def scikit_learn():
+        return {"prediction": estimator.predict(fetch_matrix(con, _FEATURES)) + 1}
+
+    return Race("SELECT prediction FROM predict('points', 'model')", {"scikit-learn": scikit_learn}, close_to_peer(con))

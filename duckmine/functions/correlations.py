@@ -1,0 +1,30 @@
+"""Correlations of pairs of features."""
+
+from duckmine.core.arrow import Columns
+from duckmine.core.groups import Groups
+from duckmine.core.shapes import summary_function
+from duckmine.functions.statistics import NumberFeatures
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.job import require_memory
+from duckmine.runtime.lazy import np, pa
+
+
+@summary_function(
+    returns={"a": "VARCHAR", "b": "VARCHAR", "correlation": "DOUBLE", "n": "BIGINT"},
+    example="FROM correlations('customers', ['age', 'income', 'visits', 'spend'])",
+)
+def correlations(features: NumberFeatures, groups: Groups) -> Columns:
+    """Pearson's `correlation` of each pair of features `a` and `b`, on the `n` rows that have both.
+
+    Each pair comes once, in the order of `features`. The correlation with a constant is NULL.
+    """
+    from duckmine.kernels.linear.correlation import pair_correlations
+
+    if features.categorical.any():
+        raise UserError("categories have no correlation; leave categorical out")
+    require_memory(len(features.names) ** 2 * 50 * (1 + len(groups)), "a row for each pair", "use fewer features")
+    first, second = np.triu_indices(len(features.names), 1)
+    correlation, count = pair_correlations(features.values, groups.offsets, first.copy(), second.copy())
+    group, pair = np.indices(count.shape).reshape(2, count.size)
+    a, b = (pa.array(features.names).take(columns[pair]) for columns in (first, second))
+    return {"a": a, "b": b, "correlation": correlation.ravel(), "n": count.ravel(), "group": group}
