@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -40,7 +41,19 @@ def lines(command, home, stdin="", **variables):
     return done.stdout.splitlines()
 
 
-def wait_for(path, process):
-    while not path.exists():
-        assert process.poll() is None
-        time.sleep(0.02)
+def interrupted(command, home, sign, stdin="", delay=0.0, **variables):
+    """The output and errors of a command that gets Ctrl-C `delay` seconds after a path matches the pattern `sign`."""
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, cwd=home, env=environment(home, **variables), text=True, **pipes) as process:
+        try:
+            process.stdin.write(stdin)
+            process.stdin.flush()
+            deadline = time.monotonic() + PATIENCE
+            while not any(home.glob(sign)):
+                assert process.poll() is None and time.monotonic() < deadline
+                time.sleep(0.02)
+            time.sleep(delay)
+            process.send_signal(signal.SIGINT)
+            return process.communicate(timeout=PATIENCE)
+        finally:
+            process.kill()

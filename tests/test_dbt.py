@@ -3,6 +3,7 @@ import sys
 
 import duckdb
 import pytest
+from shell_support import PATIENCE
 
 pytest.importorskip("dbt.adapters.duckdb")
 
@@ -31,7 +32,7 @@ def test_dbt_run_builds_tables_and_views_that_call_kmeans(tmp_path):
     for name, text in PROJECT.items():
         (tmp_path / name).write_text(text)
     dbt = [sys.executable, "-m", "dbt.cli.main", "run", "--no-version-check"]
-    done = subprocess.run(dbt, cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(dbt, cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE)
     assert done.returncode == 0, done.stdout + done.stderr
     with duckdb.connect(tmp_path / "shop.duckdb") as con:
         for table in ("segments", "from_live"):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from shell_support import PATIENCE
 
 from duckmine.cli import main
 from duckmine.publishing.script import Result, run_script
@@ -50,5 +51,7 @@ def test_the_function_that_the_architecture_page_adds_works(tmp_path):
         (tmp_path / path).write_text(source, "utf-8")
     query = "WITH t(x, y) AS (VALUES (3, 4), (1, NULL)) SELECT radius FROM radius('t', ['x', 'y'], power := 2)"
     script = f"import duckmine; print(duckmine.connect().sql({query!r}).fetchall())"
-    printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    printed = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE
+    )
     assert printed.stdout.strip() == "[(25.0,), (None,)]", printed.stderr

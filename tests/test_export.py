@@ -1,13 +1,12 @@
 import json
 import os
-import signal
 import subprocess
 import sys
-import time
 
 import duckdb
 import pytest
 from click.testing import CliRunner
+from shell_support import DUCKMINE, PATIENCE, interrupted
 
 import duckmine
 from duckmine.cli import main
@@ -113,7 +112,7 @@ def test_a_row_inserted_through_sqlalchemy_and_duckdb_1_gets_its_prediction(shop
         pytest.skip("DUCKMINE_TEST_OLD_PYTHON names no Python that has duckdb 1.x and duckdb-engine")
     export(shop, tmp_path / "bi.duckdb")
     command = [python, "-c", SCORE_A_NEW_ROW, tmp_path / "bi.duckdb", *VIEWS, '"my space".fresh', "tree"]
-    views, got = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    views, got = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=PATIENCE).stdout)
     new = "WITH new AS (SELECT 999 id, 2 visits, 'atlantis' region) SELECT id, prediction, probabilities['true']"
     with duckmine.connect(shop, read_only=True) as source:
         assert rounded([got]) == rounded(source.sql(f"{new} FROM predict('new', 'tree')").fetchall())
@@ -164,7 +163,12 @@ def test_a_failure_or_a_kill_leaves_the_previous_export(tmp_path, name):
     assert export(source, folder / name, "absent").exit_code == 1
     assert contents(folder) == before
     killed = "import os; from duckmine.cli import main; os.fsync = lambda _: os._exit(9); main()"
-    assert subprocess.run([sys.executable, "-c", killed, "export", source, folder / name, "a"]).returncode == 9
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", killed, "export", source, folder / name, "a"], timeout=PATIENCE
+        ).returncode
+        == 9
+    )
     assert before.items() <= contents(folder).items()
     assert export(source, folder / name, "a").exit_code == 0
 
@@ -193,7 +197,7 @@ def test_an_export_is_replaced_under_a_reader_but_not_under_a_writer(shop, tmp_p
     export(shop, tmp_path / "bi.duckdb", "fresh")
     with duckdb.connect(tmp_path / "bi.duckdb", read_only=read_only) as dashboard:
         command = [sys.executable, "-m", "duckmine", "export", shop, tmp_path / "bi.duckdb", "tree"]
-        result = subprocess.run(command, capture_output=True, text=True)
+        result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
         assert (result.returncode, "open for writing" in result.stderr) == (exit_code, not read_only)
         assert len(dashboard.sql("FROM fresh").fetchall()) == 40
 
@@ -217,14 +221,11 @@ def test_a_forest_that_would_be_slow_to_plan_is_stored_as_rows(tmp_path):
     assert "v: table, from a view (the model is too large for SQL (over 1,000,000 characters))" in result.output
 
 
-def test_ctrl_c_ends_an_export_with_no_traceback_and_no_litter(tmp_path):
-    endless = "CREATE VIEW v AS SELECT sum(hash(range)) FROM range(1_000_000_000_000)"
-    duckdb.connect(tmp_path / "source.duckdb").execute(endless).close()
-    command = [sys.executable, "-m", "duckmine", "export", tmp_path / "source.duckdb", tmp_path / "out"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and not any(tmp_path.glob(".out.*/new")):
-            time.sleep(0.05)
-        time.sleep(0.3)  # so that the signal usually meets the query
-        process.send_signal(signal.SIGINT)
-        assert process.communicate()[1].strip() == "Aborted!"
+@pytest.mark.parametrize(("target", "delay"), [("out", 0), ("out", 0.3), ("out.duckdb", 0.3)])
+def test_ctrl_c_ends_an_export_with_no_traceback_and_no_litter(tmp_path, target, delay):
+    endless = "CREATE VIEW v AS SELECT sum(hash(range)), tokenize('a') FROM range(1_000_000_000_000)"
+    with duckmine.connect(tmp_path / "source.duckdb") as con:
+        con.execute(endless)
+    _, errors = interrupted([*DUCKMINE, "export", "source.duckdb", target], tmp_path, ".out.*/new", delay=delay)
+    assert errors.strip() == "Aborted!"
     assert [path.name for path in tmp_path.iterdir()] == ["source.duckdb"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from shell_support import DUCKMINE, PLAIN, STOCK, lines, needs_loader, run
+from shell_support import DUCKMINE, PATIENCE, PLAIN, STOCK, lines, needs_loader, run
 
 import duckmine
 
@@ -25,7 +25,7 @@ def path(tmp_path_factory):
 
 def test_the_stock_shell_loads_it_with_no_environment(path):
     command = [*STOCK, "-unsigned", "-no-init", *PLAIN, "-c", f"LOAD '{path}'; {CLUSTERS.format('duckmine.')}"]
-    done = subprocess.run(command, env={}, cwd="/", capture_output=True, text=True)
+    done = subprocess.run(command, env={}, cwd="/", capture_output=True, text=True, timeout=PATIENCE)
     assert (done.stdout, done.stderr) == ("11122\n", "")
 
 

@@ -2,12 +2,10 @@
 
 import contextlib
 import os
-import signal
-import subprocess
 import sys
 
 import pytest
-from shell_support import PATIENCE, PLAIN, PROBES, SHELL, environment, needs_loader, wait_for
+from shell_support import PLAIN, PROBES, SHELL, interrupted, needs_loader
 
 from duckmine.runtime import progress
 from duckmine.runtime.job import Job, checkpoint, running
@@ -38,14 +36,8 @@ print(*con.execute("{AFTERWARDS}").fetchone())
 """
 
 
-def interrupted(command, home, stdin=""):
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(command, cwd=home, env=environment(home, **PROBES), text=True, **pipes) as process:
-        process.stdin.write(stdin)
-        process.stdin.flush()
-        wait_for(home / "spinning", process)
-        process.send_signal(signal.SIGINT)
-        return process.communicate(timeout=PATIENCE)
+def interrupted_spin(command, home, stdin=""):
+    return interrupted(command, home, "spinning", stdin, **PROBES)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +50,7 @@ def interrupted(command, home, stdin=""):
     ],
 )
 def test_ctrl_c_stops_a_fit_in_python_and_the_connection_goes_on(tmp_path, connect, spin):
-    output, errors = interrupted([sys.executable, "-c", SCRIPT.format(connect=connect, spin=spin)], tmp_path)
+    output, errors = interrupted_spin([sys.executable, "-c", SCRIPT.format(connect=connect, spin=spin)], tmp_path)
     error, afterwards = output.splitlines()
     assert any(words in error for words in ("KeyboardInterrupt()", "Query interrupted", "spin: interrupted."))
     assert (afterwards, errors) == ("rows: 300000", "")
@@ -66,7 +58,7 @@ def test_ctrl_c_stops_a_fit_in_python_and_the_connection_goes_on(tmp_path, conne
 
 def test_a_handler_that_the_user_sets_later_still_runs(tmp_path):
     connect = "con = duckmine.connect(); signal.signal(signal.SIGINT, lambda *_: print('mine'))"
-    output, _ = interrupted([sys.executable, "-c", SCRIPT.format(connect=connect, spin="spin()")], tmp_path)
+    output, _ = interrupted_spin([sys.executable, "-c", SCRIPT.format(connect=connect, spin="spin()")], tmp_path)
     mine, error, afterwards = output.splitlines()
     assert (mine, afterwards) == ("mine", "rows: 300000")
     assert "spin: interrupted." in error
@@ -75,7 +67,9 @@ def test_a_handler_that_the_user_sets_later_still_runs(tmp_path):
 @needs_loader
 def test_ctrl_c_stops_a_fit_in_the_shell_and_the_shell_goes_on(tmp_path):
     script = f"{POINTS};\n{SPIN};\n{AFTERWARDS};\n"
-    output, _ = interrupted([*SHELL, *PLAIN, "-interactive", "-cmd", ".read_line_version fallback"], tmp_path, script)
+    output, _ = interrupted_spin(
+        [*SHELL, *PLAIN, "-interactive", "-cmd", ".read_line_version fallback"], tmp_path, script
+    )
     assert output.count("300000") == 1
     assert "rows: 300000" in output
 

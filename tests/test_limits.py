@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from shell_support import PATIENCE
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
 
@@ -76,7 +77,7 @@ for call in calls:
 
 def test_each_limit_gives_its_refusal_under_a_cap_on_memory_and_time(tmp_path, subtests):
     command, work = [sys.executable, "-c", SCRIPT, tmp_path], json.dumps([TABLES, list(REFUSALS)])
-    finished = subprocess.run(command, input=work, capture_output=True, text=True)
+    finished = subprocess.run(command, input=work, capture_output=True, text=True, timeout=PATIENCE)
     for (call, remedy), message in zip(REFUSALS.items(), finished.stdout.splitlines(), strict=False):
         with subtests.test(call):
             assert remedy in message and "internal error" not in message

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from model_cases import column, load, numbers
 from numpy.testing import assert_allclose
+from shell_support import PATIENCE
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.naive_bayes import CategoricalNB, GaussianNB, MultinomialNB
 from sklearn.semi_supervised import SelfTrainingClassifier
@@ -89,5 +90,7 @@ con = duckmine.connect("sms.duckdb", read_only=True).execute("SET enable_progres
 for model in "m", "m.parquet":
     print(*con.execute("SELECT string_agg(prediction, ' ' ORDER BY id) FROM predict('test', ?)", [model]).fetchone())
 """
-    printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
+    printed = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True, timeout=PATIENCE
+    )
     assert printed.stdout.split() == expected * 2

@@ -13,6 +13,7 @@ import cloudpickle
 import distributed
 import duckdb
 import pytest
+from shell_support import PATIENCE
 
 import duckmine
 from duckmine.core import answering, cluster, cluster_files, holding
@@ -267,7 +268,9 @@ def test_a_cluster_that_is_not_there_is_named(con, client, monkeypatch):
 def test_the_shell_takes_an_address(con, client):
     query, before = f"SELECT sum(id * cluster) FROM ({KMEANS})", tasks_done(client)
     shell = [sys.executable, "-m", "duckmine", "shell", "--cluster", client.scheduler.address, "-no-init", "-no-agent"]
-    output = subprocess.run([*shell, "-csv", "-noheader", "-c", query], capture_output=True, text=True)
+    output = subprocess.run(
+        [*shell, "-csv", "-noheader", "-c", query], capture_output=True, text=True, timeout=PATIENCE
+    )
     assert (output.stdout, output.stderr) == (f"{con.sql(query).fetchall()[0][0]}\n", "")
     assert sum(tasks_done(client).values()) > sum(before.values())
 

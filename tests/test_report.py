@@ -6,6 +6,7 @@ from pathlib import Path
 import duckdb
 import pytest
 from click.testing import CliRunner
+from shell_support import DUCKMINE, PATIENCE, interrupted
 
 from duckmine.cli import main
 
@@ -74,7 +75,7 @@ def test_a_report_reads_a_database_that_a_dashboard_has_open(tmp_path):
     (tmp_path / "s.sql").write_text("FROM t")
     with duckdb.connect(tmp_path / "shop.duckdb", read_only=True):
         command = [sys.executable, "-m", "duckmine", "report", "s.sql", "-o", "out.html", "--db", "shop.duckdb"]
-        subprocess.run(command, cwd=tmp_path, check=True)
+        subprocess.run(command, cwd=tmp_path, check=True, timeout=PATIENCE)
     assert "<td>stored</td>" in (tmp_path / "out.html").read_text("utf-8")
 
 
@@ -93,3 +94,18 @@ def test_the_demo_prints_its_findings_and_writes_a_report(tmp_path):
     for expected in ("kmeans(", "assoc_rules(", "lof_score(", "[salsa]", str(tmp_path / "demo.html")):
         assert expected in result.output
     assert "<table>" in (tmp_path / "demo.html").read_text("utf-8")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.parametrize(
+    "endless",
+    [
+        "SELECT sum(hash(range)) FROM range(1_000_000_000_000)",
+        "FROM range(1_000_000_000_000) WHERE range < 2_000_000 OR hash(range) = 1",  # stalls while Arrow reads
+    ],
+)
+def test_ctrl_c_ends_a_report_and_leaves_no_page(tmp_path, endless):
+    (tmp_path / "s.sql").write_text(f"FROM range(1); COPY (SELECT 1) TO 'begun.csv'; {endless}")
+    _, errors = interrupted([*DUCKMINE, "report", "s.sql", "-o", "out.html"], tmp_path, "begun.csv", delay=0.5)
+    assert errors.strip() == "Aborted!"
+    assert not (tmp_path / "out.html").exists()

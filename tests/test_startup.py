@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from shell_support import PATIENCE
+
 from duckmine.kernels.jit import source_digest
 from duckmine.kernels.proximity import lof
 
@@ -13,7 +15,9 @@ QUERY = "WITH points AS (FROM range(20)) SELECT count(DISTINCT cluster) FROM kme
 def test_compiled_kernels_run_without_loading_numbas_compiler(con):
     assert con.sql(QUERY).fetchall() == [(3,)]
     script = f"import sys, duckmine; print(duckmine.connect().sql({QUERY!r}).fetchall()[0][0], *sys.modules)"
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True, timeout=PATIENCE
+    ).stdout
     clusters, *modules = printed.split()
     assert clusters == "3"
     assert "numba.core.caching" in modules
@@ -35,11 +39,16 @@ def test_a_kernel_is_compiled_anew_when_a_file_that_it_imports_changes(monkeypat
 
 def test_registering_imports_no_kernel_library():
     script = "import sys, duckmine; duckmine.connect(); print(*{'numba', 'pyarrow', 'scipy'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""
+    assert (
+        subprocess.run([sys.executable, "-c", script], capture_output=True, check=True, timeout=PATIENCE).stdout.strip()
+        == b""
+    )
 
 
 def test_declaring_the_functions_imports_no_heavy_library():
     script = "import sys, duckmine.functions; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    loaded = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True, timeout=PATIENCE
+    ).stdout.split()
     assert "duckmine.functions.statistics" in loaded
     assert not {"duckdb", "matplotlib", "numba", "numpy", "pyarrow", "scipy", "sqlglot"} & set(loaded)

@@ -2,7 +2,6 @@
 
 import importlib
 import pkgutil
-from typing import Any
 
 import click
 
@@ -15,14 +14,6 @@ class _Commands(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         return getattr(importlib.import_module(f"{__name__}.{cmd_name}"), cmd_name)
-
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except RuntimeError as error:
-            if str(error) == "Query interrupted":  # how DuckDB's client reports Ctrl-C
-                raise click.Abort from None
-            raise
 
 
 @click.group(cls=_Commands)

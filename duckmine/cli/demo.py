@@ -37,11 +37,12 @@ def demo(output: Path | None) -> None:
     """Analyse a built-in shop, printing each query and its findings, and write a report."""
     import duckmine
     from duckmine.core.sql import template
+    from duckmine.publishing.interrupting import interruptible
     from duckmine.publishing.page import render_page
     from duckmine.publishing.script import run_script
 
     parts = []
-    with duckmine.connect() as con:
+    with duckmine.connect() as con, interruptible(con):
         for part in run_script(con, template("demo")):
             click.echo(_as_text(part) + "\n")
             parts.append(part)

@@ -16,6 +16,7 @@ def report(script: Path, output: Path, db: Path | None) -> None:
     import duckdb
 
     import duckmine
+    from duckmine.publishing.interrupting import interruptible
     from duckmine.publishing.page import render_page
     from duckmine.publishing.script import ScriptError, run_script
 
@@ -29,7 +30,7 @@ def report(script: Path, output: Path, db: Path | None) -> None:
             return duckmine.connect(db, read_only=True)
 
     try:
-        with connect() as con:
+        with connect() as con, interruptible(con):
             page = render_page(script.stem, run_script(con, script.read_text("utf-8-sig")))
         output.write_text(page, "utf-8")
     except (ScriptError, UnicodeDecodeError) as error:

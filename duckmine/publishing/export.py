@@ -11,6 +11,7 @@ import duckdb
 import duckmine
 from duckmine.core.schema import Column
 from duckmine.core.sql import aliased, literal, quote
+from duckmine.publishing.interrupting import interruptible
 from duckmine.publishing.live_views import LiveView, NotLive
 from duckmine.publishing.relations import Database, Relation, columns_of, dotted, readable
 from duckmine.publishing.replacing import replacing
@@ -188,7 +189,7 @@ def export(source: Path, target: Path, names: list[str]) -> dict[str, str]:
         raise UserError(f"there is no folder {target.parent}; make it, or choose another target")
     _check_replaceable(target)
     as_file = not target.is_dir() and (target.exists() or target.suffix.lower() in _FILE_SUFFIXES)
-    with replacing(target) as staging, duckmine.connect(source, read_only=True) as con:
+    with replacing(target) as staging, duckmine.connect(source, read_only=True) as con, interruptible(con):
         database = Database(con)
         relations = [database.find([name]) or database.find(name.split(".")) for name in names]
         if None in relations:
