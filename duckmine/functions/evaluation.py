@@ -61,14 +61,20 @@ def confusion_matrix(call: Call, source: Source, actual: AnyColumn, predicted: A
 
 
 def _is_hit(call: Call, actual: Column, positive: Any) -> str:
+    if positive is not None:
+        return is_positive(actual, positive)
+    required = UserError(f"column {actual.name!r} is not boolean or 0/1; pass the value that is a hit as positive")
+    if not (actual.is_boolean or actual.is_number):
+        raise required
     label = actual.nan_as_null()
-    if positive is None:
-        required = UserError(f"column {actual.name!r} is not boolean or 0/1; pass the value that is a hit as positive")
-        if not (actual.is_boolean or actual.is_number):
-            raise required
-        return f"CASE WHEN {label} NOT IN (0, 1) THEN {refusal(call, required)} ELSE {label} = 1 END"
+    return f"CASE WHEN {label} NOT IN (0, 1) THEN {refusal(call, required)} ELSE {label} = 1 END"
+
+
+def is_positive(actual: Column, positive: Any) -> str:
+    """SQL for whether the column holds the value `positive`; NULL where it has a gap."""
     if isinstance(positive, list | dict):
-        raise wrong("positive", "one value of actual", positive)
+        raise wrong("positive", f"one value of column {actual.name!r}", positive)
+    label = actual.nan_as_null()
     text = literal(positive) if isinstance(positive, str) else f"({literal(positive)})::VARCHAR"
     # A cast would round 0.6 to 1, and would not read 'true' as a number.
     exact = (actual.is_integer and not isinstance(positive, str)) or (actual.is_number and isinstance(positive, bool))

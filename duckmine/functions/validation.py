@@ -10,10 +10,11 @@ from duckmine.core.call import Call
 from duckmine.core.features import FeatureSet
 from duckmine.core.groups import Groups
 from duckmine.core.inputs import FingerprintInput, Fingerprints, Input, LabelInput, LabelSet, LabelsWithGaps
-from duckmine.core.kinds import REQUIRED, ColumnName, ColumnNames, FoldCount, Kind, Number, up_to, wrong
+from duckmine.core.kinds import REQUIRED, ColumnName, ColumnNames, FoldCount, Kind, Number, up_to
 from duckmine.core.schema import Column
 from duckmine.core.shapes import row_function, summary_function
-from duckmine.core.sql import literal, sort_key
+from duckmine.core.sql import sort_key
+from duckmine.functions.evaluation import is_positive
 from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, method_of, recipe_of
 from duckmine.models.fold_metrics import classification_figures, regression_figures
 from duckmine.models.inputs import has_target
@@ -116,12 +117,7 @@ class _Positive(Kind):
     def check(self, name: str, value: Any, call: Call) -> Input:
         if method_of(call).task != "classification":
             raise UserError("positive is for classifiers; leave it out")
-        if isinstance(value, list | dict):
-            raise wrong(name, "one value of the target", value)
-        target = ColumnName().check("target", call.values["target"], call)
-        # A cast to the target's type would round 0.7 to 1.
-        compared = "DOUBLE" if isinstance(value, float) and target.is_integer else target.type
-        return _Hits(f"{target.sql} = try_cast({literal(value)} AS {compared})")
+        return _Hits(is_positive(ColumnName().check("target", call.values["target"], call), value))
 
 
 Hits = Annotated["np.ndarray", _Positive()]

@@ -10,9 +10,9 @@ from typing import Any
 
 import duckdb
 
-from duckmine.core.catalog import macros
 from duckmine.core.declaration import DECLARATIONS
 from duckmine.core.kinds import as_names
+from duckmine.core.scalars import plain_macros
 from duckmine.core.sql import quote
 from duckmine.publishing.relations import Database, Relation, dotted
 from duckmine.publishing.scoring import scoring_query
@@ -33,7 +33,8 @@ class LiveView:
 
     def __init__(self, database: Database, view: Relation) -> None:
         self.reads: list[Relation] = []
-        self._database, self._schema, self._absent = database, view.schema, macros().keys() | database.macros
+        self._database, self._schema = database, view.schema
+        self._absent = {*DECLARATIONS, *(macro.name for macro in plain_macros()), *database.macros}
         self._subqueries: dict[str, str] = {}
         self.original = _select_of(view.definition or "")
         tree = self._parse(self.original)
