@@ -10,7 +10,7 @@ from duckmine.core.call import Call
 from duckmine.core.features import FeatureSet
 from duckmine.core.groups import Groups
 from duckmine.core.inputs import FingerprintInput, Fingerprints, Input, LabelInput, LabelSet, LabelsWithGaps
-from duckmine.core.kinds import REQUIRED, ColumnName, ColumnNames, FoldCount, Kind, Number, up_to
+from duckmine.core.kinds import REQUIRED, ColumnName, ColumnNames, FoldCount, Kind, Number, Parameter, up_to
 from duckmine.core.schema import Column
 from duckmine.core.shapes import row_function, summary_function
 from duckmine.core.sql import sort_key
@@ -19,12 +19,11 @@ from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, metho
 from duckmine.models.fold_metrics import classification_figures, regression_figures
 from duckmine.models.inputs import has_target
 from duckmine.models.predicting import Predictor
-from duckmine.models.splitting import deal, hold_out, shuffled
 from duckmine.models.training import Recipe, codes_of, fit_model
 from duckmine.models.vocabulary import compact
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint
-from duckmine.runtime.lazy import np
+from duckmine.runtime.lazy import np, pa
 
 Repeats = Annotated[int, up_to(1000)]
 TestShare = Annotated[float, Number("a share between 0 and 1, such as 0.3", lambda value: 0 < value < 1)]
@@ -42,17 +41,24 @@ class _Tuples(LabelInput):
         return super().select() if len(self.columns) == 1 else [key, "''"]
 
 
-class _ColumnsAs(ColumnNames):
-    def __init__(self, make: Any) -> None:
-        super().__init__()
-        self.make = make
-
+class _Strata(ColumnNames):
     def check(self, name: str, value: Any, call: Call) -> Any:
         columns = super().check(name, value, call)
-        return self.make(columns) if columns else None
+        return _Tuples(columns) if columns else None
 
 
-Together = Annotated["np.ndarray", _ColumnsAs(FingerprintInput)]
+class _Units(Kind):
+    """A hash of what is dealt: the columns `together`, or else the whole row. Takes no argument."""
+
+    def parameters(self, name: str, default: Any) -> list[Parameter]:
+        return []
+
+    def check(self, name: str, value: Any, call: Call) -> Input:
+        together = ColumnNames().check("together", call.values["together"] or [], call)
+        return FingerprintInput(together or call.source.columns)
+
+
+Units = Annotated["np.ndarray", _Units()]
 
 
 def _fold_or_test(call: Call, columns: dict[str, str]) -> dict[str, str]:
@@ -66,37 +72,47 @@ def _fold_or_test(call: Call, columns: dict[str, str]) -> dict[str, str]:
     finish=_fold_or_test,
 )
 def folds(
-    fingerprints: Fingerprints,
+    units: Units,
     groups: Groups,
     seed: int,
     folds: FoldCount = 10,
     test: TestShare | None = None,
-    stratify: Annotated[LabelSet, _ColumnsAs(_Tuples)] | None = None,
-    together: Together | None = None,
+    stratify: Annotated[LabelSet, _Strata()] | None = None,
+    together: Annotated[list[Column], ColumnNames()] | None = None,
 ) -> Columns:
     """Adds `fold`, from 1, in folds of even size; or with `test := 0.3`, `is_test` for that share of the rows.
 
     `stratify` names columns whose values are spread evenly. Rows that agree on the columns `together` stay on one
     side; such sets are then what is counted. The split depends on `seed` and on each row's values, not on row order.
     """
-    owners = np.arange(len(groups)).repeat(groups.sizes)
-    strata = np.zeros(len(owners), np.int64) if stratify is None else stratify.codes
-    unit_of_row: Any = slice(None)
-    if together is not None:
-        # A set stands in the last of its rows' strata.
-        order = np.lexsort((-strata, together, owners))
-        begins = np.append(True, (np.diff(together[order]) != 0) | (np.diff(owners[order]) != 0))
-        unit_of_row = np.empty(len(order), np.int64)
-        unit_of_row[order] = begins.cumsum() - 1
-        owners, strata = owners[order[begins]], strata[order[begins]]
-        fingerprints = together[order[begins]]
+    from duckmine.kernels.splitting import deal, hold_out, shuffled
+
+    strata, offsets = None if stratify is None else stratify.codes, groups.offsets
+    if together:
+        set_of_row, units, strata, offsets = _sets(units, strata, groups)
     needed, reason = (folds, f"folds := {folds}") if test is None else (2, "test")
-    counts = np.bincount(owners)
+    counts = np.diff(offsets)
     if not groups.grouped and counts[0] < needed:
-        raise TooFewRows(needed, int(counts[0]), reason, "rows" if together is None else "sets of rows")
-    order = shuffled(fingerprints, strata, owners, seed, 1)
-    dealt = deal(order, owners, folds) if test is None else hold_out(order, owners, test)
-    return {"fold": np.ma.array(dealt, np.int32, mask=counts[owners] < needed)[unit_of_row]}
+        raise TooFewRows(needed, int(counts[0]), reason, "sets of rows" if together else "rows")
+    order = shuffled(units, strata, offsets, seed, 1)
+    dealt = deal(order, offsets, folds) if test is None else hold_out(order, offsets, test)
+    too_small = np.repeat(counts < needed, groups.sizes) if counts.min() < needed else None
+    return {"fold": pa.array(dealt[set_of_row] if together else dealt, mask=too_small)}
+
+
+def _sets(
+    keys: np.ndarray, strata: np.ndarray | None, groups: Groups
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray]:
+    """Rows that share a group and a key are a set. Gives each row's set, and the sets' keys, strata and offsets."""
+    owners = np.arange(len(groups), dtype=np.uint64)
+    coded = pa.array(keys + owners.repeat(groups.sizes)).dictionary_encode()  # in order of first appearance
+    set_of_row = coded.indices.to_numpy()
+    offsets = np.append(0, np.maximum.reduceat(set_of_row, groups.offsets[:-1]) + 1)
+    last = None
+    if strata is not None:  # a set stands in the last of its rows' strata
+        last = np.full(offsets[-1], -1, strata.dtype)
+        np.maximum.at(last, set_of_row, strata)
+    return set_of_row, coded.dictionary.to_numpy() - owners.repeat(np.diff(offsets)), last, offsets
 
 
 class _Hits(Input):
@@ -174,16 +190,18 @@ def _tests(
     fingerprints: np.ndarray, target: Any, folds: int, repeats: int, own: LabelSet | None, seed: int
 ) -> Iterator[tuple[int, str, np.ndarray]]:
     """Each fold's repeat, its name, and which rows it holds."""
+    from duckmine.kernels.splitting import deal, shuffled
+
     if own is not None:
         codes = np.unique(own.codes)
         if len(codes) < 2:
             raise TooFewRows(2, len(codes), "fold", "values")
         yield from ((1, own.levels[code].as_py(), own.codes == code) for code in codes[codes >= 0])
         return
-    labelled, one_group = has_target(target), np.zeros(len(fingerprints), np.int64)
+    labelled, one_group = has_target(target), np.array([0, len(fingerprints)])
     if labelled.sum() < folds:
         raise TooFewRows(folds, int(labelled.sum()), f"folds := {folds}")
-    strata = target.codes if isinstance(target, LabelSet) else labelled.astype(np.int64)
+    strata = target.codes if isinstance(target, LabelSet) else labelled.astype(np.int32)
     for repeat in range(1, repeats + 1):
         dealt = deal(shuffled(fingerprints, strata, one_group, seed, repeat), one_group, folds)
         yield from ((repeat, str(number), dealt == number) for number in range(1, folds + 1))
