@@ -8,7 +8,7 @@ from duckmine.core import udf
 from duckmine.core.arrow import Columns, arrow_type, lists, plain, to_batch
 from duckmine.core.call import Call
 from duckmine.core.cluster_files import on_workers, wherever_they_lie
-from duckmine.core.holding import claim, collect, keep_answers, next_answers, query_key
+from duckmine.core.holding import TICKET, claim, collect, keep_answers, next_answers, query_key
 from duckmine.core.rows import Rows
 from duckmine.core.spilling import SpillFile
 from duckmine.core.sql import literal, struct_type, template
@@ -48,10 +48,10 @@ class WholeStep:
         """The same, where the body gets `RemoteRows`. See `on_workers`."""
         return self.sql(*on_workers(call, query, grouped, context))
 
-    def answers(self, call: Call, collected: str, context: str = "NULL") -> str:
-        """Like `sql`, for a relation that selects `collect(...)`."""
+    def answers(self, call: Call, collected: str, context: str = "NULL", order: str = TICKET) -> str:
+        """Like `sql`, for a relation that selects `collect(...)`. Batches are sorted by `order` of their first rows."""
         pieces = {"step": self.udf, "call": literal(call.to_json()), "key": query_key(call), "context": context}
-        return template("whole_step", collected=collected, **pieces)
+        return template("whole_step", collected=collected, order=order, **pieces)
 
     def _answer(self, connections: pa.Array, queries: pa.Array, tickets: pa.Array, *more: pa.Array) -> pa.Array:
         """SQL calls this once with the call and its context, and then with batches of pages if there are any."""

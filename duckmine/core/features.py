@@ -176,21 +176,36 @@ def _fill_block(
     start: int, stop: int, dense: list[tuple[pa.ChunkedArray | pa.Table, int]], features: FeatureSet
 ) -> None:
     """Transpose a block of rows while it stays in cache."""
-    block, position = features.values[start:stop], 0
+    block, position, finite = features.values[start:stop], 0, True
     for columns, width in dense:
         part, target = columns.slice(start, stop - start), block[:, position : position + width]
         if isinstance(part, pa.Table):
-            np.concatenate([batch.to_tensor(null_to_nan=True) for batch in part.to_batches()], out=target)
-        elif part.null_count:
-            target[:] = np.nan
-            target[part.is_valid().to_numpy()] = doubles(pc.list_flatten(part)).reshape(-1, width)
+            row = 0
+            for batch in part.to_batches():
+                finite &= _fill_numbers(batch, block[row : row + len(batch)], position)
+                row += len(batch)
         else:
-            target[:] = doubles(pc.list_flatten(part)).reshape(-1, width)
+            if part.null_count:
+                target[:] = np.nan
+            rows = part.is_valid().to_numpy() if part.null_count else slice(None)
+            target[rows] = doubles(pc.list_flatten(part)).reshape(-1, width)
+            finite &= np.isfinite(target).all()
         position += width
-    if not np.isfinite(block).all():
-        for index in np.flatnonzero(np.isinf(block).any(axis=0)):
-            raise infinite(features.names[index])
-        features.complete[start:stop] = ~np.isnan(block).any(axis=1)
+    if not finite:
+        features.complete[start:stop] = _complete_rows(block, features.names)
+
+
+def _fill_numbers(batch: pa.RecordBatch, rows: np.ndarray, first: int) -> bool:
+    """Says whether all are finite."""
+    from duckmine.kernels.transpose import transpose
+
+    return not len(rows) or transpose(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T, rows, first)
+
+
+def _complete_rows(values: np.ndarray, names: list[str]) -> np.ndarray:
+    for index in np.flatnonzero(np.isinf(values).any(axis=0)):
+        raise infinite(names[index])
+    return ~np.isnan(values).any(axis=1)
 
 
 def _add_sparse(features: FeatureSet, maps: dict[str, list[pa.ChunkedArray]]) -> None:

@@ -52,8 +52,11 @@ def select_inputs(call: Call) -> dict[str, str]:
     return {f"{name}.{i}": sql for name, each in inputs_of(call).items() for i, sql in enumerate(each.select())}
 
 
-def raw_columns(table: pa.Table, name: str, input: Input) -> list[pa.ChunkedArray]:
-    return [table[f"{name}.{index}"] for index in range(len(input.select()))]
+def raw_columns(table: pa.Table, name: str) -> list[pa.ChunkedArray]:
+    """What `select_inputs` has sent for one input."""
+    return [
+        column for sent, column in zip(table.column_names, table.columns, strict=True) if sent.startswith(name + ".")
+    ]
 
 
 def usable_rows(inputs: dict[str, Input], data: dict[str, Any]) -> np.ndarray | None:
@@ -71,7 +74,7 @@ def arguments_for(body: Callable[..., Any], call: Call, supplied: dict[str, Any]
 def read_inputs(call: Call, table: pa.Table) -> tuple[dict[str, Any], Groups]:
     """Each input's data on the usable rows, sorted by group."""
     inputs = inputs_of(call)
-    data = {name: each.read(raw_columns(table, name, each)) for name, each in inputs.items()}
+    data = {name: each.read(raw_columns(table, name)) for name, each in inputs.items()}
     positions = usable_rows(inputs, data)
     if call.by:
         group_of_row = table[GROUP].to_numpy()

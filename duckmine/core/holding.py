@@ -13,15 +13,18 @@ from dataclasses import dataclass
 
 from duckmine.core import udf
 from duckmine.core.call import Call
-from duckmine.core.rows import WORKING_COPIES, Batch, Rows
+from duckmine.core.rows import WORKING_COPIES, Batch, Rows, share_one_array
 from duckmine.core.spilling import Spilled, SpillFile, no_spilling
 from duckmine.core.sql import struct
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.forking import in_forked_child, process_lock
 from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
 from duckmine.runtime.lazy import pa
+from duckmine.runtime.turns import Turns
 
 _ABANDONED_SECONDS = 3600
+_MOST_LIMITS = 2**24
+_RUN_BYTES = 2**21  # small enough to be copied from the cache
 
 
 @dataclass
@@ -34,40 +37,55 @@ class _Answers:
 class _Collection:
     """The batches that one query has sent and no step has claimed yet, and its unfetched answers, by ticket."""
 
-    def __init__(self, directory: str) -> None:
-        self.directory = directory
+    def __init__(self, memory_limit: int = 0, directory: str = "") -> None:
+        self.memory_limit, self.directory = memory_limit, directory
         self.failure: UserError | None = None
         self.batches: dict[int, Batch] = {}
         self.held: dict[int, Batch] = {}
+        self.run: list[Batch] = []
         self.answers: dict[int, _Answers] = {}
         self.size = 0
         self.file: SpillFile | None = None
         self.last_used = time.monotonic()
+        self.turns = Turns()
 
-    def add(self, content: pa.StructArray, memory_limit: int) -> int:
+    def add(self, content: pa.StructArray) -> int:
         ticket, batch = udf.new_token(), Batch(content, len(content), content.get_total_buffer_size())
         self.batches[ticket] = self.held[ticket] = batch
         self.size += batch.size
         self.last_used = time.monotonic()
-        if self.size * WORKING_COPIES > memory_limit:
+        if self.size * WORKING_COPIES > self.memory_limit:
             self.spill()
+        else:
+            self._add_to_run(batch)
         return ticket
+
+    def _add_to_run(self, batch: Batch) -> None:
+        if self.run and self.run[0].content.type != batch.content.type:
+            self.run = []
+        if batch.size < _RUN_BYTES:
+            self.run.append(batch)
+        if len(self.run) * batch.size >= _RUN_BYTES:
+            share_one_array(self.run)
+            self.run = []
 
     def spill(self) -> None:
         """If that fails, the rows are dropped, and the step that claims them gets the error."""
+        self.run = []
         try:
             if not self.directory:
                 raise no_spilling()
             while self.held and not self.failure:
                 self.file = self.file or SpillFile(self.directory)
                 _, batch = self.held.popitem()
-                batch.content = self.file.write(batch.read())
+                batch.content = self.file.write(pa.concat_batches([batch.read()]))  # a copy, less its neighbours
         except UserError as error:
             self.failure = error.with_traceback(None)
         if self.failure:
             self.batches, self.held = {}, {}
 
     def claim(self, ticket: int) -> Batch:
+        self.run = []
         self.held.pop(ticket, None)
         self.size -= self.batches[ticket].size
         return self.batches.pop(ticket)
@@ -78,8 +96,8 @@ class _Collection:
 _collections: dict[tuple[int, int], _Collection] = {}
 _lock = process_lock()
 in_forked_child(_collections.clear)
-# SQL sends a position in this list, since DuckDB would copy the text for every row.
-_directories: list[str] = []
+# Memory limits and spill directories. SQL sends a position in this list, since DuckDB copies a constant for every row.
+_limits: list[tuple[int, str]] = []
 
 
 def _sweep() -> bool:
@@ -103,34 +121,35 @@ def forget(registration: int) -> None:
             _collections.pop(key, None)
 
 
-def _collect(
-    connections: pa.Array, queries: pa.Array, limits: pa.Array, directories: pa.Array, rows: pa.StructArray
-) -> pa.Array:
+def _collect(connections: pa.Array, queries: pa.Array, rows: pa.StructArray) -> pa.Array:
     """Keep the batch, and answer with its ticket on the first row and 0 on the rest.
 
-    No call here lets go of the GIL: handing it between DuckDB's threads costs more than the work.
+    Few calls here let go of the GIL: handing it between DuckDB's threads costs more than the work.
     """
-    key = connections[0].as_py(), queries[0].as_py()
+    query, limits = divmod(queries[0].as_py(), _MOST_LIMITS)
+    key = connections[0].as_py(), query
     with _lock:
         if key not in _collections:
             for earlier in [other for other in list(_collections) if other[0] == key[0]]:
                 del _collections[earlier]
-            _collections[key] = _Collection(_directories[directories[0].as_py()])
-        ticket = _collections[key].add(rows, limits[0].as_py())
+            _collections[key] = _Collection(*_limits[limits])
+        collection = _collections[key]
+        ticket = collection.add(rows)
     _sweeper.wake()
+    collection.turns.wait()
     tickets = array.array("q", [ticket]) + array.array("q", [0]) * (len(rows) - 1)
     return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(tickets)])
 
 
 def claim(key: tuple[int, int], tickets: list[int]) -> Rows:
     with _lock:
-        collection = _collections.get(key) or _Collection("")
+        collection = _collections.get(key) or _Collection()
         if collection.failure:
             del _collections[key]
             raise collection.failure
         if any(ticket not in collection.batches for ticket in tickets):
             raise UserError("the source sent no rows for an hour; store it in a table first")
-        rows = Rows([collection.claim(ticket) for ticket in sorted(tickets)])
+        rows = Rows([collection.claim(ticket) for ticket in tickets])
         _drop_if_empty(key, collection)
         return rows
 
@@ -143,7 +162,7 @@ def _drop_if_empty(key: tuple[int, int], collection: _Collection) -> None:
 def keep_answers(key: tuple[int, int], pieces: list[Spilled], count: int) -> int:
     ticket = udf.new_token()
     with _lock:
-        _collections.setdefault(key, _Collection("")).answers[ticket] = _Answers(deque(pieces), count)
+        _collections.setdefault(key, _Collection()).answers[ticket] = _Answers(deque(pieces), count)
     return ticket
 
 
@@ -174,7 +193,7 @@ def query_key(call: Call) -> str:
 def collect(call: Call, columns: dict[str, str]) -> str:
     """A select-list item that sends `columns` to Python as the rows pass."""
     job = call.job()
-    if job.temp_directory not in _directories:
-        _directories.append(job.temp_directory)
-    limits = f"{job.memory_limit}::UBIGINT, {_directories.index(job.temp_directory)}"
-    return f"{COLLECT}({query_key(call)}, {limits}, {struct(columns)}) AS {TICKET}"
+    if (limits := (job.memory_limit, job.temp_directory)) not in _limits:
+        _limits.append(limits)
+    key = f"{query_key(call)} * {_MOST_LIMITS} + {_limits.index(limits)}"
+    return f"{COLLECT}({key}, {struct(columns)}) AS {TICKET}"

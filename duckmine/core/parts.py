@@ -122,7 +122,7 @@ def _vocabulary(table: pa.Table, inputs: dict[str, Input]) -> pa.Table:
     columns = {
         f"{name}.{index}": column
         for name, each in inputs.items()
-        for index, column in enumerate(each.vocabulary(raw_columns(table, name, each)))
+        for index, column in enumerate(each.vocabulary(raw_columns(table, name)))
     }
     longest = max(map(len, columns.values()))
     padded = {n: pa.chunked_array([*c.chunks, pa.nulls(longest - len(c), c.type)]) for n, c in columns.items()}
@@ -132,7 +132,7 @@ def _vocabulary(table: pa.Table, inputs: dict[str, Input]) -> pa.Table:
 def _decode(table: pa.Table, inputs: dict[str, Input], vocabulary: pa.Table) -> _Chunk:
     """Reading the vocabulary behind the rows gives every part the same codes."""
     both = pa.concat_tables([table.select(vocabulary.column_names), vocabulary], promote_options="permissive")
-    data = {name: each.read(raw_columns(both, name, each))[: len(table)] for name, each in inputs.items()}
+    data = {name: each.read(raw_columns(both, name))[: len(table)] for name, each in inputs.items()}
     rows, numbers = usable_rows(inputs, data), table[ROW].to_numpy() if ROW in table.column_names else None
     if rows is None:
         return _Chunk(data, len(table), numbers)

@@ -22,14 +22,35 @@ _LARGEST_CHUNK = 16 * 2**20
 
 @dataclass(slots=True)
 class Batch:
+    """In memory, neighbouring batches may share one array, in which this one begins at `start`."""
+
     content: pa.StructArray | Spilled
     count: int
     size: int
+    start: int = 0
 
     def read(self) -> pa.RecordBatch:
         if isinstance(self.content, Spilled):
             return self.content.read()
-        return pa.RecordBatch.from_struct_array(plain(self.content))
+        return pa.RecordBatch.from_struct_array(plain(self.content.slice(self.start, self.count)))
+
+
+def share_one_array(batches: list[Batch]) -> None:
+    """Copy batches of one type together. Thousands of small arrays are slow to allocate, to read and to free."""
+    joined, start = pa.concat_arrays([batch.content for batch in batches]), 0
+    for batch in batches:
+        batch.content, batch.start = joined, start
+        start += batch.count
+
+
+def _runs(batches: list[Batch]) -> list[pa.StructArray]:
+    """Batches in memory, with those that follow each other in one array as one slice of it."""
+    runs: list[list[Any]] = []
+    for batch in batches:
+        if not runs or runs[-1][0] is not batch.content or runs[-1][2] != batch.start:
+            runs.append([batch.content, batch.start, 0])
+        runs[-1][2] = batch.start + batch.count
+    return [content[start:stop] for content, start, stop in runs]
 
 
 class Rows:
@@ -63,7 +84,7 @@ class Rows:
         held: list[Any] = [batch.content for batch in self._batches]
         if any(isinstance(content, Spilled) for content in held) or not is_plain(held[0].type):
             return pa.Table.from_batches(self.batches())
-        return pa.table(pa.chunked_array(held).flatten(), names=held[0].type.names)  # no Python work for each batch
+        return pa.table(pa.chunked_array(_runs(self._batches)).flatten(), names=held[0].type.names)
 
     def chunks(self) -> list[Rows]:
         """The rows in runs, so small that every thread can work on one within `memory_limit`."""

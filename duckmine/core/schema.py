@@ -3,7 +3,7 @@
 import difflib
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from duckmine.core.sql import aliased, literal, quote
 from duckmine.runtime.errors import UserError
@@ -28,7 +28,8 @@ def type_members(sql_type: str) -> list[str]:
     return members
 
 
-def struct_fields(sql_type: str) -> list["Column"]:
+@lru_cache(maxsize=64)  # a call is read while planning, and again by each step
+def struct_fields(sql_type: str) -> tuple["Column", ...]:
     """The fields of a STRUCT type as DuckDB's `typeof` writes it."""
     fields = []
     for member in type_members(sql_type):
@@ -37,7 +38,7 @@ def struct_fields(sql_type: str) -> list["Column"]:
         else:
             name, field_type = member.split(" ", 1)
         fields.append(Column(name, field_type))
-    return fields
+    return tuple(fields)
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Column:
     def is_moment(self) -> bool:
         return self.is_temporal and self.type.startswith(("DATE", "TIMESTAMP"))
 
-    @property
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether `as_double` applies."""
         return self.is_number or self.is_boolean or self.is_temporal
@@ -144,7 +145,7 @@ class Table:
 
     @cached_property
     def columns(self) -> list[Column]:
-        return struct_fields(self.row_type)
+        return list(struct_fields(self.row_type))
 
     @cached_property
     def _by_name(self) -> dict[bytes, Column]:
@@ -156,8 +157,10 @@ class Table:
 
     def column(self, name: str, argument: str) -> Column:
         """The column that `argument` names, or an error that suggests the nearest names."""
+        if column := self.find(name):
+            return column
         names = {column.name.lower(): column for column in self.columns}
-        if column := self.find(name) or names.get(name.lower()):
+        if column := names.get(name.lower()):
             return column
         nearest = difflib.get_close_matches(name.lower(), names, n=5, cutoff=0)
         choices = ", ".join(repr(names[key].name) for key in nearest)

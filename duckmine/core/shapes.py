@@ -95,7 +95,7 @@ def plan_rows(
     else:
         # Collecting on the way in lets DuckDB store only the columns that the caller goes on to use.
         source = f"SELECT *, {collect(call, sent)} FROM ({source})"
-        answers, hidden = step.answers(call, "__duckmine_source", context), f"{ROW}, {TICKET}"
+        answers, hidden = step.answers(call, "__duckmine_source", context, ROW), f"{ROW}, {TICKET}"
     return template(
         "row_function",
         source=source,

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from duckmine.runtime.lazy import pa
+from duckmine.runtime.turns import keep_thread_state
 
 PREFIX = "__duckmine_"
+BATCH_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ def define(name: str, function: Callable[..., pa.Array], returns: str) -> str:
     """Add a UDF over Arrow arrays, and return its name in SQL."""
 
     def on_arrays(*columns: Any) -> pa.Array:
+        if len(columns[0]) == BATCH_ROWS:  # a kept state outlives its thread, so small queries keep none
+            keep_thread_state()
         return function(*map(one_array, columns))
 
     if PREFIX + name in UDFS:

@@ -1,7 +1,6 @@
 """The Python half of the loadable extension. loader.c calls `load` for each database that LOADs it."""
 
 import ctypes
-import threading
 from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_void_p
 from typing import Any
 
@@ -13,6 +12,7 @@ from duckmine.hosts.chunks import ArrowBridge, call_on_text
 from duckmine.hosts.signals import chain_interrupt_handler
 from duckmine.runtime.errors import Cancelled, sentence
 from duckmine.runtime.job import share_interrupt_count
+from duckmine.runtime.turns import keep_thread_state
 
 # The second is for a client whose own database is called duckmine.
 _CATALOGS = ("duckmine", "duckmine_extension")
@@ -43,7 +43,7 @@ class _Server:
             if udf.text_arguments is None:
                 self._bridge.call(udf, chunk, output)
             else:
-                _keep_thread_state()
+                keep_thread_state()  # planning leaves its notes there
                 chain_interrupt_handler()
                 call_on_text(self.api, udf.function, chunk, output)
         except BaseException as error:  # ctypes would print it, and leave DuckDB to read an unwritten vector
@@ -52,13 +52,6 @@ class _Server:
 
 
 _servers: dict[int | None, _Server] = {}
-_this_thread = threading.local()
-
-
-def _keep_thread_state() -> None:
-    """Python forgets a foreign thread after each callback, and with it the notes that planning leaves there."""
-    if not hasattr(_this_thread, "kept"):
-        _this_thread.kept = ctypes.pythonapi.PyGILState_Ensure()
 
 
 def load(info: int, access_address: int, interrupt_count: int) -> None:

@@ -113,7 +113,7 @@ class ModelTable(Table):
     def features(self) -> tuple[Feature, ...]:
         features = []
         for member in struct_fields(self._own("features", lambda c: c.type.startswith("STRUCT(")).type):
-            fields = struct_fields(member.type) if member.type.startswith("STRUCT(") else []
+            fields = struct_fields(member.type) if member.type.startswith("STRUCT(") else ()
             require(len(fields) == 1 and fields[0].name in DENSE_KINDS + SPARSE_KINDS, "features has another type")
             # A data frame keeps no types for NULLs.
             trained = "VARCHAR" if fields[0].type == '"NULL"' else fields[0].type

@@ -5,7 +5,7 @@ FROM (
     SELECT answer, unnest(answer.pages) AS page
     FROM (
         SELECT $step($key, tickets, $call, ($context)) AS answer
-        FROM (SELECT list(__duckmine_ticket) AS tickets FROM $collected WHERE __duckmine_ticket > 0),
+        FROM (SELECT list(__duckmine_ticket ORDER BY $order ASC) AS tickets FROM $collected WHERE __duckmine_ticket > 0),
              -- In a correlated subquery DuckDB would send the rows once for each outer row, all mixed. This makes it refuse.
              (SELECT current_query_id()) POSITIONAL JOIN (SELECT 1)
     )
