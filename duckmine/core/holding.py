@@ -43,6 +43,7 @@ class _Collection:
         self.batches: dict[int, Batch] = {}
         self.held: dict[int, Batch] = {}
         self.run: list[Batch] = []
+        self.run_type: pa.DataType | None = None
         self.answers: dict[int, _Answers] = {}
         self.size = 0
         self.file: SpillFile | None = None
@@ -57,12 +58,12 @@ class _Collection:
         if self.size * WORKING_COPIES > self.memory_limit:
             self.spill()
         else:
-            self._add_to_run(batch)
+            self._add_to_run(batch, content.type)
         return ticket
 
-    def _add_to_run(self, batch: Batch) -> None:
-        if self.run and self.run[0].content.type != batch.content.type:
-            self.run = []
+    def _add_to_run(self, batch: Batch, row_type: pa.DataType) -> None:
+        if row_type != self.run_type:
+            self.run, self.run_type = [], row_type
         if batch.size < _RUN_BYTES:
             self.run.append(batch)
         if len(self.run) * batch.size >= _RUN_BYTES:
