@@ -6,6 +6,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csr_array
 from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.tree import DecisionTreeClassifier
@@ -13,7 +14,10 @@ from test_trees import predictions, train
 
 from duckmine.core.features import FeatureSet
 from duckmine.core.sql import aliased
-from duckmine.kernels.cart.arrays import routes_of
+from duckmine.kernels.cart.arrays import Trees, flatten
+from duckmine.kernels.cart.descent import leaves_reached, routes_of, sum_over_trees
+from duckmine.kernels.cart.growth import grow, presort
+from duckmine.kernels.cart.state import Limits
 from duckmine.models.model import Damaged
 from duckmine.models.storage import ModelTable, read_models
 from duckmine.models.stored_trees import trees_of
@@ -177,9 +181,12 @@ def test_an_edited_model_is_refused_or_stays_within_its_arrays(con, method):
             continue
         accepted += 1
         routes = routes_of(trees_of(edited))
-        assert (np.arange(len(routes.steps)) + routes.steps["to_right"] < len(routes.steps)).all()
-        assert (routes.rules["feature"] < 3).all()
-        assert (routes.rules["first_level"] + routes.rules["level_count"] <= len(routes.levels)).all()
+        exits = routes.steps["exits"]
+        onward = (np.arange(len(exits))[:, None] < exits) & (exits < len(exits))
+        assert np.where(exits < 0, ~exits < len(edited["nodes"]), onward).all()
+        assert (routes.steps["feature"] < 3).all()
+        assert (np.diff(routes.first_levels) >= 0).all()
+        assert routes.first_levels[-1] == len(routes.levels)
         features = FeatureSet(rows, model.names, [None] * 3, np.ones(20, bool))
         assert np.isfinite(model.method.scorer([edited])(features, np.zeros(20, np.int64))).all()
         assert model.method.formula(edited, model.names).prediction
@@ -191,3 +198,23 @@ def test_max_features_may_be_a_share_or_a_rule(con, given, count):
     con.sql("CREATE TABLE t AS SELECT [hash(range, i) % 9 FOR i IN range(5)] x, range % 7 y FROM range(60)")
     forest = "SELECT integers FROM train('t', 'x', 'y', 'regression_forest', {{trees: 2, max_features: {}}})"
     assert con.sql(forest.format(given)).fetchall() == con.sql(forest.format(count)).fetchall()
+
+
+@pytest.mark.parametrize("terms", [20, 400])
+def test_terms_take_the_same_way_as_columns(terms):
+    """With gaps, unseen levels, negative amounts, and rows of different models in turn."""
+    random = np.random.default_rng(terms)
+    values = random.integers(-1, 3, size=(500, 3 + terms)) * (random.random((500, 3 + terms)) < 0.03).astype(float)
+    values[:, :3] = np.where(random.random((500, 3)) < 0.1, np.nan, random.integers(5, size=(500, 3)))
+    training = presort(values[:300], np.arange(3 + terms) == 0, random.integers(3, size=300), 3)
+    grown = [flatten(grow(training, np.ones(300), Limits(2, 1, depth, 5, 0.0, True))) for depth in (99, 0, 3) * 15]
+    trees, values[-50:, 0] = Trees(*map(np.concatenate, zip(*grown, strict=True))), -1
+    first_tree, tree_count = np.sort(random.integers(3, size=(100, 5))).ravel(), random.choice([1, 32, 40], 500)
+    sums = [
+        sum_over_trees(routes_of(trees), trees.values, *features, first_tree, tree_count)
+        for features in ((values, None), (values[:, :3], csr_array(values[:, 3:])))
+    ]
+    np.testing.assert_equal(*sums)
+    each = np.array([tree.values[leaves_reached(tree, values)] for tree in grown])
+    own = (np.arange(45)[:, None] >= first_tree) & (np.arange(45)[:, None] < first_tree + tree_count)
+    assert sums[0] == pytest.approx((each * own[:, :, None]).sum(axis=0))

@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from duckmine.kernels.cart import growth as cart_growth
-from duckmine.kernels.cart.arrays import flatten, leaves_reached, right_offsets
+from duckmine.kernels.cart.arrays import flatten, right_offsets
+from duckmine.kernels.cart.descent import leaves_reached
 from duckmine.kernels.cart.pruning import PrunableTree, cross_validated_risks, root_risk
 from duckmine.kernels.cart.state import Limits
 from duckmine.kernels.cart.tails import NO_TAILS

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from duckmine.core.features import FeatureSet
 from duckmine.models.method import Arrays, Method, Sample, Scorer, starts
-from duckmine.models.model import Model, require
+from duckmine.models.model import Damaged, Model, require
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np
@@ -77,30 +77,33 @@ class TreeMethod(Method):
         return sums / tree_counts[:, None]
 
     def check(self, model: Model) -> None:
-        from duckmine.kernels.cart.arrays import Trees, roots_of
+        from duckmine.kernels.cart.arrays import check_rules, count_whole_trees
 
         nodes, rules = model.expect("nodes", int, None), model.expect("rules", int, None)
         values = model.expect("values", float, len(nodes), len(model.labels) or 1)
         thresholds, levels = model.expect("thresholds", float, len(rules)), model.expect("levels", int, None)
-        trees = Trees(nodes, values, rules, thresholds, levels)
-        require(len(nodes) and _within(trees.sizes, 1, model.rows), "a node's size is out of range")
         require(_within(values, 0, 1) if model.labels else np.isfinite(values), "a node's value is out of range")
-        roots = roots_of(trees.rule_counts)
-        require(roots[-1] == len(nodes), "a tree is incomplete")
-        importances = model.expect("importances", float, len(roots) - 1, len(model.names))
+        levels_of_feature = np.full(len(model.names), -1)
+        levels_of_feature[: len(model.preparation.dense)] = model.preparation.level_counts
+        try:
+            trees = count_whole_trees(nodes, rules, model.rows)
+            check_rules(rules, thresholds, levels, levels_of_feature)
+        except ValueError as fault:
+            raise Damaged(str(fault)) from None
+        importances = model.expect("importances", float, trees, len(model.names))
         require(_within(importances, 0, 1), "an importance is out of range")
-        _check_rules(trees, np.array([-1 if levels is None else len(levels) for levels in model.levels], np.int64))
 
     def scorer(self, models: Sequence[Model]) -> Scorer:
-        from duckmine.kernels.cart.arrays import Trees, routes_of, sum_over_trees
+        from duckmine.kernels.cart.arrays import Trees
+        from duckmine.kernels.cart.descent import routes_of, sum_over_trees
 
-        shape = {name: np.concatenate([m[name] for m in models]) for name in Trees._fields if name != "values"}
-        first_nodes = starts([model["nodes"] for model in models])
+        if sum(len(model["nodes"]) + len(model["rules"]) for model in models) >= 2**31:
+            raise UserError("the trees have over two billion nodes and rules; predict with fewer groups at once")
         class_counts = np.array([len(model.labels) or 1 for model in models])
-        leaf_values = np.zeros((first_nodes[-1], class_counts.max()))
-        for model, first, stop, count in zip(models, first_nodes, first_nodes[1:], class_counts, strict=False):
-            leaf_values[first:stop, :count] = self.leaf_values(model)
-        routes = routes_of(Trees(values=leaf_values, **shape))
+        widest = class_counts.max()
+        each = [trees_of(model)._replace(values=_widened(self.leaf_values(model), widest)) for model in models]
+        trees = each[0] if len(each) == 1 else Trees(*map(np.concatenate, zip(*each, strict=True)))
+        routes, leaf_values = routes_of(trees), trees.values
         first_trees = starts([model["importances"] for model in models])
 
         def score(features: FeatureSet, model_of_row: np.ndarray) -> np.ndarray:
@@ -124,17 +127,5 @@ def _within(values: np.ndarray, low: float, high: float) -> bool:
     return values.size == 0 or bool(low <= values.min() and values.max() <= high)
 
 
-def _check_rules(trees: Trees, levels_of_feature: np.ndarray) -> None:
-    """`levels_of_feature` is -1 for a number."""
-    counts, features, listed = trees.rule_counts, trees.features, trees.level_counts
-    require(counts.sum() == len(features), "the nodes have another number of rules")
-    require(not trees.flipped[(np.cumsum(counts) - counts)[counts > 0]].any(), "a split is flipped")
-    require(features < len(levels_of_feature), "a rule's feature is out of range")
-    known = levels_of_feature[features]
-    for_number = (listed == 0) & np.isfinite(trees.thresholds)
-    for_category = (listed >= 2) & (listed <= known) & np.isnan(trees.thresholds)
-    require(np.where(known < 0, for_number, for_category), "a rule does not suit its feature")
-    require(listed.sum() == len(trees.levels), "the rules have another number of levels")
-    owners, codes = np.repeat(np.arange(len(listed)), listed), trees.levels >> 1
-    require((codes >= 0) & (codes < known[owners]), "a level is out of range")
-    require(np.diff(owners << 32 | codes) > 0, "levels are out of order")
+def _widened(values: np.ndarray, width: int) -> np.ndarray:
+    return values if values.shape[1] == width else np.hstack([values, np.zeros((len(values), width - values.shape[1]))])

@@ -20,16 +20,18 @@ class TreeText:
     """A model's trees, node by node. Side 0 is the left and side 1 the right."""
 
     def __init__(self, model: Model) -> None:
-        from duckmine.kernels.cart.arrays import routes_of
+        from duckmine.kernels.cart.arrays import right_offsets, roots_of, rules_of
 
-        self.model, self.routes = model, routes_of(trees_of(model))
-        self.to_right = self.routes.steps["to_right"]
+        trees = trees_of(model)
+        self.model, self.rules, self.fallbacks = model, rules_of(trees), trees.fallbacks
+        self.roots, self.to_right = roots_of(trees.rule_counts), right_offsets(trees.rule_counts)
+        self.first_rules = np.append(0, np.cumsum(trees.rule_counts))
 
     def children(self, node: int) -> tuple[int, int]:
         return node + 1, node + int(self.to_right[node])
 
     def _levels(self, rule: np.void, side: int) -> str:
-        listed = self.routes.levels[rule["first_level"] :][: rule["level_count"]]
+        listed = self.model["levels"][rule["first_level"] :][: rule["level_count"]]
         labels = self.model.levels[rule["feature"]]
         assert labels is not None
         return ", ".join(map(literal, labels[listed[listed & 1 == side] >> 1])) or "NULL"
@@ -41,7 +43,7 @@ class TreeText:
 
     def condition(self, node: int, side: int) -> str:
         """The split as a reader would put it, in the source's units."""
-        rule = self.routes.rules[self.routes.first_rules[node]]
+        rule = self.rules[self.first_rules[node]]
         index, dense = int(rule["feature"]), self.model.preparation.dense
         name, kind = self.model.names[index], dense[index][0].column.type if index < len(dense) else ""
         if kind == "BOOLEAN" and not rule["level_count"] and "impute" not in self.model.preparation.steps:
@@ -50,8 +52,8 @@ class TreeText:
 
     def test(self, node: int, side: int, columns: list[str]) -> str:
         """SQL that is true for exactly the rows that go to `side`, gaps and unseen levels included."""
-        rules = self.routes.rules[self.routes.first_rules[node] : self.routes.first_rules[node + 1]]
-        fallback = int(self.routes.fallbacks[node])
+        rules = self.rules[self.first_rules[node] : self.first_rules[node + 1]]
+        fallback = int(self.fallbacks[node])
         # The last rule need not name the rows that it sends the way of the fallback.
         branches = [(rule, way) for rule in rules for way in (1 - fallback, fallback)][:-1]
         tests = [(self._sends(rule, way, columns[rule["feature"]], number), way) for rule, way in branches]
@@ -68,7 +70,7 @@ class TreeText:
         while self.to_right[start]:
             left, right = self.children(start)
             spans = [(left, right), (right, stop)]
-            side = min((0, 1), key=lambda way: (spans[way][1] - spans[way][0], way == self.routes.fallbacks[start]))
+            side = min((0, 1), key=lambda way: (spans[way][1] - spans[way][0], way == self.fallbacks[start]))
             pieces += [f" WHEN {self.test(start, side, columns)} THEN ", *self.pieces(*spans[side], columns)]
             start, stop = spans[1 - side]
         return ["CASE", *pieces, " ELSE ", start, " END"] if pieces else [start]
@@ -83,7 +85,7 @@ def node_rows(model: Model, tree: int) -> Columns:
     text, values = TreeText(model), model["values"]
     means = values @ np.arange(values.shape[1]) if model.labels else values[:, 0]
     rows = []
-    pending: list[tuple[int, int, int | None, str]] = [(int(text.routes.roots[tree - 1]), 1, None, "root")]
+    pending: list[tuple[int, int, int | None, str]] = [(int(text.roots[tree - 1]), 1, None, "root")]
     while pending:
         node, label, parent, condition = pending.pop()
         rows.append((node, label, parent, condition))
@@ -125,14 +127,14 @@ class TreeSql:
         if least > MOST_CHARACTERS or least * copies > 10 * MOST_CHARACTERS:
             raise too_large(f"{split_count(model):,} splits")
         text = TreeText(model)
-        self._trees = [text.pieces(start, stop, columns) for start, stop in pairwise(text.routes.roots.tolist())]
+        self._trees = [text.pieces(start, stop, columns) for start, stop in pairwise(text.roots.tolist())]
 
     def filled(self, values: Sequence | np.ndarray, write: Callable = number) -> list[str]:
         return ["".join(p if isinstance(p, str) else write(values[p]) for p in pieces) for pieces in self._trees]
 
     def total(self, values: np.ndarray) -> str:
         """The sum over the trees, rounded at each step as `predict` rounds it."""
-        from duckmine.kernels.cart.arrays import TREES_IN_A_BRACKET as size
+        from duckmine.kernels.cart.descent import TREES_IN_A_BRACKET as size
 
         trees = self.filled(values)
         return "(" + " + ".join(f"({' + '.join(trees[i : i + size])})" for i in range(0, len(trees), size)) + ")"

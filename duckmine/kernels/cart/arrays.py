@@ -1,20 +1,12 @@
-"""Trees as the flat arrays that a model stores, and sending rows down them."""
+"""Trees as the flat arrays that a model stores."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.cart.rules import LEFT, RIGHT, RULE, UNDECIDED, side_by_rules
+from duckmine.kernels.cart.rules import RULE
 from duckmine.kernels.cart.state import Harvest
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.runtime.threads import parallel_blocks
-
-# Trees are summed in brackets of this many, here and in SQL, so that both round alike.
-TREES_IN_A_BRACKET = 32
-
-_CELLS_A_PIECE = 2**17
-_STEP = np.dtype([("threshold", np.float64), ("feature", np.int32), ("to_right", np.int32)])
+from duckmine.kernels.jit import borrowing_kernel
 
 
 class Trees(NamedTuple):
@@ -55,17 +47,6 @@ class Trees(NamedTuple):
         return self.rules.astype(np.int8) & 1
 
 
-class Routes(NamedTuple):
-    """Trees laid out for descent. A node's step is its first rule, and how far on its right child is (0 at a leaf)."""
-
-    roots: np.ndarray
-    steps: np.ndarray
-    fallbacks: np.ndarray
-    first_rules: np.ndarray
-    rules: np.ndarray
-    levels: np.ndarray
-
-
 def flatten(tree: Harvest) -> Trees:
     """Take a harvest in which each node's rules, and each rule's levels, follow those of the one before."""
     nodes, rules = tree.nodes, tree.rules
@@ -79,7 +60,7 @@ def flatten(tree: Harvest) -> Trees:
 
 
 def roots_of(rule_counts: np.ndarray) -> np.ndarray:
-    """Where each tree starts, and then where the last whole one stops. A tree has one more leaf than splits."""
+    """Where each tree starts, and then where the last one stops. A tree has one more leaf than splits."""
     finished = np.maximum.accumulate(np.cumsum(np.where(rule_counts > 0, -1, 1)))
     return np.append(0, np.searchsorted(finished, np.arange(1, finished[-1] + 1)) + 1)
 
@@ -110,114 +91,47 @@ def parents_of(offsets: np.ndarray) -> np.ndarray:
     return parents
 
 
-def routes_of(trees: Trees) -> Routes:
-    rule_counts, level_counts, features = trees.rule_counts, trees.level_counts, trees.features
-    rules = np.zeros(len(features), RULE)
-    rules["feature"], rules["threshold"], rules["flipped"] = features, trees.thresholds, trees.flipped
+def rules_of(trees: Trees) -> np.ndarray:
+    """The rules as they were when they were grown, but for their credit."""
+    rules, level_counts = np.zeros(len(trees.rules), RULE), trees.level_counts
+    rules["feature"], rules["threshold"], rules["flipped"] = trees.features, trees.thresholds, trees.flipped
     rules["first_level"], rules["level_count"] = np.cumsum(level_counts) - level_counts, level_counts
-    splits, first_rules = np.flatnonzero(rule_counts), np.append(0, np.cumsum(rule_counts))
-    steps = np.zeros(len(rule_counts), _STEP)
-    steps["to_right"] = right_offsets(rule_counts)
-    steps["feature"][splits] = features[first_rules[splits]]
-    steps["threshold"][splits] = trees.thresholds[first_rules[splits]]
-    return Routes(roots_of(rule_counts), steps, trees.fallbacks, first_rules, rules, trees.levels.astype(np.int32))
-
-
-def sum_over_trees(
-    routes: Routes,
-    leaf_values: np.ndarray,
-    values: np.ndarray,
-    terms: Any,
-    first_tree: np.ndarray,
-    tree_count: np.ndarray,
-) -> np.ndarray:
-    """For each row of the (n, d) `values`, the sum of the (nodes, k) `leaf_values` that it reaches in its own trees.
-
-    `terms` is a CSR matrix of further features, or None.
-    """
-    values = np.require(values, np.float64, ["C", "W"])
-    sums = np.zeros((len(values), leaf_values.shape[1]))
-
-    def add_block(start: int, stop: int) -> None:
-        for rows, piece in _dense_pieces(values, terms, start, stop):
-            bracket, (nodes, active) = np.zeros_like(sums[rows]), np.empty((2, len(piece)), np.uint64)
-            _add_trees(
-                routes, leaf_values, piece, first_tree[rows], tree_count[rows], nodes, active, bracket, sums[rows]
-            )
-
-    parallel_blocks(add_block, len(values), min(4096, 1 + 2**20 // int(tree_count.max(initial=1))))
-    return sums
-
-
-def _dense_pieces(values: np.ndarray, terms: Any, start: int, stop: int) -> Iterator[tuple[slice, np.ndarray]]:
-    """The rows with their terms beside them, a few at a time in one array, where only what was written is cleared."""
-    if terms is None:
-        yield slice(start, stop), values[start:stop]
-        return
-    width = values.shape[1] + terms.shape[1]
-    piece = np.zeros((min(stop - start, 1 + _CELLS_A_PIECE // (1 + width)), width))
-    for first in range(start, stop, len(piece)):
-        last = min(first + len(piece), stop)
-        own = slice(terms.indptr[first], terms.indptr[last])
-        cells = np.arange(last - first).repeat(np.diff(terms.indptr[first : last + 1])), terms.indices[own]
-        dense, sparse = np.hsplit(piece[: last - first], [values.shape[1]])
-        dense[:], sparse[cells] = values[first:last], terms.data[own]
-        yield slice(first, last), piece[: last - first]
-        sparse[cells] = 0.0
+    return rules
 
 
 @borrowing_kernel
-def _add_trees(
-    routes: Routes,
-    leaf_values: np.ndarray,
-    values: np.ndarray,
-    first_tree: np.ndarray,
-    tree_count: np.ndarray,
-    nodes: np.ndarray,
-    active: np.ndarray,
-    bracket: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    tree, count = 0, 1
-    while count:
-        count = 0
-        for row in range(len(values)):
-            if tree < tree_count[row]:
-                nodes[row], active[count] = routes.roots[first_tree[row] + tree], row
-                count += 1
-        _descend(routes, values, nodes, active[:count])
-        for row in range(len(values)):
-            closes = (tree + 1) % TREES_IN_A_BRACKET == 0 or tree + 1 == tree_count[row]
-            for output in range(sums.shape[1] if tree < tree_count[row] else 0):
-                bracket[row, output] += leaf_values[nodes[row], output]
-                if closes:
-                    sums[row, output], bracket[row, output] = sums[row, output] + bracket[row, output], 0.0
-        tree += 1
+def count_whole_trees(nodes: np.ndarray, rules: np.ndarray, rows: int) -> int:
+    """Raises a ValueError that says why, unless the nodes are whole trees of at most `rows` that use up the rules."""
+    trees = awaited = rule = 0
+    for node in nodes:
+        count = node & 7
+        if not 1 <= node >> 4 <= rows:
+            raise ValueError("a node's size is out of range")
+        if rule < len(rules) and rules[rule] & (count > 0):
+            raise ValueError("a split is flipped")
+        trees, awaited, rule = trees + (awaited == 0), max(awaited, 1) + 2 * (count > 0) - 1, rule + count
+    if awaited or not trees:
+        raise ValueError("a tree is incomplete")
+    if rule != len(rules):
+        raise ValueError("the nodes have another number of rules")
+    return trees
 
 
-@borrowing_inline
-def _descend(routes: Routes, values: np.ndarray, nodes: np.ndarray, active: np.ndarray) -> None:
-    """Move the `active` rows' `nodes` to leaves. All take a step in turn, so that their loads overlap."""
-    count = np.uint64(len(active))
-    while count:
-        remaining = np.uint64(0)
-        for row in active[:count]:
-            node = nodes[row]
-            step = routes.steps[node]
-            value = values[row, np.uint32(step.feature)]
-            side = RIGHT if value >= step.threshold else LEFT
-            if value != value or step.threshold != step.threshold:
-                rules = routes.rules[routes.first_rules[node] : routes.first_rules[node + np.uint64(1)]]
-                side = side_by_rules(values[row], rules, routes.levels)
-                side = routes.fallbacks[node] if side == UNDECIDED else side
-            is_split = step.to_right > 0
-            nodes[row] = node + np.uint64(side * (step.to_right - is_split) + is_split)
-            active[remaining] = row
-            remaining += np.uint64(is_split)
-        count = remaining
-
-
-def leaves_reached(tree: Trees, values: np.ndarray, terms: Any = None) -> np.ndarray:
-    """The node at which each row ends in one tree."""
-    numbers, ones = np.arange(len(tree.nodes), dtype=np.float64)[:, None].copy(), np.ones(len(values), np.int64)
-    return sum_over_trees(routes_of(tree), numbers, values, terms, ones - 1, ones)[:, 0].astype(np.int64)
+@borrowing_kernel
+def check_rules(rules: np.ndarray, thresholds: np.ndarray, levels: np.ndarray, levels_of_feature: np.ndarray) -> None:
+    """Raises a ValueError that says why, unless each rule suits its feature. A number has -1 levels."""
+    used = 0
+    for rule in range(len(rules)):
+        feature, listed, threshold = np.uint32(rules[rule]) >> 1, rules[rule] >> 32, thresholds[rule]
+        if feature >= len(levels_of_feature):
+            raise ValueError("a rule's feature is out of range")
+        known, previous = levels_of_feature[feature], -1
+        if not (listed == 0 and abs(threshold) < np.inf if known < 0 else listed >= 2 and threshold != threshold):
+            raise ValueError("a rule does not suit its feature")
+        for index in range(used, min(used + listed, len(levels))):
+            if not previous < levels[index] >> 1 < known:
+                raise ValueError("a level is out of range or out of order")
+            previous = levels[index] >> 1
+        used += listed
+    if used != len(levels):
+        raise ValueError("the rules have another number of levels")

@@ -11,6 +11,7 @@ from duckmine.kernels.cart.runs import GAP, keep_rows, sorted_runs
 from duckmine.kernels.cart.splits import EXHAUSTIVE_LEVELS, LevelTable, NodeRows
 from duckmine.kernels.cart.state import NODE, Growth, Harvest, Limits, Scratch
 from duckmine.kernels.cart.tails import NO_TAILS, Tails, tails_of
+from duckmine.kernels.cart.terms import SPARSE_SHARE
 from duckmine.kernels.jit import borrowing_kernel
 from duckmine.runtime.job import current_job
 from duckmine.runtime.threads import parallel_map
@@ -19,7 +20,6 @@ from duckmine.runtime.threads import parallel_map
 _BUDGET = 2**24
 _MOST_NODES = 2**16
 _MOST_PENDING = 256
-_SPARSE_SHARE = 0.95
 # With the largest target near 2**400, no sum of squares overflows, and those of far smaller ones do not vanish.
 _TARGET_EXPONENT = 400
 
@@ -45,7 +45,7 @@ class Training:
 
 def stays_sparse(terms: Any) -> bool:
     """Whether the columns of a CSR matrix are few enough in a row, and all positive, to be kept as tails."""
-    return terms.nnz < (1 - _SPARSE_SHARE) * terms.shape[0] * terms.shape[1] and bool((terms.data > 0).all())
+    return terms.nnz < (1 - SPARSE_SHARE) * terms.shape[0] * terms.shape[1] and bool((terms.data > 0).all())
 
 
 def presort(
@@ -60,7 +60,7 @@ def presort(
     runs, lowest_counts = sorted_runs(values, categorical[: values.shape[1]])
     ranks = runs[categorical[: len(runs)]] >> 32
     most_levels = int(ranks.max(initial=-1, where=ranks != GAP)) + 1
-    is_sparse = terms is not None or lowest_counts.sum() > _SPARSE_SHARE * runs.size
+    is_sparse = terms is not None or lowest_counts.sum() > SPARSE_SHARE * runs.size
     exponent = 0 if classes else _TARGET_EXPONENT - int(np.frexp(np.abs(targets).max())[1])
     scaled = np.ldexp(targets.astype(np.float64), exponent)
     tails = tails_of(runs, lowest_counts, terms) if is_sparse else NO_TAILS

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from duckmine.kernels.cart.arrays import flatten, leaves_reached, parents_of, right_offsets
+from duckmine.kernels.cart.arrays import flatten, parents_of, right_offsets
+from duckmine.kernels.cart.descent import leaves_reached
 from duckmine.kernels.cart.growth import Training, grow, selected
 from duckmine.kernels.cart.state import Harvest, Limits
 from duckmine.kernels.jit import borrowing_kernel

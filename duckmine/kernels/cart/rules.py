@@ -35,17 +35,22 @@ def side_by_rules(row: np.ndarray, rules: np.ndarray, levels: np.ndarray) -> int
             continue
         if rule.level_count == 0:
             return RIGHT if (value >= rule.threshold) != rule.flipped else LEFT
-        listed, code = levels[rule.first_level : rule.first_level + rule.level_count], int(value)
-        # Codes are distinct, which narrows the search to the number of codes that are not listed.
-        low = max(0, len(listed) - 1 - ((listed[-1] >> 1) - code))
-        count = min(len(listed), code - (listed[0] >> 1) + 1) - low
-        while count > 1:
-            half = count >> 1
-            low += half * (listed[low + half] >> 1 <= code)
-            count -= half
-        if count > 0 and listed[low] >> 1 == code:
-            return listed[low] & 1
+        side = side_of_level(levels[rule.first_level : rule.first_level + rule.level_count], int(value))
+        if side != UNDECIDED:
+            return side
     return UNDECIDED
+
+
+@borrowing_inline
+def side_of_level(listed: np.ndarray, code: int) -> int:
+    """Codes are distinct, which narrows the search to the number of codes that are not listed."""
+    low = max(0, len(listed) - 1 - ((listed[-1] >> 1) - code))
+    count = min(len(listed), code - (listed[0] >> 1) + 1) - low
+    while count > 1:
+        half = count >> 1
+        low += half * (listed[low + half] >> 1 <= code)
+        count -= half
+    return listed[low] & 1 if count > 0 and listed[low] >> 1 == code else UNDECIDED
 
 
 @borrowing_inline

@@ -14,7 +14,8 @@ from duckmine.kernels.cart.rules import (
 )
 from duckmine.kernels.cart.runs import GAP, POSITION
 from duckmine.kernels.cart.state import Growth, Scratch
-from duckmine.kernels.cart.tails import agreement_bound, read_tail, rebuild_run, value_at
+from duckmine.kernels.cart.tails import agreement_bound, read_tail, rebuild_run
+from duckmine.kernels.cart.terms import value_at
 from duckmine.kernels.jit import borrowing_inline
 
 # In place of a surrogate's cut, while its agreement is only a bound.
@@ -68,8 +69,8 @@ def complete_rules(
             below, above = members[run[abs(cut) - 1] & POSITION], members[run[abs(cut)] & POSITION]
             set_threshold(
                 rule,
-                value_at(growth.values, growth.tails, below, feature),
-                value_at(growth.values, growth.tails, above, feature),
+                value_at(growth.values, growth.tails.terms, below, feature),
+                value_at(growth.values, growth.tails.terms, above, feature),
             )
         if count:
             rule.credit = split.credit * (scratch.agreement[feature] - max(left, right)) / min(left, right)
@@ -115,7 +116,7 @@ def place_undecided(
     for position in range(len(members)):
         if side[position] == UNDECIDED:
             for rule in rules:
-                scratch.row[rule.feature] = value_at(growth.values, growth.tails, members[position], rule.feature)
+                scratch.row[rule.feature] = value_at(growth.values, growth.tails.terms, members[position], rule.feature)
             side[position] = side_by_rules(scratch.row, rules, levels)
             sent_left += side[position] == LEFT
             undecided += side[position] == UNDECIDED

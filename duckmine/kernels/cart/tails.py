@@ -10,20 +10,19 @@ import numpy as np
 
 from duckmine.kernels.cart.runs import GAP, POSITION
 from duckmine.kernels.cart.splits import NodeRows, best_cut, without_gaps
+from duckmine.kernels.cart.terms import NO_TERMS, Terms, terms_of
 from duckmine.kernels.jit import borrowing_inline
 
 
 class Tails(NamedTuple):
-    """Feature f has `entries[starts[f] : starts[f + 1]]`. The others are the parts of the terms' CSR matrix."""
+    """Feature f has `entries[starts[f] : starts[f + 1]]`."""
 
     entries: np.ndarray
     starts: np.ndarray
-    term_starts: np.ndarray
-    terms: np.ndarray
-    amounts: np.ndarray
+    terms: Terms
 
 
-NO_TAILS = Tails(*np.empty((4, 0), np.int64), np.empty(0))  # type: ignore[call-arg]
+NO_TAILS = Tails(np.empty(0, np.int64), np.empty(0, np.int64), NO_TERMS)
 
 
 def tails_of(runs: np.ndarray, lowest_counts: np.ndarray, terms: Any) -> Tails:
@@ -39,20 +38,8 @@ def tails_of(runs: np.ndarray, lowest_counts: np.ndarray, terms: Any) -> Tails:
     return Tails(
         np.append(entries, np.insert(above_zero, np.cumsum(lengths) - lengths, 0)),
         np.append(starts, starts[-1] + np.cumsum(lengths + 1)),
-        terms.indptr.astype(np.int64),
-        terms.indices.astype(np.int64),
-        terms.data.astype(np.float64),
+        terms_of(terms, len(runs)),
     )
-
-
-@borrowing_inline
-def value_at(values: np.ndarray, tails: Tails, row: int, feature: int) -> float:
-    if feature < values.shape[1]:
-        return values[row, feature]
-    for index in range(tails.term_starts[row], tails.term_starts[row + 1]):
-        if tails.terms[index] == feature - values.shape[1]:
-            return tails.amounts[index]
-    return 0.0
 
 
 @borrowing_inline

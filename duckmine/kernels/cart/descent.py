@@ -1,0 +1,229 @@
+"""Sends rows down stored trees."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.cart.arrays import Trees
+from duckmine.kernels.cart.rules import LEFT, RIGHT, UNDECIDED, side_of_level
+from duckmine.kernels.cart.terms import SPARSE_SHARE, Terms, terms_of, value_at
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.scattered_rows import prefetch
+from duckmine.kernels.vectors import lowest_bit
+from duckmine.runtime.threads import parallel_blocks
+
+# Trees are summed in brackets of this many, here and in SQL, so that both round alike.
+TREES_IN_A_BRACKET = 32
+
+_STEPS_A_BLOCK = 2**21
+_ROWS_IN_A_SET = 64
+_STEP = np.dtype([("threshold", np.float64), ("feature", np.uint32), ("exits", np.int32, 3)])
+
+
+class Routes(NamedTuple):
+    """Trees laid out for descent, with a step for each rule. A *place* is a step's number, or `~node` for a leaf.
+
+    A step has an exit to a place for each side; that for an undecided row leads to the next surrogate, or the
+    fallback. Each tree's steps start at `first_steps`. A category's levels start at its step's `first_levels`.
+    """
+
+    roots: np.ndarray
+    first_steps: np.ndarray
+    steps: np.ndarray
+    first_levels: np.ndarray
+    levels: np.ndarray
+    mean_depth: float
+
+
+class _Walkers(NamedTuple):
+    """The place of each row, those that are not at a leaf yet, and the sums of the bracket so far.
+
+    With terms, a set of rows is the bits of an integer. `holders` has those with a value for each feature.
+    """
+
+    places: np.ndarray
+    active: np.ndarray
+    bracket: np.ndarray
+    holders: np.ndarray
+    pending: np.ndarray
+
+
+def routes_of(trees: Trees) -> Routes:
+    steps, places = np.empty(len(trees.rules), _STEP), np.empty(len(trees.nodes) + 1, np.int32)
+    tree_count, mean_depth = _lay_out(trees.nodes, trees.rules, trees.thresholds, steps, places)
+    roots = places[:tree_count][::-1].copy()
+    first_steps = np.append(np.where(roots < 0, len(steps), roots), len(steps))
+    first_steps[::-1] = np.minimum.accumulate(first_steps[::-1])
+    first_levels = np.append(0, np.cumsum(trees.level_counts) if len(trees.levels) else 0)
+    return Routes(roots, first_steps, steps, first_levels, trees.levels.astype(np.int32), mean_depth)
+
+
+@borrowing_kernel
+def _lay_out(
+    nodes: np.ndarray, rules: np.ndarray, thresholds: np.ndarray, steps: np.ndarray, stack: np.ndarray
+) -> tuple[int, float]:
+    """Read backwards, a split's children are the last two subtrees on the `stack`, and the roots stay there."""
+    height, stop, visits, rows = 0, len(rules), 0.0, 0.0
+    for node in range(len(nodes) - 1, -1, -1):
+        place, first = ~node, stop - (nodes[node] & 7)
+        if first < stop:
+            height -= 2
+            children = stack[height + 1], stack[height]
+            place = children[nodes[node] >> 3 & 1]
+            for rule in range(stop - 1, first - 1, -1):
+                step, flipped = steps[rule], rules[rule] & 1
+                step.threshold, step.feature = thresholds[rule], np.uint32(rules[rule]) >> 1
+                step.exits[LEFT], step.exits[RIGHT] = children[flipped], children[1 - flipped]
+                step.exits[UNDECIDED], place = place, rule
+        visits, rows = visits + (nodes[node] >> 4), rows + (nodes[node] >> 4) * (first == stop)
+        stack[height], height, stop = place, height + 1, first
+    return height, visits / rows
+
+
+def sum_over_trees(
+    routes: Routes,
+    leaf_values: np.ndarray,
+    values: np.ndarray,
+    terms: Any,
+    first_tree: np.ndarray,
+    tree_count: np.ndarray,
+) -> np.ndarray:
+    """For each row of the (n, d) `values`, the sum of the (nodes, k) `leaf_values` that it reaches in its own trees.
+
+    `terms` is a CSR matrix of further features, or None.
+    """
+    if terms is not None and values.size + terms.nnz >= (1 - SPARSE_SHARE) * (values.size + np.prod(terms.shape)):
+        values, terms = np.hstack([values, terms.toarray()]), None
+    features = np.require(values, np.float64, ["C", "W"]), terms_of(terms, values.shape[1])
+    sums = np.zeros((len(values), leaf_values.shape[1]))
+
+    def add_block(start: int, stop: int) -> None:
+        size = stop - start if terms is None else _ROWS_IN_A_SET
+        holders = np.zeros(0 if terms is None else values.shape[1] + terms.shape[1], np.int64)
+        holders[: values.shape[1]] = -1
+        bracket, pending = np.zeros((size, sums.shape[1])), np.empty((_ROWS_IN_A_SET + 1, 2), np.int64)
+        walkers = _Walkers(np.empty(size, np.int32), np.empty(size, np.uint32), bracket, holders, pending)
+        _add_trees(start, stop, routes, leaf_values, *features, first_tree, tree_count, walkers, sums)
+
+    block = _STEPS_A_BLOCK / (routes.mean_depth * tree_count.max(initial=1))
+    parallel_blocks(add_block, len(values), 1 << int(np.log2(min(max(block, 256), 4096))))
+    return sums
+
+
+@borrowing_kernel
+def _add_trees(
+    start: int,
+    stop: int,
+    routes: Routes,
+    leaf_values: np.ndarray,
+    values: np.ndarray,
+    terms: Terms,
+    first_tree: np.ndarray,
+    tree_count: np.ndarray,
+    walkers: _Walkers,
+    sums: np.ndarray,
+) -> None:
+    places, has_terms = walkers.places, len(walkers.holders) > 0
+    for first in range(start, stop, len(places)):
+        rows = slice(first, min(first + len(places), stop))
+        firsts, counts, own_sums = first_tree[rows], tree_count[rows], sums[rows]
+        most = 0
+        for row in range(len(counts)):
+            most = max(most, counts[row])
+            for index in range(terms.starts[first + row], terms.starts[first + row + 1]) if has_terms else range(0):
+                walkers.holders[terms.features[index]] |= 1 << row
+        for tree in range(most):
+            count = np.uint64(0)
+            for row in range(len(counts)):
+                places[row] = routes.roots[np.uint64(firsts[row] + min(tree, counts[row] - 1))]
+                walkers.active[count] = row
+                count += np.uint64((places[row] >= 0) & (tree < counts[row]))
+            _read_ahead(routes, firsts[0] + min(tree, counts[0] - 1), len(counts))
+            if has_terms:
+                _descend_in_sets(routes, values, terms, first, walkers, count)
+            else:
+                _descend(routes, values[rows], places, walkers.active, count)
+            closes = (tree + 1) % TREES_IN_A_BRACKET == 0 or tree + 1 == most
+            _add_leaves(leaf_values, walkers, tree, counts, closes, own_sums)
+        for index in range(terms.starts[first], terms.starts[first + len(counts)]) if has_terms else range(0):
+            walkers.holders[terms.features[index]] = 0
+
+
+@borrowing_inline
+def _read_ahead(routes: Routes, tree: int, rows: int) -> None:
+    """Memory gives a whole tree in order sooner than it gives the steps that many rows take, one by one."""
+    first, stop = routes.first_steps[tree], routes.first_steps[tree + 1]
+    for step in range(first, stop if stop - first < 16 * rows else 0, 2):
+        prefetch(routes.steps, step)
+
+
+@borrowing_inline
+def _add_leaves(
+    leaf_values: np.ndarray, walkers: _Walkers, tree: int, counts: np.ndarray, closes: bool, sums: np.ndarray
+) -> None:
+    for output in range(sums.shape[1]):
+        for row in range(len(counts)):
+            if tree < counts[row]:
+                walkers.bracket[row, output] += leaf_values[np.uint32(~walkers.places[row]), output]
+        for row in range(len(counts) * closes):
+            sums[row, output], walkers.bracket[row, output] = sums[row, output] + walkers.bracket[row, output], 0.0
+
+
+@borrowing_inline
+def _side(routes: Routes, place: np.uint32, value: float) -> np.uint64:
+    threshold = routes.steps[place].threshold
+    if threshold != threshold and value == value:
+        listed = routes.levels[routes.first_levels[place] : routes.first_levels[place + 1]]
+        return np.uint64(side_of_level(listed, int(value)))
+    return np.uint64(value >= threshold) + np.uint64(UNDECIDED * (value != value))
+
+
+@borrowing_inline
+def _descend(routes: Routes, values: np.ndarray, places: np.ndarray, active: np.ndarray, count: np.uint64) -> None:
+    """Move `count` `active` rows to leaves. All take a step in turn, with no branch, so that their loads overlap."""
+    while count:
+        remaining = np.uint64(0)
+        for index in range(count):
+            row = active[index]
+            place = np.uint32(places[row])
+            step = routes.steps[place]
+            following = step.exits[_side(routes, place, values[row, step.feature])]
+            places[row], active[remaining] = following, row
+            remaining += np.uint64(following >= 0)
+        count = remaining
+
+
+@borrowing_inline
+def _descend_in_sets(
+    routes: Routes, values: np.ndarray, terms: Terms, first: int, walkers: _Walkers, count: np.uint64
+) -> None:
+    """Trees on terms are long chains, of which a row has few links. All the rows that lack one pass it at once."""
+    pending, waiting = walkers.pending, 0
+    for row in walkers.active[:count]:
+        if not waiting or pending[waiting - 1, 0] != walkers.places[row]:
+            pending[waiting, 0], pending[waiting, 1], waiting = walkers.places[row], 0, waiting + 1
+        pending[waiting - 1, 1] |= 1 << row
+    while waiting:
+        waiting -= 1
+        place, rows = pending[waiting, 0], pending[waiting, 1]
+        while place >= 0 and rows:
+            step = routes.steps[np.uint32(place)]
+            holders, side_of_zero = rows & walkers.holders[step.feature], np.int64(step.threshold <= 0)
+            if holders:
+                other = undecided = 0
+                while holders:
+                    row, holders = lowest_bit(holders), holders & (holders - 1)
+                    side = np.int64(_side(routes, np.uint32(place), value_at(values, terms, first + row, step.feature)))
+                    other, undecided = other | (side == 1 - side_of_zero) << row, undecided | (side == UNDECIDED) << row
+                for side, leaving in ((1 - side_of_zero, other), (np.int64(UNDECIDED), undecided)):
+                    pending[waiting, 0], pending[waiting, 1] = step.exits[side], leaving
+                    waiting, rows = waiting + (leaving != 0), rows ^ leaving
+            place = step.exits[RIGHT] if side_of_zero else step.exits[LEFT]
+        while rows:
+            walkers.places[lowest_bit(rows)], rows = place, rows & (rows - 1)
+
+
+def leaves_reached(tree: Trees, values: np.ndarray, terms: Any = None) -> np.ndarray:
+    """The node at which each row ends in one tree."""
+    numbers, ones = np.arange(len(tree.nodes), dtype=np.float64)[:, None].copy(), np.ones(len(values), np.int64)
+    return sum_over_trees(routes_of(tree), numbers, values, terms, ones - 1, ones)[:, 0].astype(np.int64)
