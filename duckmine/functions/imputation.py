@@ -13,7 +13,7 @@ from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet, featur
 from duckmine.core.groups import GROUP
 from duckmine.core.kinds import ColumnNames, Count, Source, as_names
 from duckmine.core.numbers_as_text import refuse_numbers_as_text
-from duckmine.core.queries import refusal
+from duckmine.core.queries import STATISTICS, beside_statistics, refusal
 from duckmine.core.rows import ROW, Rows
 from duckmine.core.schema import Column, Table
 from duckmine.core.shapes import plan_rows, sql_function
@@ -67,16 +67,16 @@ def _learn(
     return Imputer([learned], counts, call["method"], call["k"], predictors)
 
 
-def _read(call: Call, rows: Rows, inputs: FeatureInput) -> tuple[FeatureSet, np.ndarray, np.ndarray]:
-    """The features and groups of the source's rows and then the reference's, and the source's row numbers."""
+def _read(call: Call, rows: Rows, inputs: FeatureInput) -> tuple[FeatureSet, np.ndarray, np.ndarray | None]:
+    """The features and groups of the source's rows and then the reference's, and the source's row numbers if sent."""
     table = rows.table()
     rows.close()
-    numbers = table[ROW].to_numpy()
+    numbers = table[ROW].to_numpy() if ROW in table.column_names else None
     if call["reference"] is not None:
         reference = pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows.context.flatten())])
         if not len(reference) and not call.by:
             raise TooFewRows(1, 0, "reference")
-        table = pa.concat_tables([table.drop_columns(ROW), reference], promote_options="permissive")
+        table = pa.concat_tables([table.select(reference.column_names), reference], promote_options="permissive")
     groups = table[GROUP].to_numpy().astype(np.int64) if call.by else np.zeros(len(table), np.int64)
     features = inputs.read([table[f"c{index}"] for index in range(len(inputs.select()))])
     refuse_numbers_as_text(features, set(inputs.columns) - set(inputs.categorical))
@@ -84,6 +84,16 @@ def _read(call: Call, rows: Rows, inputs: FeatureInput) -> tuple[FeatureSet, np.
 
 
 _FILLS = {"numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"}
+
+
+@whole_step(returns=_FILLS)
+def _typical_values(call: Call, rows: Rows) -> Columns:
+    """One row, whose fills serve all rows."""
+    inputs = _inputs(call)
+    features, _, _ = _read(call, rows, inputs)
+    teaching = features.values[0 if call["reference"] is None else rows.count :]
+    fill = learn_imputation(teaching, level_counts_of(features), call["method"])["fill"]
+    return _as_lists(call, inputs, features, fill, np.arange(2))
 
 
 @whole_step(returns={ROW: "BIGINT", **_FILLS})
@@ -101,6 +111,7 @@ def _fills(call: Call, rows: Rows) -> Columns:
     """A row with a gap gets a list of all its features of each type; the other rows get empty lists."""
     inputs = _inputs(call)
     features, groups, numbers = _read(call, rows, inputs)
+    assert numbers is not None
     places = _places(features, inputs)
     wanted, predictors = np.zeros((2, len(features.names)), bool)
     for marks, columns in ((wanted, call["features"].columns), (predictors, call["predictors"] or inputs.columns)):
@@ -108,24 +119,30 @@ def _fills(call: Call, rows: Rows) -> Columns:
             marks[places[column]] = True
     teaching: Any = slice(0 if call["reference"] is None else len(numbers), None)
     if call.by:
-        teaching = teaching.start + np.argsort(groups[teaching], kind="stable")
-    changed = np.flatnonzero(~features.complete[: len(numbers)])
-    changed = changed[np.argsort(numbers[changed], kind="stable")]
-    given = features.values[changed]
+        teaching = teaching.start + np.argsort(groups[teaching].astype(np.min_scalar_type(groups.max())), kind="stable")
+    order = np.argsort(numbers, kind="stable")
+    has_gap = ~features.complete[order]
+    changed = order[has_gap]
+    given = features.values.take(changed, axis=0)
     filled, gappy = given.copy(), np.isnan(given).any(axis=0)
     # A feature that is no predictor is filled on its own, so that its gaps cost the others no donors.
     for run in (wanted & predictors, *np.eye(len(wanted), dtype=bool)[wanted & ~predictors]):
         if (run & gappy).any():
             used: Any = slice(None) if (run | predictors).all() else run | predictors
-            values, counts = np.ascontiguousarray(features.values[teaching][:, used]), level_counts_of(features)[used]
+            values, counts = np.ascontiguousarray(features[teaching].values[:, used]), level_counts_of(features)[used]
             imputer = _learn(call, values, groups[teaching], counts, predictors[used], groups.max() + 1)
             filled[:, used] = np.where(run[used], imputer.filled(given[:, used], groups[changed]), filled[:, used])
-    order = np.argsort(numbers, kind="stable")
-    lists_before = np.append(0, (~features.complete[order]).cumsum())
-    answers: dict[str, Any] = {ROW: numbers[order]}
+    return {ROW: numbers[order], **_as_lists(call, inputs, features, filled, np.append(0, has_gap.cumsum()))}
+
+
+def _as_lists(
+    call: Call, inputs: FeatureInput, features: FeatureSet, filled: np.ndarray, offsets: np.ndarray
+) -> Columns:
+    """For each type of feature, lists whose i-th holds the rows `filled[offsets[i] : offsets[i + 1]]`."""
+    places, answers = _places(features, inputs), {}
     for kind, name in _LIST_OF_TYPE.items():
         own = [places[column] for column in call["features"].columns if inputs.type_of(column) == kind]
-        answers[name] = lists(lists_before * len(own), _members(kind, filled, features, own))
+        answers[name] = lists(offsets * len(own), _members(kind, filled, features, own))
     return answers
 
 
@@ -161,15 +178,16 @@ def _from_double(column: Column, value: str) -> str:
 
 def _in_own_type(call: Call, column: Column, value: str) -> str:
     """A regression can give what the type cannot hold, such as a negative UINTEGER."""
+    if column.type == "DOUBLE":
+        return value
     beyond = UserError(f"a fill for column {column.name!r} does not fit {column.type}; cast the column to DOUBLE")
     return (
         f"CASE WHEN {value} IS NOT NULL THEN coalesce(try({_from_double(column, value)}), {refusal(call, beyond)}) END"
     )
 
 
-def _filled(call: Call, column: Column, kind: str, position: int) -> str:
-    """`position` is the column's among the features of its kind."""
-    own, answer = f"source.{column.sql}", f"answers.{_LIST_OF_TYPE[kind]}[{position}]"
+def _filled(call: Call, column: Column, kind: str, answer: str) -> str:
+    own = f"source.{column.sql}"
     if column.element:
         member = column.element.nan_as_null(f"{own}[__duckmine_at]")
         members = f"coalesce({member}, {_in_own_type(call, column.element, '__duckmine_fill')})"
@@ -177,6 +195,20 @@ def _filled(call: Call, column: Column, kind: str, position: int) -> str:
         return f"CASE WHEN list_count({answer}) > 0 THEN {filled} ELSE {own} END"
     fill = f"{answer}::{column.type}" if kind == "category" else _in_own_type(call, column, answer)
     return f"coalesce({column.nan_as_null(own)}, {fill}, {own})"
+
+
+def _select_filled(call: Call, inputs: FeatureInput, answers: str) -> str:
+    """The columns of `source`, filled from the lists in `answers`."""
+    result, reference = {column.name: f"source.{column.sql}" for column in call.source.columns}, call["reference"]
+    for kind, name in _LIST_OF_TYPE.items():
+        own = (column for column in call["features"].columns if inputs.type_of(column) == kind)
+        for position, column in enumerate(own, 1):
+            answer = f"{answers}.{name}[{position}]"
+            if column.type != '"NULL"':
+                result[column.name] = _filled(call, column, kind, answer)
+            elif reference is not None:  # a bare NULL has no type to keep
+                result[column.name] = _filled(call, reference.column(column.name, "features"), kind, answer)
+    return aliased(result)
 
 
 def _reference_rows(call: Call, reference: Table, inputs: FeatureInput, sent: dict[str, str]) -> str:
@@ -223,12 +255,11 @@ def impute(
         )
     inputs = _inputs(call)
     sent = {f"c{index}": sql for index, sql in enumerate(inputs.select())}
-    result = {column.name: f"source.{column.sql}" for column in source.columns}
-    for kind in _LIST_OF_TYPE:
-        for position, column in enumerate((each for each in features.columns if inputs.type_of(each) == kind), 1):
-            if column.type != '"NULL"':
-                result[column.name] = _filled(call, column, kind, position)
-            elif reference is not None:  # a bare NULL has no type to keep
-                result[column.name] = _filled(call, reference.column(column.name, "features"), kind, position)
     context = "NULL" if reference is None else _reference_rows(call, reference, inputs, sent)
-    return plan_rows(call, _impute, sent, lambda _: aliased(result), context)
+    if call.by or method in ("knn", "regression"):
+        return plan_rows(call, _impute, sent, lambda _: _select_filled(call, inputs, "answers"), context)
+    # With no answers to keep in line with the rows, DuckDB fills them on all its threads.
+    fills = _typical_values.sql(call, "__duckmine_input", {name: name for name in sent}, context)
+    return (
+        f"SELECT {_select_filled(call, inputs, STATISTICS)} FROM ({beside_statistics(call, None, sent, fills)}) source"
+    )

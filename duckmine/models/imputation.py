@@ -8,6 +8,7 @@ from typing import Any
 
 from duckmine.models.method import Arrays
 from duckmine.models.model import expect, require
+from duckmine.models.vocabulary import renumber
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np
@@ -20,31 +21,30 @@ _MOST_REGRESSORS = 2000
 def modes(owners: np.ndarray, codes: np.ndarray, weights: np.ndarray | None, count: int) -> np.ndarray:
     """For each of `count` owners, its heaviest code; the lowest among equals, and NaN if it has none."""
     present = codes >= 0
-    pairs, places = np.unique(owners[present] << 32 | codes[present].astype(np.int64), return_inverse=True)
+    codes = codes[present].astype(np.int64)
+    levels = int(codes.max(initial=0)) + 1
+    pairs, places = renumber(owners[present] * levels + codes, count * levels)
     totals = np.bincount(places, None if weights is None else weights[present])
-    ranked = pairs[np.lexsort((-totals, pairs >> 32))]
-    found, first = np.unique(ranked >> 32, return_index=True)
+    ranked = pairs[np.lexsort((-totals, pairs // levels))]
+    found, first = np.unique(ranked // levels, return_index=True)
     result = np.full(count, np.nan)
-    result[found] = ranked[first] & 0xFFFFFFFF
+    result[found] = ranked[first] % levels
     return result
 
 
-def _middles(column: np.ndarray, owners: np.ndarray, count: int, by_mean: bool) -> np.ndarray:
-    """Each group's median or mean. Sorting first makes even the mean the same in any row order."""
+def _medians(column: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
     if count == 1:
         ordered = np.sort(column)
         sizes = ordered.searchsorted([np.nan])
     else:
-        order = np.argsort(column)[: np.count_nonzero(column == column)]
+        present = column == column
+        column, owners = column[present], owners[present].astype(np.min_scalar_type(count))
+        order = np.argsort(column)
         ordered = column[order[np.argsort(owners[order], kind="stable")]]
-        sizes = np.bincount(owners[order], minlength=count)
-    ordered, result = ordered[: sizes.sum()], np.full(count, np.nan)
+        sizes = np.bincount(owners, minlength=count)
     filled, first, sizes = sizes > 0, (sizes.cumsum() - sizes)[sizes > 0], sizes[sizes > 0]
-    if by_mean:
-        middles = np.add.reduceat(ordered / np.repeat(sizes, sizes), first)
-    else:
-        middles = ordered[first + (sizes - 1) // 2] / 2 + ordered[first + sizes // 2] / 2
-    result[filled] = middles.clip(ordered[first], ordered[first + sizes - 1])
+    low, high, result = ordered[first + (sizes - 1) // 2], ordered[first + sizes // 2], np.full(count, np.nan)
+    result[filled] = (low / 2 + high / 2).clip(low, high)
     return result
 
 
@@ -56,59 +56,47 @@ def learn_imputation(
     The donors are the rows that have every column that any row of their group has. Without `offsets` there is one
     group, which must have some.
     """
-    sizes = np.array([len(values)]) if offsets is None else np.diff(offsets)
-    owners, count = np.repeat(np.arange(len(sizes)), sizes), len(sizes)
+    from duckmine.kernels.scaling import measure
+
+    bounds = np.array([0, len(values)]) if offsets is None else offsets
+    count, is_number = len(bounds) - 1, level_counts < 0
+    owners = np.repeat(np.arange(count), np.diff(bounds))
+    center, scale = measure(values, bounds, is_number & (method != "median"), False)
 
     def typical(index: int) -> np.ndarray:
-        if level_counts[index] >= 0:
+        if not is_number[index]:
             return modes(owners, values[:, index], None, count)
-        return _middles(values[:, index], owners, count, method in ("mean", "regression"))
+        return center[:, index] if method in ("mean", "regression") else _medians(values[:, index], owners, count)
 
     fill = np.array(parallel_map(typical, range(values.shape[1]))).reshape(-1, count).T.copy()
     if method in ("mean", "median"):
         return {"fill": fill}
     from duckmine.kernels.blas import serial_blas
-    from duckmine.kernels.row_order import value_order
-    from duckmine.kernels.scaling import rescale
+    from duckmine.kernels.imputation import donor_rows, regressor_moments
 
-    scaled = values.copy()
-    center, scale = rescale(scaled, np.append(0, sizes.cumsum()), level_counts < 0, False)
-    complete = np.flatnonzero((np.isnan(values) == np.isnan(fill)[owners]).all(axis=1))
-    if offsets is None and not len(complete):
+    donors = donor_rows(values, owners, fill)
+    if offsets is None and not len(donors):
         raise TooFewRows(1, 0, f"imputing by {method!r}, which learns from rows with no gap,")
-    complete = complete[value_order(values[complete])]
-    complete = complete[np.argsort(owners[complete], kind="stable")]
-    donor_counts = np.bincount(owners[complete], minlength=count)
+    donor_counts = np.array([len(donors)])
+    if count > 1:
+        owners = owners.astype(np.min_scalar_type(count))[donors]
+        donors, donor_counts = donors[np.argsort(owners, kind="stable")], np.bincount(owners, minlength=count)
     arrays = {"fill": fill, "donor_counts": donor_counts, "donor_center": center, "donor_scale": scale}
     if method == "knn":
-        return arrays | {"donors": values[complete]}
+        return arrays | {"donors": values.take(donors, axis=0)}
     width = len(_regressors(level_counts))
     if width > _MOST_REGRESSORS:
         raise UserError(f"imputing by regression takes up to {_MOST_REGRESSORS:,} numbers and levels; use 'knn'")
     require_memory(8 * width * (count * width + 2 * donor_counts.max()), "imputing by regression", "use 'knn'")
-    donors = np.split(scaled[complete], donor_counts.cumsum()[:-1])
+    groups = zip(np.split(donors, donor_counts.cumsum()[:-1]), center, scale, strict=True)
     with serial_blas():
-        return arrays | {"moments": np.concatenate([_moments(each, level_counts) for each in donors], axis=None)}
+        moments = [regressor_moments(values, *group, level_counts) for group in groups]
+    return arrays | {"moments": np.concatenate(moments, axis=None)}
 
 
 def _regressors(level_counts: np.ndarray) -> np.ndarray:
     """The column behind each regressor: a number has one, and a category one for each level."""
     return np.repeat(np.arange(len(level_counts)), np.abs(level_counts))
-
-
-def _expanded(scaled: np.ndarray, level_counts: np.ndarray) -> np.ndarray:
-    columns = _regressors(level_counts)
-    level, repeated = np.arange(len(columns)) - np.searchsorted(columns, columns), scaled[:, columns]
-    return np.where(level_counts[columns] < 0, np.nan_to_num(repeated), repeated == level)
-
-
-def _moments(scaled: np.ndarray, level_counts: np.ndarray) -> np.ndarray:
-    """The regressors' means, above their centred cross-products."""
-    checkpoint()
-    regressors = _expanded(scaled, level_counts)
-    mean = regressors.sum(axis=0) / max(len(scaled), 1)
-    regressors -= mean
-    return np.vstack([mean, regressors.T @ regressors])
 
 
 def check_imputation(arrays: Arrays, level_counts: np.ndarray, method: str) -> None:
@@ -192,6 +180,9 @@ class Imputer:
 
     def _from_regression(self, scaled: np.ndarray, groups: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Least squares on the predictors that each row has. Categories keep their mode."""
+        from duckmine.kernels.imputation import regressors
+
+        zeros, ones = np.zeros(scaled.shape[1]), np.ones(scaled.shape[1])
         widths = np.abs(self.level_counts).sum(axis=1)
         ends, estimates = (widths * (widths + 1)).cumsum(), np.full(scaled.shape, np.nan)
         known = known & ~(self.categorical & (scaled < 0))
@@ -203,7 +194,9 @@ class Imputer:
             given, unknown = known[rows[0], columns], ~known[rows[0], columns] & ~self.categorical[columns]
             products = moments[1:][given]
             slopes = np.linalg.lstsq(products[:, given], products[:, unknown], rcond=1e-12)[0]
-            deviations = _expanded(scaled[rows], self.level_counts[group])[:, given] - moments[0, given]
+            expanded = np.empty((len(rows), width))
+            regressors(scaled[rows], zeros, ones, self.level_counts[group].copy(), expanded)
+            deviations = expanded[:, given] - moments[0, given]
             # Unlike a matrix product, this gives equal rows equal fills, to the last bit, wherever they stand.
             shifts = sum(deviation[:, None] * slope for deviation, slope in zip(deviations.T, slopes, strict=True))
             estimates[rows[:, None], columns[unknown]] = moments[0, unknown] + shifts
