@@ -37,9 +37,15 @@ def group_key(call: Call, table: Table) -> str:
     return struct({c.name: table.counterpart(c, "by").sql for c in call.by}) if call.by else "true"
 
 
+def group_of_input(call: Call) -> str:
+    """`input.grp`, for `GROUP BY ALL` and for joins. Without `by` it is a constant, and DuckDB needs no hash table."""
+    return "input.grp" if call.by else "true"
+
+
 def over_input(relation: str, key: str, inputs: dict[str, str], query: str) -> str:
     """`query`, with `__duckmine_input` as `grp` and `inputs`, selected from `relation`."""
-    return f"WITH __duckmine_input AS (SELECT {aliased({'grp': key, **inputs})} FROM {relation}) FROM ({query})"
+    stored = "NOT MATERIALIZED " * (relation == "__duckmine_source")  # that is a stored copy already
+    return f"WITH __duckmine_input AS {stored}(SELECT {aliased({'grp': key, **inputs})} FROM {relation}) FROM ({query})"
 
 
 def summary(call: Call, inputs: dict[str, str], query: str, columns: list[str], order: str = "") -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from duckmine.core.call import Call
 from duckmine.core.kinds import AnyColumn, Number, NumberColumn, Source, wrong
-from duckmine.core.queries import finite, refusal, summary
+from duckmine.core.queries import finite, group_of_input, refusal, summary
 from duckmine.core.schema import Column
 from duckmine.core.shapes import sql_function
 from duckmine.core.sql import literal, template
@@ -30,7 +30,8 @@ def regression_metrics(
     either column are counted in `missing` and left out.
     """
     inputs = {"actual": finite(call, actual), "predicted": finite(call, predicted)}
-    query = template("regression_metrics", baseline=f"{literal(baseline)}::DOUBLE", extreme=refusal(call, _EXTREME))
+    pieces = {"baseline": f"{literal(baseline)}::DOUBLE", "extreme": refusal(call, _EXTREME)}
+    query = template("regression_metrics", grp=group_of_input(call), **pieces)
     return summary(call, inputs, query, ["n", "missing", "mae", "mse", "rmse", "r2", "nmse"])
 
 

@@ -51,7 +51,7 @@ def plot_box(
     format: Format = "svg",
 ) -> str:
     """A box plot of `value`, with a box for each `category`, as `image`. Its numbers are those of `box_stats`."""
-    query = template("plot_box", box_stats=template("box_stats", hinges=template("hinges")))
+    query = template("plot_box", box_stats=template("box_stats", hinges=template("hinges"), grp="input.grp"))
     columns = ["lower_whisker", "q1", "median", "q3", "upper_whisker", "spots"]
     return plot_query(call, {"x": coordinate(call, value)}, query, columns, level="category", required=["x"])
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from duckmine.core.call import Call
 from duckmine.core.features import FeatureKind, FeatureSet, feature_type
 from duckmine.core.kinds import FeatureNames, NumberColumn, Source
-from duckmine.core.queries import STATISTICS, beside_statistics, finite, refusal, summary
+from duckmine.core.queries import STATISTICS, beside_statistics, finite, group_of_input, refusal, summary
 from duckmine.core.schema import Column, Table
 from duckmine.core.shapes import sql_function
 from duckmine.core.sql import aliased, template
@@ -30,20 +30,22 @@ def _learned_from(call: Call, reference: Table | None, column: Column) -> str:
     return _finite_each(call, learned)
 
 
-def _z_statistics(relation: str, names: list[str]) -> str:
-    """A query for what `_z_score` needs to know of the columns `names`, for each `grp`."""
-    ranges, moments = {}, {}
+def _z_statistics(relation: str, names: list[str], grp: str) -> str:
+    """A query for what `_z_score` needs to know of the columns `names`, for each `grp`. A constant has the scale 0."""
+    frames, offsets, moments = {}, {}, {}
     for x in names:
-        ranges[f"{x}_middle"] = f"min({x}) / 2 + max({x}) / 2"
-        ranges[f"{x}_unit"] = f"nullif(max({x}) / 2 - min({x}) / 2, 0)"
-        moments[f"{x}_mean"] = f"avg(({x} - {x}_middle) / {x}_unit)"
-        moments[f"{x}_deviation"] = f"stddev_samp(({x} - {x}_middle) / {x}_unit)"
-    return template("z_score_statistics", input=relation, ranges=aliased(ranges), moments=aliased(moments))
+        frames[f"{x}_scale"] = f"coalesce(pow(2, -floor(log2(nullif(max({x}) / 2 - min({x}) / 2, 0) + 1e-300))), 0)"
+        frames[f"{x}_shift"] = f"least(greatest(avg({x} * 1e-12) * 1e12, min({x})), max({x})) * {x}_scale"
+        offsets[x] = f"{x}_shift - {x} * {x}_scale"
+        moments[f"{x}_excess"] = f"avg({x})"
+        variance = f"(sum({x} * {x}) - count({x}) * {x}_excess * {x}_excess) / greatest(count({x}) - 1, 1)"
+        moments[f"{x}_deviation"] = f"coalesce(nullif(sqrt({variance}), 0), 1)"
+    pieces = {"frames": aliased(frames), "offsets": aliased(offsets), "moments": aliased(moments)}
+    return template("z_score_statistics", input=relation, grp=grp, **pieces)
 
 
 def _z_score(value: str, of: str) -> str:
-    offset = f"({value} - {of}_middle)"
-    return f"if({of}_unit IS NULL, abs({offset}) * 0, ({offset} / {of}_unit - {of}_mean) / {of}_deviation)"
+    return f"({value} * {of}_scale - {of}_shift + {of}_excess) / {of}_deviation"
 
 
 def _z_scores_by_position(call: Call, column: Column, positions: str) -> str:
@@ -66,11 +68,12 @@ def standardize(call: Call, source: Source, features: NumberColumns, reference: 
         x = f"x{number}"
         inputs[x] = _learned_from(call, reference, column)
         if column.element:
-            positions[x] = f"({template('z_score_positions', list=x, statistics=_z_statistics('entries', ['x']))})"
+            statistics = _z_statistics("entries", ["x"], "input.grp")
+            positions[x] = f"({template('z_score_positions', list=x, statistics=statistics)})"
             scores[column.name] = _z_scores_by_position(call, column, f"{STATISTICS}.{x}")
         else:
             scores[column.name] = _z_score(finite(call, column), f"{STATISTICS}.{x}")
-    columns = _z_statistics("__duckmine_input", [x for x in inputs if x not in positions])
+    columns = _z_statistics("__duckmine_input", [x for x in inputs if x not in positions], group_of_input(call))
     rows = beside_statistics(call, reference, inputs, f"SELECT *, {aliased(positions)} FROM ({columns}) columns")
     return f"SELECT * EXCLUDE ({STATISTICS}) REPLACE ({aliased(scores)}) FROM ({rows})"
 
@@ -83,7 +86,8 @@ def box_stats(call: Call, source: Source, feature: NumberColumn) -> str:
     and `outliers` counts the values beyond.
     """
     columns = ["n", "min", "lower_whisker", "q1", "median", "q3", "upper_whisker", "max", "outliers"]
-    return summary(call, {"x": finite(call, feature)}, template("box_stats", hinges=template("hinges")), columns)
+    query = template("box_stats", hinges=template("hinges"), grp=group_of_input(call))
+    return summary(call, {"x": finite(call, feature)}, query, columns)
 
 
 @sql_function(

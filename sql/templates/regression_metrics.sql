@@ -2,12 +2,12 @@ WITH pairs AS (
     SELECT grp, actual - predicted AS miss, CASE WHEN predicted IS NOT NULL THEN actual END AS truth
     FROM __duckmine_input
 ), sums AS (
-    SELECT grp, count(miss) AS n, count(*) - n AS missing, avg(abs(miss)) AS mae, avg(miss * miss) AS mse,
+    SELECT $grp AS grp, count(miss) AS n, count(*) - n AS missing, avg(abs(miss)) AS mae, avg(miss * miss) AS mse,
            if(min(truth) = max(truth), 0, var_pop(truth)) AS variance,
            avg((truth - $baseline) * (truth - $baseline)) AS baseline_mse
-    FROM pairs
-    GROUP BY grp
-    HAVING CASE WHEN greatest(max(abs(miss)), max(abs(truth))) > 1e140 OR (mae > 0 AND mae < 1e-140)
+    FROM pairs input
+    GROUP BY ALL
+    HAVING count(*) > 0 AND CASE WHEN greatest(max(abs(miss)), max(abs(truth))) > 1e140 OR (mae > 0 AND mae < 1e-140)
                   OR nullif(max(truth) - min(truth), 0) < 1e-140 THEN $extreme ELSE true END
 )
 SELECT *, sqrt(mse) AS rmse, 1 - mse / nullif(variance, 0) AS r2, mse / nullif(coalesce(baseline_mse, variance), 0) AS nmse
