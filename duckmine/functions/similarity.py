@@ -11,7 +11,7 @@ from duckmine.core.kinds import Count, NonNegative
 from duckmine.core.points import Points
 from duckmine.core.shapes import Like, row_function, summary_function
 from duckmine.runtime.job import require_memory
-from duckmine.runtime.lazy import np
+from duckmine.runtime.lazy import np, pa
 
 if TYPE_CHECKING:
     from duckmine.kernels.metrics import Space
@@ -31,19 +31,20 @@ def distances(points: Points, id: Ids, groups: Groups) -> Columns:
     `id` names a column that tells the rows apart. n rows make n (n - 1) / 2 pairs, so for a large table use
     `neighbors`.
     """
-    from duckmine.kernels.proximity.pair_distances import all_pairs
+    from duckmine.kernels.linkage.pair_list import all_pairs
 
     groups.require(2, "a pair")
     counts = groups.sizes * (groups.sizes - 1) // 2
     require_memory(int(counts.sum()) * _RESULT_BYTES, f"{counts.sum():,} pairs", "use neighbors, by or fewer rows")
     space, codes = _in_order_of_id(points, id, groups)
-    pairs = all_pairs(space, groups.offsets)
     ids = id.text(codes)
+    are_numbers = ids.type == pa.int64()
+    a, b, lengths = all_pairs(space, groups.offsets, np.array(ids) if are_numbers else np.arange(len(ids)))
     return {
         "group": np.repeat(np.arange(len(groups), dtype=np.int32), counts),
-        "a": ids.take(pairs.queries),
-        "b": ids.take(pairs.rows),
-        "distance": pairs.distances,
+        "a": a if are_numbers else ids.take(a),
+        "b": b if are_numbers else ids.take(b),
+        "distance": lengths,
     }
 
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.linkage.ordered_points import OrderedPoints
 from duckmine.kernels.metrics import COSINE, EUCLIDEAN, Space, distance
 from duckmine.kernels.proximity.point_tree import LEAF_SIZE, PointTree, build_tree
 from duckmine.kernels.proximity.tree_walk import Walk, new_walk, scan_leaf
@@ -33,16 +32,16 @@ class Pairs(NamedTuple):
     leaf_of_point: np.ndarray
 
 
-def pairs_of(points: OrderedPoints, triangle: bool) -> Pairs:
-    space, count = without_empty_rows(points.space), len(points.weights)
-    begins_leaf = (np.arange(count) - np.repeat(points.offsets[:-1], np.diff(points.offsets))) % LEAF_SIZE == 0
+def pairs_of(space: Space, offsets: np.ndarray, weights: np.ndarray, triangle: bool) -> Pairs:
+    space, count = without_empty_rows(space), len(weights)
+    begins_leaf = (np.arange(count) - np.repeat(offsets[:-1], np.diff(offsets))) % LEAF_SIZE == 0
     if space.is_sparse:
         leaves = build_tree(np.zeros((1, 1)))
     else:
         leaves = build_tree(
             space.values, np.append(np.flatnonzero(begins_leaf), count), space.metric, space.categorical
         )
-    return Pairs(space, points.weights, triangle, leaves, np.cumsum(begins_leaf) - 1)
+    return Pairs(space, weights, triangle, leaves, np.cumsum(begins_leaf) - 1)
 
 
 def pair_cost(pairs: Pairs) -> int:
@@ -50,9 +49,14 @@ def pair_cost(pairs: Pairs) -> int:
     return 4 + (pairs.space.values.size // 8 + 4 * len(pairs.space.data)) // len(pairs.weights)
 
 
+def rows_a_block(pairs: Pairs, count: int) -> int:
+    """For groups of up to `count` points."""
+    return max(8, _TASK // 8 // (count * pair_cost(pairs)), min(64, _TASK // (count * pair_cost(pairs))))
+
+
 def for_row_blocks(fill: Callable[..., None], pairs: Pairs, base: int, count: int, target: Any) -> None:
     """Run `fill_rows`, or a kernel with its arguments, over all rows of a group in parallel."""
-    block = max(8, _TASK // (count * pair_cost(pairs)))
+    block = rows_a_block(pairs, count)
     parallel_blocks(lambda start, stop: fill(start, stop, pairs, base, count, target, new_walk()), count, block)
 
 

@@ -24,7 +24,8 @@ def agglomerate(points: OrderedPoints, linkage: str) -> Dendrogram:
         require_memory(size, f"the tree of {sizes[by_tree].sum():,} distinct rows", "use fewer rows or features")
         parallel_map(lambda group: _link_by_tree(points, group, linkage, merges), np.flatnonzero(by_tree).tolist())
     if not by_tree.all():
-        link_by_matrix(pairs_of(points, triangle=True), starts[~by_tree], sizes[~by_tree], linkage, merges)
+        pairs = pairs_of(points.space, points.offsets, points.weights, triangle=True)
+        link_by_matrix(pairs, starts[~by_tree], sizes[~by_tree], linkage, merges)
     return dendrogram_of(points, merges)
 
 

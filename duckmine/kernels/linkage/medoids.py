@@ -40,7 +40,7 @@ class _Search(NamedTuple):
 
 def medoid_clusters(points: OrderedPoints, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's cluster, from 1 and largest first, and whether it is the medoid; 0 in a group of under k points."""
-    pairs, counts = pairs_of(points, triangle=False), np.diff(points.offsets)
+    pairs, counts = pairs_of(points.space, points.offsets, points.weights, triangle=False), np.diff(points.offsets)
     starts, sizes = points.offsets[:-1], np.where(counts >= k, counts, 0)
     require_memory(
         8.0 * sizes.max() ** 2,
