@@ -78,7 +78,9 @@ def kmeans(
     centres in the source's units; clusters are then numbered in the labels' sort order, or in the list's.
     """
     labels, distances = cluster_groups(points, groups, k, init, restarts=restarts, max_iter=max_iter, seed=seed)
-    return {"cluster": np.ma.array(labels + 1, mask=np.isnan(distances)), "centroid_distance": distances}
+    labels += 1
+    clusters = np.ma.array(labels, mask=np.isnan(distances)) if groups.grouped else labels
+    return {"cluster": clusters, "centroid_distance": distances}
 
 
 @summary_function(

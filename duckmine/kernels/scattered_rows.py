@@ -17,7 +17,7 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
         address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        for_reading, to_keep, as_data = map(cgutils.int32_t, (0, 3, 1))
+        for_reading, to_keep, as_data = map(cgutils.int32_t, (0, 2, 1))
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, for_reading, to_keep, as_data])
 

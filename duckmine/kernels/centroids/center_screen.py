@@ -138,7 +138,7 @@ def screen(
 ) -> None:
     """A label is sure if its lead is positive: every other centre is farther by at least that."""
     for first in range(0, len(rows), TILE):
-        now, coming = rows[first : first + TILE], rows[first + TILE : first + 2 * TILE]
+        now, coming = rows[first : first + TILE], rows[first + 2 * TILE : first + 3 * TILE]
         _fill_tile(tile, values, now, centers, zoom * _SHRINK)
         _score_tile(tile, table, values, coming)
         tile_labels, tile_leads = labels[first:], leads[first:]

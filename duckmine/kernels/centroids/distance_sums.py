@@ -110,19 +110,34 @@ def _add_sparse(
         out[lane] += weight * total
 
 
+def by_kind(space: Space) -> tuple[Space | None, Space | None, Space | None]:
+    """The points as sparse ones, as Euclidean ones, or as any others. numba compiles no branch for a None."""
+    squared = not space.is_sparse and space.metric in (EUCLIDEAN, COSINE)
+    return space if space.is_sparse else None, space if squared else None, None if space.is_sparse or squared else space
+
+
 @borrowing_inline
 def sum_run(
-    tile: np.ndarray, first: int, count: int, space: Space, weights: np.ndarray, start: int, stop: int, out: np.ndarray
+    tile: np.ndarray,
+    first: int,
+    count: int,
+    sparse: Space | None,
+    euclidean: Space | None,
+    mixed: Space | None,
+    weights: np.ndarray,
+    start: int,
+    stop: int,
+    out: np.ndarray,
 ) -> None:
     """From the tile's `count` points, which begin at `first`, to the points `start:stop`. No row may be empty."""
     for lane in range(TILE):
         out[lane] = 0.0
-    if len(space.offsets):
+    if sparse is not None:
         for point in range(start, stop):
-            _add_sparse(tile, first, count, space, point, weights[point], out)
-    elif space.metric in (EUCLIDEAN, COSINE):
-        _add_euclidean(tile, space, weights, start, stop, out)
-    else:
+            _add_sparse(tile, first, count, sparse, point, weights[point], out)
+    if euclidean is not None:
+        _add_euclidean(tile, euclidean, weights, start, stop, out)
+    if mixed is not None:
         for point in range(start, stop):
             for lane in range(0, count, 8):
-                store(out, lane, load(out, lane) + splat(weights[point]) * _mixed_distances(tile, lane, space, point))
+                store(out, lane, load(out, lane) + splat(weights[point]) * _mixed_distances(tile, lane, mixed, point))

@@ -24,7 +24,7 @@ from duckmine.kernels.centroids.kmeans_parts import (
     require_room,
     survey_of,
 )
-from duckmine.kernels.centroids.kmeans_start import best_start
+from duckmine.kernels.centroids.kmeans_start import Start, best_start
 from duckmine.kernels.metrics import COSINE, unit_rows
 from duckmine.runtime.errors import TooFewRows
 
@@ -52,7 +52,7 @@ class Clusters(NamedTuple):
     sizes: np.ndarray
 
 
-def start_of(parts: Parts, settings: Settings) -> tuple[Survey, np.ndarray]:
+def start_of(parts: Parts, settings: Settings) -> tuple[Survey, Start]:
     survey, k = survey_of(parts, settings.centers), settings.k
     if survey.rows < k:
         raise TooFewRows(k, survey.rows, f"k := {k}", "rows that are not all zeros" if survey.undirected else "rows")
@@ -60,9 +60,9 @@ def start_of(parts: Parts, settings: Settings) -> tuple[Survey, np.ndarray]:
         raise TooFewRows(1, 0, "k-means", "keys in the features")
     require_room(survey, k)
     if settings.centers is not None:
-        return survey, unit_rows(settings.centers) if survey.spherical else settings.centers
+        return survey, Start(unit_rows(settings.centers) if survey.spherical else settings.centers)
     if settings.labelled:
-        return survey, label_means(parts, survey, k)
+        return survey, Start(label_means(parts, survey, k))
     return survey, best_start(parts, survey, k, settings.restarts, settings.max_iter, settings.seed)
 
 
@@ -75,9 +75,15 @@ def _order(settings: Settings, centers: np.ndarray, sizes: np.ndarray) -> np.nda
     return np.arange(settings.k) if settings.keeps_order else numbering(centers, sizes)
 
 
+def _end_of(parts: Parts, survey: Survey, start: Start, max_iter: int) -> tuple[np.ndarray, np.ndarray]:
+    """The last centres and their sizes."""
+    centers, moves = (start.centers, max_iter) if start.end is None else (start.end, 0)
+    return last(lloyd(parts, survey, centers, moves))
+
+
 def _converge(parts: Parts, settings: Settings) -> tuple[Survey, np.ndarray, np.ndarray, np.ndarray]:
     survey, start = start_of(parts, settings)
-    centers, sizes = last(lloyd(parts, survey, start, settings.max_iter))
+    centers, sizes = _end_of(parts, survey, start, settings.max_iter)
     return survey, centers, sizes, _order(settings, centers, sizes)
 
 
@@ -148,8 +154,8 @@ def steps(
     """
     parts = in_memory(values, metric, settings.k, labels)
     survey, start = start_of(parts, settings)
-    order = _order(settings, *last(lloyd(parts, survey, start, settings.max_iter)))
-    for centers, _ in lloyd(parts, survey, start, settings.max_iter):
+    order = _order(settings, *_end_of(parts, survey, start, settings.max_iter))
+    for centers, _ in lloyd(parts, survey, start.centers, settings.max_iter):
         nearest, distances = _assign(parts, survey.frame, centers, order)
         yield centers[order], nearest if labels is None else labels, squared_errors(distances, metric).sum()
         labels = nearest

@@ -41,12 +41,12 @@ class Part:
             self.values, self.labels = values[self.kept], None if labels is None else labels[self.kept]
         self.width = values.shape[1]
         self.space = space_of(self.values, metric, np.zeros(0, bool))
-        self.weights = np.ones(self.values.shape[0])
+        self.weights = np.zeros(0)  # only a sample has any
         self._assignment: Assignment | None = None
         self._frame: Frame | None = None
 
     def __len__(self) -> int:
-        return len(self.weights)
+        return self.values.shape[0]
 
     @cached_property
     def hashes(self) -> np.ndarray:
@@ -56,6 +56,8 @@ class Part:
         if self._assignment is None or self._frame != frame or len(self._assignment.sizes) != len(centers):
             self._assignment = new_assignment(self.space, len(centers), self.width, frame.limbs)
             self._frame = frame
+        elif np.array_equal(self._assignment.centers, centers):
+            return self._assignment
         block = 1 + _PRODUCTS_PER_CALL * len(self) // max(1, len(centers) * self.values.size)
         for start in range(0, len(self), block):
             checkpoint()
@@ -113,7 +115,7 @@ class Survey:
 
 
 def _describe(part: Part) -> tuple[Any, ...]:
-    counts = len(part), len(part.kept) - len(part), part.values.size, part.weights.sum()
+    counts = len(part), len(part.kept) - len(part), part.values.size, part.weights.sum() or len(part)
     return counts, magnitudes(part.space, np.array([0, len(part)]))[:, 0], (part.width, part.space.metric == COSINE)
 
 

@@ -81,8 +81,7 @@ def _clear(state: Assignment, rows: int) -> None:
     for at in range(state.sums.size):
         state.sums.flat[at] = 0.0
     for cluster in range(len(state.sizes)):
-        state.sizes[cluster] = 0.0
-    state.drift[0] = 0.0
+        state.sizes[cluster] = state.drift[cluster + 1] = 0.0
 
 
 @borrowing_inline

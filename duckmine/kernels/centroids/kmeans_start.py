@@ -1,12 +1,13 @@
 """Where k-means starts: the best of several k-means++ runs, on all rows or on a weighted sample of many."""
 
 import copy
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from duckmine.kernels.centroids.kmeans_parts import InMemory, Part, Parts, Survey, last, lloyd, survey_of
 from duckmine.kernels.centroids.kmeans_search import add_seed, search_groups, weighted_sum
+from duckmine.kernels.jit import borrowing_kernel
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.threads import parallel_map
 
@@ -51,37 +52,48 @@ def _all_rows(part: Part) -> tuple[np.ndarray, Any]:
 
 def _gather(parts: Parts, metric: str) -> Part:
     hashes, blocks = zip(*parts.map(_all_rows), strict=True)
-    return Part(_stack(list(blocks))[np.argsort(np.concatenate(hashes))], metric)
+    everything = Part(_stack(list(blocks))[np.argsort(np.concatenate(hashes))], metric)
+    everything.weights = np.ones(len(everything))
+    return everything
 
 
-def _buckets(part: Part) -> np.ndarray:
-    return (part.hashes & np.uint64(_BUCKETS - 1)).view(np.int64)
+@borrowing_kernel
+def _count_buckets(hashes: np.ndarray, counts: np.ndarray) -> None:
+    for bits in hashes:
+        counts[bits & np.uint64(_BUCKETS - 1)] += 1
 
 
 def _bucket_counts(part: Part) -> np.ndarray:
-    return np.bincount(_buckets(part), minlength=_BUCKETS)
+    _count_buckets(part.hashes, counts := np.zeros(_BUCKETS, np.int64))
+    return counts
+
+
+@borrowing_kernel
+def _fill_keys(
+    hashes: np.ndarray, odd: np.uint64, copies: np.ndarray, typical: float, importance: np.ndarray, keys: np.ndarray
+) -> None:
+    """`importance` comes in as each row's squared distance from the middle."""
+    for row in range(len(keys)):
+        importance[row] = copies[hashes[row] & np.uint64(_BUCKETS - 1)] * (importance[row] / typical + 1)
+        # Multiplying by an odd number shuffles the hashes anew for each seed. An empty sparse row's hash is 0.
+        keys[row] = np.int64(~hashes[row] * odd >> np.uint64(1)) / importance[row]
 
 
 def _draw(part: Part, count: int, seed: int, copies: np.ndarray, spread: tuple[Any, ...] | None) -> tuple[Any, ...]:
     """The `count` distinct rows of least key: their keys, values, numbers of copies and importances."""
-    importance = copies[_buckets(part)]
-    if spread:
-        frame, center, typical = spread
-        importance *= part.squared_distances(frame, center) / typical + 1
-    # Multiplying by an odd number shuffles the hashes anew for each seed. An empty sparse row's hash is 0.
-    shuffled = ~part.hashes * np.uint64((2 * seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    keys = (shuffled >> np.uint64(1)).view(np.int64) / importance
-    looked_at = count
+    importance, typical = (part.squared_distances(*spread[:2]), spread[2]) if spread else (np.zeros(len(part)), 1.0)
+    keys, odd = np.empty(len(part)), np.uint64((2 * seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    _fill_keys(part.hashes, odd, copies, typical, importance, keys)
+    # Any bound that lets enough rows through gives the same draw, so a sixteenth of the keys may suggest one.
+    some, rank = keys[::16], 8 + count // 12
     while True:
-        looked_at *= 2
-        rows = np.flatnonzero(keys <= (np.partition(keys, looked_at)[looked_at] if looked_at < len(keys) else np.inf))
-        least, counts = np.unique(keys[rows], return_counts=True)
+        rows = np.flatnonzero(keys <= (np.partition(some, rank)[rank] if rank < len(some) else np.inf))
+        least, first, counts = np.unique(keys[rows], return_index=True, return_counts=True)
         if len(least) >= count or len(rows) == len(keys):
             break
-        looked_at *= 8
-    example = np.empty(len(least), np.int64)
-    example[np.searchsorted(least, keys[rows])] = rows
-    return least[:count], part.values[example[:count]], counts[:count], importance[example[:count]]
+        rank *= 16
+    drawn = rows[first[:count]]
+    return least[:count], part.values[drawn], counts[:count], importance[drawn]
 
 
 def _sample(parts: Parts, metric: str, count: int, *drawing: Any) -> Part:
@@ -131,11 +143,18 @@ def _search_compiled(sample: Part, k: int, restarts: int, max_iter: int, seed: i
     return best.starts[0], best.ends[0]
 
 
-def best_start(parts: Parts, survey: Survey, k: int, restarts: int | None, max_iter: int, seed: int) -> np.ndarray:
+class Start(NamedTuple):
+    """(k, d) `centers` to start from, and the `end` that they lead to on all rows, if that is known."""
+
+    centers: np.ndarray
+    end: np.ndarray | None = None
+
+
+def best_start(parts: Parts, survey: Survey, k: int, restarts: int | None, max_iter: int, seed: int) -> Start:
     """The seeds of the best run if it saw all rows, else the centres that it reached on the sample."""
     metric, whole = "cosine" if survey.spherical else "euclidean", survey.rows <= sample_size(k)
     sample = _gather(parts, metric) if whole else _coreset(parts, survey, metric, sample_size(k), seed)
     restarts = restarts or int(default_restarts(survey.rows, survey.size, k))
     search = _search_compiled if compiled_whole(len(sample), sample.values.size, k, restarts, max_iter) else _search
     seeds, centers = search(sample, k, restarts, max_iter, seed)
-    return seeds if whole else centers
+    return Start(seeds, centers) if whole else Start(centers)

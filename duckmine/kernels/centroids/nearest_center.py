@@ -16,15 +16,15 @@ from duckmine.kernels.centroids.cluster_sums import Frame, add_row
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import Space
 from duckmine.kernels.scattered_rows import prefetch
-from duckmine.kernels.vectors import aligned_zeros, lanes_at_most, load, splat, store
+from duckmine.kernels.vectors import aligned_zeros, load, splat, store
 
-_BATCH = 512
+_BATCH = 2048
 
 
 class Assignment(NamedTuple):
     """Rows by their nearest of `centers`, with the (limbs, k, d) `sums` and the `sizes` of the clusters.
 
-    `drift[0]` bounds how much nearer any rival centre has come, in all, and a label holds until it reaches the
+    `drift[c + 1]` bounds how much any rival has gained on centre c, in all, and a label holds until that reaches the
     row's `expiry`. The rest is working space: tables of the centres, and a batch of rows with their new labels.
     """
 
@@ -42,39 +42,44 @@ class Assignment(NamedTuple):
 
 
 def new_assignment(space: Space, k: int, width: int, limbs: int) -> Assignment:
-    """With no row assigned yet. `expiry` is padded so that a whole vector can be read from any row."""
+    """With no row assigned yet."""
     rows, sparse = len(space.values), len(space.offsets) > 0
     clusters = np.zeros((k, width)), np.full(rows, -1, np.int32), aligned_zeros((limbs, k, width)), np.zeros(k)
     tables = aligned_zeros((width + 2 if sparse else 0, -(-k // 8) * 8)), *new_screen(k, 0 if sparse else width)
-    return Assignment(
-        *clusters, np.zeros(rows + 8), np.zeros(1), *tables, np.empty((2, _BATCH), np.int64), np.empty(_BATCH)
-    )
+    batch = np.empty((2, _BATCH), np.uint32), np.empty(_BATCH)
+    return Assignment(*clusters, np.zeros(rows), np.zeros(k + 1), *tables, *batch)
 
 
 @borrowing_inline
 def _follow(state: Assignment, centers: np.ndarray, zoom: float) -> None:
-    """Take on new centres. A row's lead shrinks by at most the two longest moves."""
-    longest = second = 0.0
+    """Take on new centres. A row's lead shrinks by at most the move of its own, and the longest of the others."""
+    longest, second, fastest = 0.0, 0.0, 0
     for cluster in range(len(centers)):
-        move = dense_distance(state.centers, cluster, centers, cluster, zoom)
-        longest, second = max(longest, move), max(second, min(longest, move))
-    # The margins cover rounding, and moves too short to have a square.
-    state.drift[0] = (state.drift[0] + math.sqrt(longest) + math.sqrt(second)) * (1 + 1e-12) + 2.0**-500
+        move = math.sqrt(dense_distance(state.centers, cluster, centers, cluster, zoom))
+        state.drift[cluster + 1] += move
+        longest, second, fastest = (
+            max(longest, move),
+            max(second, min(longest, move)),
+            cluster if move > longest else fastest,
+        )
+    for cluster in range(len(centers)):
+        # The margins cover rounding, and moves too short to have a square.
+        drift = state.drift[cluster + 1] + (second if cluster == fastest else longest)
+        state.drift[cluster + 1] = drift * (1 + 1e-12) + 2.0**-500
     for at in range(centers.size):
         state.centers.flat[at] = centers.flat[at]
 
 
 @borrowing_inline
-def _list_expired(expiry: np.ndarray, drift: float, start: int, stop: int, rows: np.ndarray) -> tuple[int, int]:
+def _list_expired(state: Assignment, start: int, stop: int, rows: np.ndarray) -> tuple[int, int]:
     """Fill `rows` from `start` on. Returns their count and where to go on."""
     count = 0
-    while start < stop and count + 8 <= len(rows):
-        expired = lanes_at_most(load(expiry, start), splat(drift)) & ((1 << min(8, stop - start)) - 1)
-        if expired:
-            for lane in range(8):
-                rows[np.uint64(count)] = start + lane
-                count += expired >> lane & 1
-        start += 8
+    while start < stop and 2 * count <= len(rows):
+        end = min(stop, start + len(rows) - count)
+        for row in range(np.uint64(start), np.uint64(end)):
+            rows[np.uint64(count)] = row
+            count += state.expiry[row] <= state.drift[np.uint32(state.labels[row] + 1)]
+        start = end
     return count, start
 
 
@@ -124,7 +129,7 @@ def _measure(space: Space, row: int, centers: np.ndarray, zoom: float, table: np
 def reassign(
     start: int, stop: int, space: Space, weights: np.ndarray, frame: Frame, centers: np.ndarray, state: Assignment
 ) -> None:
-    """Bring those rows up to date with `centers`. A pass over the rows begins at row 0."""
+    """Bring those rows up to date with `centers`. A pass begins at row 0. With no `weights`, each row counts once."""
     sparse, zoom = len(space.offsets) > 0, frame.zoom
     if start == 0:
         _follow(state, centers, zoom)
@@ -132,22 +137,24 @@ def reassign(
             _fill_sparse_table(state.sparse_table, centers, zoom)
         else:
             fill_table(state.dense_table, centers, zoom)
-    rows, labels, leads, drift = state.batch[0], state.batch[1], state.leads, state.drift[0]
+    rows, labels, leads = state.batch[0], state.batch[1], state.leads
     while start < stop:
-        count, start = _list_expired(state.expiry, drift, start, stop, rows)
+        count, start = _list_expired(state, start, stop, rows)
         if not sparse:
             screen(space.values, rows[:count], centers, zoom, state.dense_table, state.tile, labels, leads)
         moves = 0
         for slot in range(count):
-            row, label, lead = rows[slot], labels[slot], leads[slot]
+            row, label, lead = rows[slot], np.int64(labels[slot]), leads[slot]
             if sparse or not lead > 0:
-                label, lead = _measure(space, row, centers, zoom, state.sparse_table)
-            state.expiry[row], rows[moves], labels[moves] = drift + lead, row, label
+                label, lead = _measure(space, np.int64(row), centers, zoom, state.sparse_table)
+            state.expiry[row] = state.drift[np.uint32(label + 1)] + lead
+            rows[np.uint64(moves)], labels[np.uint64(moves)] = row, label
             moves += label != state.labels[row]
         for slot in range(moves):
-            row = rows[slot]
+            row = np.int64(rows[slot])
+            copies = weights[row] if len(weights) else 1.0
             for sign in range(-1, 2, 2):
-                cluster, weight = state.labels[row] if sign < 0 else labels[slot], sign * weights[row]
+                cluster, weight = state.labels[row] if sign < 0 else labels[slot], sign * copies
                 if cluster >= 0:
                     add_row(space, row, weight, frame, state.sums, cluster)
                     state.sizes[cluster] += weight

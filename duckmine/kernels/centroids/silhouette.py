@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.centroids.distance_sums import TILE, fill_tile, sum_run
+from duckmine.kernels.centroids.distance_sums import TILE, by_kind, fill_tile, sum_run
 from duckmine.kernels.centroids.kmeans_parts import InMemory, Part, label_means, survey_of
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.metrics import COSINE, Space, as_space, space_of
@@ -53,6 +53,7 @@ def _widths(own: np.ndarray, other: np.ndarray, sizes: np.ndarray, out: np.ndarr
 def _measure_tiles(
     tiles: np.ndarray,
     space: Space,
+    kinds: tuple[Space | None, Space | None, Space | None],
     weights: np.ndarray,
     runs: _Runs,
     tile: np.ndarray,
@@ -67,7 +68,8 @@ def _measure_tiles(
         count = min(TILE, runs.offsets[stop] - first)
         fill_tile(tile, space, first, count, 1.0)
         for run in range(base, stop):
-            sum_run(tile, first, count, space, weights, runs.offsets[run], runs.offsets[run + 1], of_run[run - base])
+            start, end = runs.offsets[run], runs.offsets[run + 1]
+            sum_run(tile, first, count, kinds[0], kinds[1], kinds[2], weights, start, end, of_run[run - base])
         fill_tile(tile, space, first, count, 0.0)
         for labelling in range(len(out)):
             clusters, sizes = runs.clusters[labelling], runs.sizes[labelling]
@@ -112,7 +114,7 @@ def _by_pairs(space: Space, offsets: np.ndarray, labellings: np.ndarray) -> np.n
     def measure(some: np.ndarray) -> None:
         tile = aligned_zeros((len(space.categorical) + 2, TILE))
         sums = np.empty((2, np.diff(runs.of_group[some[0, 0] : some[-1, 0] + 2]).max(), TILE))
-        _measure_tiles(some, points.space, copies, runs, tile, sums, widths)
+        _measure_tiles(some, points.space, by_kind(points.space), copies, runs, tile, sums, widths)
 
     parallel_map(measure, np.split(tiles, 1 + np.flatnonzero(np.diff(np.cumsum(costs) // _TASK))))
     return widths[:, points.point_of_row[np.argsort(order)]]
