@@ -87,7 +87,11 @@ def is_positive(actual: Column, positive: Any) -> str:
 def ranking(call: Call, actual: Column, score: Column, positive: Any) -> tuple[dict[str, str], str]:
     """The inputs and the query for a row at each threshold; one where `tied` is 0 has only rows with no `actual`."""
     unmatched = UserError(f"positive is {positive!r}, which column {actual.name!r} never holds; pass one of its values")
-    query = template("thresholds", without_positives="true" if positive is None else refusal(call, unmatched))
+    query = template(
+        "thresholds",
+        grp=group_of_input(call),
+        without_positives="true" if positive is None else refusal(call, unmatched),
+    )
     return {"hit": _is_hit(call, actual, positive), "score": finite(call, score)}, query
 
 
