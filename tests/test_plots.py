@@ -222,7 +222,7 @@ def test_a_dendrogram_has_scipys_leaves_and_heights(con, draw):
     con.register("t", pd.DataFrame({"id": range(30), "x": values}))
     con.execute("CREATE TABLE tree AS FROM hclust_tree('t', 'x', 'id', linkage := 'average')")
     [axes], merges = draw("plot_dendrogram('tree', 3)").axes, hierarchy.linkage(values[:, None], "average")
-    assert [int(tick.get_text()) for tick in axes.get_xticklabels()] == hierarchy.leaves_list(merges).tolist()
+    assert [int(tick.get_text()) for tick in axes.texts] == hierarchy.leaves_list(merges).tolist()
     np.testing.assert_allclose(np.unique([path[1, 1] for path in axes.collections[0].get_segments()]), merges[:, 2])
     colors = axes.collections[0].get_colors()[-30:][::-1]
     clusters = con.sql("SELECT cluster FROM hclust('t', 'x', 3, linkage := 'average')").fetchall()
@@ -232,7 +232,7 @@ def test_a_dendrogram_has_scipys_leaves_and_heights(con, draw):
 def test_a_large_dendrogram_accounts_for_every_row(con, draw):
     con.execute(f"CREATE TABLE t AS {ROWS.format(500)}")
     con.execute("CREATE TABLE tree AS FROM hclust_tree('t', 'y', 'id', linkage := 'complete')")
-    tips = [tick.get_text().split() for tick in draw("plot_dendrogram('tree')").axes[0].get_xticklabels()]
+    tips = [tick.get_text().split() for tick in draw("plot_dendrogram('tree')").axes[0].texts]
     assert len(tips) == 40
     assert sum(int(tip[0]) if len(tip) == 2 else 1 for tip in tips) == 500
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
@@ -22,6 +23,7 @@ from duckmine.runtime.lazy import np, pa, pc
 # Sizes are in inches.
 _WIDTH, _NARROWEST, _WIDEST = 6.6, 2.1, 13
 _LINE = 0.17
+_MEASURER = RendererAgg(1, 1, DOTS_PER_INCH)  # it remembers the sizes of texts from plot to plot
 
 
 def split(marks: pa.Table, key: str) -> dict[int, pa.Table]:
@@ -141,5 +143,7 @@ class Canvas:
             self.figure.text(0, 1 + above / height, title, size=13, va="bottom")
         file, kind = io.BytesIO(), self.call["format"]
         blank = dict.fromkeys(["Software"] if kind == "png" else ["Creator", "Date", "Format", "Type"])
-        self.figure.savefig(file, format=kind, metadata=blank, bbox_inches="tight", pad_inches=0.15)
+        # Asked to find the box itself, matplotlib would draw everything twice.
+        box = self.figure.get_tightbbox(_MEASURER).padded(0.15)
+        self.figure.savefig(file, format=kind, metadata=blank, bbox_inches=box)
         return file.getvalue()

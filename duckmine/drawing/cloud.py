@@ -39,7 +39,8 @@ def _draw_words(axes: Axes, words: list[str], weights: list[float], size: tuple[
     cloud.generate_from_frequencies(SimpleNamespace(items=lambda: pairs), _largest_size(pairs, width, height))
     for index, ((stand_in, _), points, (top, left), *_) in enumerate(cloud.layout_):
         _, ascent, length, _ = ImageFont.truetype(path, points).getbbox(stand_in, anchor="ls")
-        axes.text(left + length / 2, top - ascent, words[index], size=points, ha="center", color=_COLORS[index % 4])
+        place = left + length / 2, top - ascent
+        axes.text(*place, words[index], size=points, ha="center", color=_COLORS[index % 4], in_layout=False)
     axes.set(xlim=(0, width), ylim=(height, 0))
     axes.set_axis_off()
     return len(cloud.layout_)

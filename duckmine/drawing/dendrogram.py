@@ -83,8 +83,8 @@ def _draw_merges(axes: Axes, tree: _Tree, clusters: list[int]) -> None:
     branches = LineCollection(paths, colors=colors, linestyles=styles or "-", linewidths=1.3)
     branches.sticky_edges.y.append(0)
     axes.add_collection(branches)
-    axes.set_xticks(range(len(tree.tips)), map(tree.tip_label, tree.tips), rotation=90, size=8)
-    axes.set_xlim(-0.8, len(tree.tips) - 0.2)
-    axes.tick_params(axis="x", length=0)
-    axes.grid(False, axis="x")
+    axes.set(xticks=[], xlim=(-0.8, len(tree.tips) - 0.2))
+    under = axes.get_xaxis_text1_transform(3.5)[0]
+    for place, tip in enumerate(tree.tips):  # a tick would cost several times as much as a text
+        axes.text(place, 0, tree.tip_label(tip), transform=under, rotation=90, size=8, ha="center", va="top")
     axes.spines["bottom"].set_visible(False)

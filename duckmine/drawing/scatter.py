@@ -1,7 +1,5 @@
 """Scatter plots: points, or a grid of their counts when they are many."""
 
-from typing import Any, cast
-
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize, to_rgba_array
@@ -14,6 +12,7 @@ from duckmine.drawing.style import SHADES, color, marker
 from duckmine.runtime.lazy import np, pa
 
 _MOST_SHAPES = 2000  # beyond this, an SVG holds the points as one embedded picture
+_OPAQUE_COPIES = 4
 
 
 def draw_scatter(canvas: Canvas) -> None:
@@ -57,17 +56,20 @@ def _draw_points(canvas: Canvas, axes: Axes, marks: pa.Table, shades: ScalarMapp
     """Rare levels are drawn last, and repeated points are darker, as if each had been drawn."""
     area = np.clip(700 / np.sqrt(len(canvas.marks)), 5, 30)
     for level, points in sorted(split(marks, "level").items(), key=lambda item: -len(item[1])):
-        x, y, counts = numbers(points, "x", "y", "n")
-        axes.scatter(
-            scales.position(canvas.call["x"], x),
-            scales.position(canvas.call["y"], y),
-            area,
-            facecolors=_graded(canvas, points, shades) if shades else color(level),
-            marker=marker(level),
-            alpha=cast(Any, 1 - 0.3**counts),  # matplotlib takes an array, though its stubs say float
-            linewidths=0,
-            rasterized=len(canvas.marks) > _MOST_SHAPES,
-        )
+        copies = np.minimum(points["n"].to_numpy(), _OPAQUE_COPIES)
+        for count in np.unique(copies):  # marks of one look are drawn several times quicker
+            alike = points.filter(copies == count)
+            x, y = numbers(alike, "x", "y")
+            axes.scatter(
+                scales.position(canvas.call["x"], x),
+                scales.position(canvas.call["y"], y),
+                area,
+                facecolors=_graded(canvas, alike, shades) if shades else color(level),
+                marker=marker(level),
+                alpha=1 - 0.3**count,
+                linewidths=0,
+                rasterized=len(canvas.marks) > _MOST_SHAPES,
+            )
 
 
 def _draw_cells(canvas: Canvas, axes: Axes, marks: pa.Table, shades: ScalarMappable | None) -> None:

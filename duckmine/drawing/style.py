@@ -64,6 +64,7 @@ def settings() -> dict[str, Any]:
         "font.sans-serif": [FONT],
         "font.size": 9,
         "text.color": INK,
+        "text.hinting": "no_hinting",  # quicker, and as sharp at this resolution
         "text.parse_math": False,
         "axes.axisbelow": True,
         "axes.edgecolor": MUTED,

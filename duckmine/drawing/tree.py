@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import heapq
 from dataclasses import dataclass, field
+from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PatchCollection
 from matplotlib.colors import to_rgba
 from matplotlib.patches import FancyBboxPatch
 
@@ -113,21 +115,34 @@ def draw_tree(canvas: Canvas) -> None:
     for (axes, _), layout in zip(canvas.trellis(size), layouts, strict=True):
         axes.set(xlim=(0, size[0]), ylim=(size[1], 0))
         axes.set_axis_off()
+        boxes = [_box(layout, node, "white" if node.is_open else fill(node)) for node in layout.nodes]
+        axes.add_collection(PatchCollection(boxes, match_original=True, clip_on=False), autolim=False)
+        axes.add_collection(LineCollection(_branches(layout), colors=MUTED, linewidths=0.8), autolim=False)
         for node in layout.nodes:
-            _draw_node(axes, layout, node, "white" if node.is_open else fill(node))
+            _write_node(axes, layout, node)
     if any(node.children and not node.is_open for layout in layouts for node in layout.nodes):
         canvas.notes.append("Dashed boxes are folded branches; raise max_leaves to open them.")
 
 
-def _draw_node(axes: Axes, layout: _Layout, node: _Node, fill: str | tuple) -> None:
+def _box(layout: _Layout, node: _Node, fill: str | tuple) -> FancyBboxPatch:
     left, width, height = layout.lefts[node.depth], layout.widths[node.depth], _LINE * len(node.lines) + 1.5 * _PADDING
     edge = "--" if node.children and not node.is_open else "-"
-    box = FancyBboxPatch((left, node.y - height / 2), width, height, "round,pad=0,rounding_size=0.05")
-    box.set(facecolor=fill, edgecolor=MUTED, linewidth=0.8, linestyle=edge, clip_on=False)
-    axes.add_patch(box)
+    look: dict[str, Any] = {"facecolor": fill, "edgecolor": MUTED, "linewidth": 0.8, "linestyle": edge}
+    return FancyBboxPatch((left, node.y - height / 2), width, height, "round,pad=0,rounding_size=0.05", **look)
+
+
+def _branches(layout: _Layout) -> list[np.ndarray]:
+    rights, steps = layout.lefts + layout.widths, np.array([0, 0.5, 0.5, 1]) * _GAP
+    return [
+        np.column_stack([rights[node.depth] + steps, [node.y, node.y, child.y, child.y]])
+        for node in layout.nodes
+        if node.is_open
+        for child in node.children
+    ]
+
+
+def _write_node(axes: Axes, layout: _Layout, node: _Node) -> None:
+    x = layout.lefts[node.depth] + layout.widths[node.depth] / 2
     for index, line in enumerate(node.lines):
         y = node.y + _LINE * (index - (len(node.lines) - 1) / 2)
-        axes.text(left + width / 2, y, line, size=8, ha="center", va="center_baseline")
-    for child in node.children if node.is_open else []:
-        x = left + width + np.array([0, 0.5, 0.5, 1]) * _GAP
-        axes.plot(x, [node.y, node.y, child.y, child.y], color=MUTED, linewidth=0.8)
+        axes.text(x, y, line, size=8, ha="center", va="center_baseline", in_layout=not node.is_open)
