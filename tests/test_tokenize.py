@@ -11,7 +11,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 import duckmine
 from duckmine.text import tokens as text_tokens
-from duckmine.text.counts import Weighting, count_matrix, vocabulary_of
+from duckmine.text.counts import Weighting, count_matrix
 from duckmine.text.options import TextOptions
 
 WORD = r"[\pL\pN][\pL\pN\pM]*(?:'[\pL\pN][\pL\pN\pM]*)*"
@@ -88,8 +88,9 @@ def test_a_pattern_that_would_backtrack_for_ever_finishes(con):
     assert tokens(con, "a" * 10_000 + "!", "pattern := '(a+)+b'") == []
 
 
-@given(st.lists(st.text("aAé ßЖ語𝒜7'’\u0301\u093e-\0\n😀", max_size=40), min_size=1))
-def test_words_equal_those_of_a_regular_expression(con, texts):
+@given(st.lists(st.text("aAé ßЖ語𝒜7'’\u0301\u093e-\0\n😀", max_size=40), min_size=1), st.integers(0, 70))
+def test_words_equal_those_of_a_regular_expression(con, texts, lead):
+    texts = [*texts, "b" * lead + "".join(texts)]  # characters fall on every side of a block's end
     normal = [unicodedata.normalize("NFC", text.lower()).replace("’", "'") for text in texts]
     expected = con.execute("SELECT regexp_extract_all(unnest(?), ?)", [normal, WORD]).fetchall()
     assert con.execute("SELECT tokenize(unnest(?))", [texts]).fetchall() == expected
@@ -111,7 +112,7 @@ def test_options_may_differ_from_row_to_row(con):
     assert con.sql(query).fetchall() == [(["cat"],), (["katz"],)]
 
 
-def test_a_learned_vocabulary_and_weights_replay_as_in_scikit_learn():
+def test_a_learned_vocabulary_and_weights_equal_scikit_learns():
     random = np.random.default_rng(0)
     words = [f"{stem}{ending}" for stem in ("walk", "jump", "play", "rest", "call") for ending in ("", "s", "ed")]
     texts = [" ".join(random.choice(words, random.integers(6))) for _ in range(3000)]
@@ -119,15 +120,14 @@ def test_a_learned_vocabulary_and_weights_replay_as_in_scikit_learn():
     weighting, tokenizer = Weighting.from_values(step), text_tokens.tokenizer_for(TextOptions.from_values(step))
     counts, terms = count_matrix(tokenizer, pa.chunked_array([texts[:100], texts[100:]]))
     kept, idf = weighting.learn(counts)
-    new = ["walked unseen jumps walk", "", "rests called"]
-    replayed = weighting.apply(count_matrix(tokenizer, pa.array(new), vocabulary_of(terms.take(kept)))[0], idf)
+    weights = weighting.apply(counts[:, kept], idf)
 
     stem = Stemmer.Stemmer("english").stemWords
     options = {"tokenizer": lambda text: stem(text.split()), "token_pattern": None, "ngram_range": (1, 2)}
     peer = TfidfVectorizer(min_df=140, max_df=0.38, **options).fit(texts)
     assert np.array_equal(counts.toarray(), CountVectorizer(**options).fit_transform(texts).toarray())
     assert terms.take(kept).to_pylist() == list(peer.get_feature_names_out())
-    np.testing.assert_allclose(replayed.toarray(), peer.transform(new).toarray())
+    np.testing.assert_allclose(weights.toarray(), peer.transform(texts).toarray())
 
 
 @pytest.mark.parametrize(

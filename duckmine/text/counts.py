@@ -13,64 +13,45 @@ from duckmine.core.declaration import kind_of
 from duckmine.core.udf import one_array
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
-from duckmine.runtime.threads import parallel_blocks
+from duckmine.runtime.threads import parallel_blocks, parallel_map
 from duckmine.text.options import NO_CALL, TOKEN_DEFAULTS, DocumentLimit, Weight
 from duckmine.text.runs import Tokens
-from duckmine.text.tokens import Tokenizer, spans_of, strings_of
+from duckmine.text.strings import arrow_of, spans_of
+from duckmine.text.tokens import Tokenizer
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-    from duckmine.kernels.text.vocabulary import Vocabulary
 
 TEXT_KEYS = (*TOKEN_DEFAULTS, "weight", "min_docs", "max_docs")
 _BLOCK = 2048
 
 
-def vocabulary_of(terms: pa.Array) -> Vocabulary:
-    """Distinct terms, ready for look-up."""
-    from duckmine.kernels.text.vocabulary import Vocabulary
-
-    vocabulary = Vocabulary(len(terms))
-    vocabulary.add(spans_of(terms))
-    return vocabulary
-
-
-def renumbered(tokens: Tokens, vocabulary: Vocabulary) -> Tokens:
-    """The tokens with the vocabulary's numbers as codes, and -1 for those outside it."""
-    used, numbers = tokens.used(), np.empty(len(tokens.strings), np.int32)
-    numbers[used] = vocabulary.find(spans_of(tokens.strings.take(used)))
-    return Tokens(tokens.offsets, numbers.take(tokens.codes), strings_of(vocabulary))
-
-
 def count_tokens(tokens: Tokens) -> csr_array:
-    """(documents, strings) counts, each row in order of first appearance. Code -1 is left out."""
+    """(documents, strings) counts, each row in order of first appearance."""
     from scipy.sparse import csr_array
 
-    from duckmine.kernels.text.words import count_terms
+    from duckmine.kernels.text.counting import count_terms
 
     shape = len(tokens.offsets) - 1, len(tokens.strings)
     return csr_array(count_terms(tokens.offsets, tokens.codes, shape[1]), shape=shape)
 
 
-def count_matrix(
-    tokenizer: Tokenizer, text: pa.Array | pa.ChunkedArray, vocabulary: Vocabulary | None = None
-) -> tuple[csr_array, pa.Array]:
-    """(documents, terms) float64 counts with sorted indices, and the terms. A NULL text has none.
-
-    Terms outside `vocabulary` are left out. Without one, all the text's terms are used, in sorted order.
-    """
+def count_matrix(tokenizer: Tokenizer, text: pa.Array | pa.ChunkedArray) -> tuple[csr_array, pa.Array]:
+    """(documents, terms) float64 counts with sorted indices, and the terms, in sorted order. A NULL text has none."""
     from scipy.sparse import vstack
+
+    from duckmine.kernels.text.vocabulary import Vocabulary
 
     def split(start: int, stop: int) -> Tokens:
         return tokenizer.terms(one_array(text[start:stop])).compact()
 
+    def count(block: Tokens) -> csr_array:
+        return count_tokens(block.recoded(vocabulary.find(block.strings), vocabulary.strings)).sorted_indices()
+
     blocks = parallel_blocks(split, max(len(text), 1), _BLOCK)
-    if vocabulary is None:
-        vocabulary = vocabulary_of(pc.unique(pa.chunked_array([block.strings for block in blocks])).sort())
-    counts = vstack([count_tokens(renumbered(block, vocabulary)) for block in blocks], format="csr")
-    counts.sort_indices()
-    return counts, strings_of(vocabulary)
+    terms = pc.unique(pa.chunked_array([arrow_of(block.strings) for block in blocks])).sort()
+    vocabulary = Vocabulary.of(spans_of(terms))
+    return vstack(parallel_map(count, blocks), format="csr"), terms
 
 
 @dataclass(frozen=True)
@@ -109,11 +90,10 @@ class Weighting:
 
     def apply(self, counts: csr_array, idf: np.ndarray) -> csr_array:
         """Turn counts into weights, in place. TF-IDF rows have length 1, as in scikit-learn."""
+        from duckmine.kernels.text.counting import to_tfidf
+
         if self.weight == "binary":
             counts.data[:] = 1
         elif self.weight == "tfidf":
-            sizes = np.diff(counts.indptr)
-            counts.data *= idf.take(counts.indices)
-            lengths = np.sqrt(np.add.reduceat(counts.data**2, counts.indptr[:-1][sizes > 0]))
-            counts.data /= np.repeat(lengths, sizes[sizes > 0])
+            to_tfidf(counts.indptr, counts.indices, counts.data, idf)
         return counts

@@ -5,8 +5,8 @@ from __future__ import annotations
 import runpy
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from duckmine.core.kinds import Choice, Kind, Number, kind_of_builtin, wrong
@@ -66,6 +66,10 @@ class TextOptions:
         ngrams, synonyms = _ngram_sizes(values["ngrams"]), _synonyms(values["synonyms"])
         return cls(stem, stopwords, language, ngrams, synonyms, _pattern(values["pattern"]))
 
+    def words_only(self) -> TextOptions:
+        """The same, up to and including the synonyms."""
+        return replace(self, stem=False, stopwords=frozenset(), ngrams=range(1, 2))
+
     def stems(self, words: list[str]) -> list[str]:
         """The words' Snowball stems, or the words themselves without `stem`."""
         import Stemmer
@@ -123,11 +127,13 @@ def _synonyms(value: Any) -> tuple[tuple[str, str], ...]:
 
 
 def _pattern(value: Any) -> str | None:
-    if value is None:
-        return None
-    pattern = kind_of_builtin(str).check("pattern", value, NO_CALL)
+    return None if value is None else _valid_pattern(kind_of_builtin(str).check("pattern", value, NO_CALL))
+
+
+@lru_cache(maxsize=32)  # a class such as \pL takes milliseconds to compile
+def _valid_pattern(pattern: str) -> str:
     if not pattern or r"\C" in pattern.replace(r"\\", ""):
-        raise wrong("pattern", "a regular expression that matches whole characters", value)
+        raise wrong("pattern", "a regular expression that matches whole characters", pattern)
     try:
         pc.replace_substring_regex(pa.array([""]), pattern, "")
     except pa.ArrowInvalid as error:

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from duckmine.core.arrow import lists
 from duckmine.runtime.job import checkpoint, require_memory
-from duckmine.runtime.lazy import np, pa, pc
+from duckmine.runtime.lazy import np, pa
+from duckmine.text.strings import arrow_of, spans_of
+
+if TYPE_CHECKING:
+    from duckmine.kernels.text.spans import Spans
 
 
 @dataclass
@@ -15,60 +20,83 @@ class Tokens:
 
     offsets: np.ndarray
     codes: np.ndarray
-    strings: pa.Array
+    strings: Spans
+
+    @property
+    def nbytes(self) -> int:
+        return self.offsets.nbytes + self.codes.nbytes + self.strings.data.nbytes + self.strings.starts.nbytes
 
     def to_lists(self) -> pa.Array:
-        return lists(self.offsets, self.strings.take(self.codes))
+        return lists(self.offsets, arrow_of(self.strings, self.codes))
 
-    def keep(self, kept: np.ndarray) -> Tokens:
-        positions = np.flatnonzero(kept)
-        return Tokens(np.searchsorted(positions, self.offsets), self.codes[positions], self.strings)
+    def recoded(self, new_codes: np.ndarray, strings: Spans) -> Tokens:
+        """`new_codes` has the int32 place in `strings` for each old code, or -1 to drop it."""
+        from duckmine.kernels.text.counting import recode
 
-    def used(self) -> np.ndarray:
-        """The codes that occur."""
-        return np.flatnonzero(np.bincount(self.codes) > 0)
+        return Tokens(*recode(self.offsets, self.codes, new_codes), strings)
 
     def compact(self) -> Tokens:
         """The same tokens, with only their own strings."""
-        used, new_codes = self.used(), np.empty(len(self.strings), np.int32)
+        from duckmine.kernels.text.counting import used_codes
+
+        used, new_codes = used_codes(self.codes, len(self.strings)), np.empty(len(self.strings), np.int32)
         new_codes[used] = np.arange(len(used))
-        return Tokens(self.offsets, new_codes[self.codes], self.strings.take(used))
+        return self.recoded(new_codes, self.strings.from_offsets(*self.strings.pack(used)))
 
     def documents(self) -> np.ndarray:
         """The document of each token."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
-    def runs(self, starts: np.ndarray, size: int) -> tuple[np.ndarray, pa.Array]:
-        """Those of `starts` where `size` tokens of one document begin, and the tokens joined by spaces."""
+
+class _Runs:
+    """With the tokens written out, a space after each, any run of them is a span."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self._data, self._places = tokens.strings.pack(tokens.codes, spaces=1)
+        self.room = np.repeat(tokens.offsets[1:], np.diff(tokens.offsets)) - np.arange(len(tokens.codes))
+        """How many tokens its document has from each one on."""
+
+    def spans(self, starts: np.ndarray, sizes: np.ndarray | int) -> Spans:
+        from duckmine.kernels.text.spans import Spans
+
         checkpoint()
-        starts = starts[starts + size <= self.offsets[np.searchsorted(self.offsets, starts, "right")]]
-        members = (self.strings.take(self.codes[starts + step]) for step in range(size))
-        return starts, pc.binary_join_element_wise(*members, pa.scalar(" ", self.strings.type))
+        return Spans(self._data, self._places[starts], self._places[starts + sizes] - 1)
 
 
 def ngrams(tokens: Tokens, sizes: range) -> Tokens:
-    """Each document's runs of tokens of those sizes, shorter runs first."""
+    """Each document's runs of tokens of those sizes, shorter runs first. Equal runs get equal codes."""
+    from duckmine.kernels.text.vocabulary import Vocabulary
+
     if sizes == range(1, 2):
         return tokens
     require_memory(40 * len(tokens.codes) * sum(sizes), "the n-grams of one batch of texts", "lower ngrams")
-    starts, runs = zip(*(tokens.runs(np.arange(len(tokens.codes)), size) for size in sizes), strict=True)
-    documents = tokens.documents()[np.concatenate(starts)]
-    order = np.argsort(documents, kind="stable").astype(np.int32)
-    return Tokens(np.searchsorted(documents[order], np.arange(len(tokens.offsets))), order, pa.concat_arrays(runs))
+    runs, distinct = _Runs(tokens), Vocabulary(len(tokens.codes))
+    starts = [np.flatnonzero(runs.room >= size) for size in sizes]
+    codes = np.concatenate([distinct.add(runs.spans(*each)) for each in zip(starts, sizes, strict=True)])
+    order = np.argsort(tokens.documents()[np.concatenate(starts)], kind="stable")
+    return Tokens(sum(np.searchsorted(each, tokens.offsets) for each in starts), codes[order], distinct.strings)
 
 
-def join_phrases(tokens: Tokens, phrases: list[list[str]]) -> Tokens:
-    """Make one token of each occurrence of a phrase. Where they overlap, the first wins, and then the longest."""
-    heads, joined = (pa.array([" ".join(words[:size]) for words in phrases], pa.large_string()) for size in (1, None))
-    candidates = np.flatnonzero(pc.is_in(tokens.strings, heads).to_numpy(zero_copy_only=False)[tokens.codes])
-    longest: dict[int, tuple[int, int]] = {}
-    for size in sorted(set(map(len, phrases))):
-        starts, runs = tokens.runs(candidates, size)
-        found = pc.index_in(runs, joined).fill_null(-1).to_numpy()
-        longest |= {start: (size, phrase) for start, phrase in zip(starts[found >= 0], found[found >= 0], strict=True)}
-    codes, kept = tokens.codes.copy(), np.ones(len(tokens.codes), bool)
-    for start, (size, phrase) in sorted(longest.items()):
-        if kept[start]:
-            codes[start] = len(tokens.strings) + phrase
-            kept[start + 1 : start + size] = False
-    return Tokens(tokens.offsets, codes, pa.concat_arrays([tokens.strings, joined])).keep(kept)
+class Phrases:
+    """Lists of several words, each to be made one token."""
+
+    def __init__(self, phrases: list[list[str]]) -> None:
+        from duckmine.kernels.text.vocabulary import Vocabulary
+
+        self._sizes = sorted(set(map(len, phrases)))
+        self._heads = Vocabulary.of(spans_of([words[0] for words in phrases]))
+        self._whole = Vocabulary.of(spans_of([" ".join(words) for words in phrases]))
+
+    def join(self, tokens: Tokens) -> tuple[Spans, np.ndarray]:
+        """The new tokens, and the index of each document's first. Of two that overlap, the first wins, or the longer."""
+        runs, longest = _Runs(tokens), {}
+        candidates = np.flatnonzero((self._heads.find(tokens.strings) >= 0)[tokens.codes])
+        for size in self._sizes:
+            starts = candidates[runs.room[candidates] >= size]
+            longest |= dict.fromkeys(starts[self._whole.find(runs.spans(starts, size)) >= 0].tolist(), size)
+        sizes = np.ones(len(tokens.codes), np.int64)
+        for start, size in sorted(longest.items()):
+            if sizes[start]:
+                sizes[start], sizes[start + 1 : start + size] = size, 0
+        starts = np.flatnonzero(sizes)
+        return runs.spans(starts, sizes[starts]), np.searchsorted(starts, tokens.offsets)

@@ -16,6 +16,7 @@ from statistics import fmean
 from duckmine.runtime.lazy import np, pa
 from duckmine.text.options import TextOptions, normal_word
 from duckmine.text.runs import Tokens
+from duckmine.text.strings import arrow_of
 from duckmine.text.tokens import Tokenizer
 
 _EMOTICON = r"[:;=][-']?(?:[()/|\[\]]|[dp]\b)|</?3\b"
@@ -87,14 +88,14 @@ class Scorer:
         )
         # A phrase that is its own synonym comes out as one token.
         phrases = sorted((entry, entry) for entry in (*self._roles, *lexicon) if len(entry) > 1 and not entry.isalnum())
-        words_only = replace(options, stem=False, stopwords=frozenset(), ngrams=range(1, 2))
         synonyms = tuple(dict([*phrases, *options.synonyms]).items())
-        self._tokenizer = Tokenizer(replace(words_only, synonyms=synonyms, pattern=options.pattern or _PATTERN))
+        pattern = options.pattern or _PATTERN
+        self._tokenizer = Tokenizer(replace(options.words_only(), synonyms=synonyms, pattern=pattern))
 
     def score(self, text: pa.Array) -> np.ndarray:
         """From -1 to 1 for each text."""
         tokens = self._tokenizer.terms(text).compact()
-        words = tokens.strings.to_pylist()
+        words = arrow_of(tokens.strings).to_pylist()
         scores = np.array(list(map(self._score_of, words, self._options.stems(words))), float)[tokens.codes]
         roles = np.array([self._roles.get(word, _PLAIN) for word in words], np.int8)[tokens.codes]
         documents = tokens.documents()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from duckmine.core.arrow import Columns, lists
 from duckmine.core.call import Call
@@ -10,28 +10,18 @@ from duckmine.core.groups import GROUP
 from duckmine.core.streaming import Transform, stream_step
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa
-from duckmine.text.counts import Weighting, count_tokens, renumbered, vocabulary_of
+from duckmine.text.counts import Weighting, count_tokens
 from duckmine.text.runs import Tokens
-from duckmine.text.tokens import spans_of
+from duckmine.text.strings import arrow_of, spans_of
+
+if TYPE_CHECKING:
+    from duckmine.kernels.text.spans import Spans
 
 
-def _by_group(batch: pa.RecordBatch) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    """The texts sorted by group, the groups, and the offsets of their texts."""
-    batch = batch.sort_by("group")
-    groups, starts = np.unique(batch["group"].to_numpy(), return_index=True)
-    return batch["text"], groups, np.append(starts, len(batch))
+def _tally(tokens: Tokens, batch: pa.RecordBatch) -> np.ndarray:
+    from duckmine.kernels.text.counting import tally
 
-
-def _tally(tokens: Tokens, groups: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Rows of group, code and how often the group's documents hold the code."""
-    counts = count_tokens(Tokens(tokens.offsets[offsets], tokens.codes, tokens.strings))
-    return np.repeat(groups, np.diff(counts.indptr)), counts.indices, counts.data.astype(np.int64)
-
-
-def _once_each(tokens: Tokens) -> Tokens:
-    """Each document's tokens without repeats."""
-    counts = count_tokens(tokens)
-    return Tokens(counts.indptr.astype(np.int64), counts.indices, tokens.strings)
+    return tally(tokens.offsets, tokens.codes, len(tokens.strings), batch["group"].to_numpy().astype(np.int32))
 
 
 def _on_first_row(columns: dict[str, Any], rows: int) -> Columns:
@@ -46,10 +36,11 @@ def count_documents(call: Call, _: Any) -> Transform:
     """How many of the batch's documents hold each term, in each group."""
 
     def transform(batch: pa.RecordBatch) -> Columns:
-        text, groups, offsets = _by_group(batch)
-        terms = call["tokenizer"].terms(text)
-        group, codes, documents = _tally(_once_each(terms), groups, offsets)
-        return _on_first_row({GROUP: group, "term": terms.strings.take(codes), "documents": documents}, len(batch))
+        terms = call["tokenizer"].terms(batch["text"]).compact()
+        call["tokenizer"].waiting.put(batch["text"], terms)
+        group, codes, _, documents = _tally(terms, batch)
+        columns = {GROUP: group, "term": arrow_of(terms.strings, codes), "documents": documents}
+        return _on_first_row(columns, len(batch))
 
     return transform
 
@@ -59,16 +50,16 @@ def count_words(call: Call, _: Any) -> Transform:
     """The count of each spelling in each group. The first spelling of a term carries the term's documents."""
 
     def transform(batch: pa.RecordBatch) -> Columns:
-        text, groups, offsets = _by_group(batch)
-        words, terms = call["tokenizer"].words_and_terms(text)
-        group, codes, count = _tally(words, groups, offsets)
+        words, terms = call["tokenizer"].words_and_terms(batch["text"])
+        group, codes, count, documents = _tally(words, batch)
         term_of_word = np.empty(len(words.strings), np.int32)
         term_of_word[words.codes] = terms.codes
-        # Both tallies are in order of first appearance.
-        _, firsts = np.unique(group.astype(np.int64) << 32 | term_of_word[codes], return_index=True)
-        documents = np.zeros_like(count)
-        documents[np.sort(firsts)] = _tally(_once_each(terms), groups, offsets)[2]
-        strings = {"term": terms.strings.take(term_of_word[codes]), "word": words.strings.take(codes)}
+        if terms is not words:
+            # Both tallies are in order of first appearance.
+            _, firsts = np.unique(group.astype(np.int64) << 32 | term_of_word[codes], return_index=True)
+            documents = np.zeros_like(count)
+            documents[np.sort(firsts)] = _tally(terms, batch)[3]
+        strings = {"term": arrow_of(terms.strings, term_of_word[codes]), "word": arrow_of(words.strings, codes)}
         return _on_first_row({GROUP: group, **strings, "count": count, "documents": documents}, len(batch))
 
     return transform
@@ -77,39 +68,46 @@ def count_words(call: Call, _: Any) -> Transform:
 class _KeptTerms:
     """The vocabulary that SQL has chosen: entries of group, term and inverse document frequency."""
 
-    def __init__(self, entries: pa.StructArray) -> None:
+    def __init__(self, entries: pa.StructArray, by_group: bool) -> None:
+        from duckmine.kernels.text.vocabulary import Vocabulary
+
         require_memory(4 * entries.nbytes, f"a vocabulary of {len(entries):,} terms", "raise min_docs")
         groups, terms, idf = entries.flatten()
-        self.vocabulary = vocabulary_of(terms)
-        columns = self.vocabulary.find(spans_of(terms))
-        keys = groups.to_numpy().astype(np.int64) << 32 | columns
-        order = np.argsort(keys)
-        self.keys, self.idf, self.terms = keys[order], idf.to_numpy()[order], terms.cast(pa.large_string()).take(order)
+        self.terms, self.idf = spans_of(terms), np.array(idf)
+        self._vocabulary = Vocabulary(len(terms))
+        numbers = self._vocabulary.add(self.terms)
+        self._entries = Vocabulary.of(_pairs(groups.to_numpy(), numbers)) if by_group else None
 
-    def select(self, tokens: Tokens, groups: np.ndarray | None) -> Tokens:
-        """The tokens with their entries as codes, or -1. With one group, entries are numbered as the vocabulary is."""
-        codes = renumbered(tokens, self.vocabulary).codes
-        if groups is not None and len(self.keys):
-            keys = groups.astype(np.int64)[tokens.documents()] << 32 | codes
-            entries = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-            codes = np.where(self.keys[entries] == keys, entries, -1).astype(np.int32)
-        return Tokens(tokens.offsets, codes, self.terms)
+    def select(self, tokens: Tokens, groups: np.ndarray) -> Tokens:
+        """The kept tokens, with their entries as codes. With one group, those are the vocabulary's numbers."""
+        tokens = tokens.recoded(self._vocabulary.find(tokens.strings), self._vocabulary.strings)
+        if self._entries is None:
+            return tokens
+        entries = self._entries.find(_pairs(np.repeat(groups, np.diff(tokens.offsets)), tokens.codes))
+        kept = np.flatnonzero(entries >= 0)
+        return Tokens(np.searchsorted(kept, tokens.offsets), entries[kept], self.terms)
+
+
+def _pairs(groups: np.ndarray, numbers: np.ndarray) -> Spans:
+    from duckmine.kernels.text.spans import Spans
+
+    return Spans.from_numbers(groups.astype(np.int64) << 32 | numbers)
 
 
 @stream_step({"terms": "VARCHAR[]", "weights": "DOUBLE[]"})
 def weigh_documents(call: Call, context: pa.Array) -> Transform:
     """Each document's terms, in order of first appearance, and their weights. NULL text gives NULL."""
     weighting = Weighting.from_values(call.values)
-    kept = _KeptTerms(context.flatten()) if weighting.needs_vocabulary else None
+    kept = _KeptTerms(context.flatten(), bool(call.by)) if weighting.needs_vocabulary else None
 
     def transform(batch: pa.RecordBatch) -> Columns:
-        tokens = call["tokenizer"].terms(batch["text"])
+        tokens = call["tokenizer"].waiting.take(batch["text"]) or call["tokenizer"].terms(batch["text"]).compact()
         if kept:
-            tokens = kept.select(tokens, batch["group"].to_numpy() if call.by else None)
+            tokens = kept.select(tokens, batch["group"].to_numpy())
         weights = weighting.apply(count_tokens(tokens), kept.idf if kept else np.empty(0))
         missing = batch["text"].is_null().to_numpy(zero_copy_only=False)
         return {
-            "terms": lists(weights.indptr, tokens.strings.take(weights.indices), missing),
+            "terms": lists(weights.indptr, arrow_of(tokens.strings, weights.indices), missing),
             "weights": lists(weights.indptr, weights.data, missing),
         }
 

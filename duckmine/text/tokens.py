@@ -3,47 +3,26 @@
 from __future__ import annotations
 
 import threading
-from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 from weakref import WeakValueDictionary
 
 from duckmine.core.kinds import TRAILING, Kind, Parameter
 from duckmine.runtime.forking import in_forked_child
-from duckmine.runtime.job import checkpoint, require_memory
+from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.lazy import np, pa, pc
 from duckmine.text.options import TOKEN_DEFAULTS, TextOptions, fold, normal_word
-from duckmine.text.runs import Tokens, join_phrases, ngrams
+from duckmine.text.runs import Phrases, Tokens, ngrams
+from duckmine.text.strings import arrow_of, bytes_of, spans_of
 
 if TYPE_CHECKING:
     from duckmine.core.call import Call
-    from duckmine.kernels.text.vocabulary import Spans, Vocabulary
+    from duckmine.kernels.text.spans import Spans
 
 # Past this many bytes of distinct spellings the memo starts afresh, so that memory stays flat.
 _MEMO_BYTES = 8_000_000
 _PIECE_BYTES = 2_000_000
-
-
-def _bytes_of(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """A padded copy of the strings' bytes, and their offsets. NULL is empty."""
-    from duckmine.kernels.text.vocabulary import PADDING
-
-    if strings.type != pa.large_string() or strings.null_count:
-        strings = strings.cast(pa.large_string()).fill_null("")
-    _, offset_buffer, data = strings.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
-    used = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
-    return np.concatenate([used, np.zeros(PADDING, np.uint8)]), offsets - offsets[0]
-
-
-def spans_of(strings: pa.Array) -> Spans:
-    from duckmine.kernels.text.vocabulary import Spans
-
-    return Spans.from_offsets(*_bytes_of(strings))
-
-
-def strings_of(vocabulary: Vocabulary) -> pa.Array:
-    offsets, data = pa.py_buffer(vocabulary.offsets), pa.py_buffer(vocabulary.data)
-    return pa.LargeStringArray.from_buffers(vocabulary.size, offsets, data)
+_WAITING_SHARE = 16  # of memory_limit
 
 
 def _pieces(text: pa.Array) -> list[pa.Array]:
@@ -55,106 +34,133 @@ def _pieces(text: pa.Array) -> list[pa.Array]:
 
 def _split(text: pa.Array, pattern: str | None) -> tuple[Spans, np.ndarray]:
     """The words, or the non-empty matches of an RE2 pattern, and the index of each document's first."""
-    from duckmine.kernels.text.vocabulary import Spans
+    from duckmine.kernels.text.spans import Spans
     from duckmine.kernels.text.words import find_words
 
     checkpoint()
     require_memory(12 * text.nbytes, f"splitting {text.nbytes:,} bytes of text", "cut it into shorter texts")
     if pattern is None:
-        return find_words(*_bytes_of(text))
+        return find_words(*bytes_of(text))
     # Arrow cannot extract all matches, but it can wrap each in the byte 255, which UTF-8 never holds.
     folded = pa.array([fold(document or "") for document in text.to_pylist()], pa.large_string())
-    data, offsets = _bytes_of(pc.replace_substring_regex(folded, pattern, b"\xff\\0\xff"))
-    bounds = np.flatnonzero(data == 255).reshape(-1, 2) + np.array([1, 0])
-    bounds = bounds[bounds[:, 0] < bounds[:, 1]]
-    return Spans(data, bounds), np.searchsorted(bounds[:, 0], offsets)
+    data, offsets = bytes_of(pc.replace_substring_regex(folded, pattern, b"\xff\\0\xff"))
+    marks = np.flatnonzero(data == 255)
+    matches = Spans(data, marks[::2] + 1, marks[1::2])
+    matches = matches[matches.starts < matches.stops]
+    return matches, np.searchsorted(matches.starts, offsets)
 
 
 class _Memo:
-    """What became of each spelling seen so far, so that it is lowered and stemmed once. Term -1 is a stop word."""
+    """What became of each spelling seen so far, so that it is lowered and stemmed once. -1 marks a stop word."""
 
     def __init__(self, options: TextOptions, synonyms: dict[str, str]) -> None:
         from duckmine.kernels.text.vocabulary import Vocabulary
 
         self.options, self.synonyms = options, synonyms
-        self.spellings, self.terms = Vocabulary(), Vocabulary()
-        self.words = pa.array([], pa.large_string())
-        self.term_of_spelling = np.empty(0, np.int32)
-        self.lock = threading.Lock()
+        self.spellings, self._words, self._terms = Vocabulary(), Vocabulary(), Vocabulary()
+        self._word_and_term = np.empty((2, 0), np.int32)
+        self._lock = threading.Lock()
 
     def number(self, spans: Spans) -> np.ndarray:
         """The number of each spelling. Only new ones wait for the lock."""
-        with self.lock:
-            known = copy(self.spellings)
-        codes = known.find(spans)
+        codes = self.spellings.find(spans)
         new = np.flatnonzero(codes < 0)
-        with self.lock:
-            codes[new] = self.spellings.add(spans.take(new))
-            self._learn(strings_of(self.spellings)[len(self.words) :].to_pylist())
+        with self._lock:
+            codes[new] = self.spellings.add(spans[new])
+            self._learn(arrow_of(self.spellings.strings[self._word_and_term.shape[1] :]).to_pylist())
         return codes
 
-    def words_and_terms(self, offsets: np.ndarray, codes: np.ndarray) -> tuple[Tokens, Tokens]:
-        with self.lock:
-            all_words, all_terms, term_of_spelling = self.words, strings_of(self.terms), self.term_of_spelling
-        words, terms = Tokens(offsets, codes, all_words), Tokens(offsets, term_of_spelling.take(codes), all_terms)
-        kept = terms.codes >= 0
-        return (words, terms) if kept.all() else (words.keep(kept), terms.keep(kept))
+    def words(self, offsets: np.ndarray, spellings: np.ndarray) -> Tokens:
+        from duckmine.kernels.text.counting import recode
+
+        return Tokens(*recode(offsets, spellings, self._word_and_term[0]), self._words.strings)
+
+    def terms(self, offsets: np.ndarray, spellings: np.ndarray) -> Tokens:
+        from duckmine.kernels.text.counting import recode
+
+        return Tokens(*recode(offsets, spellings, self._word_and_term[1]), self._terms.strings)
 
     def _learn(self, spellings: list[str]) -> None:
         if spellings:
             words = [self.synonyms.get(word, word) for word in map(normal_word, spellings)]
-            terms = self.terms.add(spans_of(pa.array(self.options.stems(words), pa.large_string())))
-            terms[[word in self.options.stopwords for word in words]] = -1
-            self.term_of_spelling = np.concatenate([self.term_of_spelling, terms])
-            self.words = pa.concat_arrays([self.words, pa.array(words, pa.large_string())])
+            numbers = np.stack([self._words.add(spans_of(words)), self._terms.add(spans_of(self.options.stems(words)))])
+            numbers[:, [word in self.options.stopwords for word in words]] = -1
+            self._word_and_term = np.hstack([self._word_and_term, numbers])
+
+
+class _Waiting:
+    """The tokens of batches that a second pass will ask for. Those that find no room are made again."""
+
+    def __init__(self) -> None:
+        self._batches: dict[tuple, tuple[pa.Array, Tokens]] = {}
+        self._size = 0
+        self._lock = threading.Lock()
+
+    def put(self, text: pa.Array, tokens: Tokens) -> None:
+        key, room = self._key(text), current_job().memory_limit // _WAITING_SHARE
+        with self._lock:
+            self._pop(key)
+            self._batches[key] = text, tokens
+            self._size += text.nbytes + tokens.nbytes
+            while self._size > room:
+                self._pop(next(iter(self._batches)))
+
+    def take(self, text: pa.Array) -> Tokens | None:
+        with self._lock:
+            found = self._pop(self._key(text))
+        return found[1] if found and found[0].equals(text) else None
+
+    def _pop(self, key: tuple) -> tuple[pa.Array, Tokens] | None:
+        if found := self._batches.pop(key, None):
+            self._size -= found[0].nbytes + found[1].nbytes
+        return found
+
+    @staticmethod
+    def _key(text: pa.Array) -> tuple:
+        return text.nbytes, hash(text[0].as_py()), hash(text[-1].as_py())
 
 
 class Tokenizer:
-    """Splits batches of text, on any number of threads. NULL has no tokens."""
+    """Splits batches of text, on any number of threads. NULL has no tokens, and no string is in `strings` twice."""
 
     def __init__(self, options: TextOptions) -> None:
         self.options = options
         self._memo = _Memo(options, dict(options.synonyms))
-        self._phrases: list[list[str]] = []
+        self._phrases: Phrases | None = None
+        self.waiting = _Waiting()
         if options.synonyms:
-            self._plain = Tokenizer(TextOptions.from_values({"pattern": options.pattern}))
+            self._plain = Tokenizer(replace(options.words_only(), synonyms=()))
             keys = self._plain.terms(pa.array(list(self._memo.synonyms))).to_lists().to_pylist()
             for words, (_, synonym) in zip(keys, options.synonyms, strict=True):
                 if len(words) > 1:
-                    self._phrases.append(words)
                     self._memo.synonyms.setdefault(" ".join(words), synonym)
+            if phrases := [words for words in keys if len(words) > 1]:
+                self._phrases = Phrases(phrases)
 
     def terms(self, text: pa.Array) -> Tokens:
-        """The final tokens. No string is in `strings` twice."""
-        return self._terms(self._unigrams(text)[1])
+        """The final tokens."""
+        memo, offsets, spellings = self._spellings(text)
+        return ngrams(memo.terms(offsets, spellings), self.options.ngrams)
 
     def words_and_terms(self, text: pa.Array) -> tuple[Tokens, Tokens]:
         """The same tokens before and after stemming."""
-        words, terms = self._unigrams(text)
-        return ngrams(words, self.options.ngrams), self._terms(terms)
+        memo, offsets, spellings = self._spellings(text)
+        words = ngrams(memo.words(offsets, spellings), self.options.ngrams)
+        return words, ngrams(memo.terms(offsets, spellings), self.options.ngrams) if self.options.stem else words
 
-    def _terms(self, unigrams: Tokens) -> Tokens:
-        from duckmine.kernels.text.vocabulary import Vocabulary
-
-        runs = ngrams(unigrams, self.options.ngrams)
-        if runs is unigrams:
-            return runs
-        distinct = Vocabulary(len(runs.strings))
-        return Tokens(runs.offsets, distinct.add(spans_of(runs.strings))[runs.codes], strings_of(distinct))
-
-    def _unigrams(self, text: pa.Array) -> tuple[Tokens, Tokens]:
-        if self._memo.words.nbytes > _MEMO_BYTES:
+    def _spellings(self, text: pa.Array) -> tuple[_Memo, np.ndarray, np.ndarray]:
+        """A memo, each document's offset, and the memo's number for each token."""
+        if self._memo.spellings.nbytes > _MEMO_BYTES:
             self._memo = _Memo(self.options, self._memo.synonyms)
-        memo = self._memo
-        if self._phrases:
-            joined = join_phrases(self._plain.terms(text).compact(), self._phrases)
-            return memo.words_and_terms(joined.offsets, memo.number(spans_of(joined.strings))[joined.codes])
-        codes, lengths = [], []
+        memo, codes, lengths = self._memo, [], []
         for piece in _pieces(text):
-            spans, offsets = _split(piece, self.options.pattern)
+            if self._phrases:
+                spans, offsets = self._phrases.join(self._plain.terms(piece).compact())
+            else:
+                spans, offsets = _split(piece, self.options.pattern)
             codes.append(memo.number(spans))
             lengths.append(np.diff(offsets))
-        return memo.words_and_terms(np.cumsum(np.concatenate([[0], *lengths])), np.concatenate(codes))
+        return memo, np.cumsum(np.concatenate([[0], *lengths])), np.concatenate(codes)
 
 
 _in_use: WeakValueDictionary[TextOptions, Tokenizer] = WeakValueDictionary()

@@ -1,15 +1,19 @@
-"""Finds the words in UTF-8 text, and counts each document's terms."""
+"""Finds the words in UTF-8 text."""
 
 import sys
 import unicodedata
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.text.vocabulary import Spans
+from duckmine.kernels.text.spans import Spans
+from duckmine.kernels.vectors import lanes_at_most, load, lowest_bit, splat
 
 _OTHER, _LETTER, _MARK, _APOSTROPHE = range(4)
+# The bytes of one step. A 64-bit mask then has room for the byte before them, and for the rest of their last character.
+_BLOCK = 60
 
 
 @cache
@@ -28,78 +32,69 @@ def find_words(data: np.ndarray, offsets: np.ndarray) -> tuple[Spans, np.ndarray
 
     A word starts with a letter or digit, and goes on through those, marks and inner apostrophes.
     """
-    edges = np.empty(len(data) + len(offsets), np.int64)
+    edges = np.empty((2, (len(data) + len(offsets)) // 2), np.int64)
     first_word = np.zeros(len(offsets), np.int64)
     _find_edges(data, offsets, _character_kinds(), edges, first_word)
-    return Spans(data, edges[: 2 * first_word[-1]].reshape(-1, 2)), first_word
+    return Spans(data, *edges[:, : first_word[-1]]), first_word
 
 
 @borrowing_inline
-def _decode(data: np.ndarray, at: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """The code point at a position, and the position of the next."""
-    lead = np.int64(data[at])
+def _decode(data: np.ndarray, at: int) -> tuple[np.uint64, int]:
+    """The code point at a position, and its number of bytes."""
+    lead = np.int64(data[np.uint64(at)])
     if lead < 0x80:
-        return np.uint64(lead), at + np.uint64(1)
-    width = 2 + (lead >= 0xE0) + (lead >= 0xF0)
-    code = lead & (0x7F >> width)
-    for following in range(1, width):
-        code = code << 6 | data[at + np.uint64(following)] & 0x3F
-    return np.uint64(code), at + np.uint64(width)
+        return np.uint64(lead), 1
+    code = (lead & 0x1F) << 6 | data[np.uint64(at + 1)] & 0x3F
+    if lead < 0xE0:
+        return np.uint64(code), 2
+    code = code << 6 | data[np.uint64(at + 2)] & 0x3F
+    if lead < 0xF0:
+        return np.uint64(code), 3
+    return np.uint64((code & 0x7FFF) << 6 | data[np.uint64(at + 3)] & 0x3F), 4
+
+
+@borrowing_inline
+def _between(block: Any, low: int, high: int) -> int:
+    return lanes_at_most(splat(np.uint8(low)), block) & lanes_at_most(block, splat(np.uint8(high)))
+
+
+@borrowing_inline
+def _word_bytes(data: np.ndarray, start: int, stop: int, kinds: np.ndarray, carried: int) -> int:
+    """Bit i + 1 says whether byte i of a block is in a word. `carried` has the bits that earlier characters decide.
+
+    ASCII letters and digits are found all at once. Apostrophes and wider characters are looked up in turn.
+    """
+    block, own = load(data, start), (1 << min(stop - start, _BLOCK)) - 1
+    letters = _between(block, 0x30, 0x39) | _between(block, 0x41, 0x5A) | _between(block, 0x61, 0x7A)
+    inside = carried | (letters & own) << 1
+    others = (_between(block, 0x27, 0x27) | _between(block, 0xC0, 0xFF)) & own
+    while others:
+        place = lowest_bit(others)
+        others &= others - 1
+        code, width = _decode(data, start + place)
+        kind, following = kinds[code], start + place + width
+        belongs = kind == _LETTER
+        if kind > _LETTER and inside >> place & 1:
+            belongs = kind == _MARK or (following < stop and kinds[_decode(data, following)[0]] == _LETTER)
+        if belongs:
+            inside |= ((2 << width) - 2) << place
+    return inside
 
 
 @borrowing_kernel
 def _find_edges(
     data: np.ndarray, offsets: np.ndarray, kinds: np.ndarray, edges: np.ndarray, first_word: np.ndarray
 ) -> None:
-    """Write where words start and stop, in turn. Every position is written and few are kept, to spare a branch."""
-    count = np.uint64(0)
+    """Write where words start to the first row of `edges`, and where they stop to the second."""
+    count = 0
     for document in range(len(offsets) - 1):
-        at, stop, inside = np.uint64(offsets[document]), np.uint64(offsets[document + 1]), False
-        while at < stop:
-            code, following = _decode(data, at)
-            kind = kinds[code]
-            belongs = kind == _LETTER
-            if kind > _LETTER and inside:
-                belongs = kind == _MARK or (following < stop and kinds[_decode(data, following)[0]] == _LETTER)
-            edges[count] = at
-            count += np.uint64(belongs != inside)
-            at, inside = following, belongs
-        edges[count] = stop
-        count += np.uint64(inside)
-        first_word[document + 1] = count // np.uint64(2)
-
-
-def count_terms(offsets: np.ndarray, codes: np.ndarray, columns: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The values, indices and offsets of a CSR matrix of counts, each row in order of first appearance.
-
-    Document i is `codes[offsets[i] : offsets[i + 1]]`. Code -1 is left out.
-    """
-    counts, indices = np.zeros(len(codes)), np.empty(len(codes), np.int32)
-    row_offsets = np.zeros(len(offsets), np.int32)
-    _count(offsets, codes, np.full(columns, -1, np.int32), counts, indices, row_offsets)
-    return counts[: row_offsets[-1]], indices[: row_offsets[-1]], row_offsets
-
-
-@borrowing_kernel
-def _count(
-    offsets: np.ndarray,
-    codes: np.ndarray,
-    latest_entry: np.ndarray,
-    counts: np.ndarray,
-    indices: np.ndarray,
-    row_offsets: np.ndarray,
-) -> None:
-    """Branch-free on whether a term is new in its row. Unsigned indices spare the check for negative ones."""
-    size = 0
-    for row in range(len(offsets) - 1):
-        row_start = size
-        for code in codes[offsets[row] : offsets[row + 1]]:
-            if code >= 0:
-                column = np.uint32(code)
-                is_new = latest_entry[column] < row_start
-                entry = np.uint32(size if is_new else latest_entry[column])
-                latest_entry[column] = entry
-                indices[entry] = column
-                counts[entry] += 1
-                size += is_new
-        row_offsets[row + 1] = size
+        start, stop, carried = offsets[document], offsets[document + 1], 0
+        while start <= stop:
+            inside = _word_bytes(data, start, stop, kinds, carried)
+            changes = (inside ^ inside >> 1) & (1 << _BLOCK) - 1
+            while changes:
+                edges[count & 1, np.uint64(count >> 1)] = start + lowest_bit(changes)
+                changes &= changes - 1
+                count += 1
+            start, carried = start + _BLOCK, inside >> _BLOCK & 0xF
+        first_word[document + 1] = count // 2
