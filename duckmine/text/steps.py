@@ -73,19 +73,25 @@ class _KeptTerms:
 
         require_memory(4 * entries.nbytes, f"a vocabulary of {len(entries):,} terms", "raise min_docs")
         groups, terms, idf = entries.flatten()
-        self.terms, self.idf = spans_of(terms), np.array(idf)
+        self._terms, self._idf = spans_of(terms), np.array(idf)
         self._vocabulary = Vocabulary(len(terms))
-        numbers = self._vocabulary.add(self.terms)
+        numbers = self._vocabulary.add(self._terms)
         self._entries = Vocabulary.of(_pairs(groups.to_numpy(), numbers)) if by_group else None
 
-    def select(self, tokens: Tokens, groups: np.ndarray) -> Tokens:
-        """The kept tokens, with their entries as codes. With one group, those are the vocabulary's numbers."""
-        tokens = tokens.recoded(self._vocabulary.find(tokens.strings), self._vocabulary.strings)
-        if self._entries is None:
-            return tokens
-        entries = self._entries.find(_pairs(np.repeat(groups, np.diff(tokens.offsets)), tokens.codes))
-        kept = np.flatnonzero(entries >= 0)
-        return Tokens(np.searchsorted(kept, tokens.offsets), entries[kept], self.terms)
+    def select(self, tokens: Tokens, groups: np.ndarray) -> tuple[Tokens, np.ndarray]:
+        """The kept ones of compact tokens, and each code's inverse document frequency. Groups share no code."""
+        from duckmine.kernels.text.vocabulary import Vocabulary
+
+        entries = self._vocabulary.find(tokens.strings)  # with one group, the terms are the entries
+        if self._entries is not None:
+            pairs = Vocabulary(len(entries))
+            codes = pairs.add(_pairs(np.repeat(groups, np.diff(tokens.offsets)), entries[tokens.codes]))
+            entries = self._entries.find(pairs.strings)
+            tokens = Tokens(tokens.offsets, codes, self._terms[entries] if len(self._terms) else pairs.strings)
+        kept = entries >= 0
+        if not kept.all():
+            tokens = tokens.recoded(np.where(kept, kept.cumsum() - 1, -1).astype(np.int32), tokens.strings[kept])
+        return tokens, self._idf[entries[kept]]
 
 
 def _pairs(groups: np.ndarray, numbers: np.ndarray) -> Spans:
@@ -102,9 +108,8 @@ def weigh_documents(call: Call, context: pa.Array) -> Transform:
 
     def transform(batch: pa.RecordBatch) -> Columns:
         tokens = call["tokenizer"].waiting.take(batch["text"]) or call["tokenizer"].terms(batch["text"]).compact()
-        if kept:
-            tokens = kept.select(tokens, batch["group"].to_numpy())
-        weights = weighting.apply(count_tokens(tokens), kept.idf if kept else np.empty(0))
+        tokens, idf = kept.select(tokens, batch["group"].to_numpy()) if kept else (tokens, np.empty(0))
+        weights = weighting.apply(count_tokens(tokens), idf)
         missing = batch["text"].is_null().to_numpy(zero_copy_only=False)
         return {
             "terms": lists(weights.indptr, arrow_of(tokens.strings, weights.indices), missing),
