@@ -28,7 +28,7 @@ def _on_first_row(columns: dict[str, Any], rows: int) -> Columns:
     return {name: lists(np.minimum(np.arange(rows + 1), 1) * len(values), values) for name, values in columns.items()}
 
 
-_DOCUMENTS = {GROUP: "INTEGER[]", "term": "VARCHAR[]", "documents": "BIGINT[]"}
+_DOCUMENTS = {GROUP: "INTEGER[]", "term": "VARCHAR[]", "documents": "INTEGER[]"}
 
 
 @stream_step(_DOCUMENTS)
@@ -45,7 +45,7 @@ def count_documents(call: Call, _: Any) -> Transform:
     return transform
 
 
-@stream_step({**_DOCUMENTS, "word": "VARCHAR[]", "count": "BIGINT[]"})
+@stream_step({**_DOCUMENTS, "word": "VARCHAR[]", "count": "INTEGER[]"})
 def count_words(call: Call, _: Any) -> Transform:
     """The count of each spelling in each group. The first spelling of a term carries the term's documents."""
 

@@ -76,7 +76,7 @@ def tally(offsets: np.ndarray, codes: np.ndarray, columns: int, groups: np.ndarr
 
     `groups` has each document's. Within a group, codes come in order of first appearance.
     """
-    entries = np.empty((len(codes), 4), np.int32)
+    entries = np.zeros((min(len(codes), columns * len(np.unique(groups))), 4), np.int32)
     latest = np.full((columns, 2), -1, np.int32)
     size = _tally(offsets, codes, groups, np.argsort(groups, kind="stable"), latest, entries)
     return entries[:size].T.copy()
@@ -98,14 +98,13 @@ def _tally(
             group_start, group = size, groups[row]
         for code in codes[offsets[row] : offsets[row + 1]]:
             column = np.uint32(code)
-            if latest[column, 0] < group_start:
-                entries[size, 0], entries[size, 1], entries[size, 2], entries[size, 3] = group, code, 0, 0
-                latest[column, 0] = size
-                size += 1
-            entry = np.uint32(latest[column, 0])
+            is_new = latest[column, 0] < group_start
+            entry = np.uint32(size if is_new else latest[column, 0])
+            entries[entry, 0], entries[entry, 1] = group, code
             entries[entry, 2] += 1
             entries[entry, 3] += latest[column, 1] != row
-            latest[column, 1] = row
+            latest[column, 0], latest[column, 1] = entry, row
+            size += is_new
     return size
 
 

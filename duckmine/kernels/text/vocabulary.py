@@ -59,15 +59,15 @@ class Vocabulary:
 
     def find(self, spans: Spans) -> np.ndarray:
         """The number of each string, or -1."""
-        numbers = _hashes(spans)
-        _find(spans.data, spans.starts, spans.stops, numbers, self._table)
+        numbers = np.empty(len(spans), np.int32)
+        _find(spans.data, spans.starts, spans.stops, _hashes(spans), numbers, self._table)
         return numbers
 
 
 def _empty_table(strings: int, size: int) -> _Table:
     capacity = 1 << max(10, (strings - 1).bit_length())
     data = np.empty(max(size, 16 * capacity) + PADDING, np.uint8)
-    return _Table(np.full(2 * capacity, -1, np.int32), data, np.zeros(capacity + 1, np.int64), 0)
+    return _Table(np.full(4 * capacity, -1, np.int32), data, np.zeros(capacity + 1, np.int64), 0)
 
 
 def _hashes(spans: Spans) -> np.ndarray:
@@ -124,17 +124,23 @@ def _probe(table: _Table, size: int, hashed: int, data: np.ndarray, start: int, 
 
 
 @borrowing_kernel
-def _find(data: np.ndarray, starts: np.ndarray, stops: np.ndarray, numbers: np.ndarray, table: _Table) -> None:
-    """Replace each hash in `numbers` by its string's number."""
+def _find(
+    data: np.ndarray, starts: np.ndarray, stops: np.ndarray, hashes: np.ndarray, numbers: np.ndarray, table: _Table
+) -> None:
+    """First read every string's home slot, which is nearly always right: on their own, those cache misses overlap."""
     for index in range(np.uint64(len(starts))):
-        numbers[index] = _probe(table, table.size, numbers[index], data, starts[index], stops[index] - starts[index])[0]
+        numbers[index] = table.slots[np.uint64(hashes[index]) & np.uint64(len(table.slots) - 1)]
+    for index in range(np.uint64(len(starts))):
+        start, length, guess = starts[index], stops[index] - starts[index], np.uint32(numbers[index])
+        if not (guess < table.size and _holds(table, guess, data, start, length)):
+            numbers[index] = _probe(table, table.size, hashes[index], data, start, length)[0]
 
 
 @borrowing_kernel
 def _add(
     data: np.ndarray, starts: np.ndarray, stops: np.ndarray, first: int, numbers: np.ndarray, table: _Table
 ) -> tuple[int, int]:
-    """The same from `first` on, until a new string finds no room. Returns how far it came, and the new size."""
+    """From `first` on, replace the hashes in `numbers` while there is room. Returns how far it came, and the size."""
     size = table.size
     for index in range(first, len(starts)):
         start, length = starts[index], stops[index] - starts[index]
