@@ -1,4 +1,6 @@
-"""Stemmed TF-IDF, and term counts."""
+"""TF-IDF, term counts, tokens, and text as a model's feature."""
+
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -54,13 +56,24 @@ def polars_tfidf(con, language):
     return {"id": document, "term": pa.DictionaryArray.from_arrays(term, pa.array(terms.to_list())), "value": value}
 
 
-def scikit_learn_tfidf(con):
+def scikit_learn_tfidf(con, **options):
+    """The ids, and the offsets of their terms and weights."""
     from sklearn.feature_extraction.text import TfidfVectorizer
 
-    table, vectorizer = con.sql("FROM documents").to_arrow_table(), TfidfVectorizer(token_pattern=r"\w+")
+    table = con.sql("FROM documents").to_arrow_table()
+    vectorizer = TfidfVectorizer(**{"token_pattern": r"\w+", **options})
     matrix = vectorizer.fit_transform(table["body"].to_pylist())
-    terms = pa.array(vectorizer.get_feature_names_out()).take(matrix.indices)
-    return {"id": table["id"], "terms": pa.MapArray.from_arrays(matrix.indptr, terms, matrix.data)}
+    return table["id"], matrix.indptr, pa.array(vectorizer.get_feature_names_out()).take(matrix.indices), matrix.data
+
+
+def scikit_learn_maps(con):
+    ids, *entries = scikit_learn_tfidf(con)
+    return {"id": ids, "terms": pa.MapArray.from_arrays(*entries)}
+
+
+def scikit_learn_rows(con, **options):
+    ids, offsets, terms, weights = scikit_learn_tfidf(con, **options)
+    return {"id": np.repeat(ids, np.diff(offsets)), "term": terms, "value": weights}
 
 
 def same_weights(con, entries="*"):
@@ -95,7 +108,7 @@ def vectorize(con):
     load_documents(con, "english", documents=50_000)
     return Race(
         f"SELECT id, terms FROM vectorize('documents', 'body', weight := 'tfidf', {FRESH})",
-        {"scikit-learn": lambda: scikit_learn_tfidf(con)},
+        {"scikit-learn": lambda: scikit_learn_maps(con)},
         same_weights(con, "id, unnest(map_keys(terms)) AS term, unnest(map_values(terms)) AS value"),
     )
 
@@ -115,3 +128,60 @@ def term_counts(con):
         return con.sql(ours).fetchall() == con.sql(theirs).fetchall()
 
     return Race(f"FROM terms('documents', 'body', {FRESH})", {"polars": polars_counts}, agree)
+
+
+def short_tfidf(con, ours, **theirs):
+    load_documents(con, "english", documents=5000, length=15)
+    return Race(
+        f"FROM dtm('documents', 'body', 'id', weight := 'tfidf', {ours}, {FRESH})",
+        {"scikit-learn": partial(scikit_learn_rows, con, **theirs)},
+        same_weights(con),
+    )
+
+
+@job("TF-IDF of words and pairs, 5,000 texts of 15 words", target=1)
+def pairs(con):
+    return short_tfidf(con, "ngrams := 2", ngram_range=(1, 2))
+
+
+@job("TF-IDF by a pattern, 5,000 texts of 15 words", target=1)
+def pattern(con):
+    return short_tfidf(con, r"pattern := '[\pL\pN_]{2,}'", token_pattern=r"\w\w+")
+
+
+@job("tokenize, 50k documents of 50 words", target=1)
+def tokenize(con):
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    def analyze():
+        split = CountVectorizer(token_pattern=r"\w+").build_analyzer()
+        return {"tokens": list(map(split, con.sql("SELECT body FROM documents").to_arrow_table()[0].to_pylist()))}
+
+    load_documents(con, "english", documents=50_000)
+    return Race(
+        f"SELECT tokenize(body, {FRESH}) AS tokens FROM documents",
+        {"scikit-learn": analyze},
+        lambda _: not con.sql("FROM ours EXCEPT ALL FROM theirs").fetchall(),
+    )
+
+
+@job("naive Bayes on TF-IDF, trained and applied, 20k documents of 50 words", target=1)
+def text_model(con):
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.naive_bayes import MultinomialNB
+
+    def classify():
+        table = con.sql("FROM documents").to_arrow_table()
+        texts, vectorizer = table["body"].to_pylist(), TfidfVectorizer(token_pattern=r"\w+")
+        model = MultinomialNB().fit(vectorizer.fit_transform(texts), table["label"].to_numpy())
+        return {"id": table["id"], "prediction": model.predict(vectorizer.transform(texts))}
+
+    load_documents(con, "english", documents=20_000)
+    con.execute("CREATE OR REPLACE TABLE documents AS SELECT *, length(body) % 2 AS label FROM documents")
+    steps = "{text: 'body', weight: 'tfidf', stopwords: ['unseen' || current_query_id()]}"
+    return Race(
+        f"WITH model AS (FROM train('documents', 'body', 'label', 'naive_bayes', preprocess := {steps})) "
+        "SELECT id, prediction FROM predict('documents', 'model')",
+        {"scikit-learn": classify},
+        lambda _: not con.sql("FROM ours EXCEPT ALL FROM theirs").fetchall(),
+    )

@@ -142,6 +142,20 @@ def test_answers_and_order_hold_on_several_threads_and_shuffled_rows(con):
         assert rows(con, "SELECT bool_and(one.terms = many.terms) FROM one JOIN many USING (id)") == [(True,)]
 
 
+@pytest.mark.parametrize("limit", ["16MB", "1GB"])
+def test_batches_that_look_alike_or_find_no_room_between_the_passes_keep_their_own_terms(con, limit):
+    """All batches have one size, and start and end with the same text."""
+    body = "if(range % 2048 IN (0, 2047), 'end', 'w' || 1000 + range % 3000 || repeat(' and', 9))"
+    con.execute(f"SET threads = 1; CREATE TABLE t AS SELECT range AS id, {body} AS body FROM range(2048 * 12)")
+    con.execute(f"SET memory_limit = '{limit}'")
+    for source in ("FROM t", "SELECT id, body || if(id % 2048 = 0, id::VARCHAR, '') AS body FROM t"):
+        query = f"""
+            WITH s AS ({source})
+            SELECT count(*) FILTER (starts_with(body, term))
+            FROM dtm('s', 'body', 'id', max_docs := 0.5) JOIN s USING (id)"""
+        assert rows(con, query) == [(2048 * 12,)]
+
+
 def test_long_texts_stream_under_a_small_memory_limit_and_one_too_long_is_refused(con):
     con.execute("SET memory_limit = '100MB'")
     query = "WITH t AS (SELECT repeat(repeat('a', 30) || range || ' ', {}) AS s FROM range({})) FROM terms('t', 's')"

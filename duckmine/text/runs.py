@@ -74,7 +74,8 @@ def ngrams(tokens: Tokens, sizes: range) -> Tokens:
     starts = [np.flatnonzero(runs.room >= size) for size in sizes]
     codes = np.concatenate([distinct.add(runs.spans(*each)) for each in zip(starts, sizes, strict=True)])
     order = np.argsort(tokens.documents()[np.concatenate(starts)], kind="stable")
-    return Tokens(sum(np.searchsorted(each, tokens.offsets) for each in starts), codes[order], distinct.strings)
+    offsets = np.sum([np.searchsorted(each, tokens.offsets) for each in starts], axis=0)
+    return Tokens(offsets, codes[order], distinct.strings)
 
 
 class Phrases:
@@ -88,8 +89,8 @@ class Phrases:
         self._whole = Vocabulary.of(spans_of([" ".join(words) for words in phrases]))
 
     def join(self, tokens: Tokens) -> tuple[Spans, np.ndarray]:
-        """The new tokens, and the index of each document's first. Of two that overlap, the first wins, or the longer."""
-        runs, longest = _Runs(tokens), {}
+        """The new tokens and the documents' offsets. Where they overlap, the first wins, then the longest."""
+        runs, longest = _Runs(tokens), dict[int, int]()
         candidates = np.flatnonzero((self._heads.find(tokens.strings) >= 0)[tokens.codes])
         for size in self._sizes:
             starts = candidates[runs.room[candidates] >= size]

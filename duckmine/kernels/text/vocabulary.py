@@ -119,7 +119,7 @@ def _probe(table: _Table, size: int, hashed: int, data: np.ndarray, start: int, 
         if number >= size:
             return -1, slot
         if _holds(table, number, data, start, length):
-            return np.int64(number), slot
+            return int(number), slot
         slot = (slot + np.uint64(1)) & last_slot
 
 
