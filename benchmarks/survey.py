@@ -6,12 +6,14 @@ Figures are milliseconds of CPU, summed over threads, so other work on the machi
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from string import Template
 
 import click
 
 import duckmine
+from benchmarks.measuring import cost_of_one_run
 from benchmarks.shell import shell_timings
 from benchmarks.survey_cases import CASES, FEATURES, awkward_rows, groups_for
 
@@ -64,7 +66,16 @@ def time_in_python(con, settings, case):
             start = time.process_time()
             con.execute(statement)
             times.append(time.process_time() - start)
-        yield min(times)
+        yield 1000 * min(times)
+
+
+def memory_in_python(con, settings, case):
+    megabytes = []
+    for setting in [settings[0], *settings]:  # the first run imports what the function needs
+        preparation, statement = setting.statements(case)
+        con.execute(";".join([*preparation, "DROP TABLE IF EXISTS ours"]))
+        megabytes.append(cost_of_one_run(partial(con.execute, statement)).megabytes)
+    return megabytes[1:]
 
 
 def time_in_shell(database, settings, case):
@@ -72,7 +83,7 @@ def time_in_shell(database, settings, case):
     for setting in [settings[0], *settings]:  # the first run imports what the function needs
         preparation, statement = setting.statements(case)
         commands += [*preparation, ".timer on", statement, ".timer off"]
-    return [cpu for _, cpu in shell_timings(database, "-readonly", commands=commands)[1:]]
+    return [1000 * cpu for _, cpu in shell_timings(database, "-readonly", commands=commands)[1:]]
 
 
 def check_coverage(con):
@@ -91,22 +102,25 @@ def store_rows(database, count):
 @click.command()
 @click.argument("words", nargs=-1)
 @click.option("--shell", "in_shell", is_flag=True, help="Run in the DuckDB shell instead of Python.")
+@click.option("--memory", is_flag=True, help="Give peak megabytes in Python instead of times. Linux only.")
 @click.option("--groups", default=50_000, show_default=True, help="How many groups count as many.")
-def main(words, in_shell, groups):
+def main(words, in_shell, memory, groups):
     cases = {name: case for name, case in CASES.items() if not words or any(word in name for word in words)}
     lines = []
     with tempfile.TemporaryDirectory() as folder:
         database = str(Path(folder, "survey.duckdb"))
         store_rows(database, max(ROWS_IN_SMALL_GROUP * groups, *(10 * case.usual for case in cases.values())))
         con = duckmine.connect(database, read_only=True)
+        in_python = partial(memory_in_python if memory else time_in_python, con)
+        measure = partial(time_in_shell, database) if in_shell and not memory else in_python
         for name, case in cases.items():
             many = groups_for(name, groups)
             settings = settings_for(case, many)
             chosen = [setting for setting in settings.values() if setting]
-            times = list(time_in_shell(database, chosen, case) if in_shell else time_in_python(con, chosen, case))
-            remaining = iter(times)
-            cells = [f"{1000 * next(remaining):,.0f}" if setting else "" for setting in settings.values()]
-            lines.append((max(times), f"| {name} | {case.usual:,} | {many:,} | {' | '.join(cells)} |"))
+            costs = list(measure(chosen, case))
+            remaining = iter(costs)
+            cells = [f"{next(remaining):,.0f}" if setting else "" for setting in settings.values()]
+            lines.append((max(costs), f"| {name} | {case.usual:,} | {many:,} | {' | '.join(cells)} |"))
             click.echo(lines[-1][1], err=True)
     print(f"| function | usual rows | groups | {' | '.join(settings)} |\n|---|{'--:|' * (2 + len(settings))}")
     print("\n".join(line for _, line in sorted(lines, reverse=True)))
