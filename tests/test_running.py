@@ -63,11 +63,11 @@ expected = work()  # leaves a timer pending
 
 from numba.core.compiler_lock import global_compiler_lock
 from duckmine.core import holding
-from duckmine.core import streaming
+from duckmine.core import prepared
 from duckmine.hosts import connection
 from duckmine.kernels import blas
 
-locks = [holding._lock, streaming._lock, holding._sweeper._lock, connection._registering, blas._lock]
+locks = [holding._lock, prepared._lock, holding._sweeper._lock, connection._registering, blas._lock]
 for lock in [threading.Lock(), *locks, global_compiler_lock]:
     held = threading.Event()
     def hold():
@@ -106,7 +106,7 @@ LEFTOVERS = """
 import contextlib, gc, itertools, os, threading, time
 import duckdb, duckmine, pyarrow
 from duckmine.core import holding
-from duckmine.core import streaming
+from duckmine.core import prepared
 from duckmine.runtime.job import interrupt
 from sweep_calls import CASES, TABLES_SQL
 
@@ -142,7 +142,7 @@ def state_after(rounds):
     while our_threads() and time.monotonic() < deadline:
         time.sleep(0.1)
     gc.collect()
-    left = our_threads(), holding._collections, streaming._cache
+    left = our_threads(), holding._collections, prepared._cache
     assert not any(left), left
     megabytes = int(open('/proc/self/statm').read().split()[1]) * os.sysconf('SC_PAGESIZE') / 1e6
     return len(os.listdir('/proc/self/fd')), pyarrow.total_allocated_bytes(), megabytes

@@ -51,6 +51,17 @@ def to_batch(columns: Columns, types: Mapping[str, str]) -> pa.RecordBatch:
     return pa.record_batch({name: to_arrow(columns[name], arrow_type(types[name])) for name in types})
 
 
+def to_struct(columns: Columns, types: Mapping[str, str], rows: int) -> pa.StructArray:
+    """A column that is left out is NULL."""
+    members = [to_arrow(columns[n], arrow_type(t)) if n in columns else _nulls(t, rows) for n, t in types.items()]
+    return pa.StructArray.from_arrays(members, list(types))
+
+
+@lru_cache(maxsize=32)
+def _nulls(sql_type: str, rows: int) -> pa.Array:
+    return pa.nulls(rows, arrow_type(sql_type))
+
+
 def lists(offsets: np.ndarray, values: Any, missing: np.ndarray | None = None) -> pa.Array:
     """A column whose i-th list is `values[offsets[i] : offsets[i + 1]]`."""
     mask = None if missing is None else pa.array(missing)

@@ -118,7 +118,22 @@ class FeatureInput(Input):
                     found += [pa.chunked_array([each]) for each in one_row]
         return found
 
+    @cached_property
+    def _number_names(self) -> list[str]:
+        return [column.name for column, kind, _ in self._layout if kind == "number"]
+
+    def read_batch(self, batch: pa.RecordBatch) -> FeatureSet:
+        """The same as `read`, with less work for each batch of a stream."""
+        names = self._number_names
+        if len(names) < len(self.columns):
+            return self.read(pa.Table.from_batches([batch]).columns)
+        values = np.empty(batch.shape)
+        complete = np.ones(len(values), bool) if _fill_numbers(batch, values, 0) else _complete_rows(values, names)
+        return FeatureSet(values, names, [None] * len(names), complete)
+
     def read(self, columns: list[pa.ChunkedArray]) -> FeatureSet:
+        from duckmine.kernels.vectors import aligned_zeros
+
         rows = len(columns[0])
         dense: list[tuple[pa.ChunkedArray, int]] = []
         names: list[str] = []
@@ -143,7 +158,7 @@ class FeatureInput(Input):
                 case _:
                     maps[column.name] = sent
         require_memory(rows * len(names) * 8, "the feature matrix", "use fewer rows or features")
-        features = FeatureSet(np.empty((rows, len(names))), names, levels, np.ones(rows, bool))
+        features = FeatureSet(aligned_zeros((rows, len(names))), names, levels, np.ones(rows, bool))
         block = max(2048, _BLOCK_VALUES // (len(names) or 1))
         parallel_blocks(_fill_block, rows, block, _side_by_side(dense), features)
         if maps:

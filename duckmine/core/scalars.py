@@ -66,7 +66,8 @@ def scalar_macro(declaration: Declaration) -> str:
     step, takes = _steps[declaration.name]
     first, *options = (parameter.name for parameter in declaration.parameters)
     call = f"""('{{"function": "{declaration.name}", "values": ' || {as_json(options)} || '}}')"""
-    answer = step.expression(f"(md5_number_upper({call}) >> 1)::BIGINT", {"value": f"{quote(first)}::{takes}"}, call)
+    tries = step.tries(f"(md5_number_upper({call}) >> 1)::BIGINT", {"value": f"{quote(first)}::{takes}"}, call)
+    answer = f"coalesce({', '.join(tries)})"
     # The lambda evaluates the answer once, for both its error and its value.
     value = f"list_transform([{answer}], lambda r: CASE WHEN r.error IS NULL THEN r.value ELSE error(r.error) END)[1]"
     return (

@@ -1,73 +1,36 @@
 """Steps that answer each batch of rows as it passes, such as scoring with a model.
 
 DuckDB copies a constant argument for every row, so a step's context (the call, and perhaps a model) goes by
-key. If Python does not know the key it answers NULL, and SQL calls again with the context on one row. What
-is kept between batches is thus only a cache, and is emptied once idle.
+key. If Python does not know the key it answers NULL, and SQL calls again with the context on one row.
 """
 
 from __future__ import annotations
 
 import hashlib
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 from duckmine.core import udf
-from duckmine.core.arrow import Columns, arrow_type, plain, to_batch
+from duckmine.core.arrow import Columns, plain, to_struct
 from duckmine.core.call import Call
 from duckmine.core.cluster_files import RemoteRows, from_piece
 from duckmine.core.collecting import WholeStep
 from duckmine.core.groups import GROUP
+from duckmine.core.prepared import Prepared, Transform, recall, remember
 from duckmine.core.rows import ROW, Rows
 from duckmine.core.shapes import beside_answers, grouped_rows
 from duckmine.core.sql import aliased, literal, quote, struct, struct_type, template
 from duckmine.runtime.errors import sentence
-from duckmine.runtime.forking import in_forked_child, process_lock
-from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
 from duckmine.runtime.job import checkpoint, running
 from duckmine.runtime.lazy import np, pa, pc
 
-Transform = Callable[["pa.RecordBatch"], Columns]
 Prepare = Callable[[Call, Any], Transform]
 
 RESULT = "__duckmine_result"
+FACTS = "__duckmine_key"
 _SOURCE = "__duckmine_source"
-_MOST_CACHED = 16
-
-
-@dataclass
-class _Prepared:
-    call: Call
-    transform: Transform | None = None
-    last_used: float = 0.0
-
-
-_cache: OrderedDict[tuple[str, int], _Prepared] = OrderedDict()
-_lock = process_lock()
-in_forked_child(_cache.clear)
-
-
-def _sweep() -> bool:
-    with _lock:
-        for key in [key for key, entry in _cache.items() if time.monotonic() - entry.last_used > IDLE_SECONDS]:
-            del _cache[key]
-        return bool(_cache)
-
-
-_sweeper = Sweeper(_sweep)
-
-
-def _remember(key: tuple[str, int], prepared: _Prepared) -> None:
-    with _lock:
-        prepared.last_used = time.monotonic()
-        _cache[key] = prepared
-        _cache.move_to_end(key)
-        while len(_cache) > _MOST_CACHED:
-            _cache.popitem(last=False)
-    _sweeper.wake()
 
 
 def _first_of_key(keys: pa.Array) -> pa.Array:
@@ -77,48 +40,36 @@ def _first_of_key(keys: pa.Array) -> pa.Array:
 
 
 FIRST_OF_KEY = udf.define("first_of_key", _first_of_key, "BOOLEAN")
-NEW_KEY = udf.define("new_key", lambda _: pa.array([udf.new_token()], pa.int64()), "BIGINT")
 
 
 class StreamStep:
     """`prepare(call, context)` gives a function from a batch to columns of the SQL types in `returns`.
 
-    `prepare` may run more than once in a query, and its function on several threads at once.
+    `prepare` may run more than once in a query, and its function on several threads at once. A column that the
+    function leaves out is NULL.
     """
 
     def __init__(self, name: str, prepare: Prepare, returns: Mapping[str, str]) -> None:
         self.prepare, self.returns = prepare, {"error": "VARCHAR", **returns}
         self.udf = udf.define(name, self._answer, struct_type(self.returns))
 
-    def expression(self, key: str, columns: dict[str, str], call: str, context: str = "NULL") -> str:
-        """SQL for one row's struct of results and `error`. All arguments are SQL; `call` gives its JSON."""
+    def tries(self, key: str, columns: dict[str, str], call: str, context: str = "NULL") -> tuple[str, str]:
+        """SQL for one row's struct of results and `error`, and SQL for the same where that is NULL.
+
+        All arguments are SQL; `call` gives its JSON.
+        """
         start = f"{self.udf}({key}, {struct(columns)}"
         full = struct({"call": call, "context": context})
-        return f"coalesce({start}), {start}, CASE WHEN {FIRST_OF_KEY}({key}) THEN {full} END))"
-
-    def sql(self, call: Call, relation: str, columns: dict[str, str], context: str | None = None) -> str:
-        """A query for the rows of `relation`, in order, with one more column: the struct `RESULT`.
-
-        `context` is a query for a single value, which reaches `prepare` as an Arrow array of length one.
-        """
-        text = call.to_json()
-        if context is None:
-            key = str(int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest()) + 2**62)
-            answer = self.expression(key, columns, literal(text))
-            return template("stream_step", relation=relation, answer=answer, unwanted="")
-        answer = self.expression("__duckmine_key", columns, literal(text), "__duckmine_context")
-        relation = f"({template('with_context', relation=relation, key=NEW_KEY + '(0)', context=context)})"
-        unwanted = "EXCLUDE (__duckmine_key, __duckmine_context)"
-        return template("stream_step", relation=relation, answer=answer, unwanted=unwanted)
+        return f"{start})", f"{start}, CASE WHEN {FIRST_OF_KEY}({key}) THEN {full} END)"
 
     def _answer(self, keys: pa.Array, rows: pa.Array, contexts: pa.Array | None = None) -> pa.Array:
-        rows, key_of_row = plain(rows), keys.to_numpy()
+        """The options of a scalar function, and so the key, may differ from row to row."""
+        key_of_row = keys.to_numpy()
         if (key_of_row == key_of_row[0]).all():
             return self._answer_one_key(int(key_of_row[0]), rows, contexts)
-        # The options of a scalar function may differ from row to row.
         order = np.argsort(key_of_row, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(key_of_row[order])) + 1)
-        contexts = contexts and plain(contexts)
+        rows, contexts = plain(rows), contexts and plain(contexts)
         answers = [
             self._answer_one_key(int(key_of_row[part[0]]), rows.take(part), contexts and contexts.take(part))
             for part in parts
@@ -126,45 +77,95 @@ class StreamStep:
         return pa.concat_arrays(answers).take(np.argsort(order))
 
     def _answer_one_key(self, key: int, rows: pa.Array, contexts: pa.Array | None) -> pa.Array:
-        types = [(name, arrow_type(sql_type)) for name, sql_type in self.returns.items()]
-        prepared, context = _cache.get((self.udf, key)), None
+        prepared = recall(self.udf, key)
         if prepared is None:
             if contexts is None:
-                return pa.nulls(len(rows), pa.struct(types))
+                return pa.nulls(len(rows), to_struct({}, self.returns, 0).type)
             text, context = contexts.slice(pc.index(contexts.is_valid(), True).as_py(), 1).flatten()
-            prepared = _Prepared(Call.from_json(text[0].as_py()))
+            prepared = self._prepare(key, text, context)
+        error = prepared.error
+        if prepared.transform:
+            prepared.turns.wait()
+            try:
+                with running(prepared.call.job()):
+                    answers = to_struct(prepared.transform(prepared.read(rows)), self.returns, len(rows))
+                prepared.last_used = time.monotonic()
+                return answers
+            except Exception as problem:
+                error = sentence(prepared.call.function, problem)
+        return to_struct({"error": [error] * len(rows)}, self.returns, len(rows))
+
+    def _prepare(self, key: int, text: pa.Array, context: pa.Array) -> Prepared:
+        """A failure is not kept: a call with the same key may yet succeed, as after Ctrl-C."""
+        call = Call.from_json(text[0].as_py())
         try:
-            with running(prepared.call.job()):
-                prepared.transform = prepared.transform or self.prepare(prepared.call, plain(context))
-                columns = {
-                    "error": pa.nulls(len(rows)),
-                    **prepared.transform(pa.RecordBatch.from_struct_array(rows)),
-                }
-                _remember((self.udf, key), prepared)
-                return to_batch(columns, self.returns).to_struct_array()
+            with running(call.job()):
+                prepared = Prepared(call, self.prepare(call, plain(context)))
         except Exception as problem:
-            return pa.array([{"error": sentence(prepared.call.function, problem)}] * len(rows), pa.struct(types))
+            return Prepared(call, error=sentence(call.function, problem))
+        remember(self.udf, key, prepared)
+        return prepared
 
 
 class TableStreamStep(StreamStep):
-    """On a cluster, the workers run it on their files, and its answers are put beside the caller's own scan."""
+    """On a cluster, the workers run it on their files, and its answers are put beside the caller's own scan.
 
-    def __init__(self, name: str, prepare: Prepare, returns: Mapping[str, str]) -> None:
+    `facts` are the SQL types of what SQL is told once: the one row of `transform.facts`.
+    """
+
+    def __init__(self, name: str, prepare: Prepare, returns: Mapping[str, str], facts: Mapping[str, str]) -> None:
         super().__init__(name, prepare, returns)
-        self._results = dict(returns)
+        self._results, self._has_facts, self._facts = dict(returns), bool(facts), {"key": "BIGINT", **facts}
+        self._opener = udf.define(name + "_opening", self._open, struct_type(self._facts))
         self._on_cluster = WholeStep(name + "_on_cluster", self._gather, {ROW: "BIGINT", GROUP: "INTEGER", **returns})
         _table_steps[self.udf] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _table_step, (self.udf,)
 
-    def sql(self, call: Call, relation: str, columns: dict[str, str], context: str | None = None) -> str:
-        """To go to a cluster, `relation` must be the source, the CTE `__duckmine_source` of it, or that by group."""
+    def sql(
+        self, call: Call, relation: str, columns: dict[str, str], context: str | None = None, needed: str = "true"
+    ) -> str:
+        """A query for the rows of `relation`, in order, with the struct `RESULT`, and `FACTS` if the step has any.
+
+        `context` is a query for a single value, which reaches `prepare` as an Arrow array of length one. A row that
+        is not `needed` may get NULLs. To go to a cluster, `relation` must be the source, the CTE `__duckmine_source`
+        of it, or that by group.
+        """
         grouped = bool(call.by) and relation == grouped_rows(call, _SOURCE)[1]
-        if not call.aligns_on_cluster or not (grouped or relation in (call.source.sql, _SOURCE)):
-            return super().sql(call, relation, columns, context)
+        if call.aligns_on_cluster and (grouped or relation in (call.source.sql, _SOURCE)):
+            answered = self._sql_on_cluster(call, relation, columns, context or "NULL", grouped)
+            if not self._has_facts:
+                return answered
+            return f"SELECT * EXCLUDE (__duckmine_context) FROM {self._opened(call, f'({answered})', context)}"
+        text, unwanted = call.to_json(), ""
+        if context is None:
+            key = str(int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest()) + 2**62)
+            first, second = self.tries(key, columns, literal(text))
+        else:
+            first, second = self.tries(f"{FACTS}.key", columns, literal(text), "__duckmine_context")
+            relation = self._opened(call, relation, context)
+            unwanted = ", __duckmine_context" + ("" if self._has_facts else f", {FACTS}")
+        pieces = {"first_try": first, "second_try": second, "type": struct_type(self.returns)}
+        return template("stream_step", relation=relation, needed=needed, unwanted=unwanted, **pieces)
+
+    def _opened(self, call: Call, relation: str, context: str | None) -> str:
+        facts = f"{self._opener}({literal(call.to_json())}, __duckmine_context)"
+        return f"({template('with_context', relation=relation, key=facts, context=context)})"
+
+    def _open(self, text: pa.Array, context: pa.Array) -> pa.Array:
+        """An error waits for the first batch, as an empty source has an empty result."""
+        key = udf.new_token()
+        prepared = self._prepare(key, text, context)
+        remember(self.udf, key, prepared)  # a failure too, as no other query has this key
+        return to_struct({"key": [key], **getattr(prepared.transform, "facts", {})}, self._facts, 1)
+
+    def _answer(self, keys: pa.Array, rows: pa.Array, contexts: pa.Array | None = None) -> pa.Array:
+        return self._answer_one_key(keys[0].as_py(), rows, contexts)
+
+    def _sql_on_cluster(self, call: Call, relation: str, columns: dict[str, str], context: str, grouped: bool) -> str:
         query = from_piece({ROW: ROW, GROUP: GROUP if grouped else "0", **columns}) + f" ORDER BY {ROW} ASC" * grouped
-        answers = self._on_cluster.sql_on_cluster(call, query, grouped, context or "NULL")
+        answers = self._on_cluster.sql_on_cluster(call, query, grouped, context)
         added = {GROUP: f"answers.{GROUP}"} if grouped else {}
         added[RESULT] = struct({name: f"answers.{quote(name)}" for name in self._results})
         return beside_answers(call, _SOURCE if grouped else relation, answers, aliased(added))
@@ -178,7 +179,7 @@ class TableStreamStep(StreamStep):
         for batch in table.to_batches():
             checkpoint()
             columns = {ROW: batch[ROW], GROUP: batch[GROUP], **transform(batch.drop_columns([ROW, GROUP]))}
-            answers.append(to_batch(columns, self._on_cluster.returns))
+            answers.append(pa.RecordBatch.from_struct_array(to_struct(columns, self._on_cluster.returns, len(batch))))
         return answers
 
 
@@ -189,6 +190,6 @@ def _table_step(name: str) -> TableStreamStep:
     return _table_steps[name]
 
 
-def stream_step(returns: Mapping[str, str]) -> Callable[[Prepare], StreamStep]:
+def stream_step(returns: Mapping[str, str], **facts: str) -> Callable[[Prepare], TableStreamStep]:
     """Declare a step for a `sql_function` to build on."""
-    return lambda prepare: TableStreamStep(prepare.__name__.lstrip("_") + "_step", prepare, returns)
+    return lambda prepare: TableStreamStep(prepare.__name__.lstrip("_") + "_step", prepare, returns, facts)

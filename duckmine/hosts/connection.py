@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from duckmine.core.udf import BATCH_ROWS, UDFS
 from duckmine.hosts.signals import chain_interrupt_handler
 from duckmine.runtime.forking import process_lock
 
@@ -57,8 +58,6 @@ def temporary_macros(cluster: Any = None, con: object = None) -> str:
 
 
 def _create_udfs(con: Any) -> None:
-    from duckmine.core.udf import UDFS
-
     for udf in UDFS.values():
         function = _interruptible(udf.function)
         if udf.text_arguments is None:
@@ -72,7 +71,8 @@ def _create_udfs(con: Any) -> None:
 @functools.cache  # DuckDB goes on calling a UDF after the connection that held it has closed
 def _interruptible(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
-        chain_interrupt_handler()
+        if isinstance(arguments[0], str) or len(arguments[0]) < BATCH_ROWS:  # too slow to do for every batch
+            chain_interrupt_handler()
         return function(*arguments)
 
     # With functools.wraps, DuckDB would evaluate the annotations, and so import pyarrow.

@@ -31,10 +31,16 @@ def first_slots(level_counts: np.ndarray) -> np.ndarray:
     return first
 
 
-def _widened(array: np.ndarray, outputs: int, padding: float) -> np.ndarray:
-    if array.shape[-1] == outputs:
-        return array
-    return np.concatenate([array, np.full((*array.shape[:-1], outputs - array.shape[-1]), padding)], axis=-1)
+def _joined(arrays: Sequence[np.ndarray], padding: float) -> np.ndarray:
+    """End to end, each with as many outputs as the widest."""
+    from duckmine.kernels.linear.additive import with_margin
+
+    joined, start = with_margin((sum(map(len, arrays)), max(array.shape[1] for array in arrays))), 0
+    joined[:] = padding
+    for array in arrays:
+        joined[start : start + len(array), : array.shape[1]] = array
+        start += len(array)
+    return joined
 
 
 class AdditiveMethod(Method):
@@ -44,24 +50,22 @@ class AdditiveMethod(Method):
         raise NotImplementedError
 
     def scorer(self, models: Sequence[Model]) -> Scorer:
-        from duckmine.kernels.linear.additive import AdditiveModels, additive_scores
+        from duckmine.kernels.linear import additive, choices
 
         squared, biases, *rest = zip(*map(self.parts, models), strict=True)
-        outputs = max(map(len, biases))
-        center, weight, offset, tables = ([_widened(array, outputs, 0) for array in each] for each in rest)
+        bias = _joined([each[None] for each in biases], -np.inf)
+        center, weight, offset, table = (_joined(each, 0) for each in rest)
         counts = np.array([model.preparation.level_counts for model in models])
-        sizes = np.column_stack([starts(tables)[:-1], np.maximum(counts, 0)])
-        bias = np.array([_widened(each, outputs, -np.inf) for each in biases])
-        arrays = np.array(center), np.array(weight), np.array(offset), np.ascontiguousarray(np.concatenate(tables))
-        stacked = AdditiveModels(np.array(squared), counts[0] >= 0, bias, *arrays, sizes.cumsum(axis=1))
+        first = np.column_stack([starts(rest[-1])[:-1], np.maximum(counts, 0)]).cumsum(axis=1)
+        stacked = additive.AdditiveModels(np.array(squared), counts[0] >= 0, bias, center, weight, offset, table, first)
 
         def score(features: FeatureSet, groups: np.ndarray) -> np.ndarray:
-            sparse, scores = features.sparse, np.empty((len(groups), outputs))
+            sparse, scores = features.sparse, additive.with_margin((len(groups), bias.shape[1]))
             terms = np.zeros(len(groups) + 1, np.int64), np.zeros(0, np.int64), np.zeros(0)
             if sparse is not None:
                 terms = sparse.indptr.astype(np.int64), sparse.indices.astype(np.int64), sparse.data
-            additive_scores(stacked, features.values, groups, *terms, scores)
-            return probabilities_of(scores.T.copy()).T if self.task == "classification" else scores
+            additive.additive_scores(stacked, features.values, groups, *terms, scores)
+            return choices.softmax(scores) if self.task == "classification" else scores
 
         return score
 
@@ -98,11 +102,3 @@ def _number_sql(column: str, parts: Parts, index: int) -> str:
         return z
     bounded = f"CASE WHEN abs({z}) > {number(FARTHEST)} THEN {number(FARTHEST)} ELSE {z} END"
     return f"({number(parts.offset[index])} - power({bounded}, 2))"
-
-
-def probabilities_of(scores: np.ndarray) -> np.ndarray:
-    """The softmax of each column of the (classes, n) `scores`, in place."""
-    scores -= scores.max(axis=0)
-    np.exp(scores, out=scores)
-    scores /= scores.sum(axis=0)
-    return scores

@@ -49,6 +49,9 @@ class ModelInput(Input):
         """Parts do not share the terms of a text, which `Recoder` finds by their spelling."""
         return self._others.vocabulary(columns) + [text[:0] for text in columns[len(columns) - len(self._texts) :]]
 
+    def read_batch(self, batch: pa.RecordBatch) -> FeatureSet:
+        return self.read(pa.Table.from_batches([batch]).columns) if self._texts else self._others.read_batch(batch)
+
     def read(self, columns: list[pa.ChunkedArray]) -> FeatureSet:
         features = self._others.read(columns)
         for column, text in zip(self._texts, columns[len(columns) - len(self._texts) :], strict=True):

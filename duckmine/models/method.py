@@ -86,6 +86,10 @@ class Method:
         """Made once for the models of all groups, and then called for each batch, on several threads at once."""
         raise NotImplementedError
 
+    def linear_weights(self, model: Model) -> np.ndarray | None:
+        """If the prediction, or the log odds of the second of two classes, is linear: its intercept and weights."""
+        return None
+
     def summary(self, model: Model) -> dict[str, float]:
         """The figures of `model_summary`, other than `rows`."""
         return {}

@@ -34,6 +34,9 @@ class Predictor:
         preparations = [model.preparation for model in models]
         self.method, self.label_counts = models[0].method, np.array([len(model.labels) for model in models])
         self._recode, self._replay = Recoder(preparations), Replay(preparations)
+        first = preparations[0]
+        self.reads_plain_numbers = not first.steps and all(feature.kind == "number" for feature in first.features)
+        self._has_fewer_labels = self.label_counts.min() < self.label_counts.max()
         self._score = self.method.scorer(models)
 
     def __call__(self, features: FeatureSet, models: np.ndarray) -> Scores:
@@ -47,11 +50,12 @@ class Predictor:
         answered = models >= 0
         if not answered.all():
             features, models = features[answered], models[answered]
-        features = self._replay(self._recode(features, models), models)
+        if not self.reads_plain_numbers:
+            features = self._replay(self._recode(features, models), models)
         if not self.method.takes_gaps and not features.complete.all():
             answered[answered] = features.complete
             features, models = features[features.complete], models[features.complete]
         outputs = self._score(features, models)
-        if self.label_counts.min() < self.label_counts.max():
+        if self._has_fewer_labels:
             outputs[np.arange(outputs.shape[1]) >= self.label_counts[models, None]] = -np.inf
         return Scores(answered, outputs)

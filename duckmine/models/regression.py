@@ -215,6 +215,9 @@ class Regression(AdditiveMethod):
         table[has_term] = effects[1:][~is_number]
         return Parts(False, effects[0], zero, weight, zero, table)
 
+    def linear_weights(self, model: Model) -> np.ndarray | None:
+        return np.nan_to_num(model["estimates"][:, 0]) if len(model.labels) <= 2 else None
+
     def importance(self, model: Model) -> np.ndarray:
         """The standard deviation, over the training rows, of what each input adds to the score."""
         inputs = term_inputs(model.preparation.level_counts, len(model.preparation.terms))

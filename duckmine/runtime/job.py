@@ -1,10 +1,11 @@
 """The work that one thread is doing for a query: its thread count, memory limit, cancellation and progress."""
 
 from collections.abc import Iterator
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from ctypes import c_int
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from duckmine.runtime.errors import Cancelled, UserError
 from duckmine.runtime.lazy import np
@@ -21,6 +22,7 @@ class Job:
     interrupts_at_start: int = field(default_factory=lambda: _interrupts.value)
     progress: Progress | None = None
     temp_directory: str = ""  # as in DuckDB, empty turns spilling off
+    helpers: Executor | None = None
 
 
 _current: ContextVar[Job | None] = ContextVar("job", default=None)
@@ -33,9 +35,9 @@ def current_job() -> Job:
 
 @contextmanager
 def running(job: Job) -> Iterator[None]:
-    """Make `job` this thread's. A helper thread's copy of a job shares its progress line."""
-    progress = job.progress or Progress(job.function)
-    token = _current.set(replace(job, progress=progress))
+    """Make `job`, which is used once, this thread's. A helper thread's copy of a job shares its progress line."""
+    shared, progress = job.progress, job.progress or Progress(job.function)
+    token, job.progress = _current.set(job), progress
     try:
         with np.errstate(over="raise"):  # an overflow that no kernel expects would spoil the answer
             yield
@@ -43,7 +45,9 @@ def running(job: Job) -> Iterator[None]:
         raise Cancelled from None  # DuckDB would report it as a fault in the UDF
     finally:
         _current.reset(token)
-        if not job.progress:
+        if job.helpers:
+            job.helpers.shutdown()
+        if not shared:
             progress.close()
 
 

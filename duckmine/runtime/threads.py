@@ -2,32 +2,36 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from duckmine.runtime.job import checkpoint, current_job, running
+from duckmine.runtime.job import Job, checkpoint, current_job, running
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def _helpers(job: Job) -> Executor:
+    job.helpers = job.helpers or ThreadPoolExecutor(job.threads - 1, "duckmine")
+    return job.helpers
+
+
 def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`[work(item) for item in items]`, cancellable between items. Nested calls run on one thread.
 
-    The helper threads last for one call, so none is left behind and a forked child needs no repair.
+    The helper threads last as long as the job, so none is left behind and a forked child needs no repair.
     """
     if len(items) == 1:
         checkpoint()
         return [work(items[0])]
     job = current_job()
-    helpers = min(job.threads, len(items)) - 1
     results: list[Any] = [None] * len(items)
     tickets = itertools.count()
     failures: dict[int, BaseException] = {}
 
     def take_turns() -> None:
-        with running(replace(job, threads=1) if helpers > 0 else job):
+        with running(replace(job, threads=1, helpers=None)):
             while not failures and (index := next(tickets)) < len(items):
                 try:
                     checkpoint(index, len(items))
@@ -35,13 +39,9 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
                 except BaseException as error:
                     failures[index] = error
 
-    if helpers > 0:
-        with ThreadPoolExecutor(helpers, "duckmine") as pool:
-            for _ in range(helpers):
-                pool.submit(take_turns)
-            take_turns()
-    else:
-        take_turns()
+    helping = [_helpers(job).submit(take_turns) for _ in range(min(job.threads, len(items)) - 1)]
+    take_turns()
+    wait(helping)
     if failures:
         raise failures.pop(min(failures))
     return results

@@ -1,2 +1,7 @@
-FROM (SELECT * $unwanted, $answer AS __duckmine_result FROM $relation)
+-- A CASE hands on the first try as it is, where coalesce would copy it.
+FROM (
+    SELECT * EXCLUDE (__duckmine_try $unwanted),
+           CASE WHEN __duckmine_try IS NULL THEN $second_try ELSE __duckmine_try END AS __duckmine_result
+    FROM (SELECT *, CASE WHEN $needed THEN $first_try ELSE {error: NULL}::$type END AS __duckmine_try FROM $relation)
+)
 WHERE CASE WHEN __duckmine_result.error IS NULL THEN true ELSE error(__duckmine_result.error) END

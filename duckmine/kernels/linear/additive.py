@@ -1,21 +1,32 @@
 """Scores that are a sum with one part for each feature: linear models, naive Bayes and distances to centroids."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import kernel
+from duckmine.kernels.jit import borrowing_kernel
+from duckmine.kernels.vectors import absolute, load, minimum, splat, store
 
 FARTHEST = 1e150
 """Bounds what is squared, so that scores stay finite."""
+
+_LANES = 8
+
+
+def with_margin(shape: tuple[int, ...]) -> np.ndarray:
+    """Zeros with room behind them, as the last outputs are read and written as part of a whole vector."""
+    size = math.prod(shape)
+    return np.zeros(size + _LANES)[:size].reshape(shape)
 
 
 class AdditiveModels(NamedTuple):
     """The models of g groups, with d dense columns and k outputs.
 
     A number x adds `offset + z`, or `offset - z * z` if `squared[group]`, where z is `(x - center) * weight`; those
-    three are (g, d, k). A level adds its row of the (slots, k) `table`, and a term that row times its value. The rows
-    of a column begin at `first[group, column]`, and those of the terms at `first[group, d]`.
+    three are (g * d, k). A level adds its row of the (slots, k) `table`, and a term that row times its value. The rows
+    of a column begin at `first[group, column]`, and those of the terms at `first[group, d]`. Arrays of doubles, and
+    the scores, are made `with_margin`.
     """
 
     squared: np.ndarray
@@ -28,7 +39,7 @@ class AdditiveModels(NamedTuple):
     first: np.ndarray
 
 
-@kernel
+@borrowing_kernel
 def additive_scores(
     models: AdditiveModels,
     values: np.ndarray,
@@ -44,16 +55,21 @@ def additive_scores(
     for row in range(len(values)):
         group = groups[row]
         is_squared = squared[group]
-        for output in range(outputs):
-            score = bias[group, output]
+        for output in range(0, outputs, _LANES):
+            score = load(bias, group * outputs + output)
             for column in range(columns):
                 value = values[row, column]
                 if categorical[column]:
                     if value >= 0:
-                        score += table[first[group, column] + int(value), output]
+                        score += load(table, (first[group, column] + int(value)) * outputs + output)
                 elif value == value:
-                    z = (value - center[group, column, output]) * weight[group, column, output]
-                    score += offset[group, column, output] + (-(min(abs(z), FARTHEST) ** 2) if is_squared else z)
+                    at = (group * columns + column) * outputs + output
+                    z = (splat(value) - load(center, at)) * load(weight, at)
+                    if is_squared:
+                        z = minimum(splat(FARTHEST), absolute(z))
+                        score += load(offset, at) - z * z
+                    else:
+                        score += load(offset, at) + z
             for at in range(term_offsets[row], term_offsets[row + 1]):
-                score += amounts[at] * table[first[group, columns] + terms[at], output]
-            scores[row, output] = score
+                score += splat(amounts[at]) * load(table, (first[group, columns] + terms[at]) * outputs + output)
+            store(scores, row * outputs + output, score)  # the next row overwrites the spare lanes
