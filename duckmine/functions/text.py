@@ -11,7 +11,7 @@ from duckmine.core.scalars import scalar_function
 from duckmine.core.schema import Column
 from duckmine.core.shapes import grouped_rows, sql_function
 from duckmine.core.sql import aliased, literal, template
-from duckmine.core.streaming import RESULT, StreamStep
+from duckmine.core.streaming import RESULT, TableStreamStep
 from duckmine.runtime.lazy import pa
 from duckmine.text.counts import Weighting
 from duckmine.text.options import DocumentLimit, Weight
@@ -118,7 +118,7 @@ def _sent(call: Call) -> dict[str, str]:
     return {"text": f"{call['text'].sql}::VARCHAR", "group": GROUP if call.by else "0::INTEGER"}
 
 
-def _partial_sums(call: Call, step: StreamStep, relation: str) -> str:
+def _partial_sums(call: Call, step: TableStreamStep, relation: str) -> str:
     columns = {name: f"unnest({RESULT}.{name})" for name in step.returns if name != "error"}
     columns |= {name: uncollated(call, columns[name]) for name in ("term", "word") if name in columns}
     return f"SELECT {aliased(columns)} FROM ({step.sql(call, relation, _sent(call))})"
