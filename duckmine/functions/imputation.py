@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from duckmine.core.answering import in_source_order, piles_of
@@ -23,6 +24,7 @@ from duckmine.models.method import starts
 from duckmine.models.vocabulary import level_counts_of, width_at
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.threads import parallel_map
 
 _LIST_OF_TYPE = {"number": "numbers", "category": "texts", "vector": "vectors"}
 _FEATURES = FeatureKind(
@@ -67,20 +69,28 @@ def _learn(
     return Imputer([learned], counts, call["method"], call["k"], predictors)
 
 
-def _read(call: Call, rows: Rows, inputs: FeatureInput) -> tuple[FeatureSet, np.ndarray, np.ndarray | None]:
-    """The features and groups of the source's rows and then the reference's, and the source's row numbers if sent."""
-    table = rows.table()
-    rows.close()
-    numbers = table[ROW].to_numpy() if ROW in table.column_names else None
-    if call["reference"] is not None:
-        reference = pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows.context.flatten())])
-        if not len(reference) and not call.by:
-            raise TooFewRows(1, 0, "reference")
-        table = pa.concat_tables([table.select(reference.column_names), reference], promote_options="permissive")
-    groups = table[GROUP].to_numpy().astype(np.int64) if call.by else np.zeros(len(table), np.int64)
-    features = inputs.read([table[f"c{index}"] for index in range(len(inputs.select()))])
+def _with_reference(call: Call, rows: Rows, table: pa.Table) -> pa.Table:
+    """The source's `table`, and then the reference's rows."""
+    if call["reference"] is None:
+        return table
+    reference = pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows.context.flatten())])
+    if not len(reference) and not call.by:
+        raise TooFewRows(1, 0, "reference")
+    return pa.concat_tables([table.select(reference.column_names), reference], promote_options="permissive")
+
+
+def _sent(inputs: FeatureInput) -> dict[Column, dict[str, str]]:
+    """For each column, the SQL that is sent for it, by name."""
+    return {
+        column: {f"c{number}_{i}": sql for i, sql in enumerate(replace(inputs, columns=[column]).select())}
+        for number, column in enumerate(inputs.columns)
+    }
+
+
+def _read(table: pa.Table, inputs: FeatureInput, sent: dict[Column, dict[str, str]]) -> FeatureSet:
+    features = inputs.read([table[name] for column in inputs.columns for name in sent[column]])
     refuse_numbers_as_text(features, set(inputs.columns) - set(inputs.categorical))
-    return features, groups, numbers
+    return features
 
 
 _FILLS = {"numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"}
@@ -88,12 +98,19 @@ _FILLS = {"numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"}
 
 @whole_step(returns=_FILLS)
 def _typical_values(call: Call, rows: Rows) -> Columns:
-    """One row, whose fills serve all rows."""
-    inputs = _inputs(call)
-    features, _, _ = _read(call, rows, inputs)
-    teaching = features.values[0 if call["reference"] is None else rows.count :]
-    fill = learn_imputation(teaching, level_counts_of(features), call["method"])["fill"]
-    return _as_lists(call, inputs, features, fill, np.arange(2))
+    """One row, whose fills serve all rows. Each column is read alone, which needs no matrix of all."""
+    inputs, table = _inputs(call), _with_reference(call, rows, rows.table())
+    sent, first_teaching = _sent(inputs), 0 if call["reference"] is None else rows.count
+
+    def typical(column: Column) -> pa.Array:
+        own = _read(table, replace(inputs, columns=[column]), sent)
+        fill = learn_imputation(own.values[first_teaching:], level_counts_of(own), call["method"])["fill"]
+        return _members(inputs.type_of(column), fill, own, [slice(0, len(own.names))])
+
+    answers: dict[str, list] = {name: [[]] for name in _FILLS}
+    for column, fill in zip(inputs.columns, parallel_map(typical, inputs.columns), strict=True):
+        answers[_LIST_OF_TYPE[inputs.type_of(column) or ""]][0] += fill.to_pylist()
+    return answers
 
 
 @whole_step(returns={ROW: "BIGINT", **_FILLS})
@@ -109,9 +126,12 @@ def _impute(call: Call, rows: Rows) -> Columns | Iterator[Columns]:
 
 def _fills(call: Call, rows: Rows) -> Columns:
     """A row with a gap gets a list of all its features of each type; the other rows get empty lists."""
-    inputs = _inputs(call)
-    features, groups, numbers = _read(call, rows, inputs)
-    assert numbers is not None
+    inputs, table = _inputs(call), rows.table()
+    rows.close()
+    numbers, table = table[ROW].to_numpy(), _with_reference(call, rows, table)
+    groups = table[GROUP].to_numpy().astype(np.int64) if call.by else np.zeros(len(table), np.int64)
+    features = _read(table, inputs, _sent(inputs))
+    del table
     places = _places(features, inputs)
     wanted, predictors = np.zeros((2, len(features.names)), bool)
     for marks, columns in ((wanted, call["features"].columns), (predictors, call["predictors"] or inputs.columns)):
@@ -132,21 +152,14 @@ def _fills(call: Call, rows: Rows) -> Columns:
             values, counts = np.ascontiguousarray(features[teaching].values[:, used]), level_counts_of(features)[used]
             imputer = _learn(call, values, groups[teaching], counts, predictors[used], groups.max() + 1)
             filled[:, used] = np.where(run[used], imputer.filled(given[:, used], groups[changed]), filled[:, used])
-    return {ROW: numbers[order], **_as_lists(call, inputs, features, filled, np.append(0, has_gap.cumsum()))}
-
-
-def _as_lists(
-    call: Call, inputs: FeatureInput, features: FeatureSet, filled: np.ndarray, offsets: np.ndarray
-) -> Columns:
-    """For each type of feature, lists whose i-th holds the rows `filled[offsets[i] : offsets[i + 1]]`."""
-    places, answers = _places(features, inputs), {}
+    answers, lists_before = {ROW: numbers[order]}, np.append(0, has_gap.cumsum())
     for kind, name in _LIST_OF_TYPE.items():
         own = [places[column] for column in call["features"].columns if inputs.type_of(column) == kind]
-        answers[name] = lists(offsets * len(own), _members(kind, filled, features, own))
+        answers[name] = lists(lists_before * len(own), _members(kind, filled, features, own))
     return answers
 
 
-def _members(kind: str, filled: np.ndarray, features: FeatureSet, places: list[slice]) -> pa.Array:
+def _members(kind: str | None, filled: np.ndarray, features: FeatureSet, places: list[slice]) -> pa.Array:
     """The features at `places`, which are of one kind, row after row."""
     columns = [index for place in places for index in range(place.start, place.stop)]
     values = filled.take(columns, axis=1)
@@ -254,7 +267,7 @@ def impute(
             f"method {method!r} uses no predictors; pass method := 'knn' or 'regression', or leave them out"
         )
     inputs = _inputs(call)
-    sent = {f"c{index}": sql for index, sql in enumerate(inputs.select())}
+    sent = {name: sql for own in _sent(inputs).values() for name, sql in own.items()}
     context = "NULL" if reference is None else _reference_rows(call, reference, inputs, sent)
     if call.by or method in ("knn", "regression"):
         return plan_rows(call, _impute, sent, lambda _: _select_filled(call, inputs, "answers"), context)
