@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -104,23 +105,25 @@ def cluster_groups(
     from duckmine.kernels.centroids.kmeans import Settings, cluster
     from duckmine.kernels.centroids.kmeans_groups import cluster_small_groups
 
+    def alone(index: int, rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        group = points.group(index, rows)
+        values = group.values if isinstance(init, list) else own_columns(group.values)
+        start = settings_of(group, k, init[rows] if isinstance(init, LabelSet) else init, **options)
+        return cluster(values, points.metric, *start)
+
+    if not groups.grouped:
+        return alone(0, slice(None))
     labels, distances = np.zeros(len(points), np.int32), np.full(len(points), np.nan)
     done = np.zeros(len(groups), bool)
-    if groups.grouped and not points.is_sparse and not isinstance(init, LabelSet):
+    if not points.is_sparse and not isinstance(init, LabelSet):
         centers = None if init is None else scaled_centers(points, init)
         centers = None if centers is None else np.broadcast_to(centers, (len(groups), *centers.shape[1:]))
         settings = Settings(cluster_count(k, init), centers=centers, **options)
         done = cluster_small_groups(points.values, points.metric, groups.offsets, settings, labels, distances)
     for index in np.flatnonzero(~done).tolist():
         rows = slice(*groups.offsets[index : index + 2])
-        group = points.group(index, rows)
-        values = group.values if isinstance(init, list) else own_columns(group.values)
-        try:
-            start = settings_of(group, k, init[rows] if isinstance(init, LabelSet) else init, **options)
-            labels[rows], distances[rows] = cluster(values, points.metric, *start)
-        except TooFewRows:
-            if not groups.grouped:
-                raise
+        with suppress(TooFewRows):
+            labels[rows], distances[rows] = alone(index, rows)
     return labels, distances
 
 

@@ -144,14 +144,14 @@ def reassign(
             screen(space.values, rows[:count], centers, zoom, state.dense_table, state.tile, labels, leads)
         moves = 0
         for slot in range(count):
-            row, label, lead = rows[slot], np.int64(labels[slot]), leads[slot]
+            row, label, lead = rows[slot], labels[slot] + 0, leads[slot]  # adding 0 widens it to an int64
             if sparse or not lead > 0:
-                label, lead = _measure(space, np.int64(row), centers, zoom, state.sparse_table)
+                label, lead = _measure(space, row + 0, centers, zoom, state.sparse_table)
             state.expiry[row] = state.drift[np.uint32(label + 1)] + lead
             rows[np.uint64(moves)], labels[np.uint64(moves)] = row, label
             moves += label != state.labels[row]
         for slot in range(moves):
-            row = np.int64(rows[slot])
+            row = rows[slot] + 0
             copies = weights[row] if len(weights) else 1.0
             for sign in range(-1, 2, 2):
                 cluster, weight = state.labels[row] if sign < 0 else labels[slot], sign * copies
