@@ -3,6 +3,7 @@
 import tempfile
 
 import duckdb
+import numpy as np
 import pytest
 
 import duckmine
@@ -55,7 +56,7 @@ def answer(con, call, memory_limit):
 
 @pytest.mark.parametrize("call", IN_PASSES + IN_PILES)
 def test_the_answer_is_the_one_in_memory(large, monkeypatch, call):
-    passes, pages = spy(monkeypatch, answering, "InputParts"), spy(monkeypatch, collecting, "next_answers")
+    passes, pages = spy(monkeypatch, answering, "InputParts"), spy(monkeypatch, collecting, "SpillFile")
     whole = answer(large, call, "2GB")
     assert not passes + pages
     assert answer(large, call, "48MB").equals(whole)
@@ -81,6 +82,23 @@ def test_pages_that_a_limit_abandons_are_dropped_by_the_next_call(large):
     before = set(holding._collections)
     assert large.sql(f"SELECT id FROM {IN_PILES[0]} LIMIT 3").fetchall() == [(0,), (1,), (2,)]
     assert len(large.sql("WITH few AS (FROM t LIMIT 9) FROM kmeans('few', ['x'], 2)").fetchall()) == 9
+    assert set(holding._collections) <= before
+
+
+def test_a_large_result_keeps_its_order_on_many_threads_and_while_it_waits_on_disk(con):
+    con.execute("SET threads = 4; CREATE TABLE line AS SELECT range AS id, range AS x FROM range(2000)")
+    pairs, expected = "SELECT a, b FROM distances('line', 'x', 'id')", np.triu_indices(2000, 1)
+    con.execute(f"CREATE TABLE pairs AS {pairs}")
+    assert np.array_equal(list(con.table("pairs").fetchnumpy().values()), expected)
+
+    before = set(holding._collections)
+    assert con.sql(f"{pairs} LIMIT 2").fetchall() == [(0, 1), (0, 2)]
+    batches = con.execute("SET threads = 1").sql(pairs).to_arrow_reader(2048)
+    seen = [next(batches)]
+    (waiting,) = (holding._collections[key] for key in set(holding._collections) - before)
+    waiting.put_away()
+    assert not waiting.takes_memory
+    assert np.array_equal(np.concatenate([batch["b"] for batch in [*seen, *batches]]), expected[1])
     assert set(holding._collections) <= before
 
 

@@ -184,7 +184,7 @@ class SummaryAnswering(Answering):
         rows.close()
         answers, group_of_answer = run_body(self.body, call, data, groups, self.types)
         return answers.append_column(
-            GROUP, pa.array(groups.ids[group_of_answer] if call.by else np.zeros(len(answers), int))
+            GROUP, pa.array(groups.ids[group_of_answer] if call.by else np.zeros(len(answers), np.int32))
         )
 
     def on_parts(self, call: Call, tables: Parts, group: int) -> Iterable[pa.Table]:

@@ -8,17 +8,19 @@ from duckmine.core import udf
 from duckmine.core.arrow import Columns, arrow_type, lists, plain, to_batch
 from duckmine.core.call import Call
 from duckmine.core.cluster_files import on_workers, wherever_they_lie
-from duckmine.core.holding import TICKET, claim, collect, keep_answers, next_answers, query_key
-from duckmine.core.rows import Rows
+from duckmine.core.holding import TICKET, claim, collect, keep_answers, query_key, take_answers
+from duckmine.core.paging import PAGE_ROWS, Pages
+from duckmine.core.rows import ROW, Rows
 from duckmine.core.spilling import SpillFile
 from duckmine.core.sql import literal, struct_type, template
 from duckmine.runtime.errors import sentence
-from duckmine.runtime.job import running
-from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.job import current_job, running
+from duckmine.runtime.lazy import pa
 
 Body = Callable[[Call, Rows], Columns | Iterator[Columns]]
 
-_PAGE_ROWS = 64
+_MOST_ON_ONE_PAGE = 2**20
+_MOST_IN_A_PIECE = 2**18  # each thread reads back a whole one
 
 
 class WholeStep:
@@ -29,11 +31,12 @@ class WholeStep:
 
     def __init__(self, name: str, body: Body, returns: Mapping[str, str]) -> None:
         self.body, self.returns = body, dict(returns)
+        self._shares_pages = ROW not in returns  # one thread puts answers beside the source's rows
         answer = {
             "error": "VARCHAR",
             "result": f"{struct_type(self.returns)}[]",
             "ticket": "BIGINT",
-            "pages": "INTEGER[]",
+            "pages": "BIGINT",
         }
         self.udf = udf.define(name, self._answer, struct_type(answer))
 
@@ -51,44 +54,47 @@ class WholeStep:
     def answers(self, call: Call, collected: str, context: str = "NULL", order: str = TICKET) -> str:
         """Like `sql`, for a relation that selects `collect(...)`. Batches are sorted by `order` of their first rows."""
         pieces = {"step": self.udf, "call": literal(call.to_json()), "key": query_key(call), "context": context}
-        return template("whole_step", collected=collected, order=order, **pieces)
+        # Rows that leave a window keep their order, and yet are shared among the threads.
+        page = "row_number() OVER (ORDER BY number ASC) - 1" if self._shares_pages else "number"
+        return template("whole_step", collected=collected, order=order, page=page, **pieces)
 
     def _answer(self, connections: pa.Array, queries: pa.Array, tickets: pa.Array, *more: pa.Array) -> pa.Array:
-        """SQL calls this once with the call and its context, and then with batches of pages if there are any."""
+        """SQL calls this once with the call and its context, and then with runs of page numbers."""
         key = connections[0].as_py(), queries[0].as_py()
         if len(more) == 1:
-            offsets = np.append(0, more[0].to_numpy().cumsum())
-            return _packed(None, lists(offsets, next_answers(key, tickets[0].as_py(), offsets[-1])), 0, [])
-        call, error, ticket, pages = Call.from_json(more[0][0].as_py()), None, 0, np.zeros(1, np.int32)
-        result = pa.array([], pa.struct([(name, arrow_type(kind)) for name, kind in self.returns.items()]))
+            return _packed(None, lists(*take_answers(key, tickets[0].as_py(), more[0][0].as_py(), len(tickets))), 0, 0)
+        call, error, ticket, count = Call.from_json(more[0][0].as_py()), None, 0, 0
         try:
             rows = claim(key, tickets[0].as_py() or [])
             rows.context = plain(more[1])
             with running(call.job()), wherever_they_lie(call, rows) as rows:
-                answer = self.body(call, rows) if rows.count else iter(())
-                if isinstance(answer, Iterator):
-                    ticket, pages = self._defer(key, answer)
-                else:
-                    result = to_batch(answer, self.returns).to_struct_array()
+                pages = self._pages_of(self.body(call, rows) if rows.count else iter(()))
+                if count := len(pages):
+                    ticket = keep_answers(key, pages, current_job())
         except Exception as problem:
             error = sentence(call.function, problem)
-        return _packed(error, lists(np.array([0, len(result)]), result), ticket, pages)
+        row_type = pa.struct([(name, arrow_type(kind)) for name, kind in self.returns.items()])
+        return _packed(error, pa.nulls(1, pa.large_list(row_type)), ticket, count)
 
-    def _defer(self, key: tuple[int, int], pieces: Iterator[Columns]) -> tuple[int, np.ndarray]:
-        """Put the pieces on disk. Returns their ticket and the size of each page."""
-        file, stored, count = None, [], 0
-        for piece in pieces:
-            file, batch = file or SpillFile(), to_batch(piece, self.returns)
-            stored.append(file.write(batch.to_struct_array()))
-            count += len(batch)
-        pages = np.diff(np.arange(0, count, _PAGE_ROWS), append=count).astype(np.int32)
-        return keep_answers(key, stored, count) if count else 0, pages
+    def _pages_of(self, answer: Columns | Iterator[Columns]) -> Pages:
+        """Pieces go to disk. A whole result is one page, so that no LIMIT leaves any, unless it is large."""
+        if not isinstance(answer, Iterator):
+            result = to_batch(answer, self.returns).to_struct_array()
+            shared = len(result) > _MOST_ON_ONE_PAGE and self._shares_pages
+            return Pages([result], [len(result)], PAGE_ROWS if shared else len(result) or 1)
+        file, stored, sizes = None, [], []
+        for piece in answer:
+            file, result = file or SpillFile(), to_batch(piece, self.returns).to_struct_array()
+            for start in range(0, len(result), _MOST_IN_A_PIECE):
+                part = result[start : start + _MOST_IN_A_PIECE]
+                stored.append(file.write(pa.concat_arrays([part])))  # a copy, less the rest of the result
+                sizes.append(len(part))
+        return Pages(stored, sizes, PAGE_ROWS)
 
 
-def _packed(error: str | None, results: pa.Array, ticket: int, pages: np.ndarray | list) -> pa.Array:
+def _packed(error: str | None, results: pa.Array, ticket: int, pages: int) -> pa.Array:
     rows = len(results)
-    page_lists = lists(np.append(0, np.full(rows, len(pages))), pa.array(pages, pa.int32()))
-    members = [pa.repeat(pa.scalar(error, pa.string()), rows), results, pa.repeat(ticket, rows), page_lists]
+    members = [pa.repeat(pa.scalar(error, pa.string()), rows), results, pa.repeat(ticket, rows), pa.repeat(pages, rows)]
     return pa.StructArray.from_arrays(members, ["error", "result", "ticket", "pages"])
 
 

@@ -8,30 +8,24 @@ from __future__ import annotations
 
 import array
 import time
-from collections import deque
-from dataclasses import dataclass
+from contextlib import suppress
 
 from duckmine.core import udf
 from duckmine.core.call import Call
+from duckmine.core.paging import Pages
 from duckmine.core.rows import WORKING_COPIES, Batch, Rows, share_one_array
-from duckmine.core.spilling import Spilled, SpillFile, no_spilling
+from duckmine.core.spilling import SpillFile, no_spilling
 from duckmine.core.sql import struct
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.forking import in_forked_child, process_lock
 from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
-from duckmine.runtime.lazy import pa
+from duckmine.runtime.job import Job
+from duckmine.runtime.lazy import np, pa
 from duckmine.runtime.turns import Turns
 
 _ABANDONED_SECONDS = 3600
 _MOST_LIMITS = 2**24
 _RUN_BYTES = 2**21  # small enough to be copied from the cache
-
-
-@dataclass
-class _Answers:
-    pieces: deque[Spilled]
-    remaining: int
-    leftover: pa.Array | None = None
 
 
 class _Collection:
@@ -44,7 +38,7 @@ class _Collection:
         self.held: dict[int, Batch] = {}
         self.run: list[Batch] = []
         self.run_type: pa.DataType | None = None
-        self.answers: dict[int, _Answers] = {}
+        self.answers: dict[int, Pages] = {}
         self.size = 0
         self.file: SpillFile | None = None
         self.last_used = time.monotonic()
@@ -85,6 +79,17 @@ class _Collection:
         if self.failure:
             self.batches, self.held = {}, {}
 
+    @property
+    def takes_memory(self) -> bool:
+        return bool(self.held) or any(pages.in_memory for pages in self.answers.values())
+
+    def put_away(self) -> None:
+        """Once idle. Answers that cannot go to disk stay where they are."""
+        self.spill()
+        for pages in self.answers.values():
+            with suppress(UserError, OSError):
+                pages.spill(SpillFile(self.directory))
+
     def claim(self, ticket: int) -> Batch:
         self.run = []
         self.held.pop(ticket, None)
@@ -92,8 +97,8 @@ class _Collection:
         return self.batches.pop(ticket)
 
 
-# By (connection, query). A query that fails or is interrupted leaves its batches here, and the connection's next
-# query drops them. Until then they wait on disk, because a slow source cannot be told from a query that has ended.
+# By (connection, query). A query that fails, is interrupted or meets a LIMIT leaves its batches or answers here, and
+# the connection's next query drops them. Until then they wait on disk, as a slow query looks like one that ended.
 _collections: dict[tuple[int, int], _Collection] = {}
 _lock = process_lock()
 in_forked_child(_collections.clear)
@@ -108,8 +113,8 @@ def _sweep() -> bool:
             if idle > _ABANDONED_SECONDS:
                 _collections.pop(key, None)
             elif idle > IDLE_SECONDS and collection.directory:
-                collection.spill()
-        return any(collection.held and collection.directory for collection in list(_collections.values()))
+                collection.put_away()
+        return any(collection.takes_memory and collection.directory for collection in list(_collections.values()))
 
 
 _sweeper = Sweeper(_sweep)
@@ -160,27 +165,26 @@ def _drop_if_empty(key: tuple[int, int], collection: _Collection) -> None:
         _collections.pop(key, None)
 
 
-def keep_answers(key: tuple[int, int], pieces: list[Spilled], count: int) -> int:
+def keep_answers(key: tuple[int, int], pages: Pages, job: Job) -> int:
     ticket = udf.new_token()
     with _lock:
-        _collections.setdefault(key, _Collection()).answers[ticket] = _Answers(deque(pieces), count)
+        collection = _collections.setdefault(key, _Collection(job.memory_limit, job.temp_directory))
+        collection.last_used, collection.answers[ticket] = time.monotonic(), pages
+    _sweeper.wake()
     return ticket
 
 
-def next_answers(key: tuple[int, int], ticket: int, count: int) -> pa.Array:
+def take_answers(key: tuple[int, int], ticket: int, first: int, count: int) -> tuple[np.ndarray, pa.Array]:
+    """See `Pages.take`."""
     with _lock:
         collection = _collections[key]
-        collection.last_used, answers = time.monotonic(), collection.answers[ticket]
-        answers.remaining -= count
-        if not answers.remaining:
+        collection.last_used, pages = time.monotonic(), collection.answers[ticket]
+        taken = pages.take(first, count)
+        if pages.finished:
             del collection.answers[ticket]
             _drop_if_empty(key, collection)
-    found = [] if answers.leftover is None else [answers.leftover]
-    while sum(map(len, found)) < count:
-        found.append(answers.pieces.popleft().read())
-    joined = found[0] if len(found) == 1 else pa.concat_arrays(found)
-    answers.leftover = joined[count:]
-    return joined[:count]
+    _sweeper.wake()
+    return taken
 
 
 COLLECT = udf.define("collect", _collect, "BIGINT")
