@@ -69,7 +69,8 @@ def pca(features: Coordinates, groups: Groups, components: ComponentCount = 2) -
     The features are centred. Pass `standardize := true` when their units differ.
     """
     scores = _decompose(features, groups, components).scores
-    return {"first": scores[:, 0], "second": scores[:, min(1, components - 1)], "further": scores[:, 2:]}
+    further = scores[:, 2:] if components > 2 else pa.nulls(len(scores))
+    return {"first": scores[:, 0], "second": scores[:, min(1, components - 1)], "further": further}
 
 
 @summary_function(

@@ -10,10 +10,10 @@ import numpy as np
 
 from duckmine.kernels.blas import serial_blas
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.linear.cross_products import block_products, block_rows, typical_rows
 from duckmine.runtime.threads import parallel_blocks
 
 _SMALL_WORK = 2**14
-_VALUES_A_BLOCK = 2**17
 _ROWS_A_CALL = 2**20
 # A variance below this share of the sum that it was taken from has lost too many digits.
 _LEAST_SHARE = 1e-3
@@ -35,10 +35,9 @@ def pair_correlations(
 
 
 def _by_products(values: np.ndarray, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    width, sample = values.shape[1], np.sort(values[:: 1 + len(values) // 64], axis=0)
-    typical = np.nan_to_num(sample[np.count_nonzero(sample == sample, axis=0) // 2, np.arange(width)])
+    typical = typical_rows(values[None])
     with serial_blas(), np.errstate(all="ignore"):
-        blocks = parallel_blocks(_sums, len(values), max(_VALUES_A_BLOCK // width, 16 * width), values, typical)
+        blocks = parallel_blocks(_sums, len(values), block_rows(values.shape[1]), values, typical)
         counts, sums, squares, products = (reduce(np.add, parts) for parts in zip(*blocks, strict=True))
         variations = squares - sums**2 / counts
         lengths = np.sqrt(variations)
@@ -49,12 +48,12 @@ def _by_products(values: np.ndarray, first: np.ndarray, second: np.ndarray) -> t
 
 def _sums(start: int, stop: int, values: np.ndarray, typical: np.ndarray) -> tuple[np.ndarray, ...]:
     """At (i, j), over the rows that have both columns: their count, and the sums of i, of its square and of i * j."""
+    (sums,), (products,) = block_products(start, stop, values[None], typical)
+    if not np.isnan(sums).any():
+        return np.broadcast_arrays(stop - start, sums[:, None], products.diagonal()[:, None], products)
     with np.errstate(all="ignore"):
         shifted = values[start:stop] - typical
         gaps = np.isnan(shifted)
-        if not gaps.any():
-            products, sums = shifted.T @ shifted, np.ones(len(shifted)) @ shifted
-            return np.broadcast_arrays(len(shifted), sums[:, None], products.diagonal()[:, None], products)
         shifted[gaps], present = 0.0, 1.0 - gaps
         return present.T @ present, shifted.T @ present, (shifted**2).T @ present, shifted.T @ shifted
 

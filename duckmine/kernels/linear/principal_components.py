@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckmine.kernels.blas import serial_blas
+from duckmine.kernels.linear.cross_products import cross_products, projections, typical_rows
 from duckmine.kernels.metrics import EUCLIDEAN, as_space
 from duckmine.kernels.search_space import point_hashes
 from duckmine.runtime.job import checkpoint, require_memory
-from duckmine.runtime.threads import parallel_blocks
 
 _BLOCK_VALUES = 2**16
 # Rounding turns an eigenvector of the covariance by about 1e-16 over its eigenvalue's gap to the next.
@@ -43,38 +43,16 @@ def _power_of_two(largest: Any) -> Any:
 @serial_blas()
 def _by_covariance(stack: np.ndarray, count: int) -> tuple[Components, np.ndarray]:
     """The quick way, and the groups for which it is too coarse."""
-    groups, rows, width = stack.shape
-    block = max(_BLOCK_VALUES // width, 8 * width)
-    ones = np.ones((1, min(block, rows)))
-
-    def column_sums(start: int, stop: int) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return ones[:, : stop - start] @ stack[:, start:stop]
-
-    # Repeated for each row of a block, since numpy is slow to broadcast a short row.
-    rough_mean = np.repeat(sum(parallel_blocks(column_sums, rows, block)) / rows, ones.size, axis=1)
-
-    def moments(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-        with np.errstate(all="ignore"):
-            centered = stack[:, start:stop] - rough_mean[:, : stop - start]
-            return ones[:, : stop - start] @ centered, centered.mT @ centered
-
-    sums, products = map(sum, zip(*parallel_blocks(moments, rows, block), strict=True))
-    offset = sums / rows
-    covariance = products - offset.mT * sums
+    (groups, rows, _), origins = stack.shape, typical_rows(stack)
+    sums, products = cross_products(stack, origins)
+    covariance = products - sums[:, :, None] / rows * sums[:, None]
     total = np.trace(covariance, axis1=1, axis2=2)
     covariance[~((total > 1e-250) & (total < 1e250))] = 0
     variances, vectors = np.linalg.eigh(covariance)
     variances = np.append(variances[:, ::-1], np.full((groups, 1), -np.inf), axis=1)
     coarse = ~(-np.diff(variances[:, : count + 1]) > _CLEAR_GAP * variances[:, :1]).all(axis=1) | (variances[:, 0] == 0)
-    loadings, scores = _with_fixed_signs(vectors.mT[:, ::-1][:, :count]), np.empty((groups, count, rows))
-
-    def project(start: int, stop: int) -> None:
-        with np.errstate(all="ignore"):
-            centered = stack[:, start:stop] - rough_mean[:, : stop - start]
-            np.subtract(loadings @ centered.mT, loadings @ offset.mT, out=scores[:, :, start:stop])
-
-    parallel_blocks(project, rows, block)
+    loadings = _with_fixed_signs(vectors.mT[:, ::-1][:, :count])
+    scores = projections(stack, origins, loadings, sums / rows)
     return Components(loadings, np.maximum(variances[:, :count], 0) / total[:, None], scores.mT), coarse
 
 
@@ -127,6 +105,7 @@ def _by_iteration(values: Any, count: int) -> Components:
     return Components(loadings[None], np.maximum(variances[None, ::-1], 0) / total, scores[None])
 
 
+@np.errstate(all="ignore")
 def _of_equal_groups(values: Any, groups: int, count: int) -> Components:
     rows, width, dense = values.shape[0] // groups, values.shape[1], isinstance(values, np.ndarray)
     if (
@@ -151,6 +130,9 @@ def principal_components(values: Any, offsets: np.ndarray, count: int) -> Compon
     """Of dense or CSR rows, by group. A group with fewer than `count` rows, or with one, gets NaN."""
     (rows, width), sizes = values.shape, np.diff(offsets)
     require_memory(32 * count * (rows + len(sizes) * width), "the components", "lower components")
+    if len(sizes) == 1 and rows >= max(2, count):
+        loadings, shares, scores = _of_equal_groups(values, 1, count)
+        return Components(loadings, shares, scores[0])
     shapes = (len(sizes), count, width), (len(sizes), count), (rows, count)
     found = Components(*(np.full(shape, np.nan, order="F") for shape in shapes))
     for size in np.unique(sizes[sizes >= max(2, count)]):
@@ -160,8 +142,7 @@ def principal_components(values: Any, offsets: np.ndarray, count: int) -> Compon
             checkpoint()
             starts = offsets[groups, None]
             members = (starts + np.arange(size)).ravel() if len(groups) > 1 else slice(*offsets[groups[0] :][:2])
-            with np.errstate(all="ignore"):
-                loadings, shares, scores = _of_equal_groups(values[members], len(groups), count)
+            loadings, shares, scores = _of_equal_groups(values[members], len(groups), count)
             found.loadings[groups], found.shares[groups] = loadings, shares
             found.scores[members] = scores.reshape(-1, count)
     return found
