@@ -100,4 +100,4 @@ def _index(tables: list[pa.Table], groups: np.ndarray) -> Baskets:
 
     table = pa.concat_tables(tables)
     baskets = table["basket"].dictionary_encode().combine_chunks().indices.to_numpy()
-    return index_baskets([baskets.astype(np.int64) * ITEMS + table["item"].to_numpy()], len(table), groups)
+    return index_baskets([baskets.astype(np.int64) * ITEMS + table["item"].to_numpy()], groups)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from duckmine.kernels.mining.baskets import Baskets
     from duckmine.kernels.mining.partitioned_itemsets import Partitions
 
-# A line takes up to 24 bytes while it is indexed, and a partition can get up to twice its share.
+# A line takes up to 32 bytes while it is indexed, and a partition can get up to twice its share.
 _BYTES_PER_LINE = 64
 # Positions in a partition are int32.
 _MOST_LINES = 2**28
@@ -31,17 +31,17 @@ def partitions_of(rows: Rows, groups: np.ndarray, lines: np.ndarray) -> Partitio
     from duckmine.kernels.mining.partitioned_itemsets import Partitions, deal_lines, plan_partitions
 
     if rows.fits and lines.sum() <= _MOST_LINES:
-        baskets = index_baskets(_lines(rows), int(lines.sum()), groups)
+        baskets = index_baskets(_piles(rows), groups)
         rows.close()
         return Partitions(lambda step, *arguments: [step(baskets, *arguments)], np.ones(len(groups), np.int64))
     capacity = lines_within(current_job().memory_limit)
     first, spread = plan_partitions(groups, lines, capacity)
     file = SpillFile()
-    stored: list[list[tuple[int, Spilled]]] = [[] for _ in range((first + spread).max())]
+    stored: list[list[Spilled]] = [[] for _ in range((first + spread).max())]
     for chunk in _chunks(rows, capacity // 8):
         for parts, part in zip(stored, deal_lines(chunk, first, spread, len(stored)), strict=True):
             if len(part):
-                parts.append((len(part), file.write(part)))
+                parts.append(file.write(part))
     rows.close()
 
     def in_turn(step: Callable[..., Any], *arguments: Any) -> list[Any]:
@@ -50,12 +50,18 @@ def partitions_of(rows: Rows, groups: np.ndarray, lines: np.ndarray) -> Partitio
     return Partitions(in_turn, spread)
 
 
-def _read(parts: list[tuple[int, Spilled]], groups: np.ndarray) -> Baskets:
-    """Each part comes behind its number of lines."""
+def _read(parts: list[Spilled], groups: np.ndarray) -> Baskets:
     from duckmine.kernels.mining.baskets import index_baskets
 
     checkpoint()
-    return index_baskets((part.read() for _, part in parts), sum(count for count, _ in parts), groups)
+    return index_baskets([np.concatenate([part.read() for part in parts])], groups)
+
+
+def _piles(rows: Rows) -> list[np.ndarray]:
+    """SQL sends either one line to a list, or lists of whole baskets: see basket_line_lists.sql."""
+    if sum(map(len, _lines(rows))) == rows.count:
+        return [np.concatenate(list(_lines(rows)))]
+    return [pile.values.to_numpy() for batch in rows.batches() for pile in batch["lines"]]
 
 
 def _lines(rows: Rows) -> Iterator[np.ndarray]:

@@ -4,22 +4,26 @@ Items are numbered from 0 by group, and within a group from the rarest up. Group
 of them is mined as one database. A line, which says that a basket holds an item, is `basket * ITEMS + item`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import inline, kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.scattered_rows import prefetch
-from duckmine.kernels.vectors import count_bits
+from duckmine.kernels.vectors import count_bits, lanes_below, load, lowest_bit, splat, store
+from duckmine.runtime.threads import parallel_blocks, parallel_map
 
 ITEM_BITS = 30
 ITEMS = 2**ITEM_BITS
 END = -1
 
+_LANES = 16
+_WINDOW = 2048
+
 
 class Baskets(NamedTuple):
-    """`items` has each basket's distinct items in rising order, with `END` on both sides.
+    """`items` has each basket's distinct items in rising order, with `END` on both sides, and padding behind.
 
     Item i is at the positions `occurrences[starts[i] : starts[i + 1]]` of it, which also rise. `numbers` are
     the baskets' own, in turn.
@@ -33,33 +37,40 @@ class Baskets(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """Scratch space with a place for every item. `slots` are all zero between uses."""
+    """Scratch space. The first three have a place for every item, and `slots` are all zero between uses."""
 
     counts: np.ndarray
     slots: np.ndarray
     kept: np.ndarray
+    window: np.ndarray
+    owners: np.ndarray
 
     @classmethod
     def of(cls, baskets: Baskets) -> "Tally":
-        return cls(*np.zeros((3, len(baskets.starts)), np.int32))
+        counts, slots, kept = np.zeros((3, len(baskets.starts)), np.int32)
+        return cls(counts, slots, kept, *np.empty((2, _WINDOW + baskets.longest + _LANES), np.int32))
 
 
-def index_baskets(batches: Iterable[np.ndarray], total: int, group_of_item: np.ndarray) -> Baskets:
-    """Index `total` int64 lines, in any order and perhaps repeated, which together are whole baskets."""
-    # Touching fresh memory costs more than the work. So the items overwrite the lines as those are read, and the
-    # occurrences follow them. The rest of the space is needed only if baskets are very small.
-    space, numbers = np.empty(4 * total + 2, np.int32), np.empty(total + 1, np.int64)
-    lines, filled = space.view(np.int64)[:total], 0
-    for batch in batches:
-        lines[filled : filled + len(batch)] = batch
-        filled += len(batch)
-    lines.sort()
-    used, count, longest = _lay_out(lines, group_of_item, space, numbers)
-    starts, occurrences = positions_by_key(space[:used], len(group_of_item), space[used : 2 * used])
-    return Baskets(space[:used], starts, occurrences, numbers[:count], longest)
+def index_baskets(piles: Sequence[np.ndarray], group_of_item: np.ndarray) -> Baskets:
+    """Index piles of int64 lines, in any order and perhaps repeated. No basket has lines in two piles.
+
+    A pile that can be written to is sorted in place.
+    """
+
+    def lay_out(pile: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
+        lines = np.require(pile, requirements="W")
+        lines.sort()
+        items, numbers = np.empty(2 * len(lines) + 1, np.int32), np.empty(len(lines) + 1, np.int64)
+        used, count, longest = _lay_out(lines, group_of_item, items, numbers)
+        return items[:used], numbers[:count], longest
+
+    items, numbers, longest = zip(*parallel_map(lay_out, piles), strict=True)
+    items = np.concatenate([*items, np.full(_LANES, END, np.int32)])[: sum(map(len, items)) + 1]
+    numbers = np.concatenate(numbers)
+    return Baskets(items, *positions_by_key(items, len(group_of_item)), numbers, max(longest))
 
 
-@kernel
+@borrowing_kernel
 def _lay_out(
     lines: np.ndarray, group_of_item: np.ndarray, items: np.ndarray, numbers: np.ndarray
 ) -> tuple[int, int, int]:
@@ -78,76 +89,95 @@ def _lay_out(
         items[used] = item
         used += is_new | (item != previous[2])
         longest = max(longest, used - start)
-    items[used] = END
-    return used + 1, count, longest
+    return used, count, longest
 
 
-def positions_by_key(keys: np.ndarray, count: int, out: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """A counting sort of int32 `keys` from -1 to `count` - 1, which leaves -1 out.
-
-    Key k is at `positions[starts[k] : starts[k + 1]]`.
-    """
-    starts, positions = np.zeros(count + 3, np.int64), np.empty(len(keys), np.int32) if out is None else out
-    _counting_sort(keys, starts, positions)
-    return starts[1:-1], positions
-
-
-@kernel
-def _counting_sort(keys: np.ndarray, starts: np.ndarray, positions: np.ndarray) -> None:
-    for key in keys:
-        starts[np.uint32(key + 3)] += 1
-    for slot in range(1, len(starts)):
-        starts[slot] += starts[slot - 1]
-    for position, key in enumerate(keys):
-        cursor = np.uint32(key + 2)
-        positions[np.uint32(starts[cursor])] = position
-        starts[cursor] += 1
+def positions_by_key(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """A counting sort of int32 `keys` from -1 to `count` - 1. Key k is at `positions[starts[k] : starts[k + 1]]`."""
+    block = max(2**20, 16 * count)
+    cursors, positions = np.zeros((len(keys) // block + 1, count + 1), np.int32), np.empty(len(keys), np.int32)
+    parallel_blocks(_count_keys, len(keys), block, block, keys, cursors)
+    ends = np.cumsum(cursors.T, dtype=np.int32).reshape(count + 1, -1).T
+    np.subtract(ends, cursors, out=cursors)
+    parallel_blocks(_place_keys, len(keys), block, block, keys, cursors, positions)
+    return ends[-1].astype(np.int64), positions
 
 
-@inline
-def occurrences_of(baskets: Baskets, item: int) -> np.ndarray:
-    return baskets.occurrences[baskets.starts[item] : baskets.starts[item + 1]]
+@borrowing_kernel
+def _count_keys(start: int, stop: int, block: int, keys: np.ndarray, counts: np.ndarray) -> None:
+    own = counts[start // block]
+    for key in keys[start:stop]:
+        own[np.uint32(key + 1)] += 1
 
 
-@inline
+@borrowing_kernel
+def _place_keys(
+    start: int, stop: int, block: int, keys: np.ndarray, cursors: np.ndarray, positions: np.ndarray
+) -> None:
+    own = cursors[start // block]
+    for position in range(np.uint64(start), np.uint64(stop)):
+        cursor = np.uint32(keys[position] + 1)
+        positions[np.uint32(own[cursor])] = position
+        own[cursor] += 1
+
+
+@borrowing_inline
+def count_of(baskets: Baskets, item: int) -> int:
+    return baskets.starts[item + 1] - baskets.starts[item]
+
+
+@borrowing_inline
 def words_for(bits: int) -> int:
     return (bits + 63) // 64
 
 
-@inline
-def _scan_from(items: np.ndarray, occurrences: np.ndarray, index: int, rarer_too: bool) -> np.uint64:
-    """Where to start reading an occurrence's basket. Unsigned, so that numba does not check for a negative index."""
-    # Baskets lie far apart, and waiting for each in turn would take most of the time.
-    prefetch(items, occurrences[min(index + 8, len(occurrences) - 1)])
-    position = occurrences[index]
-    while rarer_too and items[position - 1] != END:
-        position -= 1
-    return np.uint64(position)
+@borrowing_inline
+def _fill_window(baskets: Baskets, root: int, basket: int, rarer_too: bool, tally: Tally) -> tuple[int, int]:
+    """Copy the items of some of the root's baskets end to end, each beside its basket's index.
+
+    A loop over those has no end of a basket to mispredict. Gives the next basket, and the number of items.
+    """
+    items, occurrences, first, size = baskets.items, baskets.occurrences, baskets.starts[root], 0
+    count, last = count_of(baskets, root), baskets.starts[-1] - 1
+    while basket < count and size < _WINDOW:
+        # Baskets lie far apart, and waiting for each in turn would take most of the time.
+        ahead = occurrences[np.uint64(min(first + basket + 64, last))]
+        prefetch(items, ahead)
+        prefetch(items, ahead + _LANES - 1)
+        position, taken = np.int64(occurrences[np.uint64(first + basket)]), _LANES
+        while rarer_too and items[position - 1] != END:
+            position -= 1
+        while taken == _LANES:
+            block = load(items, position)
+            store(tally.window, size, block)
+            store(tally.owners, size, splat(np.int32(basket)))
+            taken = lowest_bit(lanes_below(block, splat(np.int32(0))) | 1 << _LANES)
+            size, position = size + taken, position + taken
+        basket += 1
+    return basket, size
 
 
-@kernel
+@borrowing_kernel
 def frequent_companions(baskets: Baskets, root: int, min_count: int, rarer_too: bool, tally: Tally) -> int:
     """Put the items that share `min_count` baskets with `root` first in `tally.kept`, sorted, and say how many.
 
     They include the root itself, and rarer items only on request. A tally takes each root once, in rising order.
     """
-    items, occurrences, counts = baskets.items, occurrences_of(baskets, root), tally.counts
+    counts = tally.counts
     # Counts start from above those of every earlier root, so they never need clearing.
-    zero, kept = baskets.starts[root], 0
-    for basket in range(len(occurrences)):
-        position = _scan_from(items, occurrences, basket, rarer_too)
-        while items[position] != END:
-            item = items[position]
+    zero, kept, basket = baskets.starts[root], 0, 0
+    while basket < count_of(baskets, root):
+        basket, size = _fill_window(baskets, root, basket, rarer_too, tally)
+        for item in tally.window[:size]:
             count = max(counts[np.uint32(item)], zero) + 1
             counts[np.uint32(item)] = count
             if count == zero + min_count:
                 insert_sorted(tally.kept, 0, kept, item)
                 kept += 1
-            position += np.uint64(1)
     return kept
 
 
-@inline
+@borrowing_inline
 def insert_sorted(values: np.ndarray, start: int, stop: int, value: int) -> None:
     """Add to the sorted `values[start:stop]`, which grows by one."""
     while stop > start and values[stop - 1] > value:
@@ -156,24 +186,23 @@ def insert_sorted(values: np.ndarray, start: int, stop: int, value: int) -> None
     values[stop] = value
 
 
-@kernel
-def fill_bitsets(baskets: Baskets, root: int, rarer_too: bool, slots: np.ndarray, rows: int, bits: np.ndarray) -> None:
-    """Mark which of the root's baskets hold each item, in row `slots[item]` of the flat int64 matrix `bits`.
+@borrowing_kernel
+def fill_bitsets(baskets: Baskets, root: int, rarer_too: bool, tally: Tally, rows: int, bits: np.ndarray) -> None:
+    """Mark which of the root's baskets hold each item, in row `tally.slots[item]` of the flat int64 matrix `bits`.
 
     Row 0 takes the items that are not wanted, which is quicker than telling them apart.
     """
-    items, occurrences = baskets.items, occurrences_of(baskets, root)
-    words = words_for(len(occurrences))
+    words, basket = words_for(count_of(baskets, root)), 0
     for word in range(rows * words):
         bits[word] = 0
-    for basket in range(len(occurrences)):
-        position = _scan_from(items, occurrences, basket, rarer_too)
-        while items[position] != END:
-            bits[np.uint64(slots[np.uint32(items[position])] * words + (basket >> 6))] |= 1 << (basket & 63)
-            position += np.uint64(1)
+    while basket < count_of(baskets, root):
+        basket, size = _fill_window(baskets, root, basket, rarer_too, tally)
+        for place in range(np.uint64(size)):
+            row, owner = tally.slots[np.uint32(tally.window[place])], tally.owners[place]
+            bits[np.uint64(row * words + (owner >> 6))] |= 1 << (owner & 63)
 
 
-@inline
+@borrowing_inline
 def intersect(bits: np.ndarray, words: int, left: int, right: int, target: int) -> int:
     """Put the baskets common to two rows of `bits` in the row `target`, and count them."""
     a, b, both = np.uint64(left * words), np.uint64(right * words), np.uint64(target * words)

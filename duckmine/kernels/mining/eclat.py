@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import inline, kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.mining.baskets import (
     Baskets,
     Tally,
+    count_of,
     fill_bitsets,
     frequent_companions,
     intersect,
-    occurrences_of,
     words_for,
 )
 from duckmine.kernels.mining.itemset_tree import FEWER, TOP, Tree, concatenate
@@ -127,7 +127,7 @@ def _with_room(search: Search) -> Search:
     return search._replace(**larger)
 
 
-@kernel
+@borrowing_kernel
 def _advance(
     search: Search, baskets: Baskets, tally: Tally, stop: int, min_counts: np.ndarray, max_size: int, kind: int
 ) -> bool:
@@ -153,18 +153,18 @@ def _advance(
     return False
 
 
-@inline
+@borrowing_inline
 def _push(search: Search, first: int, untried: int, stop: int, last: int, size: int) -> None:
     frame = search.frames[search.state[DEPTH]]
     frame[FIRST], frame[NEXT], frame[STOP], frame[LAST], frame[SIZE] = first, untried, stop, last, size
     search.state[DEPTH] += 1
 
 
-@kernel
+@borrowing_kernel
 def _open_root(search: Search, baskets: Baskets, tally: Tally, min_count: int, rarer_too: bool) -> int:
     """Start on the next root, with a frame in which only the root is to be tried. Gives the words in a bitset."""
     state, root = search.state, search.state[ROOT]
-    count = len(occurrences_of(baskets, root))
+    count = count_of(baskets, root)
     if count < min_count:
         state[ROOT] += 1
         return 0
@@ -177,7 +177,7 @@ def _open_root(search: Search, baskets: Baskets, tally: Tally, min_count: int, r
             search.row_items[row], search.row_counts[row], tally.slots[item] = item, count, row
         own = tally.slots[root]
         if rows > 2:
-            fill_bitsets(baskets, root, rarer_too, tally.slots, rows, search.bits)
+            fill_bitsets(baskets, root, rarer_too, tally, rows, search.bits)
         for item in tally.kept[: rows - 1]:
             tally.slots[item] = 0
         _push(search, 1, own, own + 1, rows, 0)
@@ -185,7 +185,7 @@ def _open_root(search: Search, baskets: Baskets, tally: Tally, min_count: int, r
     return words
 
 
-@inline
+@borrowing_inline
 def _extend(search: Search, max_size: int, kind: int) -> None:
     """Add the top frame's next item to the path, record the itemset if wanted, and push the ways to extend it."""
     state, frames, top = search.state, search.frames, search.state[DEPTH] - 1
@@ -214,7 +214,7 @@ def _extend(search: Search, max_size: int, kind: int) -> None:
         _push(search, last, untried, end, end, size)
 
 
-@kernel
+@borrowing_kernel
 def _take_all(search: Search, first: int, untried: int, end: int, size: int, max_size: int) -> bool:
     """Whether the path is frequent with all the untried items at once. No other set in its branch is then maximal."""
     words, min_count = search.state[WORDS], search.state[MIN_COUNT]
@@ -233,7 +233,7 @@ def _take_all(search: Search, first: int, untried: int, end: int, size: int, max
     return True
 
 
-@inline
+@borrowing_inline
 def _record(search: Search, size: int, count: int) -> None:
     """Give nodes to the first `size` items of the path, where they have none yet, and the count to the last."""
     state, found = search.state, search.found

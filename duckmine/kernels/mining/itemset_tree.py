@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import inline, kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.mining.baskets import ITEMS, insert_sorted, positions_by_key
 from duckmine.kernels.vectors import lowest_bit
 from duckmine.runtime.job import require_memory
@@ -42,7 +42,7 @@ def children_of(tree: Tree) -> Children:
     return Children(starts, nodes, tree.items[nodes])
 
 
-@inline
+@borrowing_inline
 def _child(children: Children, node: int, item: int) -> int:
     """The node's child for `item`, which must exist."""
     low = children.starts[node + 1]
@@ -54,7 +54,7 @@ def _child(children: Children, node: int, item: int) -> int:
     return children.nodes[low]
 
 
-@inline
+@borrowing_inline
 def read_path(tree: Tree, node: int, path: np.ndarray) -> int:
     """Put the node's items first in `path`, in rising order, and say how many there are."""
     size = tree.sizes[node]
@@ -64,7 +64,7 @@ def read_path(tree: Tree, node: int, path: np.ndarray) -> int:
     return size
 
 
-@inline
+@borrowing_inline
 def subset_node(children: Children, path: np.ndarray, places: int) -> int:
     """The node of the items of `path` at the set bits of `places`, in a tree that holds all subsets."""
     node = TOP
@@ -116,7 +116,7 @@ def item_lists(tree: Tree, nodes: np.ndarray, labels: np.ndarray) -> tuple[np.nd
     return offsets, values
 
 
-@kernel
+@borrowing_kernel
 def _fill_lists(
     start: int,
     stop: int,

@@ -16,9 +16,9 @@ from duckmine.kernels.mining.baskets import (
     ITEMS,
     Baskets,
     Tally,
+    count_of,
     fill_bitsets,
     intersect,
-    occurrences_of,
     positions_by_key,
     words_for,
 )
@@ -109,7 +109,7 @@ def count_itemsets(baskets: Baskets, tree: Tree) -> np.ndarray:
 
     def count_block(start: int, stop: int) -> None:
         bits, stack = np.empty(room[start:stop].max(), np.int64), np.empty(len(counts), np.int32)
-        _count_below(start, stop, baskets, tree, children, Tally.of(baskets).slots, bits, stack, counts)
+        _count_below(start, stop, baskets, tree, children, Tally.of(baskets), bits, stack, counts)
 
     parallel_blocks(count_block, len(roots), len(roots) // 256 + 1)
     return counts
@@ -122,15 +122,16 @@ def _count_below(
     baskets: Baskets,
     tree: Tree,
     children: Children,
-    slots: np.ndarray,
+    tally: Tally,
     bits: np.ndarray,
     stack: np.ndarray,
     counts: np.ndarray,
 ) -> None:
     """Walk the branches of the top nodes `start` to `stop`, with a bitset for each item and for each depth."""
+    slots = tally.slots
     for top in range(start, stop):
         root = tree.items[top]
-        counts[top] = len(occurrences_of(baskets, root))
+        counts[top] = count_of(baskets, root)
         # The tree holds all subsets of its itemsets, so every item of a branch is a child of its top node.
         companions = children.items[children.starts[top + 1] : children.starts[top + 2]]
         if counts[top] == 0 or len(companions) == 0:
@@ -139,7 +140,7 @@ def _count_below(
         slots[root] = own
         for index, item in enumerate(companions):
             slots[item] = index + 1
-        fill_bitsets(baskets, root, False, slots, own + 1, bits)
+        fill_bitsets(baskets, root, False, tally, own + 1, bits)
         stack[0], waiting = top, 1
         while waiting:
             waiting -= 1

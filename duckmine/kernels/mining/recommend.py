@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import inline, kernel
+from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.mining.baskets import END, Baskets, insert_sorted, positions_by_key
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.threads import parallel_blocks
@@ -41,7 +41,7 @@ def best_offers(baskets: Baskets, offers: Offers, top: int) -> np.ndarray:
     return np.hstack(parallel_blocks(offers_to_block, len(baskets.numbers), min(8192, 2**20 // top + 1)))
 
 
-@kernel
+@borrowing_kernel
 def _choose(
     items: np.ndarray,
     ends: np.ndarray,
@@ -66,7 +66,7 @@ def _choose(
             held[item] = False
 
 
-@inline
+@borrowing_inline
 def _applies(offers: Offers, offer: int, held: np.ndarray) -> bool:
     for need in range(offers.offsets[offer] + 1, offers.offsets[offer + 1]):
         if not held[offers.needs[need]]:
@@ -74,7 +74,7 @@ def _applies(offers: Offers, offer: int, held: np.ndarray) -> bool:
     return not held[offers.items[offer]]
 
 
-@inline
+@borrowing_inline
 def _keep(chosen: np.ndarray, offer: int, offered: np.ndarray) -> None:
     """Put the offer among the sorted `chosen`, in place of a worse one of the same item, or else of the worst."""
     place = 0

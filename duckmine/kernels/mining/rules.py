@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import inline, kernel
+from duckmine.kernels.jit import borrowing_inline, kernel
 from duckmine.kernels.mining.eclat import ALL, Quota, TooMany
 from duckmine.kernels.mining.itemset_tree import LONGEST, Children, Tree, children_of, read_path, subset_node
 from duckmine.kernels.mining.partitioned_itemsets import WORKING_LIMIT, Partitions, frequent_itemsets
@@ -103,7 +103,7 @@ def _split_itemsets(
     return rules
 
 
-@inline
+@borrowing_inline
 def _is_redundant(tree: Tree, children: Children, path: np.ndarray, left: int, right: int, confidence: float) -> bool:
     """Whether a part of the antecedent gives the same consequent as confidently."""
     part = (left - 1) & left
