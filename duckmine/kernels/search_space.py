@@ -85,11 +85,12 @@ class DistinctPoints(NamedTuple):
 
 def distinct_points(space: Space, offsets: np.ndarray) -> DistinctPoints:
     rows = len(space.values)
+    hashes = point_hashes(space)
+    if np.diff(np.sort(hashes)).all():
+        return DistinctPoints(space, offsets, np.arange(rows))
     original = np.empty(rows, np.int64)
-    _find_originals(space, offsets, point_hashes(space), np.full(2 * rows, -1, np.int32), original)
+    _find_originals(space, offsets, hashes, np.full(2 * rows, -1, np.int32), original)
     is_original = original == np.arange(rows)
-    if is_original.all():
-        return DistinctPoints(space, offsets, original)
     points_before = np.append(0, np.cumsum(is_original))
     distinct = as_space(space.matrix[is_original], space.metric, space.categorical)
     return DistinctPoints(distinct, points_before[offsets], points_before[original])

@@ -1,6 +1,7 @@
 """Exact neighbours within each group: the k nearest, or all within a radius."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -61,17 +62,21 @@ class Search:
 
         Returns the new number of each old row.
         """
-        old_order, self.order = self.order, np.arange(len(self.order))
-        if self.tree:
-            self.tree = self.tree._replace(order=self.order, first_row=self.tree.start)
-            self.space = self.space._replace(values=self.space.values.take(old_order, axis=0))
-            self._find = TreeSearch(self.tree, self.space.values, own=True)
-        numbers = np.empty_like(old_order)
-        numbers[old_order] = self.order
+        if not self.tree:
+            return self.order
+        values, numbers = np.empty_like(self.space.values), np.empty_like(self.order)
+        parallel_blocks(_move_rows, len(values), 2**16, self.order, self.space.values, values, numbers)
+        self.order, self.space = np.arange(len(values)), self.space._replace(values=values)
+        self.tree = self.tree._replace(order=self.order, first_row=self.tree.start)
+        self._find = TreeSearch(self.tree, values, own=True)
         return numbers
 
     def nearest(self, k: int) -> Neighbors:
-        return _nearest(self._find, self.metric, self.order, self.groups, k, True, self._steps)
+        return _gathered(self.visit_nearest, len(self.order), k)
+
+    def visit_nearest(self, k: int, visit: Callable[[Shortlists], None]) -> None:
+        """Call `visit` with a block of queries at a time, on several threads. Its distances are not reduced."""
+        _visit_nearest(self._find, self.metric, self.order, self.groups, True, self._steps, k, visit)
 
     def count_within(self, radii: np.ndarray, enough: int) -> np.ndarray:
         """How many other rows lie within `radii[group]` of each row. Counting may stop at `enough`."""
@@ -112,6 +117,15 @@ class Search:
         parallel_blocks(visit_block, len(queries), _block_size(max(self._steps, self._largest)))
 
 
+@borrowing_kernel
+def _move_rows(start: int, stop: int, order: np.ndarray, old: np.ndarray, new: np.ndarray, numbers: np.ndarray) -> None:
+    for place in range(start, stop):
+        row = np.uint32(order[place])
+        numbers[row] = place
+        for column in range(old.shape[1]):
+            new[place, column] = old[row, column]
+
+
 def _quickest_search(space: Space, offsets: np.ndarray, largest: int) -> Callable[[Shortlists], None]:
     columns = len(space.categorical)
     if space.is_sparse:
@@ -133,28 +147,38 @@ def nearest_in(tree: PointTree, queries: np.ndarray, k: int, query_groups: np.nd
     """
     groups = np.zeros(len(queries), np.int64) if query_groups is None else query_groups.astype(np.int64)
     find = TreeSearch(tree, queries, own=False)
-    return _nearest(find, tree.metric, np.arange(len(queries)), groups, k, False, len(tree.points))
+    search = partial(_visit_nearest, find, tree.metric, np.arange(len(queries)), groups, False, len(tree.points))
+    return _gathered(search, len(queries), k)
 
 
-def _nearest(
+def _visit_nearest(
     find: Callable[[Shortlists], None],
     metric: int,
     order: np.ndarray,
     groups: np.ndarray,
-    k: int,
     own: bool,
     steps: int,
-) -> Neighbors:
-    require_memory(len(order) * k * 12, f"{k:,} neighbours for each of {len(order):,} rows", "lower k")
-    found = Neighbors(np.empty((len(order), k), np.int32), np.empty((len(order), k)))
-
+    k: int,
+    visit: Callable[[Shortlists], None],
+) -> None:
     def search_block(start: int, stop: int) -> None:
         find(lists := for_nearest(order[start:stop], groups[start:stop], k, own))
         put_in_order(lists)
         _full_distances(lists.distances, metric)
-        _copy_out(lists, found)
+        visit(lists)
 
     parallel_blocks(search_block, len(order), _block_size(steps + 1000 * k))
+
+
+def require_room(queries: int, k: int, size: int) -> None:
+    """For neighbours of `size` bytes."""
+    require_memory(queries * k * size, f"{k:,} neighbours for each of {queries:,} rows", "lower k")
+
+
+def _gathered(visit_nearest: Callable[..., None], queries: int, k: int) -> Neighbors:
+    require_room(queries, k, 12)
+    found = Neighbors(np.empty((queries, k), np.int32), np.empty((queries, k)))
+    visit_nearest(k, lambda lists: _copy_out(lists, found))
     return found
 
 
@@ -169,7 +193,7 @@ def _copy_out(lists: Shortlists, found: Neighbors) -> None:
 
 def _block_size(steps: int) -> int:
     """How many queries of about `steps` operations take a fraction of a second, and fit the cache."""
-    return min(max(_STEPS_A_BLOCK // (steps + 1) // 8 * 8, 8), 2048)
+    return min(max(_STEPS_A_BLOCK // (steps + 1) // 8 * 8, 8), 2048 if steps < 2**16 else 512)
 
 
 def _full_distances(reduced: np.ndarray, metric: int) -> np.ndarray:

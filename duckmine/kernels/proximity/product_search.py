@@ -118,14 +118,14 @@ def _measure(tiles: _Tiles, lists: Shortlists, slot: int, tile: int, lanes: int)
     while lanes:
         row, group = tile * _TILE + lowest_bit(lanes), lists.groups[slot]
         if tiles.offsets[group] <= row < tiles.offsets[group + 1] and not loses_ties(lists, slot, 0.0, row):
-            squares = _squared_distance(tiles.values, lists.queries[slot], row)
+            squares = squared_distance(tiles.values, lists.queries[slot], row)
             if squares <= lists.limits[slot]:
                 offer(lists, slot, squares, row)
         lanes &= lanes - 1
 
 
 @borrowing_inline
-def _squared_distance(values: np.ndarray, first: int, second: int) -> float:
+def squared_distance(values: np.ndarray, first: int, second: int) -> float:
     columns, sums = values.shape[1], splat(0.0)
     for column in range(0, columns - 7, 8):
         gaps = load(values, first * columns + column) - load(values, second * columns + column)

@@ -62,7 +62,7 @@ def offer(lists: Shortlists, slot: int, distance: float, row: int) -> None:
             _insert(lists, slot, distance, row)
         else:
             _replace_worst(lists.distances[slot], lists.rows[slot], lists.k, distance, row)
-        lists.limits[slot] = lists.distances[slot, lists.k - 1]
+        lists.limits[slot] = min(lists.limits[slot], lists.distances[slot, np.uint32(lists.k - 1)])
         return
     at = lists.counts[-1]
     if at < lists.rows.shape[1]:
@@ -74,9 +74,18 @@ def offer(lists: Shortlists, slot: int, distance: float, row: int) -> None:
 
 
 @borrowing_inline
+def start_over(lists: Shortlists, slot: int) -> None:
+    """Empty a list of the nearest, and lift its limit."""
+    lists.limits[slot] = np.inf
+    for rank in range(lists.k):
+        lists.distances[slot, rank], lists.rows[slot, rank] = np.inf, NO_ROW
+
+
+@borrowing_inline
 def loses_ties(lists: Shortlists, slot: int, distance: float, row: int) -> bool:
     """Whether the k-th best is at `distance` and has a lower row, so that no candidate from there on can enter."""
-    return lists.k > 0 and distance == lists.distances[slot, lists.k - 1] and row > lists.rows[slot, lists.k - 1]
+    last = np.uint32(lists.k - 1)
+    return lists.k > 0 and distance == lists.distances[slot, last] and row > lists.rows[slot, last]
 
 
 @borrowing_inline

@@ -4,15 +4,18 @@ The points of one leaf walk the tree together. Each node is then fetched once fo
 overlaps their work, where a lone query would wait for each of its own results.
 """
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
 from duckmine.kernels.proximity.point_tree import FAN_OUT, LEAF_SIZE, PointTree
-from duckmine.kernels.proximity.shortlists import Shortlists, loses_ties, offer
+from duckmine.kernels.proximity.shortlists import Shortlists, loses_ties, offer, start_over
 from duckmine.kernels.proximity.tree_walk import MAX_DEPTH, Walk, descend, new_walk, next_node, scan_leaf
 from duckmine.kernels.vectors import aligned_zeros, load, lowest_bit, splat, store, where_below
+
+_MARGIN = 0.5
 
 
 class _Party(NamedTuple):
@@ -33,9 +36,14 @@ class TreeSearch:
     """`queries` are the tree's own points if `own`. Any others may lie far apart, and so walk alone."""
 
     def __init__(self, tree: PointTree, queries: np.ndarray, own: bool) -> None:
-        self.tree, self._queries, self._parties = tree, queries, np.arange(len(queries))
-        if own:
-            self._parties[tree.order] = np.repeat(np.arange(tree.leaves), (tree.stop - tree.start)[: tree.leaves])
+        self.tree, self._queries, self._own = tree, queries, own
+
+    @cached_property
+    def _parties(self) -> np.ndarray:
+        tree, parties = self.tree, np.arange(len(self._queries), dtype=np.int32)
+        if self._own:
+            parties[tree.order] = parties[: tree.leaves].repeat((tree.stop - tree.start)[: tree.leaves])
+        return parties
 
     def __call__(self, lists: Shortlists) -> None:
         party = _Party(
@@ -43,7 +51,7 @@ class TreeSearch:
             distances=aligned_zeros((LEAF_SIZE, LEAF_SIZE)),
             lanes=np.zeros(LEAF_SIZE, np.int64),
             wanted=np.zeros((MAX_DEPTH, FAN_OUT), np.int64),
-            active=np.zeros(LEAF_SIZE, np.int64),
+            active=np.zeros(LEAF_SIZE, np.uint32),
         )
         values = self._queries.take(lists.queries, axis=0)
         _search_tree(self.tree, values, self._parties[lists.queries], lists, party, new_walk())
@@ -53,22 +61,59 @@ class TreeSearch:
 def _search_tree(
     tree: PointTree, values: np.ndarray, parties: np.ndarray, lists: Shortlists, party: _Party, walk: Walk
 ) -> None:
-    """`values` holds the block's queries. A party is a run of equal `parties`, from the slot `first` on."""
+    """`values` holds the block's queries. A party is a run of equal `parties`, from the slot `first` on.
+
+    It starts with a limit guessed from the party before, which saves half of the offers. Members who find too few
+    within that go again with none.
+    """
     first = depth = int(np.int64(0))  # for a literal 0, numba would compile each helper a second time
+    guess = np.inf
     while first < len(values):
         size = 0
         while first + size < len(values) and parties[first + size] == parties[first]:
+            lists.limits[first + size] = min(lists.limits[first + size], guess)
             party.active[size], size = size, size + 1
-        node, active = tree.roots[lists.groups[first]], size
-        while node >= 0:
-            if node < tree.leaves:
-                _visit_leaf(tree, node, values, lists, first, active, party, walk)
-            else:
-                depth = _open_node(tree, node, values, lists, first, active, party, walk, depth)
-            node, depth, _ = next_node(tree, walk, depth, np.inf)
-            if node >= 0:
-                active = _list_visitors(tree, node, lists, first, party, depth - 1)
-        first += size
+        active = size
+        while active:
+            node = tree.roots[lists.groups[first]]
+            while node >= 0:
+                if node < tree.leaves:
+                    _visit_leaf(tree, node, values, lists, first, active, party, walk)
+                else:
+                    depth = _open_node(tree, node, values, lists, first, active, party, walk, depth)
+                node, depth, _ = next_node(tree, walk, depth, np.inf)
+                if node >= 0:
+                    active = _list_visitors(tree, node, lists, first, party, depth - 1)
+            active = _list_unfilled(lists, first, size, party)
+        guess, first = _guess_limit(lists, first, size), first + size
+
+
+@borrowing_inline
+def _list_unfilled(lists: Shortlists, first: int, size: int, party: _Party) -> int:
+    active = 0
+    for slot in range(first, first + size if lists.k else first):
+        if lists.limits[slot] < lists.distances[slot, lists.k - 1]:
+            start_over(lists, slot)
+            party.active[active], active = slot - first, active + 1
+    return active
+
+
+@borrowing_inline
+def _guess_limit(lists: Shortlists, first: int, size: int) -> float:
+    """For the party after a full one in its group: some way beyond the farthest k-th neighbour in this one."""
+    stop = first + size
+    if lists.k == 0 or size < LEAF_SIZE or stop == len(lists.groups) or lists.groups[stop] != lists.groups[first]:
+        return np.inf
+    farthest = total = 0.0
+    for limit in lists.limits[first:stop]:
+        farthest, total = max(farthest, limit), total + limit
+    return farthest + _MARGIN * (farthest - total / size) if total < np.inf else np.inf
+
+
+@borrowing_inline
+def _slot(first: int, member: int) -> Any:
+    """Unsigned, so that numba does not check for an index that counts from the end."""
+    return np.uint32(first + member)
 
 
 @borrowing_inline
@@ -85,13 +130,13 @@ def _open_node(
 ) -> int:
     """`descend` for each active member. The party takes the children in the order of their summed bounds."""
     for member in party.active[:active]:
-        descend(tree, node, values[first + member], Walk(walk.nodes, party.bounds[member], walk.distances), depth)
+        descend(tree, node, values[_slot(first, member)], Walk(walk.nodes, party.bounds[member], walk.distances), depth)
     for at in range(depth * FAN_OUT, (depth + 1) * FAN_OUT, 8):
         sums, wanted = splat(0.0), splat(0)
         for member in party.active[:active]:
             bounds = load(party.bounds[member], at)
             sums += bounds
-            wanted += where_below(splat(lists.limits[first + member]), bounds, splat(0), splat(1 << member))
+            wanted += where_below(splat(lists.limits[_slot(first, member)]), bounds, splat(0), splat(1 << member))
         store(party.wanted, at, wanted)
         store(walk.bounds, at, where_below(splat(0), wanted, sums, splat(np.inf)))
     return depth + 1
@@ -103,10 +148,10 @@ def _list_visitors(tree: PointTree, node: int, lists: Shortlists, first: int, pa
     child = node - tree.first_child[tree.parent[node]]
     members, active = party.wanted[depth, child], 0
     while members:
-        member = lowest_bit(members)
+        member: Any = np.uint32(lowest_bit(members))
         members &= members - 1
-        slot, bound = first + member, party.bounds[member, depth, child]
-        party.active[active] = member
+        slot, bound = _slot(first, member), party.bounds[member, depth, child]
+        party.active[np.uint32(active)] = member
         active += (bound <= lists.limits[slot]) > loses_ties(lists, slot, bound, tree.first_row[node])
     return active
 
@@ -123,15 +168,15 @@ def _visit_leaf(
     walk: Walk,
 ) -> None:
     """The members who found candidates take turns to offer one, with `active` as their circular queue."""
-    head = tail = 0
+    head, tail, rows = 0, 0, tree.order[tree.start[leaf] :]
     for member in party.active[:active]:
         own_walk = Walk(walk.nodes, walk.bounds, party.distances[member])
-        lanes = scan_leaf(tree, leaf, values[first + member], lists.limits[first + member], own_walk)
-        party.lanes[member], party.active[tail] = lanes, member
+        lanes = scan_leaf(tree, leaf, values[_slot(first, member)], lists.limits[_slot(first, member)], own_walk)
+        party.lanes[member], party.active[np.uint32(tail)] = lanes, member
         tail += lanes != 0
     while head < tail:
         member = party.active[head & (LEAF_SIZE - 1)]
-        lanes, lane = party.lanes[member], lowest_bit(party.lanes[member])
-        offer(lists, first + member, party.distances[member, lane], tree.order[tree.start[leaf] + lane])
+        lanes, lane = party.lanes[member], np.uint32(lowest_bit(party.lanes[member]))
+        offer(lists, _slot(first, member), party.distances[member, lane], rows[lane])
         party.lanes[member], party.active[tail & (LEAF_SIZE - 1)] = lanes & (lanes - 1), member
         head, tail = head + 1, tail + (lanes & (lanes - 1) != 0)
