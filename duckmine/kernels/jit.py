@@ -1,5 +1,6 @@
 """How every kernel is compiled: without the GIL, and once per installation."""
 
+import gc
 import hashlib
 import re
 from collections.abc import Callable
@@ -11,6 +12,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
@@ -75,25 +78,46 @@ def borrowing_kernel(function: Function) -> Function:
     return _cached(function, _nrt=False)
 
 
+class _PastedLibrary(JITCodeLibrary):
+    """Leaves a helper to be optimised and made into machine code with the kernel that it is pasted into."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in ((self._shared_module, "linkonce_odr"), (self._final_module, "available_externally")):
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.linkage = linkage
+
+
+class _PastingCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        self.state.library = _PastedLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
 def borrowing_inline(function: Function) -> Function:
     """For kernels only: a wrapper for calls from Python would take as long to compile as the helper itself."""
-    return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True)
+    return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True, pipeline_class=_PastingCompiler)
 
 
 class _Compiling(event.Listener):
     """Hears of each function that is not in numba's cache. numba compiles on one thread at a time."""
 
-    depth = 0
+    depth, collected_garbage = 0, False
 
     def on_start(self, _: event.Event) -> None:
         self.depth += 1
-        if self.depth == 1:  # deeper down, numba would take the cancellation for a typing error
-            checkpoint()
+        if self.depth == 1:
+            self.collected_garbage = gc.isenabled()
+            gc.disable()  # it would take a tenth of the time
+            checkpoint()  # deeper down, numba would take the cancellation for a typing error
         if progress := current_job().progress:
             progress.announce_compiling()
 
     def on_end(self, _: event.Event) -> None:
         self.depth -= 1
+        if not self.depth and self.collected_garbage:
+            gc.enable()
 
 
 event.register("numba:compile", _Compiling())
