@@ -91,10 +91,11 @@ def test_linear_equals_scikit_learn_on_several_threads(con, l2):
     assert_allclose(numbers(con, "SELECT importance FROM importance('m') ORDER BY feature"), spread / spread.sum())
 
 
+@pytest.mark.parametrize("shape", [(500, 3), (9000, 70)], ids=["narrow", "wide"])
 @pytest.mark.parametrize(("classes", "l2", "balance"), [(2, 0, False), (2, 3, True), (3, 0, True), (4, 3, False)])
-def test_logistic_equals_scikit_learn(con, classes, l2, balance):
+def test_logistic_equals_scikit_learn(con, classes, l2, balance, shape):
     random = np.random.default_rng(2)
-    x = random.normal(size=(500, 3))
+    x = random.normal(size=shape)
     load_matrix(con, x, y := classes_from(x, classes, random))
     fit(con, "logistic", f"{{l2: {l2}, balance: {balance}}}")
     options = {"C": 1 / l2 if l2 else np.inf, "class_weight": "balanced" if balance else None}
@@ -128,6 +129,16 @@ def test_separation_is_reported_and_gives_finite_answers(con, x):
     assert summary(con)["separation"] == 1
     shares = numbers(con, "SELECT probabilities['1'] FROM predict('t', 'm')")
     assert_allclose(shares[[0, 1, 4, 5]], [0, 0, 1, 1], atol=1e-6)
+
+
+@pytest.mark.parametrize("separated", [2000, 20], ids=["complete", "quasi"])
+def test_separation_is_reported_among_many_terms(con, separated):
+    random = np.random.default_rng(5)
+    x, y = random.normal(size=(2000, 70)), random.integers(2, size=2000)
+    x[:, 0] = y * (np.arange(2000) < separated)
+    load_matrix(con, x, y)
+    fit(con, "logistic")
+    assert summary(con)["separation"] == 1
 
 
 @pytest.mark.parametrize("classes", [0, 2, 3])

@@ -116,7 +116,7 @@ class Design:
 
 def _fit_wide(sample: Sample, design: Design, l2: float) -> tuple[Arrays, np.ndarray]:
     """The parameters that both methods have, and the (m, n) scores of the training rows."""
-    from duckmine.kernels.linear.newton import wide_ridge
+    from duckmine.kernels.linear.logistic import wide_ridge
     from duckmine.kernels.scaling import rescale
 
     features, rows, places = sample.features, len(sample), design.first[design.numbers] + 1

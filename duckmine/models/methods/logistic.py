@@ -15,7 +15,8 @@ from duckmine.runtime.lazy import np
 from duckmine.runtime.threads import parallel_blocks
 
 if TYPE_CHECKING:
-    from duckmine.kernels.linear.newton import Batch, Optimum
+    from duckmine.kernels.linear.logistic import Batch
+    from duckmine.kernels.linear.newton import Optimum
 
 
 def _null_deviance(class_weights: np.ndarray) -> float:
@@ -34,7 +35,7 @@ class _Problem:
 
     def fit(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, Optimum]:
         """The terms kept, the matrix that turns the optimum's coefficients into theirs, and the optimum."""
-        from duckmine.kernels.linear.newton import Batch, dense_logistic
+        from duckmine.kernels.linear.logistic import Batch, dense_logistic
 
         kept, triangle, *_ = self.squares.reduced(wanted)
         basis = np.eye(len(triangle))
@@ -73,7 +74,7 @@ class LogisticRegression(Regression):
         return self.fit_terms(sample, stepwise, l2)
 
     def fit_factored(self, sample: Sample, design: Design, stepwise: bool, l2: float) -> Arrays:
-        from duckmine.kernels.linear.newton import coupling
+        from duckmine.kernels.linear.logistic import coupling
 
         width, outputs = design.width + 1, sample.classes - 1
         hessians = (width * outputs) ** 2 * min(68, 4 + len(sample) // design.block)
@@ -101,7 +102,7 @@ class LogisticRegression(Regression):
         }
 
     def figures(self, sample: Sample, scores: np.ndarray) -> Arrays:
-        from duckmine.kernels.linear.newton import log_loss
+        from duckmine.kernels.linear.logistic import log_loss
 
         deviance = 2 * log_loss(scores, sample.targets, sample.weights)[0]
         return {"figures": np.array([deviance, _null_deviance(np.bincount(sample.targets, sample.weights)), 0])}

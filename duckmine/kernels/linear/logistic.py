@@ -1,0 +1,134 @@
+"""The loss of logistic regression, and of ridge regression with too many terms to factor.
+
+With m + 1 classes the coefficients are (terms, m), against the first class (Hastie et al., 2009, section 4.4).
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.linear.newton import Optimum, Point, approach, minimize
+from duckmine.runtime.job import checkpoint
+from duckmine.runtime.threads import parallel_map
+
+_SAMPLE_STEP = 10
+# From this many coefficients on, one Hessian takes as long as several gradients.
+_MANY_COEFFICIENTS = 64
+_FLAT = 1e6
+
+
+def coupling(outputs: int) -> np.ndarray:
+    """Turns coefficients against the first class into the penalty on those of all classes, as in scikit-learn."""
+    return np.eye(outputs) - (1 / (outputs + 1) if outputs > 1 else 0)
+
+
+def log_loss(scores: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """For the (m, n) scores: the loss, its derivatives by them, and the probabilities of those m classes."""
+    own, top = classes == np.arange(1, len(scores) + 1)[:, None], np.maximum(scores.max(axis=0), 0)
+    odds = np.exp(scores - top)
+    total = odds.sum(axis=0) + np.exp(-top)
+    loss = (weights * (top - (scores * own).sum(axis=0) + np.log(total))).sum()
+    odds /= total
+    return float(loss), (odds - own) * weights, odds
+
+
+class Batch(NamedTuple):
+    """`terms` is (p, n)."""
+
+    terms: np.ndarray
+    classes: np.ndarray
+    weights: np.ndarray
+
+
+def _derivatives(batch: Batch, coefficients: np.ndarray, with_hessian: bool) -> tuple[float, np.ndarray, Any]:
+    # Unlike `@`, `dot` frees the GIL for a small result too.
+    loss, slopes, probabilities = log_loss(np.dot(coefficients.T, batch.terms), batch.classes, batch.weights)
+    return loss, np.dot(batch.terms, slopes.T), _hessian(batch, probabilities) if with_hessian else 0.0
+
+
+def _hessian(batch: Batch, probabilities: np.ndarray) -> np.ndarray:
+    terms, width, outputs = batch.terms, len(batch.terms), len(probabilities)
+    hessian = np.empty((width, outputs, width, outputs))
+    if outputs > 1:
+        between = (terms[:, None] * (probabilities * np.sqrt(batch.weights))).reshape(width * outputs, -1)
+        hessian = -np.dot(between, between.T).reshape(hessian.shape)
+    for output, shares in enumerate(probabilities):
+        # A matrix times its own transpose takes half the work.
+        within = terms * np.sqrt(batch.weights * shares * (1 - shares))
+        hessian[:, output, :, output] = np.dot(within, within.T)
+    return hessian.reshape(width * outputs, -1)
+
+
+def _evaluate(batches: list[Batch], penalty: np.ndarray, coefficients: np.ndarray, exact: bool = True) -> Point:
+    """Unless `exact`, the Hessian is taken to be that of equal probabilities and uncorrelated terms of variance 1."""
+    size, coupled = coefficients.size, coupling(coefficients.shape[1])
+    gradient = penalty @ coefficients @ coupled
+    loss = float(np.vdot(gradient, coefficients)) / 2
+    hessian: Any = np.kron(penalty, coupled) if exact and penalty.any() else 0.0
+    for first in range(0, len(batches), 64):  # so that few Hessians are held at once
+        for part in parallel_map(lambda batch: _derivatives(batch, coefficients, exact), batches[first : first + 64]):
+            loss, gradient, hessian = loss + part[0], gradient + part[1], hessian + part[2]
+    if not exact:
+        share = (coefficients.shape[1] + 1) / sum(len(batch.classes) for batch in batches)
+        return Point(loss, gradient, lambda b: (b + b.sum(axis=1, keepdims=True)) * share)
+    # Under separation the Hessian is singular to rounding.
+    hessian.flat[:: size + 1] += 1e-15 * hessian.diagonal().max() + 1e-300
+    return Point(loss, gradient, lambda b: np.linalg.solve(hessian, b.reshape(size, -1)).reshape(b.shape))
+
+
+def dense_logistic(batches: list[Batch], penalty: np.ndarray, start: np.ndarray) -> Optimum:
+    """The loss adds half the quadratic form of the (p, p) `penalty`.
+
+    A rough fit first saves steps, except under separation, where the end depends on the start.
+    """
+    evaluate, near = partial(_evaluate, batches, penalty), None
+    if start.size >= _MANY_COEFFICIENTS:
+        near = approach(partial(evaluate, exact=False), start)
+    elif len(batches) >= 2 * _SAMPLE_STEP:
+        rough = minimize(partial(_evaluate, batches[::_SAMPLE_STEP], penalty / _SAMPLE_STEP), start)
+        near = None if rough.diverges else rough.coefficients
+    if near is not None and not (optimum := minimize(evaluate, near)).diverges:
+        # Far along a separating direction the loss is so flat as to pass for a minimum.
+        flatness = np.abs(optimum.point.solve(optimum.coefficients)).max()
+        if flatness < _FLAT:
+            return optimum
+    return minimize(evaluate, start)
+
+
+def wide_ridge(terms: Any, targets: np.ndarray, weights: np.ndarray, penalty: np.ndarray, classes: int) -> Optimum:
+    """Logistic regression on the dense or CSR (n, p) `terms`, or with no `classes` least squares.
+
+    Steps come from conjugate gradients, which never form the Hessian. `penalty` is the l2 of each term.
+    """
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    shape, squares = (terms.shape[1], max(classes - 1, 1)), (terms**2).T
+
+    def pull(coefficients: np.ndarray) -> np.ndarray:
+        return penalty[:, None] * (coefficients @ coupling(shape[1]))
+
+    def evaluate(coefficients: np.ndarray) -> Point:
+        scores = (terms @ coefficients).T
+        if classes:
+            loss, slopes, shares = log_loss(scores, targets, weights)
+            own, shared = shares * weights, shares
+        else:
+            slopes, own, shared = scores - targets, np.ones_like(scores), np.zeros_like(scores)
+            loss = float(np.vdot(slopes, slopes)) / 2
+
+        def times_hessian(vector: np.ndarray) -> np.ndarray:
+            checkpoint()
+            moved = (terms @ vector.reshape(shape)).T
+            return terms.T @ (own * (moved - (shared * moved).sum(axis=0))).T + pull(vector.reshape(shape))
+
+        def solve(right: np.ndarray) -> np.ndarray:
+            diagonal, size = (squares @ (own * (1 - shared)).T + penalty[:, None]).ravel(), (right.size, right.size)
+            hessian = LinearOperator(size, lambda vector: times_hessian(vector).ravel(), dtype=float)
+            scaling = LinearOperator(size, lambda vector: vector / diagonal, dtype=float)
+            return cg(hessian, right.ravel(), rtol=1e-4, maxiter=10_000, M=scaling)[0].reshape(shape)
+
+        loss += float(np.vdot(coefficients, pull(coefficients))) / 2
+        return Point(loss, terms.T @ slopes.T + pull(coefficients), solve)
+
+    return minimize(evaluate, np.zeros(shape))
