@@ -31,12 +31,17 @@ def arrow_type(sql_type: str) -> pa.DataType:
     }[sql_type]
 
 
+def _is_coded_text(given: pa.DataType) -> bool:
+    """DuckDB takes lists of dictionary codes for VARCHAR[], and checks each distinct text only once."""
+    return pa.types.is_large_list(given) and pa.types.is_dictionary(given.value_type)
+
+
 def to_arrow(values: Any, target: pa.DataType) -> pa.Array:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         values = one_array(values)
         if isinstance(values, pa.NullArray):
             return pa.nulls(len(values), target)  # several times quicker than a cast
-        return values if values.type == target else values.cast(target)
+        return values if values.type == target or _is_coded_text(values.type) else values.cast(target)
     if isinstance(values, np.ndarray) and values.ndim == 2:
         offsets = np.arange(len(values) + 1) * values.shape[1]
         missing = np.ma.getmaskarray(values)[:, 0] if np.ma.is_masked(values) else None

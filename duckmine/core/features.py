@@ -127,9 +127,9 @@ class FeatureInput(Input):
         names = self._number_names
         if len(names) < len(self.columns):
             return self.read(pa.Table.from_batches([batch]).columns)
-        values = np.empty(batch.shape)
-        complete = np.ones(len(values), bool) if _fill_numbers(batch, values, 0) else _complete_rows(values, names)
-        return FeatureSet(values, names, [None] * len(names), complete)
+        features = FeatureSet(np.empty(batch.shape), names, [None] * len(names), np.ones(len(batch), bool))
+        _fill_numbers(batch, features, 0)
+        return features
 
     def read(self, columns: list[pa.ChunkedArray]) -> FeatureSet:
         from duckmine.kernels.vectors import aligned_zeros
@@ -191,36 +191,37 @@ def _fill_block(
     start: int, stop: int, dense: list[tuple[pa.ChunkedArray | pa.Table, int]], features: FeatureSet
 ) -> None:
     """Transpose a block of rows while it stays in cache."""
-    block, position, finite = features.values[start:stop], 0, True
+    block, position = features[start:stop], 0
     for columns, width in dense:
-        part, target = columns.slice(start, stop - start), block[:, position : position + width]
+        part = columns.slice(start, stop - start)
         if isinstance(part, pa.Table):
             row = 0
             for batch in part.to_batches():
-                finite &= _fill_numbers(batch, block[row : row + len(batch)], position)
+                _fill_numbers(batch, block[row : row + len(batch)], position)
                 row += len(batch)
         else:
-            if part.null_count:
-                target[:] = np.nan
-            rows = part.is_valid().to_numpy() if part.null_count else slice(None)
-            target[rows] = doubles(pc.list_flatten(part)).reshape(-1, width)
-            finite &= np.isfinite(target).all()
+            _fill_vectors(part, block, slice(position, position + width))
         position += width
-    if not finite:
-        features.complete[start:stop] = _complete_rows(block, features.names)
 
 
-def _fill_numbers(batch: pa.RecordBatch, rows: np.ndarray, first: int) -> bool:
-    """Says whether all are finite."""
+def _fill_numbers(batch: pa.RecordBatch, block: FeatureSet, first: int) -> None:
     from duckmine.kernels.transpose import transpose
 
-    return not len(rows) or transpose(batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T, rows, first)
+    if len(batch):
+        columns = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
+        if transpose(columns, block.values, first, block.complete):
+            raise infinite(block.names[first + np.isinf(columns).any(axis=1).argmax()])
 
 
-def _complete_rows(values: np.ndarray, names: list[str]) -> np.ndarray:
-    for index in np.flatnonzero(np.isinf(values).any(axis=0)):
-        raise infinite(names[index])
-    return ~np.isnan(values).any(axis=1)
+def _fill_vectors(vectors: pa.ChunkedArray, block: FeatureSet, places: slice) -> None:
+    target, rows = block.values[:, places], slice(None)
+    if vectors.null_count:
+        target[:], rows = np.nan, vectors.is_valid().to_numpy()
+    target[rows] = doubles(pc.list_flatten(vectors)).reshape(-1, target.shape[1])
+    if not np.isfinite(target).all():
+        for index in np.flatnonzero(np.isinf(target).any(axis=0)):
+            raise infinite(block.names[places][index])
+        block.complete &= ~np.isnan(target).any(axis=1)
 
 
 def _add_sparse(features: FeatureSet, maps: dict[str, list[pa.ChunkedArray]]) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import array
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from duckmine.core import udf
 from duckmine.core.call import Call
@@ -134,15 +134,14 @@ def _collect(connections: pa.Array, queries: pa.Array, rows: pa.StructArray) -> 
     """
     query, limits = divmod(queries[0].as_py(), _MOST_LIMITS)
     key = connections[0].as_py(), query
-    with _lock:
+    known = _collections.get(key)
+    with known.turns if known else nullcontext(), _lock:
         if key not in _collections:
             for earlier in [other for other in list(_collections) if other[0] == key[0]]:
                 del _collections[earlier]
             _collections[key] = _Collection(*_limits[limits])
-        collection = _collections[key]
-        ticket = collection.add(rows)
+        ticket = _collections[key].add(rows)
     _sweeper.wake()
-    collection.turns.wait()
     tickets = array.array("q", [ticket]) + array.array("q", [0]) * (len(rows) - 1)
     return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(tickets)])
 

@@ -57,6 +57,10 @@ def infinite(name: str) -> UserError:
     return UserError(f"column {name!r} holds an infinity; filter those rows out or make them NULL")
 
 
+def not_an_id(name: str) -> UserError:
+    return UserError(f"column {name!r} in id has NULL or repeated values; name a column that tells rows apart")
+
+
 @dataclass
 class NumberInput(Input):
     column: Column
@@ -143,9 +147,7 @@ class IdInput(LabelInput):
         groups = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
         pairs = np.sort(groups << 32 | data.codes.astype(np.uint32))
         if (data.codes < 0).any() or (pairs[1:] == pairs[:-1]).any():
-            raise UserError(
-                f"column {self.column.name!r} in id has NULL or repeated values; name a column that tells rows apart"
-            )
+            raise not_an_id(self.column.name)
         return data
 
 

@@ -9,15 +9,19 @@ _TILE = 32
 
 
 @borrowing_kernel
-def transpose(columns: np.ndarray, rows: np.ndarray, first: int) -> bool:
-    """Copy the (d, n) `columns` into the n `rows`, from their column `first` on. Says whether all values are finite."""
+def transpose(columns: np.ndarray, rows: np.ndarray, first: int, complete: np.ndarray) -> bool:
+    """Copy the (d, n) `columns` into the n `rows` from their column `first` on, and unmark those with a gap.
+
+    Says whether any value is infinite.
+    """
     for start in range(0, len(rows), _TILE):
         for column in range(len(columns)):
             source, target = columns[column, start : start + _TILE], rows[start : start + _TILE, first + column]
             for row in range(len(source)):
                 target[row] = source[row]
-    finite = True
+    infinite = False
     for column in range(len(columns)):
         for row in range(len(rows)):
-            finite &= abs(columns[column, row]) < np.inf
-    return finite
+            complete[row] &= columns[column, row] == columns[column, row]
+            infinite |= abs(columns[column, row]) == np.inf
+    return infinite

@@ -1,0 +1,44 @@
+import duckdb
+import numpy as np
+import pytest
+from model_cases import assert_same_predictions, load
+
+from duckmine.core import prepared
+
+ROWS = 300_000
+
+
+@pytest.fixture
+def rows(con):
+    """A gap in one stretch of the rows only, so that some batches reach Python and others do not."""
+    x, z, noise = np.random.default_rng(0).normal(size=(3, ROWS))
+    y, z[5000:5100] = x - 2 * z + noise, np.nan
+    load(con, "t", id=np.arange(ROWS), x=x, z=z, y=y, everyone=np.zeros(ROWS, int), label=np.where(y > 0, "up", "down"))
+
+
+def predictions(con, model, extra=""):
+    query = f"SELECT prediction, probabilities FROM predict('t', '{model}'{extra})"
+    return con.sql(f"FROM ({query}) POSITIONAL JOIN (SELECT id FROM t) WHERE id % 97 = 0 OR id = 5000").fetchall()
+
+
+@pytest.mark.parametrize(("method", "target"), [("linear_regression", "y"), ("logistic_regression", "label")])
+def test_a_linear_score_in_sql_equals_that_of_python(con, rows, method, target):
+    con.execute(f"CREATE TABLE m AS FROM train('t', ['x', 'z'], '{target}', '{method}', by := 'everyone')")
+    in_sql, in_python = predictions(con, "m"), predictions(con, "m", ", by := 'everyone'")
+    assert_same_predictions([row[:2] for row in in_sql], [row[:2] for row in in_python])
+    assert (None, None, 5000) in in_sql
+
+
+def test_a_linear_model_refuses_an_infinity(con, rows):
+    con.execute("CREATE TABLE m AS FROM train('t', ['x', 'z'], 'y', 'linear_regression')")
+    con.execute("UPDATE t SET z = 'inf' WHERE id = 200_000")
+    with pytest.raises(duckdb.Error, match="column 'z' holds an infinity"):
+        predictions(con, "m")
+
+
+def test_a_model_that_has_left_the_cache_is_read_again(con, rows, monkeypatch):
+    con.execute("CREATE TABLE m AS FROM train('t', ['x', 'z'], 'label', 'naive_bayes')")
+    expected = predictions(con, "m")
+    monkeypatch.setattr(prepared, "_MOST_CACHED", 0)
+    prepared._cache.clear()
+    assert predictions(con, "m") == expected
