@@ -1,4 +1,4 @@
-"""`python -m benchmarks.shell` times the shell's start, and one k-means in the shell beside Python."""
+"""`python -m benchmarks.shell [WORD ...]` times the shell's start, and the jobs in the shell beside Python."""
 
 import subprocess
 import sys
@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path
 
 import duckmine
-from benchmarks.harness import blobs, load_matrix
-from benchmarks.measuring import best_time
+from benchmarks.harness import all_jobs
+from benchmarks.measuring import best_time, our_cost
 
 SHELL = [sys.executable, "-m", "duckmine", "shell", "-no-init", "-no-agent"]
 RUNS = 5
@@ -24,19 +24,28 @@ def shell_timings(*arguments, commands):
     return [(float(words[4]), float(words[6]) + float(words[8])) for words in lines]
 
 
-def main():
-    print(f"shell start and exit: {best_time(lambda: shell('-c', 'SELECT 1')):.3f} s")
+def in_python_and_shell(build):
+    """Both work on tables in memory."""
     with tempfile.TemporaryDirectory() as folder:
-        database = str(Path(folder, "points.duckdb"))
-        with duckmine.connect(database) as con:
-            features = load_matrix(con, "points", blobs(1_000_000, 8, 16))
-        query = f"CREATE OR REPLACE TEMP TABLE ours AS FROM kmeans('points', {features}, k := 16)"
-        with duckmine.connect(database) as con:
-            con.execute(query)  # compiles the kernels, if this is their first use
-            in_python = best_time(lambda: con.execute(query))
-        in_shell, _ = min(shell_timings(database, commands=[".timer on", *[query] * RUNS]))
-    print(f"k-means 1M x 8: {in_shell:.3f} s in the shell, {in_python:.3f} s in Python, {in_shell / in_python:.2f}x")
+        attach = f"ATTACH '{Path(folder, 'tables.duckdb')}' AS stored"
+        with duckmine.connect() as con:
+            con.execute("SET enable_progress_bar = false")
+            sql = build(con).sql
+            con.execute(f"{attach}; COPY FROM DATABASE memory TO stored; DETACH stored")
+            in_python = our_cost(con, sql).seconds
+        loading = [attach, "COPY FROM DATABASE stored TO memory", "DETACH stored", ".timer on"]
+        runs = [f"CREATE OR REPLACE TEMP TABLE ours AS {sql}"] * (RUNS if in_python < 1 else 2)
+        return in_python, min(shell_timings(commands=loading + runs))[0]
+
+
+def main(words):
+    print(f"The shell starts and exits in {best_time(lambda: shell('-c', 'SELECT 1')):.3f} s.\n")
+    print("| job | Python, s | shell, s | shell over Python |\n|---|--:|--:|--:|")
+    for name, (build, _) in all_jobs().items():
+        if not words or any(word in name for word in words):
+            in_python, in_shell = in_python_and_shell(build)
+            print(f"| {name} | {in_python:.3f} | {in_shell:.3f} | {in_shell / in_python:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
