@@ -198,16 +198,21 @@ def ranking_metrics(con, rows):
 
 
 @sized_job("ROC curve {}")
-def roc(con, rows):
+def roc(con, rows, digits=None):
     from sklearn.metrics import roc_curve
 
     _load_guesses(con, rows)
+    if digits:
+        con.execute(f"UPDATE points SET guess = round(guess, {digits}); CREATE OR REPLACE TABLE points AS FROM points")
 
     def scikit_learn():
         fpr, tpr, thresholds = roc_curve(*_fetch(con, "hit, guess"), drop_intermediate=False)
         return {"threshold": thresholds[1:], "fpr": fpr[1:], "tpr": tpr[1:]}
 
     return Race("FROM roc_curve('points', 'hit', 'guess')", {"scikit-learn": scikit_learn}, close_to_peer(con))
+
+
+sized_job("ROC curve {}, tied scores", ["1M"])(partial(roc, digits=2))
 
 
 @sized_job("precision-recall curve {}")

@@ -120,3 +120,10 @@ def test_positive_must_be_clear(actual, arguments, message):
 def test_true_and_one_are_the_same_hit(con, kind, positive):
     con.sql(f"CREATE TABLE flags AS SELECT (range > 2)::{kind} actual, range score FROM range(5)")
     assert con.sql(f"SELECT auc FROM ranking_metrics('flags', 'actual', 'score', {positive})").fetchall() == [(1,)]
+
+
+def test_a_group_with_no_actual_has_its_count_of_missing_rows_and_no_curve(con):
+    con.execute("CREATE TABLE t AS FROM (VALUES (1, NULL, 1), (2, true, NULL), (2, false, 3), (2, NULL, 9)) v(g, a, s)")
+    metrics = con.sql("SELECT g, n, missing, auc FROM ranking_metrics('t', 'a', 's', by := 'g')").fetchall()
+    assert metrics == [(1, 0, 1, None), (2, 2, 1, 0)]
+    assert con.sql("FROM roc_curve('t', 'a', 's', by := 'g')").fetchall() == [(2, 3, 1, 0), (2, None, 1, 1)]

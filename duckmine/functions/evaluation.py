@@ -84,14 +84,15 @@ def is_positive(actual: Column, positive: Any) -> str:
     return f"CASE WHEN {label} IS NOT NULL THEN {label} IS NOT DISTINCT FROM {value} END"
 
 
-def ranking(call: Call, actual: Column, score: Column, positive: Any) -> tuple[dict[str, str], str]:
-    """The inputs and the query for a row at each threshold; one where `tied` is 0 has only rows with no `actual`."""
+def _totals(call: Call, actual: Column, positive: Any) -> str:
     unmatched = UserError(f"positive is {positive!r}, which column {actual.name!r} never holds; pass one of its values")
-    query = template(
-        "thresholds",
-        grp=group_of_input(call),
-        without_positives="true" if positive is None else refusal(call, unmatched),
-    )
+    without_positives = "true" if positive is None else refusal(call, unmatched)
+    return template("ranking_totals", grp=group_of_input(call), without_positives=without_positives)
+
+
+def ranking(call: Call, actual: Column, score: Column, positive: Any) -> tuple[dict[str, str], str]:
+    """The inputs, and the query for a row at each threshold."""
+    query = template("thresholds", grp=group_of_input(call), totals=_totals(call, actual, positive))
     return {"hit": _is_hit(call, actual, positive), "score": finite(call, score)}, query
 
 
@@ -106,12 +107,13 @@ def ranking_metrics(
     """
     inputs, thresholds = ranking(call, actual, score, positive)
     columns = ["n", "missing", "base_rate", "auc", "average_precision", "precision", "recall", "lift"]
-    return summary(call, inputs, template("ranking_metrics", thresholds=thresholds, depth=literal(depth)), columns)
+    pieces = {"thresholds": thresholds, "totals": _totals(call, actual, positive), "depth": literal(depth)}
+    return summary(call, inputs, template("ranking_metrics", grp=group_of_input(call), **pieces), columns)
 
 
 def _curve(call: Call, actual: Column, score: Column, positive: Any, *columns: str) -> str:
     inputs, thresholds = ranking(call, actual, score, positive)
-    return summary(call, inputs, f"FROM ({thresholds}) WHERE tied > 0", ["threshold", *columns], "inspected")
+    return summary(call, inputs, thresholds, ["threshold", *columns], "inspected")
 
 
 @sql_function(example=_RISKS + "FROM pr_curve('risks', 'churned', 'risk')")
