@@ -32,6 +32,17 @@ def test_z_scores_of_awkward_numbers(con, values, expected):
     assert [z for (z,) in con.sql("FROM standardize('t', 'x')").fetchall()] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    "x", ["if(range % 3 = 0, 0.3, 0.1::DOUBLE + 0.2)", "if(range = 0, 1e9, sin(range))", "1.7e9 + sin(range) / 1000"]
+)
+def test_z_scores_of_many_rows_lose_no_digits_to_an_offset_or_an_outlier(con, x):
+    con.execute(f"CREATE TABLE t AS SELECT {x} AS x FROM range(300_000)")
+    values = con.sql("FROM t").fetchnumpy()["x"]
+    values = values - values[1]
+    expected = (values - values.mean()) / values.std(ddof=1)
+    np.testing.assert_allclose(con.sql("FROM standardize('t', 'x')").fetchnumpy()["x"], expected, 1e-9, 1e-12)
+
+
 @pytest.mark.parametrize("by", ["NULL", "'g'"])
 def test_z_scores_keep_the_order_of_many_rows(con, by):
     con.execute("CREATE TABLE t AS SELECT hash(range) % 1000 AS x, nullif(range % 3, 0) AS g FROM range(500000)")

@@ -7,6 +7,9 @@ from sklearn import metrics
 from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
 
+from duckmine.kernels import splitting
+from duckmine.kernels.row_order import value_order
+
 
 def test_folds_are_even_stratified_and_free_of_row_order(con):
     load_mixed(con, count=150_000)
@@ -32,6 +35,19 @@ def test_rows_together_share_a_fold(con):
     dealt = "folds('rows', 5, together := ['z', 'shop'], stratify := 'kind')"
     sets = con.sql(f"SELECT count(DISTINCT fold), min(fold) FROM {dealt} GROUP BY z, shop").fetchall()
     assert sorted(sets) == [(1, fold) for fold in range(1, 6) for _ in range(6)]
+
+
+@pytest.mark.parametrize("row_bits", [10, 60])
+def test_packed_keys_order_rows_as_their_whole_draws_do(row_bits):
+    """With 60 bits for the row's number, most keys tie in what is left of their draws."""
+    random = np.random.default_rng(0)
+    fingerprints, copies = random.integers(2**64, size=1000, dtype=np.uint64), random.integers(3, size=1000, dtype="u4")
+    keys = np.empty_like(fingerprints)
+    splitting._fill_keys(keys, fingerprints, copies, 7, 2, row_bits)
+    keys.sort()
+    assert not splitting._settle(keys, fingerprints, copies, 7, 2, row_bits)
+    parts = np.column_stack([fingerprints >> 32, fingerprints & 0xFFFFFFFF, copies, np.full(1000, 2.0)])
+    assert keys.tolist() == value_order(parts, 7).tolist()
 
 
 def by_fold(con, call):
