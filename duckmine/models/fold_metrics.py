@@ -5,14 +5,17 @@ from __future__ import annotations
 from duckmine.runtime.lazy import np
 
 
+def _norm(values: np.ndarray) -> float:
+    """Stays finite where the sum of squares would not."""
+    largest = np.abs(values).max()
+    return largest * np.sqrt(np.square(values / largest).sum()) if 0 < largest < np.inf else largest
+
+
 def regression_figures(actual: np.ndarray, predicted: np.ndarray, training_mean: float) -> dict[str, float]:
     if not len(actual):
         return dict.fromkeys(("mae", "mse", "nmse", "r2"), np.nan)
     own_mean = actual[0] + (actual - actual[0]).mean()
-    # Norms stay finite where sums of squares would not.
-    error, naive, spread = (
-        np.hypot.reduce(actual - guess, initial=0) for guess in (predicted, training_mean, own_mean)
-    )
+    error, naive, spread = (_norm(actual - guess) for guess in (predicted, training_mean, own_mean))
     with np.errstate(over="ignore"):
         return {
             "mae": np.abs(actual - predicted).mean(),

@@ -88,10 +88,11 @@ def learn_imputation(
     if width > _MOST_REGRESSORS:
         raise UserError(f"imputing by regression takes up to {_MOST_REGRESSORS:,} numbers and levels; use 'knn'")
     require_memory(8 * width * (count * width + 2 * donor_counts.max()), "imputing by regression", "use 'knn'")
-    groups = zip(np.split(donors, donor_counts.cumsum()[:-1]), center, scale, strict=True)
+    moments = np.empty((count, width + 1, width))
     with serial_blas():
-        moments = [regressor_moments(values, *group, level_counts) for group in groups]
-    return arrays | {"moments": np.concatenate(moments, axis=None)}
+        for group, rows in enumerate(np.split(donors, donor_counts.cumsum()[:-1])):
+            moments[group] = regressor_moments(values, rows, center[group], scale[group], level_counts)
+    return arrays | {"moments": moments.ravel()}
 
 
 def _regressors(level_counts: np.ndarray) -> np.ndarray:
@@ -126,7 +127,7 @@ class Imputer:
         self, parts: Sequence[Arrays], level_counts: np.ndarray, method: str, k: int, predictors: Any = None
     ) -> None:
         names = {"fill", "donor_counts", "donor_center", "donor_scale", "donors", "moments"} & parts[0].keys()
-        self.arrays = {name: np.concatenate([part[name] for part in parts]) for name in names}
+        self.arrays = parts[0] if len(parts) == 1 else {n: np.concatenate([part[n] for part in parts]) for n in names}
         self.level_counts, self.categorical, self.method, self.k = level_counts, level_counts[0] >= 0, method, k
         self.predictors = np.ones(len(self.categorical), bool) if predictors is None else predictors
 
