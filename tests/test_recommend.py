@@ -36,6 +36,35 @@ def test_recommendations_equal_a_join(con, top, baskets_by, rules_by):
     assert not differences(con, ours, expected)
 
 
+@pytest.mark.parametrize(("baskets_by", "rules_by"), [(False, False), (True, False), (True, True)])
+def test_recommendations_equal_a_join_on_several_threads(con, baskets_by, rules_by):
+    """A basket's lines lie far apart, some are repeated, and its number recurs in other groups."""
+    by = ", by := 'store'"
+    con.execute(f"""
+        SET threads = 4;
+        CREATE TABLE orders AS
+            SELECT range % 40_000 AS order_id, nullif(range % 3, 0) AS store,
+                   (12 ^ (hash(range) / 2 ^ 64))::INTEGER AS product
+            FROM range(300_000);
+        CREATE TABLE rules AS SELECT * REPLACE (round(confidence, 1) AS confidence, round(lift) AS lift)
+            FROM assoc_rules('orders', 'product', 'order_id', min_confidence := 0, most_frequent := 8 {by * rules_by})""")
+    own_rules = "JOIN (SELECT * RENAME (store AS own) FROM rules) ON store IS NOT DISTINCT FROM own"
+    expected = BRUTE_FORCE.format(keys="store," * baskets_by, join=own_rules if rules_by else "CROSS JOIN rules", top=2)
+    con.execute(f"CREATE TABLE ours AS FROM recommend('orders', 'product', 'rules', 'order_id', 2 {by * baskets_by})")
+    assert con.sql("SELECT count(*) FROM ours").fetchall()[0][0] > 10_000
+    assert not differences(con, "FROM ours", expected)
+
+
+def test_rules_for_all_groups_are_held_once(con):
+    con.execute("""
+        CREATE TABLE t AS SELECT range AS store, 1 AS id, range % 2000 AS item FROM range(20_000);
+        CREATE TABLE rules AS SELECT [range] AS antecedent, [range + 1] AS consequent, 1 AS confidence, 1 AS lift
+            FROM range(2000);
+        SET memory_limit = '200MB'; SET temp_directory = ''""")
+    found = con.sql("SELECT store, item FROM recommend('t', 'item', 'rules', 'id', by := 'store')").fetchall()
+    assert found == [(store, store % 2000 + 1) for store in range(20_000)]
+
+
 @pytest.fixture
 def small(con):
     con.execute("""

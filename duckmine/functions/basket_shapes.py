@@ -39,10 +39,14 @@ def _present(call: Call, value: str, column: Column) -> str:
 
 @dataclass(frozen=True)
 class Shape:
-    """How a call's source holds its baskets. With `sorted_baskets`, their numbers follow their order."""
+    """How a call's source holds its baskets. With `sorted_baskets`, their numbers follow their order.
+
+    With `shared_items`, the groups have their own baskets, but all items are in group 0.
+    """
 
     call: Call
     sorted_baskets: bool = False
+    shared_items: bool = False
 
     @property
     def is_wide(self) -> bool:
@@ -57,7 +61,8 @@ class Shape:
 
     @property
     def group(self) -> str:
-        return GROUP if self.call.by else "0"
+        """The group of a line's item."""
+        return GROUP if self.call.by and not self.shared_items else "0"
 
     @property
     def group_column(self) -> str:
@@ -68,7 +73,7 @@ class Shape:
         """A basket that is a small integer stands for itself, which saves most of a join."""
         basket = self.call["basket"]
         stands_for_itself = not self.sorted_baskets and (basket is None or basket.is_integer)
-        return "try_cast(basket AS INTEGER)" if stands_for_itself else "NULL"
+        return "try_cast(basket AS INTEGER)" if stands_for_itself else "NULL::INTEGER"
 
     def ctes(self) -> str:
         """`__duckmine_lines` and `__duckmine_numbers`, behind `__duckmine_groups` if there are groups."""
@@ -90,8 +95,12 @@ class Shape:
             item=self._items_of_row(),
             checked_item=_present(call, "item", self.item),
             own_number=self._own_number,
-            order="ORDER BY basket ASC" if self.sorted_baskets else "",
+            order="ORDER BY " + f"{GROUP} ASC, " * bool(call.by) + "basket ASC" if self.sorted_baskets else "",
         )
+
+    def item_counts(self) -> str:
+        """The CTEs `__duckmine_supports` and `__duckmine_totals`."""
+        return template("item_counts", group=self.group, own_number=self._own_number)
 
     def coded_lines(self) -> str:
         """A relation of the list column `lines`, for the items in a CTE `__duckmine_items`."""
@@ -100,7 +109,7 @@ class Shape:
 
     def _coded_if(self, taken: str) -> str:
         number = f"coalesce(number, {self._own_number})"
-        numbers = f"LEFT JOIN (FROM __duckmine_numbers WHERE {taken}) USING (basket)"
+        numbers = f"LEFT JOIN (FROM __duckmine_numbers WHERE {taken}) USING ({self.group_column}basket)"
         basket = self.call["basket"]
         if not self.sorted_baskets and (basket is None or basket.type == "INTEGER"):
             number, numbers = "basket", ""
@@ -135,11 +144,10 @@ class Shape:
                     "name the column that tells baskets apart, as in basket := 'order_id'"
                 )
             items = ", ".join(uncollated(self.call, self._wide_item(column)) for column in columns)
-            held = f"list_filter([{items}], lambda item: item IS NOT NULL)"
-        elif columns[0].element:
-            held = f"{columns[0].sql}::{self.item.type}[]"
-        else:
+            return f"unnest(list_append(list_filter([{items}], lambda item: item IS NOT NULL), NULL))"
+        if not columns[0].element:
             return columns[0].sql
+        held = f"{columns[0].sql}::{self.item.type}[]"
         return f"unnest(coalesce(nullif({held}, []), CASE WHEN {held} IS NOT NULL THEN [NULL] END))"
 
     def _wide_item(self, column: Column) -> str:

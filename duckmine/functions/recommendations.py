@@ -44,21 +44,20 @@ def recommend(
     have the group columns apply only to their group.
     """
     call.check_summary(["basket", "item", "rank", "confidence", "lift"])
-    shape = Shape(call, sorted_baskets=True)
+    grouped = bool(call.by) and all(rules.find(key.name) and rules.counterpart(key, "by") for key in call.by)
+    shape = Shape(call, sorted_baskets=True, shared_items=not grouped)
     _check_rules(rules, shape.item)
     relation = f"{rules.sql} rules"
-    if call.by:
-        grouped = all(rules.find(key.name) and rules.counterpart(key, "by") for key in call.by)
-        same_group = call.same_group("rules", "keys") if grouped else "true"
-        relation += f" JOIN __duckmine_groups keys ON {same_group}"
+    if grouped:
+        relation += f" JOIN __duckmine_groups keys ON {call.same_group('rules', 'keys')}"
     offers = template(
         "offers",
         rules=relation,
-        rule_group=f"keys.{GROUP}" if call.by else "0",
+        rule_group=f"keys.{GROUP}" if grouped else "0",
         group=shape.group,
         no_antecedent=refusal(call, UserError("a row of rules has an empty antecedent; filter it out")),
     )
-    keys, join = shape.group_keys("offers.group_number")
+    keys, join = shape.group_keys(f"numbers.{GROUP}")
     answers = _recommendations.sql(call, shape.coded_lines(), {"lines": "lines"}, _CONTEXT)
     return template("recommend", ctes=f"{shape.ctes()}, {offers}", answers=answers, keys=keys, key_join=join)
 

@@ -163,7 +163,7 @@ def _plan(call: Call, step: WholeStep, columns: dict[str, str]) -> str:
     if call.on_cluster:
         ctes, answers = counts_on_cluster(shape), mined_on_cluster(shape, step, _ITEM_FIELDS)
     else:
-        ctes = f"{shape.ctes()}, {template('item_counts', group=shape.group, group_column=shape.group_column)}"
+        ctes = f"{shape.ctes()}, {shape.item_counts()}"
         context = f"SELECT list(struct_pack({_ITEM_FIELDS}) ORDER BY number ASC) FROM __duckmine_items"
         answers = step.sql(call, shape.coded_lines(), {"lines": "lines"}, context)
     keys, join = shape.group_keys(f"mined.{GROUP}")

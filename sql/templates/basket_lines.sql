@@ -4,8 +4,8 @@ __duckmine_lines AS MATERIALIZED (
     FROM (SELECT $group_column $basket AS basket, $item AS item FROM $relation)
     WHERE $checked_basket IS NOT NULL
 ),
--- Numbers for the baskets that cannot stand for themselves, above those that can.
+-- Numbers for each group's baskets that cannot stand for themselves, above those that can.
 __duckmine_numbers AS (
-    SELECT basket, 2147483647 + row_number() OVER ($order) AS number
-    FROM (SELECT DISTINCT basket FROM __duckmine_lines WHERE $own_number IS NULL)
+    SELECT *, 2147483647 + row_number() OVER ($order) AS number
+    FROM (SELECT DISTINCT $group_column basket FROM __duckmine_lines WHERE $own_number IS NULL)
 )

@@ -4,4 +4,4 @@ FROM ($answers) answers
 JOIN __duckmine_offers offers USING (offer)
 JOIN __duckmine_numbers numbers USING (number)
 $key_join
-ORDER BY offers.group_number ASC, answers.number ASC, answers.rank ASC
+ORDER BY answers.number ASC, answers.rank ASC
