@@ -47,7 +47,8 @@ def test_recommendations_equal_a_join_on_several_threads(con, baskets_by, rules_
                    (12 ^ (hash(range) / 2 ^ 64))::INTEGER AS product
             FROM range(300_000);
         CREATE TABLE rules AS SELECT * REPLACE (round(confidence, 1) AS confidence, round(lift) AS lift)
-            FROM assoc_rules('orders', 'product', 'order_id', min_confidence := 0, most_frequent := 8 {by * rules_by})""")
+            FROM assoc_rules('orders', 'product', 'order_id', min_confidence := 0,
+                             most_frequent := 8 {by * rules_by})""")
     own_rules = "JOIN (SELECT * RENAME (store AS own) FROM rules) ON store IS NOT DISTINCT FROM own"
     expected = BRUTE_FORCE.format(keys="store," * baskets_by, join=own_rules if rules_by else "CROSS JOIN rules", top=2)
     con.execute(f"CREATE TABLE ours AS FROM recommend('orders', 'product', 'rules', 'order_id', 2 {by * baskets_by})")
