@@ -178,6 +178,30 @@ def test_rebuilding_sparse_runs_gives_the_same_tree(classes, as_terms, limits):
     assert (leaves_reached(trees[0], sparse.values, sparse.terms) == leaves_reached(trees[0], values)).all()
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_sorting_only_where_the_best_cut_can_be_gives_the_same_trees(seed, monkeypatch):
+    random, classes, count = np.random.default_rng(seed), [0, 2, 5][seed % 3], 3_000
+    base = random.normal(size=(count, 1))
+    noise = random.normal(size=(count, 6))
+    ties = [np.round(base + noise[:, :1]), np.maximum(noise[:, 1:2], 1), base > 2, base * 0, np.round(30 * base)]
+    values = np.hstack([random.integers(15, size=(count, 1)), base, base, noise, base + noise / 50, *ties])
+    values[random.random(values.shape) < 0.1 * (seed % 4 == 3) * (np.arange(20) % 3 == 0)] = np.nan
+    targets = base[:, 0] * (seed % 5 > 0) + noise[:, 0] + random.standard_cauchy(count) / 4
+    targets = np.clip(np.floor(targets - seed % 2), 0, classes - 1) if classes else targets
+    min_leaf = [1, 1, 4, 60][seed // 6]
+    # Rounding orders levels of equal means, which can matter if min_leaf rules out the best subset.
+    training = cart_growth.presort(values, (np.arange(20) == 0) & (min_leaf == 1), targets, classes)
+    limits, trees = Limits(2 * min_leaf, min_leaf, 99, 1 + seed % 7, 0.0, False), []
+    weights = random.integers(4, size=(2, count)) ** 2.0
+    for cost in (0, 99):
+        monkeypatch.setattr(cart_growth, "_COST_OF_SORTING", cost)
+        trees.append(flatten(cart_growth.grow(training, weights, limits, [5, 6])))
+    assert len(trees[0].nodes) > 20
+    np.testing.assert_equal(*trees)
+    alone = flatten(cart_growth.grow(training, weights[1], limits, [6])).nodes
+    np.testing.assert_equal(trees[0].nodes[-len(alone) :], alone)
+
+
 @pytest.mark.parametrize("method", ["classification_tree", "classification_forest", "adaboost"])
 def test_terms_stay_sparse_and_row_order_does_not_matter(con, method):
     con.execute("""

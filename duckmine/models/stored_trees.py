@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from duckmine.core.features import FeatureSet
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
 MOST_CLASSES = 1_000
 
 
-def presorted(sample: Sample, trees_at_once: int = 1) -> Training:
+def presorted(sample: Sample, copies: int) -> Training:
+    """`copies` is how many trees grow at once, each in runs of its own; 0 for a lone tree, which needs none."""
     from duckmine.kernels.cart.growth import presort, stays_sparse
 
     if sample.classes > MOST_CLASSES:
@@ -29,22 +31,26 @@ def presorted(sample: Sample, trees_at_once: int = 1) -> Training:
     values, terms = sample.features.values, sample.features.sparse
     width = values.shape[1] + (0 if terms is None or stays_sparse(terms) else terms.shape[1])
     require_memory(
-        8 * len(values) * width * (2 + 2 * trees_at_once),
+        8 * len(values) * width * (2 + copies),
         f"growing trees on {len(values):,} rows of {width:,} features and terms",
         "use fewer of those (min_docs keeps fewer terms)",
     )
-    return presort(values, sample.features.categorical, sample.targets, sample.classes, terms)
+    training = presort(values, sample.features.categorical, sample.targets, sample.classes, terms)
+    return replace(training, for_one_tree=not copies)
 
 
-def arrays_of(tree: Harvest, training: Training) -> Arrays:
-    """One tree as a model stores it, with each feature's fall in impurity."""
+def arrays_of(trees: Harvest, training: Training) -> Arrays:
+    """Trees as a model stores them, with each feature's share of each one's fall in impurity."""
     from duckmine.kernels.cart.arrays import flatten
 
-    flat = flatten(tree)._replace(
-        values=np.ldexp(tree.values, -training.exponent) if training.exponent else tree.values
+    flat = flatten(trees)._replace(
+        values=np.ldexp(trees.values, -training.exponent) if training.exponent else trees.values
     )
-    gains = np.bincount(flat.features, tree.rules["credit"], len(training.categorical))
-    return flat._asdict() | {"importances": gains[None] / (gains.sum() or 1.0)}
+    width, owners = len(training.categorical), np.cumsum(trees.nodes["depth"] == 0) - 1
+    cells = np.repeat(owners * width, trees.nodes["rule_count"]) + trees.rules["feature"]
+    gains = np.bincount(cells, trees.rules["credit"], (owners[-1] + 1) * width).reshape(-1, width)
+    totals = gains.sum(axis=1, keepdims=True)
+    return flat._asdict() | {"importances": gains / np.where(totals > 0, totals, 1.0)}
 
 
 def joined(trees: Sequence[Arrays]) -> Arrays:

@@ -15,14 +15,18 @@ _LEAST_WEIGHT = 1e-30
 _VOTE_UNIT = 2.0**-36
 
 
-def bootstrap_tree(training: Training, weights: np.ndarray, limits: Limits, seed: int, index: int) -> Harvest:
-    """A forest's tree number `index`, on n rows drawn with replacement in proportion to their weights."""
-    random, count = np.random.default_rng([seed, index]), len(weights)
-    if weights.min() == weights.max():
-        draws = np.bincount(random.integers(count, size=count), minlength=count)
-    else:
-        draws = random.multinomial(count, weights / weights.sum())
-    return grow(training, draws.astype(np.float64), limits, int(random.integers(2**63)))
+def bootstrap_trees(training: Training, weights: np.ndarray, limits: Limits, seed: int, indices: range) -> Harvest:
+    """A forest's trees of these numbers, each on n rows drawn with replacement in proportion to their weights."""
+    count, is_even = len(weights), weights.min() == weights.max()
+    draws, seeds = np.empty((len(indices), count)), []
+    for index, own in zip(indices, draws, strict=True):
+        random = np.random.default_rng([seed, index])
+        if is_even:
+            own[:] = np.bincount(random.integers(count, size=count), minlength=count)
+        else:
+            own[:] = random.multinomial(count, weights / weights.sum())
+        seeds.append(int(random.integers(2**63)))
+    return grow(training, draws, limits, seeds)
 
 
 def boosted_trees(training: Training, weights: np.ndarray, limits: Limits) -> Iterator[tuple[Harvest, float]]:

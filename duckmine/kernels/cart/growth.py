@@ -1,15 +1,16 @@
 """The one tree grower behind trees, forests and boosting. Splits are exact: no value is binned or sampled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from duckmine.kernels.cart.nodes import grow_nodes
 from duckmine.kernels.cart.rules import MAX_SURROGATES, RULE
-from duckmine.kernels.cart.runs import GAP, keep_rows, sorted_runs
-from duckmine.kernels.cart.splits import EXHAUSTIVE_LEVELS, LevelTable, NodeRows
-from duckmine.kernels.cart.state import NODE, Growth, Harvest, Limits, Scratch
+from duckmine.kernels.cart.runs import GAP, keep_rows, ranks_of, sorted_runs
+from duckmine.kernels.cart.state import NODE, Growth, Harvest, Limits, working_arrays
 from duckmine.kernels.cart.tails import NO_TAILS, Tails, tails_of
 from duckmine.kernels.cart.terms import SPARSE_SHARE
 from duckmine.kernels.jit import borrowing_kernel
@@ -20,16 +21,23 @@ from duckmine.runtime.threads import parallel_map
 _BUDGET = 2**24
 _MOST_NODES = 2**16
 _MOST_PENDING = 256
+# Making a run from ranks costs about as much as handing down this many.
+_COST_OF_SORTING = 4
+_NO_RANKS = np.empty((0, 0), np.int32)
 # With the largest target near 2**400, no sum of squares overflows, and those of far smaller ones do not vanish.
 _TARGET_EXPONENT = 400
+
+_Node = tuple[int, int, int]
+"""The start, size and depth of a node that is still to grow."""
 
 
 @dataclass(frozen=True)
 class Training:
-    """(n, d) `values` with NaN for gaps, their d sorted `runs`, and the further features `terms`.
+    """(n, d) `values` with NaN for gaps, their (d, n) sorted `runs`, and the further features `terms`.
 
     `targets` are class codes, or if `classes` is 0, the numbers times `2**exponent`; so are the trees' means.
     There are `tails` if there are terms, or if nearly all values are their feature's lowest.
+    If `for_one_tree`, the first tree that splits may reorder the runs in place.
     """
 
     values: np.ndarray
@@ -41,6 +49,15 @@ class Training:
     runs: np.ndarray
     tails: Tails
     most_levels: int
+    for_one_tree: bool = False
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        return ranks_of(self.runs)
+
+    @cached_property
+    def features_with_gaps(self) -> int:
+        return int(np.count_nonzero(self.runs[:, -1] >> 32 == GAP))
 
 
 def stays_sparse(terms: Any) -> bool:
@@ -64,18 +81,21 @@ def presort(
     exponent = 0 if classes else _TARGET_EXPONENT - int(np.frexp(np.abs(targets).max())[1])
     scaled = np.ldexp(targets.astype(np.float64), exponent)
     tails = tails_of(runs, lowest_counts, terms) if is_sparse else NO_TAILS
-    return Training(values, terms, categorical, scaled, classes, exponent, runs.ravel(), tails, most_levels)
+    return Training(values, terms, categorical, scaled, classes, exponent, runs, tails, most_levels)
 
 
-def grow(training: Training, weights: np.ndarray, limits: Limits, seed: int = 0) -> Harvest:
-    """A tree on the rows of positive weight, with its nodes in preorder: each left child follows its parent."""
-    return _grow(_start(training, weights, limits, seed), limits, training.most_levels)
+def grow(training: Training, weights: np.ndarray, limits: Limits, seeds: Sequence[int] = (0,)) -> Harvest:
+    """For each seed and its row of `weights`, a tree on the rows of positive weight.
+
+    The trees follow one another, with their nodes in preorder: each left child follows its parent.
+    """
+    return _grow(*_start(training, weights, limits, seeds), limits, training.most_levels)
 
 
 def grow_with_leaves(training: Training, weights: np.ndarray, limits: Limits) -> tuple[Harvest, np.ndarray]:
     """A tree on rows whose weights are all positive, and the leaf that each is in."""
-    growth = _start(training, weights, limits, 0)
-    tree, leaf_of_row = _grow(growth, limits, training.most_levels), np.empty(len(weights), np.int64)
+    growth, roots = _start(training, weights, limits, [0])
+    tree, leaf_of_row = _grow(growth, roots, limits, training.most_levels), np.empty(len(weights), np.int64)
     _mark_leaves(tree.nodes, growth.rows, leaf_of_row)
     return tree, leaf_of_row
 
@@ -89,17 +109,16 @@ def _mark_leaves(nodes: np.ndarray, rows: np.ndarray, leaf_of_row: np.ndarray) -
                 leaf_of_row[row] = index
 
 
-def _grow(growth: Growth, limits: Limits, most_levels: int) -> Harvest:
+def _grow(growth: Growth, roots: list[_Node], limits: Limits, most_levels: int) -> Harvest:
     budget = _BUDGET if current_job().threads > 1 else 4 * _BUDGET
-    pending, harvests = [(0, growth.rows.shape[1], 0)], []
+    pending, harvests = [roots], []
     while pending:
-        pending.sort(key=lambda node: -node[1])
-        results = parallel_map(lambda node: _grow_from(node, growth, limits, most_levels, budget), pending)
+        results = parallel_map(lambda nodes: _grow_from(nodes, growth, limits, most_levels, budget), pending)
         harvests += [harvest for harvest, _ in results]
-        pending = [node for _, unfinished in results for node in unfinished]
+        pending = sorted(([node] for _, unfinished in results for node in unfinished), key=lambda nodes: -nodes[0][1])
     if len(harvests) == 1:
         return harvests[0]
-    tree = _joined(harvests)
+    tree = joined_harvests(harvests)
     order = np.lexsort((tree.nodes["depth"], tree.nodes["start"]))
     return selected(tree, order, tree.nodes["rule_count"][order] > 0)
 
@@ -120,7 +139,7 @@ def _gather(items: np.ndarray, firsts: np.ndarray, counts: np.ndarray) -> np.nda
     return gathered
 
 
-def _joined(harvests: list[Harvest]) -> Harvest:
+def joined_harvests(harvests: list[Harvest]) -> Harvest:
     whole = Harvest(*(np.concatenate(parts, dtype=parts[0].dtype) for parts in zip(*harvests, strict=True)))
     nodes, _, rules, levels = np.array([[len(part) for part in harvest] for harvest in harvests]).T
     whole.nodes["first_rule"] += np.repeat(np.cumsum(rules) - rules, nodes)
@@ -128,55 +147,44 @@ def _joined(harvests: list[Harvest]) -> Harvest:
     return whole
 
 
-def _start(training: Training, weights: np.ndarray, limits: Limits, seed: int) -> Growth:
-    kept, count, width = np.flatnonzero(weights > 0), len(weights), len(training.categorical)
+def _start(training: Training, weights: np.ndarray, limits: Limits, seeds: Sequence[int]) -> tuple[Growth, list[_Node]]:
+    weights, width = weights.reshape(len(seeds), -1), len(training.categorical)
+    ranks, tails = _sources(training, limits)
+    handed_down = training.runs[: 0 if len(ranks) or len(tails.starts) else width]
+    sizes = [int(np.count_nonzero(own)) for own in weights]
+    is_whole = sizes == [weights.shape[1]]
+    stretch = max(sizes) + (not is_whole)
+    entries = np.empty((len(handed_down) or 1, len(seeds), stretch), np.int64)
+    rows = np.empty((2, len(seeds), stretch), np.uint32)
+    keep_rows(handed_down[: 0 if is_whole else width], weights, np.empty(weights.shape[1], np.int32), rows[0], entries)
+    root = handed_down if is_whole and len(handed_down) else entries
+    runs = root.ravel(), (root if training.for_one_tree else entries).ravel()
+    fixed = training.values, training.categorical, training.targets, training.classes, weights
+    growth = Growth(*fixed, np.array(seeds, np.uint64), ranks, tails, *runs, rows.reshape(2, -1))
+    return growth, [(tree * stretch, size, 0) for tree, size in enumerate(sizes)]
+
+
+def _sources(training: Training, limits: Limits) -> tuple[np.ndarray, Tails]:
+    """The ranks or the tails from which nodes make their runs; neither, if it is quicker to hand all runs down."""
+    width = len(training.categorical)
     # Every node reads the whole tail of each feature that it tries, so runs are better if it tries them all.
-    rebuilds = training.terms is not None or (len(training.tails.starts) > 0 and limits.max_features < width)
-    entries = np.empty((2, len(kept) * (1 if rebuilds else width) + 1), np.int64)
-    rows, root = np.empty((2, len(kept)), np.uint32), training.runs
-    rows[0] = kept
-    if len(kept) < count and not rebuilds:
-        shift = np.ones(count, np.int32)
-        shift[kept] = np.arange(len(kept)) - kept
-        keep_rows(training.runs, shift, entries[0])
-        root = entries[0, :-1]
-    fixed = training.values, training.categorical, training.targets, weights, training.classes
-    return Growth(*fixed, seed, root, training.tails if rebuilds else NO_TAILS, entries, rows)
+    if training.terms is not None or (len(training.tails.starts) and limits.max_features < width):
+        return _NO_RANKS, training.tails
+    # A split that meets a gap needs all runs for its surrogates.
+    sorts = _COST_OF_SORTING * (limits.max_features + training.features_with_gaps) <= width
+    return training.ranks if sorts else _NO_RANKS, NO_TAILS
 
 
 def _grow_from(
-    node: tuple[int, int, int], growth: Growth, limits: Limits, most_levels: int, budget: int
-) -> tuple[Harvest, list[tuple[int, int, int]]]:
-    """Some finished nodes from `node` down, and the (start, size, depth) of those still to grow."""
-    _, size, depth = node
-    width, outputs, levels = (
-        len(growth.categorical),
-        growth.classes if growth.classes > 2 else 1,
-        min(size, most_levels),
-    )
-    pending = np.empty((_MOST_PENDING, 3), np.int64)
-    pending[0] = node
-    # A row's weight and amount share a cache line. The spare row keeps the arrays' type the same for a lone row.
-    weight, amount = np.empty((size + 1, 2)).T
-    rows = NodeRows(weight, np.zeros(size, np.uint32), amount, *np.empty((3, outputs)))
-    table = LevelTable(
-        start=np.empty(levels + 1, np.int64),
-        score=np.empty(levels),
-        order=np.empty(levels, np.int64),
-        sums=np.empty((EXHAUSTIVE_LEVELS, outputs)),
-        arranged=np.empty(size, np.int64),
-    )
-    scratch = Scratch(
-        side=np.empty(size, np.uint8),
-        pull=np.empty(size),
-        shift=np.empty(size, np.int32),
-        drawn=np.arange(width),
-        agreement=np.empty(width),
-        cuts=np.empty(width, np.int64),
-        row=np.empty(width),
-        positions=np.zeros(len(growth.weights) if len(growth.tails.starts) else 0, np.uint32),
-    )
-    room = min(2 * size, 2 << min(limits.max_depth - depth, 30), _MOST_NODES)
+    nodes: list[_Node], growth: Growth, limits: Limits, most_levels: int, budget: int
+) -> tuple[Harvest, list[_Node]]:
+    """Some finished nodes from the `nodes`, which have one depth, and those that are still to grow."""
+    size, depth = max(size for _, size, _ in nodes), nodes[0][2]
+    width, levels = len(growth.categorical), min(size, most_levels)
+    pending = np.empty((len(nodes) + _MOST_PENDING, 3), np.int64)
+    pending[: len(nodes)] = nodes[::-1]
+    working = working_arrays(growth, limits, size, levels)
+    room = min(len(nodes) * min(2 * size, 2 << min(limits.max_depth - depth, 30)), _MOST_NODES)
     harvest = Harvest(
         nodes=np.empty(room, NODE),
         values=np.empty((room, max(growth.classes, 1))),
@@ -184,8 +192,8 @@ def _grow_from(
         levels=np.empty((1 + MAX_SURROGATES) * (levels and levels + 4 * room), np.int32),
     )
     # Ordering a category's levels takes several passes, and each class adds to the cost of a cut.
-    budget //= (4 if levels else 1) * (1 + outputs // 4)
+    budget //= (4 if levels else 1) * (1 + growth.classes // 4)
     budget *= width // limits.max_features if len(growth.tails.starts) else 1
-    waiting, nodes, rules, listed = grow_nodes(growth, limits, pending, budget, rows, table, scratch, harvest)
-    used = (part[:count].copy() for part, count in zip(harvest, (nodes, nodes, rules, listed), strict=True))
+    waiting, grown, rules, listed = grow_nodes(growth, limits, pending, len(nodes), budget, *working, harvest)
+    used = (part[:count].copy() for part, count in zip(harvest, (grown, grown, rules, listed), strict=True))
     return Harvest(*used), [tuple(each) for each in pending[:waiting].tolist()]

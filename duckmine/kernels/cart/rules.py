@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from duckmine.kernels.cart.runs import GAP, POSITION
+from duckmine.kernels.cart.terms import Terms, value_at
 from duckmine.kernels.jit import borrowing_inline
 
 LEFT, RIGHT, UNDECIDED = range(3)
@@ -18,6 +19,8 @@ RULE = np.dtype(
         ("threshold", np.float64),  # Lower values go left, or right if `flipped`. NaN for a category.
         ("credit", np.float64),  # The fall in impurity that importance credits to the feature.
         ("first_level", np.int64),  # A category's levels are a rising stretch of `2 * code + side`.
+        ("row_below", np.uint32),  # The rows on either side of a number's threshold.
+        ("row_above", np.uint32),
         ("level_count", np.int32),
         ("feature", np.int32),
         ("flipped", np.bool_),
@@ -54,11 +57,20 @@ def side_of_level(listed: np.ndarray, code: int) -> int:
 
 
 @borrowing_inline
-def set_threshold(rule: Any, below: float, above: float) -> None:
-    """Halfway, unless no double lies between the two."""
-    middle = below / 2 + above / 2
-    rule.threshold = middle if below < middle <= above else above
+def set_cut(rule: Any, members: np.ndarray, run: np.ndarray, cut: int) -> None:
+    rule.row_below, rule.row_above = members[run[cut - 1] & POSITION], members[run[cut] & POSITION]
     rule.level_count = 0
+
+
+@borrowing_inline
+def set_thresholds(rules: np.ndarray, values: np.ndarray, terms: Terms) -> None:
+    """Halfway, unless no double lies between the two values. Those are far apart in memory, so take many at once."""
+    for rule in rules:
+        if rule.level_count == 0:
+            below = value_at(values, terms, rule.row_below, rule.feature)
+            above = value_at(values, terms, rule.row_above, rule.feature)
+            middle = below / 2 + above / 2
+            rule.threshold = middle if below < middle <= above else above
 
 
 @borrowing_inline

@@ -4,6 +4,8 @@ An entry is `rank << 32 | position`: equal values have equal ranks, a category's
 the position counts within the node. Features are sorted once, as in SPRINT (Shafer, Agrawal and Mehta, 1996).
 """
 
+from typing import cast
+
 import numpy as np
 
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
@@ -11,6 +13,8 @@ from duckmine.runtime.threads import parallel_blocks
 
 POSITION = 2**32 - 1
 GAP = 2**31 - 1
+# Where a count starts at a plain 0, numba compiles each helper that gets it twice: once for that literal.
+ZERO = cast(int, np.int64(0))
 
 _SORTED_TOGETHER = 2**17
 
@@ -56,25 +60,48 @@ def _rank(
         lowest_counts[feature] = lowest
 
 
+def ranks_of(runs: np.ndarray) -> np.ndarray:
+    """The (n, d) ranks of the rows in the runs."""
+    ranks = np.empty(runs.shape, np.int32)
+
+    def spread(start: int, stop: int) -> None:
+        np.put_along_axis(ranks[start:stop], runs[start:stop] & POSITION, runs[start:stop] >> 32, axis=1)
+
+    parallel_blocks(spread, len(runs), 1 + _SORTED_TOGETHER // runs.shape[1])
+    return ranks.T.copy()
+
+
 @borrowing_kernel
-def keep_rows(runs: np.ndarray, shift: np.ndarray, kept: np.ndarray) -> None:
-    """Copy the entries whose position has a `shift` of 0 or less, with no branch. `kept` has one entry to spare."""
-    count = np.uint64(0)
-    for index in range(len(runs)):
-        change = shift[runs[index] & POSITION]
-        kept[count] = runs[index] + change
-        count += np.uint64(change <= 0)
+def keep_rows(runs: np.ndarray, weights: np.ndarray, shift: np.ndarray, rows: np.ndarray, entries: np.ndarray) -> None:
+    """For each tree's (t, n) `weights`, list the rows with a positive one, and their entries in each of the `runs`.
+
+    `rows` is (t, m) and `entries` (d, t, m), where m leaves one to spare, as there is no branch.
+    """
+    for tree in range(len(weights)):
+        count = np.uint64(0)
+        for row in range(len(shift)):
+            is_kept = weights[tree, row] > 0
+            rows[tree, count], shift[row] = row, np.int64(count) - row if is_kept else 1
+            count += np.uint64(is_kept)
+        for feature in range(len(runs)):
+            run, kept, count = runs[feature], entries[feature, tree], np.uint64(0)
+            for index in range(len(run)):
+                change = shift[run[index] & POSITION]
+                kept[count] = run[index] + change
+                count += np.uint64(change <= 0)
 
 
 @borrowing_inline
-def partition(runs: np.ndarray, side: np.ndarray, shift: np.ndarray, left_entries: int, children: np.ndarray) -> None:
-    """Deal all of a node's runs to its children, in order and with no branch to mispredict.
+def partition(run: np.ndarray, side: np.ndarray, shift: np.ndarray, spare: np.ndarray, children: np.ndarray) -> None:
+    """Deal a node's run to its children, in order and with no branch to mispredict. `children` may be the run itself.
 
     Positions are renumbered, so the rows of a node stay side by side and soon fit the cache.
     """
-    left, right = np.uint64(0), np.uint64(left_entries)
-    for index in range(len(runs)):
-        entry = runs[index]
-        goes_right = side[entry & POSITION]
-        children[right if goes_right else left] = entry + shift[entry & POSITION]
-        left, right = left + np.uint64(1) - goes_right, right + goes_right
+    right = np.uint64(0)
+    for index in range(len(run)):
+        position = run[index] & POSITION
+        children[np.uint64(index) - right] = spare[right] = run[index] + shift[position]
+        right += side[position]
+    left = np.uint64(len(run)) - right
+    for index in range(right):
+        children[left + np.uint64(index)] = spare[np.uint64(index)]

@@ -4,16 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.cart.runs import GAP, POSITION
+from duckmine.kernels.cart.runs import GAP, POSITION, ZERO
 from duckmine.kernels.jit import borrowing_inline
 from duckmine.kernels.vectors import lowest_bit
 
 # Gains this close are a tie, which the earlier feature or cut wins whatever the rounding.
 TIE = 1 + 1e-11
 
+# Under boosting, one side's weight can vanish in the rounding of the other's.
+LEAST_BALANCE = 1e-14
+
 # With three or more classes, every subset of up to this many levels is tried.
 EXHAUSTIVE_LEVELS = 12
 _POWER_STEPS = 8
+
+ROW = np.dtype([("weight", np.float64), ("amount", np.float64)])
 
 
 class NodeRows(NamedTuple):
@@ -21,15 +26,17 @@ class NodeRows(NamedTuple):
 
     Regression and two classes have one output, to which a row adds `weight * (target - mean)`. More classes
     have an output each, and a row adds its weight to its own. Either way the fall in impurity (sum of squares, or
-    Gini) is the between-group sum of squares of the outputs.
+    Gini) is the between-group sum of squares of the outputs. `span` is the least and the most that a unit of weight
+    adds to one. `skipped` is the weight and the outputs of the rows before a run that lacks some.
     """
 
-    weight: np.ndarray
+    own: np.ndarray
     output: np.ndarray
-    amount: np.ndarray
     total: np.ndarray
     mean: np.ndarray
     left: np.ndarray
+    span: np.ndarray
+    skipped: np.ndarray
 
 
 class LevelTable(NamedTuple):
@@ -51,8 +58,8 @@ def without_gaps(run: np.ndarray, rows: NodeRows, weight: float) -> tuple[int, f
     while known > 0 and run[known - 1] >> 32 == GAP:
         known -= 1
         position = run[known] & POSITION
-        weight -= rows.weight[position]
-        rows.mean[rows.output[position]] -= rows.amount[position]
+        weight -= rows.own[position].weight
+        rows.mean[rows.output[position]] -= rows.own[position].amount
     for output in range(len(rows.mean)):
         rows.mean[output] /= weight
     return known, weight
@@ -60,8 +67,7 @@ def without_gaps(run: np.ndarray, rows: NodeRows, weight: float) -> tuple[int, f
 
 @borrowing_inline
 def _gain(squares: float, left_weight: float, weight: float) -> float:
-    """The floor matters under boosting, where one side's weight can vanish in the rounding of the other's."""
-    return squares * weight / max(left_weight * (weight - left_weight), 1e-14 * weight * weight)
+    return squares * weight / max(left_weight * (weight - left_weight), LEAST_BALANCE * weight * weight)
 
 
 @borrowing_inline
@@ -74,30 +80,33 @@ def _squared_excess(rows: NodeRows, left_weight: float) -> float:
 
 
 @borrowing_inline
-def best_cut(run: np.ndarray, rows: NodeRows, weight: float, min_leaf: int, best: float) -> tuple[int, float]:
-    """How many entries go left in the best split of a run without gaps, and its gain; 0 if none beats `best`."""
-    cut, left_weight = 0, 0.0
+def best_cut(run: np.ndarray, rows: NodeRows, weight: float, fewest: int, most: int, best: float) -> tuple[int, float]:
+    """How many entries, from `fewest` to `most`, go left in the best split of a run without gaps, and its gain.
+
+    0 if none beats `best`.
+    """
+    cut, left_weight = ZERO, rows.skipped[0]
     if len(rows.left) == 1:
-        left, mean, bar = 0.0, rows.mean[0], best * TIE / weight
-        for index in range(len(run) - min_leaf):
+        left, mean, bar = rows.skipped[1], rows.mean[0], best * TIE / weight
+        for index in range(most):
             position = run[index] & POSITION
-            left_weight += rows.weight[position]
-            left += rows.amount[position]
+            left_weight += rows.own[position].weight
+            left += rows.own[position].amount
             squares = (left - left_weight * mean) ** 2
             # Few cuts pass this first test, which needs no division.
             promising = squares > bar * left_weight * (weight - left_weight)
-            if promising and run[index] >> 32 != run[index + 1] >> 32 and index + 1 >= min_leaf:
+            if promising and run[index] >> 32 != run[index + 1] >> 32 and index + 1 >= fewest:
                 gain = _gain(squares, left_weight, weight)
                 if gain > best * TIE:
                     cut, best, bar = index + 1, gain, gain * TIE / weight
         return cut, best
     for output in range(len(rows.left)):
-        rows.left[output] = 0.0
-    for index in range(len(run) - min_leaf):
+        rows.left[output] = rows.skipped[1 + output]
+    for index in range(most):
         position = run[index] & POSITION
-        left_weight += rows.weight[position]
-        rows.left[rows.output[position]] += rows.amount[position]
-        if run[index] >> 32 != run[index + 1] >> 32 and index + 1 >= min_leaf:
+        left_weight += rows.own[position].weight
+        rows.left[rows.output[position]] += rows.own[position].amount
+        if run[index] >> 32 != run[index + 1] >> 32 and index + 1 >= fewest:
             gain = _gain(_squared_excess(rows, left_weight), left_weight, weight)
             if gain > best * TIE:
                 cut, best = index + 1, gain
@@ -107,7 +116,7 @@ def best_cut(run: np.ndarray, rows: NodeRows, weight: float, min_leaf: int, best
 @borrowing_inline
 def arrange_levels(run: np.ndarray, rows: NodeRows, table: LevelTable, weight: float, min_leaf: int) -> None:
     """Copy a category's run without gaps to `table.arranged`, so that the best subset of levels precedes a cut."""
-    levels = 0
+    levels = ZERO
     for index in range(len(run)):
         table.start[levels] = index
         levels += index == 0 or run[index] >> 32 != run[index - 1] >> 32
@@ -146,11 +155,11 @@ def _score_by_mean(run: np.ndarray, rows: NodeRows, table: LevelTable, levels: i
             entries = run[table.start[level] : table.start[level + 1]]
             projected = weight = 0.0
             for entry in entries:
-                projected += rows.amount[entry & POSITION] * direction[rows.output[entry & POSITION]]
-                weight += rows.weight[entry & POSITION]
+                projected += rows.own[entry & POSITION].amount * direction[rows.output[entry & POSITION]]
+                weight += rows.own[entry & POSITION].weight
             table.score[level] = projected / weight - center
             for entry in entries[: len(entries) * (outputs > 1)]:
-                following[rows.output[entry & POSITION]] += rows.amount[entry & POSITION] * table.score[level]
+                following[rows.output[entry & POSITION]] += rows.own[entry & POSITION].amount * table.score[level]
 
 
 @borrowing_inline
@@ -165,7 +174,7 @@ def _score_by_best_subset(
             table.sums[level, output] = 0.0
     for level in range(levels):
         for entry in run[table.start[level] : table.start[level + 1]]:
-            table.sums[level, rows.output[entry & POSITION]] += rows.amount[entry & POSITION]
+            table.sums[level, rows.output[entry & POSITION]] += rows.own[entry & POSITION].amount
     subset = best_subset = left_size = 0
     best = left_weight = 0.0
     for step in range(1, 1 << (levels - 1)):

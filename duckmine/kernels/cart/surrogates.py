@@ -6,13 +6,15 @@ from duckmine.kernels.cart.rules import (
     LEFT,
     RIGHT,
     UNDECIDED,
+    set_cut,
     set_levels,
-    set_threshold,
+    set_thresholds,
     side_by_rules,
     surrogate_cut,
     surrogate_levels,
 )
-from duckmine.kernels.cart.runs import GAP, POSITION
+from duckmine.kernels.cart.runs import GAP, ZERO
+from duckmine.kernels.cart.sorting import gather_ranks, sort_run
 from duckmine.kernels.cart.state import Growth, Scratch
 from duckmine.kernels.cart.tails import agreement_bound, read_tail, rebuild_run
 from duckmine.kernels.cart.terms import value_at
@@ -27,51 +29,47 @@ def complete_rules(
     growth: Growth,
     members: np.ndarray,
     runs: np.ndarray,
-    weight: np.ndarray,
+    own: np.ndarray,
     scratch: Scratch,
     with_surrogates: bool,
     rules: np.ndarray,
     levels: np.ndarray,
 ) -> tuple[int, int, float]:
-    """Describe the chosen split in `rules[0]`, and add its surrogates.
+    """List the levels of the chosen split in `rules[0]`, if it has any, and add its surrogates.
 
     Returns the numbers of rules and of levels, and the lean: the weight that goes right, less that which goes left.
     """
     size, split, level_count = len(members), rules[0], rules[0].first_level
     left = right = 0.0
-    cut = 0
     for position in range(size):
         to_left, to_right = scratch.side[position] == LEFT, scratch.side[position] == RIGHT
-        left, right, cut = left + weight[position] * to_left, right + weight[position] * to_right, cut + to_left
-        scratch.pull[position] = weight[position] * to_right - weight[position] * to_left
+        left, right = left + own[position].weight * to_left, right + own[position].weight * to_right
+        scratch.pull[position] = own[position].weight * to_right - own[position].weight * to_left
     for feature in range(len(scratch.cuts) if with_surrogates else 0):
         scratch.agreement[feature], scratch.cuts[feature] = 0.0, _UNCHECKED
         if feature == split.feature:
             continue
         if len(growth.tails.starts) and not growth.categorical[feature]:
-            tail = runs[: read_tail(growth.tails, feature, members, scratch.positions, runs)]
+            tail = runs[: read_tail(growth.tails, feature, members, scratch.positions, runs[:size])]
             if not len(tail) or tail[0] >> 32 != GAP:
                 scratch.agreement[feature] = agreement_bound(tail, scratch.pull, left, right)
                 continue
         run = runs[_find_run(growth, feature, members, runs, scratch) :][:size]
         _rate_surrogate(growth, feature, run, scratch, left, right)
-    feature, count = split.feature, 0
+    feature, cut, count = ZERO + split.feature, ZERO, 0
     while feature >= 0:
-        rule, run = rules[count], runs[_find_run(growth, feature, members, runs, scratch) :][:size]
-        if cut == _UNCHECKED:
-            _rate_surrogate(growth, feature, run, scratch, left, right)
-            feature, cut = _best_surrogate(scratch, left, right)
-            continue
-        rule.feature, rule.first_level, rule.flipped = feature, level_count, cut < 0
-        if growth.categorical[feature]:
-            set_levels(rule, run, scratch.pull, cut, levels)
-        else:
-            below, above = members[run[abs(cut) - 1] & POSITION], members[run[abs(cut)] & POSITION]
-            set_threshold(
-                rule,
-                value_at(growth.values, growth.tails.terms, below, feature),
-                value_at(growth.values, growth.tails.terms, above, feature),
-            )
+        rule = rules[count]
+        if count or growth.categorical[feature]:
+            run = runs[_find_run(growth, feature, members, runs, scratch) :][:size]
+            if cut == _UNCHECKED:
+                _rate_surrogate(growth, feature, run, scratch, left, right)
+                feature, cut = _best_surrogate(scratch, left, right)
+                continue
+            rule.feature, rule.first_level, rule.flipped = feature, level_count, cut < 0
+            if growth.categorical[feature]:
+                set_levels(rule, run, scratch.pull, cut, levels)
+            else:
+                set_cut(rule, members, run, abs(cut))
         if count:
             rule.credit = split.credit * (scratch.agreement[feature] - max(left, right)) / min(left, right)
         count, level_count, scratch.agreement[feature] = count + 1, level_count + rule.level_count, 0.0
@@ -81,11 +79,16 @@ def complete_rules(
 
 @borrowing_inline
 def _find_run(growth: Growth, feature: int, members: np.ndarray, runs: np.ndarray, scratch: Scratch) -> int:
-    """Where in `runs` the feature's own begins, once it is rebuilt if need be."""
-    if not len(growth.tails.starts):
-        return feature * len(members)
-    count = read_tail(growth.tails, feature, members, scratch.positions, runs)
-    rebuild_run(growth.tails, feature, count, scratch.shift, runs)
+    """Where in `runs` the feature's own begins, once it is made if need be."""
+    run = runs[: len(members)]
+    if len(growth.ranks):
+        gather_ranks(growth.ranks, members, scratch.drawn[feature : feature + 1], scratch.ranks)
+        sort_run(scratch.ranks[0], ZERO, ZERO + GAP, scratch.spare, scratch.counts, run)
+    elif len(growth.tails.starts):
+        count = read_tail(growth.tails, feature, members, scratch.positions, run)
+        rebuild_run(growth.tails, feature, count, scratch.shift, run)
+    else:
+        return feature * growth.rows.shape[1]
     return 0
 
 
@@ -109,9 +112,10 @@ def _best_surrogate(scratch: Scratch, left: float, right: float) -> tuple[int, i
 
 @borrowing_inline
 def place_undecided(
-    growth: Growth, members: np.ndarray, weight: np.ndarray, scratch: Scratch, rules: np.ndarray, levels: np.ndarray
+    growth: Growth, members: np.ndarray, own: np.ndarray, scratch: Scratch, rules: np.ndarray, levels: np.ndarray
 ) -> tuple[float, int, int]:
     """Send rows with a gap by the surrogates. Returns their lean, how many go left, and how many stay undecided."""
+    set_thresholds(rules, growth.values, growth.tails.terms)
     lean, sent_left, undecided, side = 0.0, 0, 0, scratch.side
     for position in range(len(members)):
         if side[position] == UNDECIDED:
@@ -120,5 +124,5 @@ def place_undecided(
             side[position] = side_by_rules(scratch.row, rules, levels)
             sent_left += side[position] == LEFT
             undecided += side[position] == UNDECIDED
-            lean += weight[position] * (side[position] == RIGHT) - weight[position] * (side[position] == LEFT)
+            lean += own[position].weight * (side[position] == RIGHT) - own[position].weight * (side[position] == LEFT)
     return lean, sent_left, undecided

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.cart.runs import GAP, POSITION
+from duckmine.kernels.cart.runs import GAP, POSITION, ZERO
 from duckmine.kernels.cart.splits import NodeRows, best_cut, without_gaps
 from duckmine.kernels.cart.terms import NO_TERMS, Terms, terms_of
 from duckmine.kernels.jit import borrowing_inline
@@ -48,7 +48,7 @@ def read_tail(tails: Tails, feature: int, members: np.ndarray, positions: np.nda
 
     `positions` need be right only for `members`.
     """
-    count = 0
+    count = ZERO
     for index in range(tails.starts[feature + 1] - 1, tails.starts[feature], -1):
         row = tails.entries[index] & POSITION
         if positions[row] < len(run) and members[positions[row]] == row:
@@ -80,11 +80,11 @@ def may_gain(run: np.ndarray, count: int, rows: NodeRows, weight: float, min_lea
         return True
     if count < min_leaf:
         return False
-    # Of its last `min_leaf` entries, `best_cut` reads only the rank of the first.
+    # Of the entry after the last cut, `best_cut` reads only the rank.
     if count < len(run):
         run[count] = -1
     without_gaps(run[:0], rows, weight)
-    return best_cut(run[: count + min_leaf], rows, weight, min_leaf, best)[0] > 0
+    return best_cut(run, rows, weight, min_leaf, min(count, len(run) - min_leaf), best)[0] > 0
 
 
 @borrowing_inline

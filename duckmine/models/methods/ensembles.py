@@ -16,15 +16,16 @@ from duckmine.models.tree_text import TreeSql
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.lazy import np
-from duckmine.runtime.threads import parallel_map
+from duckmine.runtime.threads import parallel_blocks
 
 # Storing a model holds this many copies of it at once; and the least that one tree's arrays take as objects.
 _COPIES, _LEAST_BYTES = 4, 1_500
+# Small trees grow several to a kernel call, on about this many values in all.
+_CELLS_A_BLOCK = 2**17
 
 
-def _require_room(trees: int, tree: Arrays, remedy: str) -> None:
-    size = _LEAST_BYTES + _COPIES * 8 * sum(array.size for array in tree.values())
-    require_memory(trees * size, f"a model of {trees:,} trees", remedy)
+def _require_room(trees: int, numbers_a_tree: float, remedy: str) -> None:
+    require_memory(trees * (_LEAST_BYTES + _COPIES * 8 * numbers_a_tree), f"a model of {trees:,} trees", remedy)
 
 
 class _MaxFeatures(Kind):
@@ -56,22 +57,23 @@ class Forest(TreeMethod):
         min_leaf: Count = 1,
         max_features: Annotated[Any, _MaxFeatures()] | None = None,
     ) -> Arrays:
-        from duckmine.kernels.cart.ensembles import bootstrap_tree
+        from duckmine.kernels.cart.ensembles import bootstrap_trees
         from duckmine.kernels.cart.state import Limits
 
         training = presorted(sample, min(trees, current_job().threads))
         width, remedy = len(training.categorical), "lower trees or max_depth, or raise min_leaf"
-        _require_room(trees, {}, remedy)
+        _require_room(trees, 0, remedy)
         drawn = _drawn(max_features or ("sqrt" if sample.classes else width), width)
         min_leaf = min(min_leaf, len(sample))
         limits = Limits(2 * min_leaf, min_leaf, max_depth or len(sample), drawn, 0.0, False)
 
-        def plant(index: int) -> Arrays:
-            tree = arrays_of(bootstrap_tree(training, sample.weights, limits, sample.seed, index), training)
-            _require_room(trees, tree, remedy)
-            return tree
+        def plant(start: int, stop: int) -> Arrays:
+            grown = bootstrap_trees(training, sample.weights, limits, sample.seed, range(start, stop))
+            arrays = arrays_of(grown, training)
+            _require_room(trees, sum(array.size for array in arrays.values()) / (stop - start), remedy)
+            return arrays
 
-        return joined(parallel_map(plant, range(trees)))
+        return joined(parallel_blocks(plant, trees, 1 + _CELLS_A_BLOCK // (len(sample) * width + 1_000)))
 
     def formula(self, model: Model, columns: list[str]) -> Formula:
         sql = TreeSql(model, columns)
@@ -94,17 +96,19 @@ class AdaBoost(TreeMethod):
 
     def fit(self, sample: Sample, rounds: Count = 50, max_depth: Count = 1) -> Arrays:
         from duckmine.kernels.cart.ensembles import boosted_trees
+        from duckmine.kernels.cart.growth import joined_harvests
         from duckmine.kernels.cart.state import Limits
 
-        remedy, trees = "lower rounds or max_depth", []
-        _require_room(rounds, {}, remedy)
-        training = presorted(sample)
+        remedy, trees, votes = "lower rounds or max_depth", [], []
+        _require_room(rounds, 0, remedy)
+        training = presorted(sample, 1)
         limits = Limits(2, 1, max_depth, len(training.categorical), 0.0, False)
         for tree, vote in itertools.islice(boosted_trees(training, sample.weights, limits), rounds):
-            trees.append(arrays_of(tree, training) | {"votes": np.array([vote])})
-            _require_room(len(trees), trees[-1], remedy)
+            trees.append(tree)
+            votes.append(vote)
+            _require_room(len(trees), len(training.categorical) + sum(part.nbytes for part in tree) / 8, remedy)
             checkpoint(len(trees), rounds)
-        return joined(trees)
+        return arrays_of(joined_harvests(trees), training) | {"votes": np.array(votes)}
 
     def check(self, model: Model) -> None:
         super().check(model)

@@ -34,7 +34,7 @@ class SingleTree(TreeMethod):
         folds = folds or (10 if prune else 0)
         if folds and len(sample) < 2:
             raise TooFewRows(2, len(sample), "cross-validating a tree")
-        training = presorted(sample, min(folds, current_job().threads) or 1)
+        training = presorted(sample, min(folds, current_job().threads))
         # As in rpart, either size follows from the other.
         min_split = min_split or (3 * min(min_leaf, len(sample)) if min_leaf else 20)
         min_leaf = min(min_leaf or max(round(min_split / 3), 1), len(sample))
