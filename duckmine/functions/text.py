@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from duckmine.core.call import Call
 from duckmine.core.groups import GROUP
+from duckmine.core.inputs import not_an_id
 from duckmine.core.kinds import AnyColumn, Source, TextColumn
-from duckmine.core.queries import uncollated
+from duckmine.core.queries import refusal, uncollated
 from duckmine.core.rows import ROW
 from duckmine.core.scalars import scalar_function
 from duckmine.core.schema import Column
@@ -73,9 +74,8 @@ def dtm(
     """
     call.check_summary(["id", "term", "value"])
     ctes, relation = _documents(call, _needed(call, text, id), read_twice=True)
-    repeated = f"dtm: column {id.name!r} in id has NULL or repeated values; name a column that tells rows apart."
-    weighted = _weighted(call, relation)
-    return template("text_dtm", ctes=ctes, keys=call.keys, id=id.sql, weighted=weighted, repeated=literal(repeated))
+    weighted, repeated = _weighted(call, relation), refusal(call, not_an_id(id.name))
+    return template("text_dtm", ctes=ctes, keys=call.keys, id=id.sql, weighted=weighted, repeated=repeated)
 
 
 @sql_function(example="SELECT id, terms FROM vectorize('reviews', 'body', stopwords := true) LIMIT 5", rows=True)

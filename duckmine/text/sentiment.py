@@ -17,7 +17,7 @@ from duckmine.runtime.lazy import np, pa
 from duckmine.text.options import TextOptions, normal_word
 from duckmine.text.runs import Tokens
 from duckmine.text.strings import arrow_of
-from duckmine.text.tokens import Tokenizer
+from duckmine.text.tokens import tokenizer_for
 
 _EMOTICON = r"[:;=][-']?(?:[()/|\[\]]|[dp]\b)|</?3\b"
 _WORD = r"[\pL\pN](?:['’]?[\pL\pN\pM])*"
@@ -90,7 +90,7 @@ class Scorer:
         phrases = sorted((entry, entry) for entry in (*self._roles, *lexicon) if len(entry) > 1 and not entry.isalnum())
         synonyms = tuple(dict([*phrases, *options.synonyms]).items())
         pattern = options.pattern or _PATTERN
-        self._tokenizer = Tokenizer(replace(options.words_only(), synonyms=synonyms, pattern=pattern))
+        self._tokenizer = tokenizer_for(replace(options.words_only(), synonyms=synonyms, pattern=pattern))
 
     def score(self, text: pa.Array) -> np.ndarray:
         """From -1 to 1 for each text."""

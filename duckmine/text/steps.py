@@ -36,8 +36,7 @@ def count_documents(call: Call, _: Any) -> Transform:
     """How many of the batch's documents hold each term, in each group."""
 
     def transform(batch: pa.RecordBatch) -> Columns:
-        terms = call["tokenizer"].terms(batch["text"]).compact()
-        call["tokenizer"].waiting.put(batch["text"], terms)
+        terms = call["tokenizer"].first_pass(batch["text"])
         group, codes, _, documents = _tally(terms, batch)
         columns = {GROUP: group, "term": arrow_of(terms.strings, codes), "documents": documents}
         return _on_first_row(columns, len(batch))
@@ -73,9 +72,8 @@ class _KeptTerms:
 
         require_memory(4 * entries.nbytes, f"a vocabulary of {len(entries):,} terms", "raise min_docs")
         groups, terms, idf = entries.flatten()
-        self._terms, self._idf = spans_of(terms), np.array(idf)
-        self._vocabulary = Vocabulary(len(terms))
-        numbers = self._vocabulary.add(self._terms)
+        self._vocabulary, self._idf = Vocabulary(0 if by_group else len(terms)), idf.to_numpy()
+        numbers = self._vocabulary.add(spans_of(terms))
         self._entries = Vocabulary.of(_pairs(groups.to_numpy(), numbers)) if by_group else None
 
     def select(self, tokens: Tokens, groups: np.ndarray) -> tuple[Tokens, np.ndarray]:
@@ -84,10 +82,11 @@ class _KeptTerms:
 
         entries = self._vocabulary.find(tokens.strings)  # with one group, the terms are the entries
         if self._entries is not None:
-            pairs = Vocabulary(len(entries))
+            pairs = Vocabulary(len(tokens.codes))
             codes = pairs.add(_pairs(np.repeat(groups, np.diff(tokens.offsets)), entries[tokens.codes]))
-            entries = self._entries.find(pairs.strings)
-            tokens = Tokens(tokens.offsets, codes, self._terms[entries] if len(self._terms) else pairs.strings)
+            entries, old_codes = self._entries.find(pairs.strings), np.empty(len(pairs), np.int32)
+            old_codes[codes] = tokens.codes
+            tokens = Tokens(tokens.offsets, codes, tokens.strings[old_codes])
         kept = entries >= 0
         if not kept.all():
             tokens = tokens.recoded(np.where(kept, kept.cumsum() - 1, -1).astype(np.int32), tokens.strings[kept])
@@ -107,13 +106,11 @@ def weigh_documents(call: Call, context: pa.Array) -> Transform:
     kept = _KeptTerms(context.flatten(), bool(call.by)) if weighting.needs_vocabulary else None
 
     def transform(batch: pa.RecordBatch) -> Columns:
-        tokens = call["tokenizer"].waiting.take(batch["text"]) or call["tokenizer"].terms(batch["text"]).compact()
+        tokens = call["tokenizer"].last_pass(batch["text"])
         tokens, idf = kept.select(tokens, batch["group"].to_numpy()) if kept else (tokens, np.empty(0))
         weights = weighting.apply(count_tokens(tokens), idf)
         missing = batch["text"].is_null().to_numpy(zero_copy_only=False)
-        return {
-            "terms": lists(weights.indptr, arrow_of(tokens.strings, weights.indices), missing),
-            "weights": lists(weights.indptr, weights.data, missing),
-        }
+        terms = pa.DictionaryArray.from_arrays(weights.indices, arrow_of(tokens.strings), safe=False)
+        return {"terms": lists(weights.indptr, terms, missing), "weights": lists(weights.indptr, weights.data, missing)}
 
     return transform

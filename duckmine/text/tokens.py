@@ -117,6 +117,7 @@ class _Waiting:
 
     @staticmethod
     def _key(text: pa.Array) -> tuple:
+        """Quick to find, and different for nearly all batches."""
         return text.nbytes, hash(text[0].as_py()), hash(text[-1].as_py())
 
 
@@ -127,7 +128,7 @@ class Tokenizer:
         self.options = options
         self._memo = _Memo(options, dict(options.synonyms))
         self._phrases: Phrases | None = None
-        self.waiting = _Waiting()
+        self._waiting = _Waiting()
         if options.synonyms:
             self._plain = Tokenizer(replace(options.words_only(), synonyms=()))
             keys = self._plain.terms(pa.array(list(self._memo.synonyms))).to_lists().to_pylist()
@@ -141,6 +142,16 @@ class Tokenizer:
         """The final tokens."""
         memo, offsets, spellings = self._spellings(text)
         return ngrams(memo.terms(offsets, spellings), self.options.ngrams)
+
+    def first_pass(self, text: pa.Array) -> Tokens:
+        """The final tokens, compact. They wait for `last_pass`."""
+        tokens = self.terms(text).compact()
+        self._waiting.put(text, tokens)
+        return tokens
+
+    def last_pass(self, text: pa.Array) -> Tokens:
+        """The same, whether or not there was a first pass."""
+        return self._waiting.take(text) or self.terms(text).compact()
 
     def words_and_terms(self, text: pa.Array) -> tuple[Tokens, Tokens]:
         """The same tokens before and after stemming."""
@@ -168,7 +179,7 @@ in_forked_child(_in_use.clear)
 
 
 def tokenizer_for(options: TextOptions) -> Tokenizer:
-    """A tokenizer that shares its memo with the other passes over the text, for as long as one holds it."""
+    """A tokenizer that shares its memo with other passes and calls, for as long as one holds it."""
     return _in_use.setdefault(options, Tokenizer(options))
 
 

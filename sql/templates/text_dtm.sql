@@ -7,6 +7,6 @@ FROM (
     FROM ($weighted)
 )
 WHERE (
-    SELECT CASE WHEN count(*) = 0 THEN true ELSE error($repeated) END
+    SELECT CASE WHEN count(*) = 0 THEN true ELSE $repeated END
     FROM (SELECT 1 FROM __duckmine_source GROUP BY $keys $id HAVING count(*) > 1 OR $id IS NULL)
 )
