@@ -29,6 +29,14 @@ def test_a_linear_score_in_sql_equals_that_of_python(con, rows, method, target):
     assert (None, None, 5000) in in_sql
 
 
+@pytest.mark.parametrize("kind", ["BOOLEAN", "INTEGER", "VARCHAR"])
+def test_the_usual_pairs_of_labels_get_the_same_map_as_any_other(con, rows, kind):
+    con.execute(f"CREATE VIEW v AS SELECT *, (y > 0)::INTEGER::{kind} AS hit FROM t")
+    con.execute("CREATE TABLE m AS FROM train('v', ['x', 'z'], 'hit', 'logistic_regression', by := 'everyone')")
+    cast, built = predictions(con, "m"), predictions(con, "m", ", by := 'everyone'")
+    assert_same_predictions([row[:2] for row in cast], [row[:2] for row in built])
+
+
 def test_a_linear_model_refuses_an_infinity(con, rows):
     con.execute("CREATE TABLE m AS FROM train('t', ['x', 'z'], 'y', 'linear_regression')")
     con.execute("UPDATE t SET z = 'inf' WHERE id = 200_000")

@@ -91,7 +91,7 @@ class FeatureInput(Input):
             case "category":
                 return LabelInput(column).select()
             case "vector":
-                return [f"{column.sql}::DOUBLE[]"]
+                return [column.sql if column.element and column.element.is_float else f"{column.sql}::DOUBLE[]"]
         if column.element:
             members = f"list_distinct({column.sql}::VARCHAR[])"
             return [members, f"list_transform({members}, lambda member: 1::DOUBLE)"]

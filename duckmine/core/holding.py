@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import array
 import time
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 
 from duckmine.core import udf
 from duckmine.core.call import Call
@@ -134,8 +134,9 @@ def _collect(connections: pa.Array, queries: pa.Array, rows: pa.StructArray) -> 
     """
     query, limits = divmod(queries[0].as_py(), _MOST_LIMITS)
     key = connections[0].as_py(), query
-    known = _collections.get(key)
-    with known.turns if known else nullcontext(), _lock:
+    if known := _collections.get(key):
+        known.turns.wait()
+    with _lock:
         if key not in _collections:
             for earlier in [other for other in list(_collections) if other[0] == key[0]]:
                 del _collections[earlier]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from duckmine.core.arrow import doubles
+from duckmine.core.arrow import doubles, to_arrow
 from duckmine.core.kinds import ColumnName, Kind, Parameter
 from duckmine.core.schema import Column
 from duckmine.core.sql import sort_key
@@ -99,6 +99,16 @@ class LabelSet:
         return self.levels.take(pa.array(codes, mask=codes < 0))
 
 
+def _sorted_codes(column: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
+    """The distinct values in order, behind each row's place among them, or -1 for NULL."""
+    encoded = column.dictionary_encode().combine_chunks()
+    order = pc.array_sort_indices(encoded.dictionary)
+    places = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
+    ranks = np.full(len(order) + 1, -1, np.int32)
+    ranks[order.to_numpy()] = np.arange(len(order))
+    return ranks.take(places.to_numpy()), encoded.dictionary.take(order)
+
+
 @dataclass
 class LabelInput(Input):
     column: Column
@@ -119,13 +129,12 @@ class LabelInput(Input):
         return [key, f"{value}::VARCHAR"]
 
     def read(self, columns: list[pa.ChunkedArray]) -> LabelSet:
-        keys = pc.unique(columns[0]).drop_null().sort()
-        codes = np.require(pc.index_in(columns[0], keys).fill_null(-1).to_numpy(), requirements="W")
+        codes, keys = _sorted_codes(columns[0])
         if len(columns) > 1:
             example = np.empty(len(keys) + 1, np.int64)
             example[codes] = np.arange(len(codes))
             keys = columns[1].take(example[:-1]).combine_chunks()
-        return LabelSet(codes, keys.cast(pa.int64() if self.travels_as_integer else pa.large_string()))
+        return LabelSet(codes, to_arrow(keys, pa.int64() if self.travels_as_integer else pa.large_string()))
 
     def vocabulary(self, columns: list[pa.ChunkedArray]) -> list[pa.ChunkedArray]:
         first_rows = pc.index_in(pc.unique(columns[0]), columns[0])

@@ -16,7 +16,7 @@ from duckmine.core.groups import GROUP, arguments_for, select_inputs
 from duckmine.core.holding import TICKET, collect
 from duckmine.core.kinds import ColumnNames, Natural, TableName, common, kind_of_builtin
 from duckmine.core.rows import ROW
-from duckmine.core.sql import aliased, literal, quote, template
+from duckmine.core.sql import aliased, literal, quote, struct, template
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 Finish = Callable[[Call, dict[str, str]], dict[str, str]]
@@ -153,13 +153,14 @@ def plan_summary(call: Call, step: WholeStep, sent: dict[str, str], columns: dic
     groups, relation = _grouped_on_one_thread(call) if call.by else ("", call.source.sql)
     if call.on_cluster and isinstance(step.body, SummaryAnswering) and step.body.can_be_spread(call):
         answers = _answers_on_cluster(call, step, sent)
+    elif call.by:
+        answers = step.sql(call, relation, {name: f"__duckmine_sent.{quote(name)}" for name in sent} | {GROUP: GROUP})
     else:
-        answers = step.sql(call, relation, sent | {GROUP: GROUP} if call.by else sent)
+        answers = step.sql(call, relation, sent)
     if not call.by:
         return f"SELECT {aliased(columns)} FROM ({answers}) answers"
-    return template(
-        "summary_by_group", source=call.source.sql, groups=groups, answers=answers, columns=aliased(columns)
-    )
+    source = f"SELECT {call.keys}{struct(sent)} AS __duckmine_sent FROM {call.source.sql}"
+    return template("summary_by_group", source=source, groups=groups, answers=answers, columns=aliased(columns))
 
 
 def summary_function(

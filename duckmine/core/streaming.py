@@ -85,8 +85,9 @@ class StreamStep:
             prepared = self._prepare(key, text, context)
         error = prepared.error
         if prepared.transform:
+            prepared.turns.wait()
             try:
-                with prepared.turns, running(prepared.call.job()):
+                with running(prepared.call.job()):
                     answers = to_struct(prepared.transform(prepared.read(rows)), self.returns, len(rows))
                 prepared.last_used = time.monotonic()
                 return answers

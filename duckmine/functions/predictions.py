@@ -8,7 +8,7 @@ from duckmine.core.arrow import Columns, lists
 from duckmine.core.call import Call
 from duckmine.core.kinds import Source
 from duckmine.core.shapes import sql_function
-from duckmine.core.sql import aliased, struct
+from duckmine.core.sql import aliased, literal, struct
 from duckmine.core.streaming import FACTS, RESULT, Transform, stream_step
 from duckmine.models.formulas import number, softmax, total
 from duckmine.models.inputs import ModelInput, conformed, group_key, replayed
@@ -20,7 +20,7 @@ from duckmine.models.storage import ModelSource, ModelTable, read_models
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
 
-_SCORE = "__duckmine_score"
+_SCORE, _SHARES, _LABELS = "__duckmine_score", "__duckmine_shares", f"{FACTS}.labels"
 # With more features, binding a sum takes longer than sending a usual table to Python.
 _MOST_SUMMED_IN_SQL = 64
 
@@ -99,18 +99,27 @@ def _linear_score(call: Call, columns: list[str]) -> str:
     return total([f"{FACTS}.weights[{place}] * {column}" for place, column in enumerate(["1", *columns], 1)])
 
 
-def _added(call: Call, prediction_type: str) -> dict[str, str]:
-    is_linear, labels = f"isfinite({_SCORE})", f"{FACTS}.labels"
-    choice = f"CASE WHEN {is_linear} THEN 1 + ({_SCORE} > 0)::INTEGER ELSE {RESULT}.choice END"
-    prediction = f"({FACTS}.classes::{prediction_type}[])[{choice}]"
-    if prediction_type == "DOUBLE":
-        value = f"CASE WHEN {is_linear} THEN {_SCORE} ELSE {RESULT}.value END"
-        prediction = f"CASE WHEN len({labels}) = 0 THEN {value} ELSE {prediction} END"
+def _prediction(model: ModelTable) -> str:
+    choice = f"CASE WHEN isfinite({_SCORE}) THEN 1 + ({_SCORE} > 0)::INTEGER ELSE {RESULT}.choice END"
+    label = f"({FACTS}.classes::{model.prediction_type}[])[{choice}]"
+    if model.prediction_type != "DOUBLE":
+        return label
+    return f"CASE WHEN len({_LABELS}) > 0 THEN {label} WHEN isfinite({_SCORE}) THEN {_SCORE} ELSE {RESULT}.value END"
+
+
+def _shares() -> str:
     odds = ", ".join(softmax([number(0), _SCORE]))
-    shares = f"CASE WHEN {is_linear} AND len({labels}) = 2 THEN [{odds}] ELSE {RESULT}.shares END"
-    if call.by:
-        labels = f"{labels}[{RESULT}.first : {RESULT}.first + len({RESULT}.shares) - 1]"
-    return {"prediction": prediction, "probabilities": f"map({labels}, {shares})"}
+    return f"CASE WHEN isfinite({_SCORE}) AND len({_LABELS}) = 2 THEN [{odds}] ELSE {RESULT}.shares END"
+
+
+def _probabilities(model: ModelTable, grouped: bool) -> str:
+    if grouped:  # a slice would copy the whole list for each row
+        return f"map(list_select({_LABELS}, range({RESULT}.first, {RESULT}.first + len({_SHARES}))), {_SHARES})"
+    # `map` searches every row for repeated keys, and takes eight times as long as the cast of a struct.
+    usual = ["false", "true"] if model.prediction_type == "BOOLEAN" else ["0", "1"]
+    pair = struct({label: f"{_SHARES}[{place}]" for place, label in enumerate(usual, 1)}) + "::MAP(VARCHAR, DOUBLE)"
+    is_pair = f"{_LABELS} = {literal(usual)} AND {_SHARES} IS NOT NULL"
+    return f"CASE WHEN {is_pair} THEN {pair} ELSE map({_LABELS}, {_SHARES}) END"
 
 
 @sql_function(
@@ -132,6 +141,6 @@ def predict(source: Source, model: ModelSource, call: Call) -> str:
     stored = f"SELECT list({struct(model.sent | {'group': group_key(trained, trained)})}) FROM {model.sql}"
     score = _linear_score(call, columns)
     scored = _predict.sql(call, source.sql, sent, stored, needed=f"isfinite({score}) IS NOT TRUE")
-    added = aliased(call.added(_added(call, model.prediction_type)))
-    scored = f"SELECT *, {score} AS {_SCORE} FROM ({scored})"
-    return f"SELECT * EXCLUDE ({RESULT}, {FACTS}, {_SCORE}), {added} FROM ({scored})"
+    scored = f"SELECT *, {_shares()} AS {_SHARES} FROM (SELECT *, {score} AS {_SCORE} FROM ({scored}))"
+    added = {"prediction": _prediction(model), "probabilities": _probabilities(model, bool(call.by))}
+    return f"SELECT * EXCLUDE ({RESULT}, {FACTS}, {_SCORE}, {_SHARES}), {aliased(call.added(added))} FROM ({scored})"

@@ -91,7 +91,9 @@ class Lookup:
     def find(self, texts: pa.Array, codes: np.ndarray, models: np.ndarray) -> np.ndarray:
         """The place of each `texts[codes[i]]` in the vocabulary of `models[i]`, or -1."""
         ids = np.array([self._ids.get(text, 0) for text in texts.to_pylist()], np.int64)
-        keys = models << 32 | ids[codes]
+        return self._code_of(ids)[codes] if len(self.sizes) == 1 else self._code_of(models << 32 | ids[codes])
+
+    def _code_of(self, keys: np.ndarray) -> np.ndarray:
         places = np.searchsorted(self._keys, keys)
         return np.where(self._keys[places] == keys, self._codes[places], -1)
 

@@ -4,35 +4,46 @@ import ctypes
 import threading
 import time
 
-# DuckDB's share of a quick call, and Python's. Waking a thread that waits for the GIL costs about as much as the first,
-# and happens several times in the second.
-_QUICK_RETURN = 150e-6
-_QUICK_WORK = 400e-6
-_NAP = 500e-6
+_TRIAL_SECONDS = 0.003
+_SETTLED_SECONDS = 0.1
+_PATIENCE_SECONDS = 0.001
 
 _this_thread = threading.local()
 
 
 class Turns:
-    """Wraps the calls of one query. It needs no lock: a race costs one turn.
+    """Lets the threads of one query call together, or one alone, whichever gets through more calls.
 
-    A thread that works so briefly and comes back so soon keeps Python busy by itself. The others then sleep, until it
-    slows down or ends.
+    Waking a thread that waits for the GIL can cost more than it gains. That depends on the source, the step and the
+    machine, so both ways are tried again and again. No lock is needed: a race spoils only a trial.
     """
 
     def __init__(self) -> None:
-        self._thread, self._entered, self._left, self._busy_until = 0, 0.0, 0.0, 0.0
+        self._alone, self._thread, self._last_call, self._calls = False, 0, 0.0, 0
+        self._rates: list[float] = []
+        self._begin(time.perf_counter(), _TRIAL_SECONDS)
 
-    def __enter__(self) -> None:
+    def wait(self) -> None:
         thread = threading.get_ident()
-        while (now := time.perf_counter()) < self._busy_until and thread != self._thread:
-            time.sleep(_NAP)
-        if thread == self._thread and now - self._left < _QUICK_RETURN and self._left - self._entered < _QUICK_WORK:
-            self._busy_until = now + 2 * _NAP
-        self._thread, self._entered = thread, now
+        while self._alone and thread != self._thread and time.perf_counter() < self._last_call + _PATIENCE_SECONDS:
+            time.sleep(_PATIENCE_SECONDS / 2)
+        self._thread, self._last_call, self._calls = thread, (now := time.perf_counter()), self._calls + 1
+        if now > self._end:
+            self._go_on(now, [*self._rates, self._calls / max(now - self._start, _TRIAL_SECONDS)])
 
-    def __exit__(self, *_: object) -> None:
-        self._left = time.perf_counter()
+    def _go_on(self, now: float, rates: list[float]) -> None:
+        """From the trial together to the trial alone, from that to the better way, and from there to the start."""
+        match rates:
+            case [_]:
+                self._alone, self._rates, seconds = True, rates, _TRIAL_SECONDS
+            case [together, alone]:
+                self._alone, self._rates, seconds = alone > together, rates, _SETTLED_SECONDS
+            case _:
+                self._alone, self._rates, seconds = False, [], _TRIAL_SECONDS
+        self._begin(now, seconds)
+
+    def _begin(self, now: float, seconds: float) -> None:
+        self._start, self._end, self._calls = now, now + seconds, 0
 
 
 def keep_thread_state() -> None:

@@ -1,0 +1,46 @@
+"""Rows reach Python whole and in place, at a size where batches are joined and threads take turns."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from model_cases import numbers
+from numpy.testing import assert_allclose
+
+ROWS = 300_000
+
+
+@pytest.fixture
+def values(con):
+    """The table `t` has them as columns and as the list `v`. Every 1,000th row has a gap, in one of two ways."""
+    values = np.random.default_rng(0).normal(size=(ROWS, 3)).astype(np.float32).astype(float)
+    given = pa.table({"id": np.arange(ROWS), **dict(zip("abc", values.T.copy(), strict=True))})  # noqa: F841
+    con.execute(
+        "CREATE TABLE t AS SELECT *, if(id % 2000 = 0, NULL, [a, b, c]) AS v "
+        "FROM (SELECT * REPLACE (if(id % 1000 = 0, NULL, b) AS b) FROM given)"
+    )
+    values[::1000] = np.nan
+    return values
+
+
+def distances_to_mean(con, source, features):
+    found = con.sql(f"SELECT centroid_distance FROM kmeans('{source}', {features}, k := 1)").df()
+    return found["centroid_distance"]
+
+
+@pytest.mark.parametrize(
+    "setting", ["threads = 1", "threads = 8", "memory_limit = '25MB'", "arrow_output_list_view = true"]
+)
+@pytest.mark.parametrize("kind", ["FLOAT[3]", "FLOAT[]", "DOUBLE[3]", "DOUBLE[]", None])
+def test_every_form_of_the_same_numbers_gives_the_same_answer(con, values, tmp_path, setting, kind):
+    con.execute(f"CREATE VIEW typed AS SELECT a, b, c, v::{kind or 'DOUBLE[]'} AS v FROM t")
+    con.execute(f"SET temp_directory = '{tmp_path}'; SET arrow_output_version = '1.5'; SET {setting}")
+    found = distances_to_mean(con, "typed", "'v'" if kind else "['a', 'b', 'c']")
+    assert_allclose(found, np.linalg.norm(values - np.nanmean(values, axis=0), axis=1), rtol=1e-9)
+
+
+def test_calls_in_one_query_keep_their_rows_apart(con, values):
+    con.execute("SET threads = 8; CREATE VIEW swapped AS SELECT a, a + c AS c FROM t")
+    both = "SELECT correlation FROM correlations('t', ['a', 'c']) UNION ALL "
+    both += "SELECT correlation FROM correlations('swapped', ['a', 'c'])"
+    expected = con.sql("SELECT corr(a, c), corr(a, a + c) FROM t").fetchall()[0]
+    assert_allclose(numbers(con, both).ravel(), expected, rtol=1e-9)
