@@ -44,9 +44,12 @@ class _Problem:
         means, rotation = self.squares.means[:-1], np.zeros((len(basis), self.design.width))
         rotation[:, kept[1:]] = basis[1:].T
 
+        room = np.empty(len(self.sample) * len(basis))  # one large array is quicker to get than many small ones
+
         def orthonormal(start: int, stop: int) -> Batch:
             batch = self.sample[start:stop]
-            terms = rotation @ (self.design.dense(batch.features) - means).T
+            terms = room[start * len(basis) : stop * len(basis)].reshape(len(basis), -1)
+            np.dot(rotation, (self.design.dense(batch.features) - means).T, out=terms)
             terms[0] = 1
             return Batch(terms, batch.targets, batch.weights)
 
