@@ -18,6 +18,7 @@ ROW = "__duckmine_row"
 # A fit holds the rows, their encoding as arrays, and working space of about twice that.
 WORKING_COPIES = 4
 _LARGEST_CHUNK = 16 * 2**20
+_WORTH_RELEASING = 128 * 2**20
 
 
 @dataclass(slots=True)
@@ -97,6 +98,8 @@ class Rows:
     def close(self) -> None:
         """Give the memory back early."""
         self._batches = []
+        if self.size > _WORTH_RELEASING:  # Arrow would keep it, where numpy cannot use it
+            pa.default_memory_pool().release_unused()
 
 
 def deal(tables: Iterable[pa.Table], pile_of: Callable[[pa.Table], np.ndarray]) -> dict[int, Rows]:
