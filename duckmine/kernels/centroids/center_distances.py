@@ -50,22 +50,23 @@ def squared_length(centers: np.ndarray, cluster: int, zoom: float) -> float:
 
 @borrowing_kernel
 def own_distances(space: Space, centers: np.ndarray, labels: np.ndarray, zoom: float, out: np.ndarray) -> None:
-    """From each row to the centre that its label names. One centre needs no labels."""
-    rows, k = len(space.values), len(centers)
+    """From each row to the centre that its label names, as `out[0]`. With no labels, to each centre c, as `out[c]`."""
+    rows, to_all = len(space.values), len(labels) == 0
     if len(space.offsets) == 0:
         for row in range(rows):
-            out[row] = dense_distance(space.values, row, centers, labels[row] if k > 1 else 0, zoom)
+            for line in range(len(centers) if to_all else 1):
+                out[line, row] = dense_distance(space.values, row, centers, line if to_all else labels[row], zoom)
         return
-    for cluster in range(k):
-        center_length = squared_length(centers, cluster, zoom)
+    for cluster in range(len(centers)):
+        center_length, squares = squared_length(centers, cluster, zoom), out[cluster * to_all]
         for row in range(rows):
-            if k == 1 or labels[row] == cluster:
+            if to_all or labels[row] == cluster:
                 length = product = 0.0
                 for at in range(space.offsets[row], space.offsets[row + 1]):
                     value = space.data[at] * zoom
                     length += value * value
                     product += value * (centers[cluster, space.indices[at]] * zoom)
-                out[row] = sparse_distance(space, row, centers, cluster, zoom, length + center_length, product)
+                squares[row] = sparse_distance(space, row, centers, cluster, zoom, length + center_length, product)
 
 
 @borrowing_kernel

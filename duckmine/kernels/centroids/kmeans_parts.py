@@ -67,9 +67,9 @@ class Part:
     def squared_distances(self, frame: Frame, centers: np.ndarray) -> np.ndarray:
         """To the nearest centre, times the square of the zoom."""
         labels = self.assignment(frame, centers).labels if len(centers) > 1 else np.zeros(0, np.int32)
-        squares = np.empty(len(self))
+        squares = np.empty((1, len(self)))
         own_distances(self.space, centers, labels, frame.zoom, squares)
-        return squares
+        return squares[0]
 
 
 def has_direction(values: Any, metric: str) -> np.ndarray:

@@ -22,38 +22,51 @@ def _draw_row(cumulative: np.ndarray, bits: np.uint64) -> int:
     return low
 
 
+class Seeding(NamedTuple):
+    """Working space. `nearest` keeps each row's squared distance to the seeds so far.
+
+    The `candidates` for a seed are measured in one pass over the rows, each into a line of `distances`.
+    """
+
+    nearest: np.ndarray
+    candidates: np.ndarray
+    distances: np.ndarray
+    no_labels: np.ndarray
+
+
+def new_seeding(rows: int, k: int, width: int) -> Seeding:
+    trials = 2 + int(math.log(k))
+    return Seeding(np.empty(rows), np.empty((trials, width)), np.empty((trials, rows)), np.zeros(0, np.int32))
+
+
 @borrowing_kernel
 def add_seed(
-    space: Space,
-    weights: np.ndarray,
-    zoom: float,
-    seeds: np.ndarray,
-    index: int,
-    key: tuple[int, int],
-    scratch: np.ndarray,
+    space: Space, weights: np.ndarray, zoom: float, seeds: np.ndarray, index: int, key: tuple[int, int], room: Seeding
 ) -> None:
-    """Choose `seeds[index]` by greedy k-means++ (Arthur and Vassilvitskii, 2007), with draws that `key` decides.
-
-    The first line of the (4, n) `scratch` keeps each row's squared distance to the seeds so far.
-    """
+    """Choose `seeds[index]` by greedy k-means++ (Arthur and Vassilvitskii, 2007), with draws that `key` decides."""
     rows, total = len(weights), 0.0
-    nearest, cumulative, distances, best = scratch[0], scratch[1, :rows], scratch[2], scratch[3]
+    nearest, cumulative, candidates = (
+        room.nearest,
+        room.distances[0, :rows],
+        room.candidates[: len(room.candidates) if index else 1],
+    )
     for row in range(rows):
         total += weights[row] * (nearest[row] if index else 1.0)
         cumulative[row], nearest[row] = total, nearest[row] if index else np.inf
     bits = mix(mix(mix(np.uint64(key[0]) + np.uint64(1)) + np.uint64(key[1])) + np.uint64(index))
-    least_cost, best_row = np.inf, rows
-    for trial in range(2 + int(math.log(len(seeds))) if index else 1):
-        candidate, cost = _draw_row(cumulative, mix(bits + np.uint64(trial))), 0.0
-        copy_row(space, candidate, seeds, index)
-        own_distances(space, seeds[index : index + 1], space.indices, zoom, distances)
+    for trial in range(len(candidates)):
+        copy_row(space, _draw_row(cumulative, mix(bits + np.uint64(trial))), candidates, trial)
+    own_distances(space, candidates, room.no_labels, zoom, room.distances)
+    least_cost, best = np.inf, 0
+    for trial in range(len(candidates)):
+        cost = 0.0
         for row in range(rows):
-            cost += weights[row] * min(nearest[row], distances[row])
+            cost += weights[row] * min(nearest[row], room.distances[trial, row])
         if cost < least_cost:
-            least_cost, best_row, best, distances = cost, candidate, distances, best
-    copy_row(space, best_row, seeds, index)
+            least_cost, best = cost, trial
+    _copy(candidates[best], seeds[index])
     for row in range(rows):
-        nearest[row] = min(nearest[row], best[row])
+        nearest[row] = min(nearest[row], room.distances[best, row])
 
 
 @borrowing_kernel
@@ -108,21 +121,21 @@ def _search(
     max_iter: int,
     seed: int,
     best: Runs,
-    working: tuple[Assignment, np.ndarray, np.ndarray, np.ndarray],
+    working: tuple[Assignment, np.ndarray, np.ndarray, Seeding],
 ) -> None:
     """The inner loop is `kmeans_parts.lloyd`, without its calls from Python."""
-    state, seeds, centers, scratch = working
+    state, seeds, centers, room = working
     zero = offsets[0]  # a literal would compile `reassign` a second time
     for group in range(len(restarts)):
         first, stop = offsets[group], offsets[group + 1]
         rows = Space(space[0], space[1][first:stop], space[2], space[3][first : stop + 1], space[4], space[5])
-        weights, squares = all_weights[first:stop], scratch[1, : stop - first]
+        weights, squares = all_weights[first:stop], room.distances[0, : stop - first]
         frame, least_sse = Frame(frames.zoom[group], frames.step[group], frames.limbs[group]), np.inf
         _clear(state, len(weights))
         _copy(best.starts[group], seeds)
         for restart in range(max(restarts[group], 1)):
             for index in range(len(seeds) if restarts[group] else 0):
-                add_seed(rows, weights, frame.zoom, seeds, index, (seed, restart), scratch)
+                add_seed(rows, weights, frame.zoom, seeds, index, (seed, restart), room)
             _copy(seeds, centers)
             moves = 0
             while True:
@@ -133,7 +146,7 @@ def _search(
                     moves += 1
                     if move_to_means(centers, state.sums, state.sizes, frame, space.metric == COSINE):
                         continue
-                own_distances(rows, centers, state.labels, frame.zoom, squares)
+                own_distances(rows, centers, state.labels, frame.zoom, room.distances)
                 farthest = _first_least(squares, -1.0)
                 if filled or squares[farthest] == 0:
                     break
@@ -166,6 +179,6 @@ def search_groups(
     frames = frame_of(least, np.maximum(greatest, abs(starts).max(axis=(1, 2))), np.add.reduceat(weights, offsets[:-1]))
     best = Runs(starts, np.zeros_like(starts), np.zeros(rows, np.int32), np.full(rows, np.nan))
     state = new_assignment(space, k, width, frames.limbs.max())
-    working = state, np.empty((k, width)), np.empty((k, width)), np.empty((4, rows))
+    working = state, np.empty((k, width)), np.empty((k, width)), new_seeding(rows, k, width)
     _search(space, weights, offsets, frames, restarts, max_iter, seed, best, working)
     return best

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckmine.kernels.centroids.kmeans_parts import InMemory, Part, Parts, Survey, last, lloyd, survey_of
-from duckmine.kernels.centroids.kmeans_search import add_seed, search_groups, weighted_sum
+from duckmine.kernels.centroids.kmeans_search import add_seed, new_seeding, search_groups, weighted_sum
 from duckmine.kernels.jit import borrowing_kernel
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.threads import parallel_map
@@ -126,10 +126,10 @@ def _search(sample: Part, k: int, restarts: int, max_iter: int, seed: int) -> tu
     survey = survey_of(InMemory([sample]))
 
     def run(restart: int) -> tuple[float, np.ndarray, np.ndarray]:
-        rows, seeds, scratch = copy.copy(sample), np.zeros((k, sample.width)), np.empty((4, len(sample)))
+        rows, seeds, room = copy.copy(sample), np.zeros((k, sample.width)), new_seeding(len(sample), k, sample.width)
         for index in range(k):
             checkpoint()
-            add_seed(rows.space, rows.weights, survey.frame.zoom, seeds, index, (seed, restart), scratch)
+            add_seed(rows.space, rows.weights, survey.frame.zoom, seeds, index, (seed, restart), room)
         centers, _ = last(lloyd(InMemory([rows]), survey, seeds, max_iter))
         return weighted_sum(rows.weights, rows.squared_distances(survey.frame, centers)), seeds, centers
 
