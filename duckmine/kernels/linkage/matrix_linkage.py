@@ -74,7 +74,7 @@ def _room_for(linkage: int, count: int) -> _Clusters:
     matrix = np.empty(count * (count - 1) // 2 + _LANES)
     bound, absorbed, size, to_a, to_b = np.empty((5, count + _LANES))
     live, next_member = np.empty((2, count), np.int64)
-    cross_pairs = np.empty((count**2 // 4 if linkage == PAIRWISE_MEDIAN else 0, 2))
+    cross_pairs = np.empty((2, count**2 // 4 + _LANES if linkage == PAIRWISE_MEDIAN else 0))
     return _Clusters(linkage, matrix, bound, absorbed, size, to_a, to_b, live, next_member, cross_pairs)
 
 
