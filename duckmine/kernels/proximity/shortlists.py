@@ -47,9 +47,12 @@ def for_all(queries: np.ndarray, groups: np.ndarray, limits: np.ndarray, room: i
 
 def put_in_order(lists: Shortlists) -> None:
     if lists.k > _LONGEST_SORTED:
-        order = np.lexsort((lists.rows, lists.distances))
-        for values in (lists.rows, lists.distances):
-            values[:] = np.take_along_axis(values, order, axis=1)
+        order = np.argsort(lists.distances)
+        distances = np.take_along_axis(lists.distances, order, axis=1)
+        # Sorting by two keys takes three times as long.
+        tied = (distances[:, 1 : lists.k] == distances[:, : lists.k - 1]).any(axis=1)
+        order[tied] = np.lexsort((lists.rows[tied], lists.distances[tied]))
+        lists.rows[:], lists.distances[:] = np.take_along_axis(lists.rows, order, axis=1), distances
 
 
 @borrowing_inline
