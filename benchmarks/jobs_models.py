@@ -1,5 +1,7 @@
 """Training, predicting and imputing."""
 
+from functools import partial
+
 import numpy as np
 
 from benchmarks.harness import Race, blobs, fetch_matrix, job, load_matrix
@@ -78,6 +80,28 @@ def logistic(con):
         f"scikit-learn {name}": LogisticRegression(C=np.inf, solver=name) for name in ("lbfgs", "newton-cholesky")
     }
     return _coefficient_race(con, sql, solvers, 0.01)
+
+
+def wide_logistic(con, rows, columns, classes):
+    """scikit-learn's default stops early, and gives no standard errors. The coefficients are compared as log odds."""
+    from sklearn.linear_model import LogisticRegression
+
+    sql = _coefficients(_load_classes(con, rows, columns, classes), "logistic_regression")
+
+    def peer():
+        table = fetch_matrix(con, "SELECT * EXCLUDE (id) FROM points")
+        fit = LogisticRegression(C=np.inf).fit(table[:, :-1], table[:, -1])
+        lines = np.column_stack([fit.intercept_, fit.coef_])
+        return {"estimate": np.sort(lines if classes == 2 else lines[1:] - lines[0], axis=None)}
+
+    def agree(_):
+        return _largest_difference(con, "SELECT estimate FROM ours ORDER BY 1", "FROM theirs") < 0.02
+
+    return Race(sql, {"scikit-learn": peer}, agree)
+
+
+job("logistic regression 20k x 300", 1)(partial(wide_logistic, rows=20_000, columns=300, classes=2))
+job("logistic regression 100k x 50, 10 classes", 1)(partial(wide_logistic, rows=100_000, columns=50, classes=10))
 
 
 @job("naive Bayes 1M x 20, trained and applied", target=2)

@@ -60,3 +60,25 @@ def cluster_prediction(con):
         return {"prediction": estimator.predict(fetch_matrix(con, _FEATURES)) + 1}
 
     return Race("SELECT prediction FROM predict('points', 'model')", {"scikit-learn": scikit_learn}, close_to_peer(con))
+
+
+@job("predict, linear regression 1M x 3 numbers and 2 categories", target=1)
+def prediction_with_categories(con):
+    from sklearn.compose import make_column_transformer
+    from sklearn.linear_model import LinearRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+
+    _load_points(con)
+    con.execute(
+        "CREATE TABLE mixed AS SELECT x0, x1, x2, 'a' || id % 12 AS a, 'level ' || hash(id) % 40 AS b, y FROM points;"
+        "CREATE TABLE model AS FROM train('mixed', ['*'], 'y', 'linear_regression')"
+    )
+    encoder = make_column_transformer((OneHotEncoder(drop="first"), ["a", "b"]), remainder="passthrough")
+    rows = con.sql("FROM mixed").df()
+    pipeline = make_pipeline(encoder, LinearRegression(tol=1e-14)).fit(rows.drop(columns="y"), rows["y"])
+
+    def scikit_learn():
+        return {"prediction": pipeline.predict(con.sql("SELECT * EXCLUDE y FROM mixed").df())}
+
+    return Race("SELECT prediction FROM predict('mixed', 'model')", {"scikit-learn": scikit_learn}, close_to_peer(con))

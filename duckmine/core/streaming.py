@@ -7,7 +7,6 @@ key. If Python does not know the key it answers NULL, and SQL calls again with t
 from __future__ import annotations
 
 import hashlib
-import time
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import Any
@@ -89,7 +88,7 @@ class StreamStep:
             try:
                 with running(prepared.call.job()):
                     answers = to_struct(prepared.transform(prepared.read(rows)), self.returns, len(rows))
-                prepared.last_used = time.monotonic()
+                remember(self.udf, key, prepared)
                 return answers
             except Exception as problem:
                 error = sentence(prepared.call.function, problem)
