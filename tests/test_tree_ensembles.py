@@ -209,7 +209,9 @@ def test_terms_take_the_same_way_as_columns(terms):
     training = presort(values[:300], np.arange(3 + terms) == 0, random.integers(3, size=300), 3)
     grown = [flatten(grow(training, np.ones(300), Limits(2, 1, depth, 5, 0.0, True))) for depth in (99, 0, 3) * 15]
     trees, values[-50:, 0] = Trees(*map(np.concatenate, zip(*grown, strict=True))), -1
-    first_tree, tree_count = np.sort(random.integers(3, size=(100, 5))).ravel(), random.choice([1, 32, 40], 500)
+    values[:40, 3:][values[:40, 3:] == 2] = np.nan
+    first_tree = np.append(random.integers(3, size=50), np.arange(450) // 150)
+    tree_count = np.array([1, 32, 40])[first_tree]
     sums = [
         sum_over_trees(routes_of(trees), trees.values, *features, first_tree, tree_count)
         for features in ((values, None), (values[:, :3], csr_array(values[:, 3:])))

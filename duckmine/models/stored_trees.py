@@ -109,16 +109,20 @@ class TreeMethod(Method):
         widest = class_counts.max()
         each = [trees_of(model)._replace(values=_widened(self.leaf_values(model), widest)) for model in models]
         trees = each[0] if len(each) == 1 else Trees(*map(np.concatenate, zip(*each, strict=True)))
-        routes, leaf_values = routes_of(trees), trees.values
         first_trees = starts([model["importances"] for model in models])
+        routes, tree_counts = routes_of(trees), np.diff(first_trees)
 
         def score(features: FeatureSet, model_of_row: np.ndarray) -> np.ndarray:
-            first = first_trees[model_of_row]
-            counts = first_trees[model_of_row + 1] - first
-            sums = sum_over_trees(routes, leaf_values, features.values, features.sparse, first, counts)
-            return self.finish(sums, counts, class_counts[model_of_row])
+            first, counts = first_trees.take(model_of_row), tree_counts.take(model_of_row)
+            sums = sum_over_trees(routes, trees.values, features.values, features.sparse, first, counts)
+            return self.finish(sums, counts, class_counts.take(model_of_row))
 
-        return score
+        def score_in_order(features: FeatureSet, model_of_row: np.ndarray) -> np.ndarray:
+            order, outputs = np.argsort(model_of_row), np.empty((len(features), widest))
+            outputs[order] = score(features[order], model_of_row[order])
+            return outputs
+
+        return score if len(models) == 1 else score_in_order
 
     def summary(self, model: Model) -> dict[str, float]:
         trees, splits = tree_count(model), split_count(model)

@@ -8,7 +8,6 @@ from duckmine.kernels.cart.arrays import Trees
 from duckmine.kernels.cart.rules import LEFT, RIGHT, UNDECIDED, side_of_level
 from duckmine.kernels.cart.terms import SPARSE_SHARE, Terms, terms_of, value_at
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.scattered_rows import prefetch
 from duckmine.kernels.vectors import lowest_bit
 from duckmine.runtime.threads import parallel_blocks
 
@@ -38,13 +37,15 @@ class Routes(NamedTuple):
 class _Walkers(NamedTuple):
     """The place of each row, those that are not at a leaf yet, and the sums of the bracket so far.
 
-    With terms, a set of rows is the bits of an integer. `holders` has those with a value for each feature.
+    With terms, a set of rows is the bits of an integer. For each feature, `holders` has those with a value, and
+    `lowest` is no higher than their values.
     """
 
     places: np.ndarray
     active: np.ndarray
     bracket: np.ndarray
     holders: np.ndarray
+    lowest: np.ndarray
     pending: np.ndarray
 
 
@@ -90,7 +91,7 @@ def sum_over_trees(
 ) -> np.ndarray:
     """For each row of the (n, d) `values`, the sum of the (nodes, k) `leaf_values` that it reaches in its own trees.
 
-    `terms` is a CSR matrix of further features, or None.
+    `terms` is a CSR matrix of further features, or None. Rows that share their trees are quicker side by side.
     """
     if terms is not None and values.size + terms.nnz >= (1 - SPARSE_SHARE) * (values.size + np.prod(terms.shape)):
         values, terms = np.hstack([values, terms.toarray()]), None
@@ -99,10 +100,16 @@ def sum_over_trees(
 
     def add_block(start: int, stop: int) -> None:
         size = stop - start if terms is None else _ROWS_IN_A_SET
-        holders = np.zeros(0 if terms is None else values.shape[1] + terms.shape[1], np.int64)
-        holders[: values.shape[1]] = -1
-        bracket, pending = np.zeros((size, sums.shape[1])), np.empty((_ROWS_IN_A_SET + 1, 2), np.int64)
-        walkers = _Walkers(np.empty(size, np.int32), np.empty(size, np.uint32), bracket, holders, pending)
+        width = 0 if terms is None else values.shape[1] + terms.shape[1]
+        walkers = _Walkers(
+            places=np.empty(size, np.int32),
+            active=np.empty(size, np.uint32),
+            bracket=np.zeros((sums.shape[1], size)),
+            holders=np.zeros(width, np.int64),
+            lowest=np.empty(width),
+            pending=np.empty((_ROWS_IN_A_SET + 1, 2), np.int64),
+        )
+        walkers.holders[: values.shape[1]], walkers.lowest[: values.shape[1]] = -1, -np.inf
         _add_trees(start, stop, routes, leaf_values, *features, first_tree, tree_count, walkers, sums)
 
     block = _STEPS_A_BLOCK / (routes.mean_depth * tree_count.max(initial=1))
@@ -123,64 +130,64 @@ def _add_trees(
     walkers: _Walkers,
     sums: np.ndarray,
 ) -> None:
-    places, has_terms = walkers.places, len(walkers.holders) > 0
-    for first in range(start, stop, len(places)):
-        rows = slice(first, min(first + len(places), stop))
-        firsts, counts, own_sums = first_tree[rows], tree_count[rows], sums[rows]
-        most = 0
-        for row in range(len(counts)):
-            most = max(most, counts[row])
-            for index in range(terms.starts[first + row], terms.starts[first + row + 1]) if has_terms else range(0):
-                walkers.holders[terms.features[index]] |= 1 << row
-        for tree in range(most):
-            count = np.uint64(0)
-            for row in range(len(counts)):
-                places[row] = routes.roots[np.uint64(firsts[row] + min(tree, counts[row] - 1))]
-                walkers.active[count] = row
-                count += np.uint64((places[row] >= 0) & (tree < counts[row]))
-            _read_ahead(routes, firsts[0] + min(tree, counts[0] - 1), len(counts))
+    has_terms = len(walkers.holders) > 0
+    while start < stop:
+        size, first, count = 1, first_tree[start], tree_count[start]
+        while size < min(stop - start, len(walkers.places)) and first_tree[start + size] == first:
+            size += 1
+        places, bracket = walkers.places[:size], walkers.bracket
+        for row in range(size if has_terms else 0):
+            _hold_terms(terms, start + row, 1 << row, walkers)
+        for tree in range(count):
             if has_terms:
-                _descend_in_sets(routes, values, terms, first, walkers, count)
+                _descend_in_sets(routes, routes.roots[first + tree], values, terms, start, walkers, size)
             else:
-                _descend(routes, values[rows], places, walkers.active, count)
-            closes = (tree + 1) % TREES_IN_A_BRACKET == 0 or tree + 1 == most
-            _add_leaves(leaf_values, walkers, tree, counts, closes, own_sums)
-        for index in range(terms.starts[first], terms.starts[first + len(counts)]) if has_terms else range(0):
+                walkers.pending[0, 0] = _read_ahead(routes, first + tree, size)
+                _descend(routes, routes.roots[first + tree], values[start:], places, walkers.active)
+            for output in range(sums.shape[1]):
+                for row in range(size):
+                    bracket[output, row] += leaf_values[np.uint32(~places[row]), output]
+                for row in range(size if (tree + 1) % TREES_IN_A_BRACKET == 0 or tree + 1 == count else 0):
+                    sums[start + row, output] += bracket[output, row]
+                    bracket[output, row] = 0.0
+        for index in range(terms.starts[start], terms.starts[start + size]) if has_terms else range(0):
             walkers.holders[terms.features[index]] = 0
+        start += size
 
 
 @borrowing_inline
-def _read_ahead(routes: Routes, tree: int, rows: int) -> None:
-    """Memory gives a whole tree in order sooner than it gives the steps that many rows take, one by one."""
-    first, stop = routes.first_steps[tree], routes.first_steps[tree + 1]
+def _hold_terms(terms: Terms, row: int, bit: int, walkers: _Walkers) -> None:
+    for index in range(terms.starts[row], terms.starts[row + 1]):
+        feature, amount = terms.features[index], terms.amounts[index]
+        lowest = walkers.lowest[feature] if walkers.holders[feature] else np.inf
+        walkers.lowest[feature] = min(lowest, amount) if amount == amount else -np.inf
+        walkers.holders[feature] |= bit
+
+
+@borrowing_inline
+def _read_ahead(routes: Routes, tree: int, rows: int) -> int:
+    """Memory gives a whole tree in order sooner than the steps that many rows take. The sum is only to be kept."""
+    first, stop, total = routes.first_steps[tree], routes.first_steps[tree + 1], 0
     for step in range(first, stop if stop - first < 16 * rows else 0, 2):
-        prefetch(routes.steps, step)
-
-
-@borrowing_inline
-def _add_leaves(
-    leaf_values: np.ndarray, walkers: _Walkers, tree: int, counts: np.ndarray, closes: bool, sums: np.ndarray
-) -> None:
-    for output in range(sums.shape[1]):
-        for row in range(len(counts)):
-            if tree < counts[row]:
-                walkers.bracket[row, output] += leaf_values[np.uint32(~walkers.places[row]), output]
-        for row in range(len(counts) * closes):
-            sums[row, output], walkers.bracket[row, output] = sums[row, output] + walkers.bracket[row, output], 0.0
+        total += routes.steps[np.uint64(step)].feature
+    return total
 
 
 @borrowing_inline
 def _side(routes: Routes, place: np.uint32, value: float) -> np.uint64:
     threshold = routes.steps[place].threshold
-    if threshold != threshold and value == value:
+    if len(routes.levels) and threshold != threshold and value == value:
         listed = routes.levels[routes.first_levels[place] : routes.first_levels[place + 1]]
         return np.uint64(side_of_level(listed, int(value)))
     return np.uint64(value >= threshold) + np.uint64(UNDECIDED * (value != value))
 
 
 @borrowing_inline
-def _descend(routes: Routes, values: np.ndarray, places: np.ndarray, active: np.ndarray, count: np.uint64) -> None:
-    """Move `count` `active` rows to leaves. All take a step in turn, with no branch, so that their loads overlap."""
+def _descend(routes: Routes, root: int, values: np.ndarray, places: np.ndarray, active: np.ndarray) -> None:
+    """Find the rows' `places` in one tree. All take a step in turn, with no branch, so that their loads overlap."""
+    for row in range(len(places)):
+        places[row], active[row] = root, row
+    count = np.uint64(len(places) if root >= 0 else 0)
     while count:
         remaining = np.uint64(0)
         for index in range(count):
@@ -195,32 +202,33 @@ def _descend(routes: Routes, values: np.ndarray, places: np.ndarray, active: np.
 
 @borrowing_inline
 def _descend_in_sets(
-    routes: Routes, values: np.ndarray, terms: Terms, first: int, walkers: _Walkers, count: np.uint64
+    routes: Routes, root: int, values: np.ndarray, terms: Terms, first: int, walkers: _Walkers, size: int
 ) -> None:
     """Trees on terms are long chains, of which a row has few links. All the rows that lack one pass it at once."""
-    pending, waiting = walkers.pending, 0
-    for row in walkers.active[:count]:
-        if not waiting or pending[waiting - 1, 0] != walkers.places[row]:
-            pending[waiting, 0], pending[waiting, 1], waiting = walkers.places[row], 0, waiting + 1
-        pending[waiting - 1, 1] |= 1 << row
+    pending, waiting = walkers.pending, np.uint64(1)
+    pending[0, 0], pending[0, 1] = root, ~(-2 << size - 1)
     while waiting:
-        waiting -= 1
+        waiting -= np.uint64(1)
         place, rows = pending[waiting, 0], pending[waiting, 1]
         while place >= 0 and rows:
             step = routes.steps[np.uint32(place)]
             holders, side_of_zero = rows & walkers.holders[step.feature], np.int64(step.threshold <= 0)
-            if holders:
-                other = undecided = 0
-                while holders:
-                    row, holders = lowest_bit(holders), holders & (holders - 1)
-                    side = np.int64(_side(routes, np.uint32(place), value_at(values, terms, first + row, step.feature)))
-                    other, undecided = other | (side == 1 - side_of_zero) << row, undecided | (side == UNDECIDED) << row
-                for side, leaving in ((1 - side_of_zero, other), (np.int64(UNDECIDED), undecided)):
-                    pending[waiting, 0], pending[waiting, 1] = step.exits[side], leaving
-                    waiting, rows = waiting + (leaving != 0), rows ^ leaving
-            place = step.exits[RIGHT] if side_of_zero else step.exits[LEFT]
+            if not holders and step.threshold > 0:
+                place = step.exits[LEFT]
+                continue
+            other = undecided = 0
+            if 0 < step.threshold <= walkers.lowest[step.feature]:
+                other, holders = holders, 0
+            while holders:
+                row, holders = lowest_bit(holders), holders & (holders - 1)
+                side = np.int64(_side(routes, np.uint32(place), value_at(values, terms, first + row, step.feature)))
+                other, undecided = other | (side == 1 - side_of_zero) << row, undecided | (side == UNDECIDED) << row
+            for side, leaving in ((1 - side_of_zero, other), (np.int64(UNDECIDED), undecided)):
+                pending[waiting, 0], pending[waiting, 1] = step.exits[side], leaving
+                waiting, rows = waiting + np.uint64(leaving != 0), rows ^ leaving
+            place = step.exits[side_of_zero]
         while rows:
-            walkers.places[lowest_bit(rows)], rows = place, rows & (rows - 1)
+            walkers.places[np.uint64(lowest_bit(rows))], rows = place, rows & (rows - 1)
 
 
 def leaves_reached(tree: Trees, values: np.ndarray, terms: Any = None) -> np.ndarray:
