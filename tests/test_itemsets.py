@@ -140,6 +140,13 @@ def test_items_keep_their_type_and_order_and_baskets_take_any_type(con, sql_type
     assert rules.fetchall() == [([low],)]
 
 
+def test_baskets_that_end_on_a_vector_or_outgrow_the_window(con):
+    sizes = [15, 16, 17, 32, 33, 2100, 2100]
+    load_baskets(con, [list(range(size)) for size in sizes])
+    expected = {tuple(range(size)): sum(other >= size for other in sizes) for size in sizes}
+    assert mined_itemsets(con, "'t', 'items', min_count := 1, kind := 'closed'") == expected
+
+
 def test_basket_numbers_of_any_size_stay_apart(con):
     ids = [-(2**63), -(2**31) - 1, -(2**31), -1, 0, 2**31 - 1, 2**31, 2**31 + 1, 2**34, 2**63 - 1]
     con.execute("CREATE TABLE t AS SELECT unnest(?) AS id, 'a' AS item", [ids])

@@ -101,6 +101,18 @@ def test_word_is_the_commonest_spelling_and_the_first_on_a_tie(con):
     assert pairs == [("run run", "running running", 3, 2)]
 
 
+def test_one_spelling_may_stand_for_two_terms(con):
+    """A synonym of two words is stemmed as one, and a pair as two."""
+    con.execute("CREATE TABLE t AS SELECT unnest(['running shoes', 'trainers', 'trainers']) AS body")
+    found = rows(
+        con, "FROM terms('t', 'body', stem := true, ngrams := 2, synonyms := MAP {'trainers': 'running shoes'})"
+    )
+    assert [row for row in found if " " in row[0]] == [
+        ("running sho", "running shoes", 2, 2),
+        ("run shoe", "running shoes", 1, 1),
+    ]
+
+
 def test_documents_without_terms_count_in_tfidf_but_null_does_not(con):
     con.execute(
         "CREATE TABLE t AS FROM (VALUES (1, 'very rude man'), (2, 'the'), (3, ''), (4, NULL), (5, 'man')) v(i, s)"

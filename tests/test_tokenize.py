@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 import duckmine
+from duckmine.kernels.text.vocabulary import Vocabulary
 from duckmine.text import tokens as text_tokens
 from duckmine.text.counts import Weighting, count_matrix
 from duckmine.text.options import TextOptions
+from duckmine.text.strings import arrow_of, spans_of
 
 WORD = r"[\pL\pN][\pL\pN\pM]*(?:'[\pL\pN][\pL\pN\pM]*)*"
 
@@ -104,6 +106,19 @@ def test_many_batches_of_long_and_new_words_outgrow_the_memo(con, monkeypatch):
         FROM (SELECT repeat('x', range % 40) || range AS a, 'w' || range % 7 AS b FROM range(50_000))
     """
     assert con.sql(query).fetchall() == [(50_000,)]
+
+
+def test_a_vocabulary_numbers_strings_as_a_dict_does():
+    """The strings differ in one byte, at any place within or across vectors, and the table has to grow."""
+    strings = [
+        "a" * place + odd + "a" * (size - place) for size in range(0, 200, 3) for place in range(size) for odd in "\0é"
+    ]
+    known = ["", *np.random.default_rng(0).choice(np.array(strings, object), len(strings))]
+    numbers = {string: number for number, string in enumerate(dict.fromkeys(known))}
+    vocabulary = Vocabulary()
+    assert vocabulary.add(spans_of(known)).tolist() == [numbers[string] for string in known]
+    assert vocabulary.find(spans_of(strings)).tolist() == [numbers.get(string, -1) for string in strings]
+    assert arrow_of(vocabulary.strings).to_pylist() == list(numbers)
 
 
 def test_options_may_differ_from_row_to_row(con):

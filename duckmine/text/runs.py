@@ -43,6 +43,16 @@ class Tokens:
         new_codes[used] = np.arange(len(used))
         return self.recoded(new_codes, self.strings.from_offsets(*self.strings.pack(used)))
 
+    def apart(self, keys: np.ndarray) -> tuple[Tokens, np.ndarray]:
+        """The same tokens, with a code for each pair of a token's key and string. Also, a token that has each code."""
+        from duckmine.kernels.text.vocabulary import Vocabulary
+
+        pairs = Vocabulary(len(keys))
+        codes = pairs.add(self.strings.from_pairs(keys, self.codes))
+        examples = np.empty(len(pairs), np.int64)
+        examples[codes] = np.arange(len(codes))
+        return Tokens(self.offsets, codes, self.strings[self.codes[examples]]), examples
+
     def documents(self) -> np.ndarray:
         """The document of each token."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from duckmine.core.arrow import Columns, lists
 from duckmine.core.call import Call
@@ -13,9 +13,6 @@ from duckmine.runtime.lazy import np, pa
 from duckmine.text.counts import Weighting, count_tokens
 from duckmine.text.runs import Tokens
 from duckmine.text.strings import arrow_of, spans_of
-
-if TYPE_CHECKING:
-    from duckmine.kernels.text.spans import Spans
 
 
 def _tally(tokens: Tokens, batch: pa.RecordBatch) -> np.ndarray:
@@ -68,35 +65,26 @@ class _KeptTerms:
     """The vocabulary that SQL has chosen: entries of group, term and inverse document frequency."""
 
     def __init__(self, entries: pa.StructArray, by_group: bool) -> None:
+        from duckmine.kernels.text.spans import Spans
         from duckmine.kernels.text.vocabulary import Vocabulary
 
         require_memory(4 * entries.nbytes, f"a vocabulary of {len(entries):,} terms", "raise min_docs")
         groups, terms, idf = entries.flatten()
         self._vocabulary, self._idf = Vocabulary(0 if by_group else len(terms)), idf.to_numpy()
         numbers = self._vocabulary.add(spans_of(terms))
-        self._entries = Vocabulary.of(_pairs(groups.to_numpy(), numbers)) if by_group else None
+        self._entries = Vocabulary.of(Spans.from_pairs(groups.to_numpy(), numbers)) if by_group else None
 
     def select(self, tokens: Tokens, groups: np.ndarray) -> tuple[Tokens, np.ndarray]:
         """The kept ones of compact tokens, and each code's inverse document frequency. Groups share no code."""
-        from duckmine.kernels.text.vocabulary import Vocabulary
-
         entries = self._vocabulary.find(tokens.strings)  # with one group, the terms are the entries
         if self._entries is not None:
-            pairs = Vocabulary(len(tokens.codes))
-            codes = pairs.add(_pairs(np.repeat(groups, np.diff(tokens.offsets)), entries[tokens.codes]))
-            entries, old_codes = self._entries.find(pairs.strings), np.empty(len(pairs), np.int32)
-            old_codes[codes] = tokens.codes
-            tokens = Tokens(tokens.offsets, codes, tokens.strings[old_codes])
+            groups, numbers = groups[tokens.documents()], entries[tokens.codes]
+            tokens, examples = tokens.apart(groups)
+            entries = self._entries.find(tokens.strings.from_pairs(groups[examples], numbers[examples]))
         kept = entries >= 0
         if not kept.all():
             tokens = tokens.recoded(np.where(kept, kept.cumsum() - 1, -1).astype(np.int32), tokens.strings[kept])
         return tokens, self._idf[entries[kept]]
-
-
-def _pairs(groups: np.ndarray, numbers: np.ndarray) -> Spans:
-    from duckmine.kernels.text.spans import Spans
-
-    return Spans.from_numbers(groups.astype(np.int64) << 32 | numbers)
 
 
 @stream_step({"terms": "VARCHAR[]", "weights": "DOUBLE[]"})

@@ -62,7 +62,7 @@ class _Memo:
         self._lock = threading.Lock()
 
     def number(self, spans: Spans) -> np.ndarray:
-        """The number of each spelling. Only new ones wait for the lock."""
+        """The number of each spelling. The search for known ones needs no lock."""
         codes = self.spellings.find(spans)
         new = np.flatnonzero(codes < 0)
         with self._lock:
@@ -122,7 +122,7 @@ class _Waiting:
 
 
 class Tokenizer:
-    """Splits batches of text, on any number of threads. NULL has no tokens, and no string is in `strings` twice."""
+    """Splits batches of text, on any number of threads. NULL has no tokens."""
 
     def __init__(self, options: TextOptions) -> None:
         self.options = options
@@ -139,7 +139,7 @@ class Tokenizer:
                 self._phrases = Phrases(phrases)
 
     def terms(self, text: pa.Array) -> Tokens:
-        """The final tokens."""
+        """The final tokens. No string is in `strings` twice."""
         memo, offsets, spellings = self._spellings(text)
         return ngrams(memo.terms(offsets, spellings), self.options.ngrams)
 
@@ -154,10 +154,14 @@ class Tokenizer:
         return self._waiting.take(text) or self.terms(text).compact()
 
     def words_and_terms(self, text: pa.Array) -> tuple[Tokens, Tokens]:
-        """The same tokens before and after stemming."""
+        """The same tokens before and after stemming. Each code of the first goes with one code of the second."""
         memo, offsets, spellings = self._spellings(text)
         words = ngrams(memo.words(offsets, spellings), self.options.ngrams)
-        return words, ngrams(memo.terms(offsets, spellings), self.options.ngrams) if self.options.stem else words
+        if not self.options.stem:
+            return words, words
+        terms = ngrams(memo.terms(offsets, spellings), self.options.ngrams)
+        # A token with a space in it is stemmed as one word, and a run with the same spelling as several.
+        return words.apart(terms.codes)[0] if self.options.ngrams[-1] > 1 else words, terms
 
     def _spellings(self, text: pa.Array) -> tuple[_Memo, np.ndarray, np.ndarray]:
         """A memo, each document's offset, and the memo's number for each token."""

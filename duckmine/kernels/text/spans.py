@@ -26,10 +26,11 @@ class Spans:
         return cls(data, offsets[:-1], offsets[1:])
 
     @classmethod
-    def from_numbers(cls, numbers: np.ndarray) -> "Spans":
-        """The bytes of each number, so that a vocabulary can find it."""
-        data = np.concatenate([numbers.view(np.uint8), np.zeros(PADDING, np.uint8)])
-        return cls.from_offsets(data, np.arange(0, numbers.nbytes + 1, numbers.itemsize))
+    def from_pairs(cls, left: np.ndarray, right: np.ndarray) -> "Spans":
+        """The bytes of each pair of 32-bit numbers, so that a vocabulary can find it."""
+        pairs = np.empty((len(left) + PADDING // 8, 2), np.int32)
+        pairs[: len(left), 0], pairs[: len(left), 1] = left, right
+        return cls.from_offsets(pairs.view(np.uint8).ravel(), np.arange(0, 8 * len(left) + 1, 8))
 
     def __len__(self) -> int:
         return len(self.starts)
