@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.harness import Race, blobs, fetch_matrix, import_faiss, job, load_matrix
+from benchmarks.jobs_neighbors import fetch_documents, load_documents
 
 
 def scikit_kmeans(con, k, **options):
@@ -60,6 +61,28 @@ def with_defaults(con):
         {"scikit-learn, float32": partial(scikit_kmeans, con, 16, random_state=0)},
         lambda peer: sse(con, "ours") < 1.01 * sse(con, "theirs"),
         {"faiss, on a sample": faiss_on_a_sample},
+    )
+
+
+@job("cosine k-means, 20k documents of 50 words, k 20", 1)
+def on_documents(con):
+    from sklearn.cluster import KMeans
+    from sklearn.preprocessing import normalize
+
+    load_documents(con, 20_000, 30_000, topics=20)
+
+    def cohesion(table):
+        """The sum of the rows' cosines with their centres."""
+        rows, clusters = normalize(fetch_documents(con)), con.table(table).fetchnumpy()["cluster"]
+        return sum(np.linalg.norm(rows[clusters == cluster].sum(axis=0)) for cluster in np.unique(clusters))
+
+    def scikit_learn():
+        return {"cluster": KMeans(20, n_init=1, random_state=0).fit(normalize(fetch_documents(con))).labels_}
+
+    return Race(
+        "SELECT cluster FROM kmeans('documents', 'terms', k := 20, metric := 'cosine')",
+        {"scikit-learn": scikit_learn},
+        lambda peer: cohesion("ours") > 0.99 * cohesion("theirs"),
     )
 
 

@@ -134,20 +134,29 @@ def dense_neighbors(con):
     )
 
 
-@job("cosine neighbours, 10k documents of 50 words", target=2)
-def sparse_neighbors(con):
+def load_documents(con, rows, vocabulary=50_000, topics=1):
+    """The table `documents`(id, terms), of 50 Zipf words each. Half of them are moved to their topic's own."""
+    random, shares = np.random.default_rng(0), 1 / np.arange(1, vocabulary + 1)
+    words = random.choice(vocabulary, (rows, 50), p=shares / shares.sum())
+    words += random.integers(topics, size=(rows, 1)) * random.integers(2, size=words.shape) * 997
+    con.from_arrow(pa.table({"id": np.arange(words.size) // 50, "word": words.ravel() % vocabulary})).create("words")
+    con.execute("CREATE TABLE documents AS SELECT id, histogram(word) AS terms FROM words GROUP BY id ORDER BY id")
+
+
+def fetch_documents(con):
     from scipy.sparse import csr_array
 
-    rows, vocabulary = 10_000, 50_000
-    shares = 1 / np.arange(1, vocabulary + 1)
-    words = np.random.default_rng(0).choice(vocabulary, rows * 50, p=shares / shares.sum())
-    con.from_arrow(pa.table({"id": np.arange(len(words)) // 50, "word": words})).create("words")
-    con.execute("CREATE TABLE documents AS SELECT id, histogram(word) AS terms FROM words GROUP BY id")
+    entries = con.sql("SELECT id, unnest(map_keys(terms)), unnest(map_values(terms))::DOUBLE FROM documents")
+    ids, keys, counts = entries.fetchnumpy().values()
+    return csr_array((counts, (ids.astype(np.int32), keys.astype(np.int32))))
+
+
+@job("cosine neighbours, 10k documents of 50 words", target=2)
+def sparse_neighbors(con):
+    load_documents(con, 10_000)
 
     def peer():
-        entries = con.sql("SELECT id, unnest(map_keys(terms)), unnest(map_values(terms))::DOUBLE FROM documents")
-        ids, keys, counts = entries.fetchnumpy().values()
-        return neighbors_by_scikit_learn(csr_array((counts, (ids.astype(np.int32), keys.astype(np.int32)))), "cosine")
+        return neighbors_by_scikit_learn(fetch_documents(con), "cosine")
 
     sql = "FROM neighbors('documents', 'terms', 'id', metric := 'cosine')"
     return Race(sql, {"scikit-learn": peer}, lambda _: same_distances(con, "id, rank"))

@@ -94,7 +94,9 @@ def own_columns(values: Any) -> Any:
     """A sparse matrix without the columns that only other groups use."""
     if isinstance(values, np.ndarray):
         return values
-    columns = np.unique(values.indices)
+    used = np.zeros(values.shape[1], bool)
+    used[values.indices] = True
+    columns = np.flatnonzero(used)
     return values[:, columns] if 0 < len(columns) < values.shape[1] else values
 
 

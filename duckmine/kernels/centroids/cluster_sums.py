@@ -88,29 +88,27 @@ def add_labelled_rows(space: Space, labels: np.ndarray, frame: Frame, sums: np.n
             add_row(space, row, 1.0, frame, sums, labels[row])
 
 
-@borrowing_inline
-def _mean(sums: np.ndarray, limbs: int, cluster: int, column: int, size: float) -> float:
-    """Dividing limb by limb makes the mean of copies exactly their value."""
-    mean = 0.0
-    for limb in range(limbs - 1, -1, -1):
-        mean += sums[limb, cluster, column] / size
-    return mean
-
-
 @borrowing_kernel
-def move_to_means(centers: np.ndarray, sums: np.ndarray, sizes: np.ndarray, frame: Frame, spherical: bool) -> bool:
-    """Set the (k, d) `centers` to the means, and say whether any moved. No cluster may be empty.
+def move_to_means(
+    centers: np.ndarray, sums: np.ndarray, sizes: np.ndarray, frame: Frame, spherical: bool, mean: np.ndarray
+) -> bool:
+    """Set the (k, d) `centers` to the means, and say whether any moved. No cluster may be empty. `mean` is (d,) room.
 
     Spherical centres have length 1, and stay put if their rows cancel out.
     """
     moved, width = False, centers.shape[1]
     for cluster in range(len(centers)):
-        squares = 0.0
+        center, size, squares = centers[cluster], sizes[cluster], 0.0
+        # Dividing limb by limb makes the mean of copies exactly their value.
+        for done in range(frame.limbs):
+            limb = sums[frame.limbs - 1 - done, cluster]
+            for column in range(width):
+                mean[column] = (mean[column] if done else 0.0) + limb[column] / size
         for column in range(width if spherical else 0):
-            squares += _mean(sums, frame.limbs, cluster, column, sizes[cluster]) ** 2
+            squares += mean[column] ** 2
         unit = math.sqrt(squares) if spherical else frame.zoom
         for column in range(width if unit > 0 else 0):
-            value = _mean(sums, frame.limbs, cluster, column, sizes[cluster]) / unit
-            moved |= value != centers[cluster, column]
-            centers[cluster, column] = value
+            value = mean[column] / unit
+            moved |= value != center[column]
+            center[column] = value
     return moved

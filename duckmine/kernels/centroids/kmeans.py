@@ -68,7 +68,10 @@ def start_of(parts: Parts, settings: Settings) -> tuple[Survey, Start]:
 
 def numbering(centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Clusters from the largest, and equal ones by their centres. Both may have a leading axis of groups."""
-    return np.lexsort(np.concatenate([np.moveaxis(centers, -1, 0)[::-1], -sizes[None]]))
+    # lexsort would make a pass for each column. With their bits flipped thus, floats sort as their bytes do.
+    bits = (np.concatenate([-sizes[..., None], centers], axis=-1) + 0.0).view(np.int64)
+    keys = (bits ^ (bits >> 63 | np.int64(-(2**63)))).astype(">i8")
+    return np.argsort(keys.view(f"S{8 * keys.shape[-1]}")[..., 0], kind="stable")
 
 
 def _order(settings: Settings, centers: np.ndarray, sizes: np.ndarray) -> np.ndarray:

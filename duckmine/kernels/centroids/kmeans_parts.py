@@ -44,6 +44,7 @@ class Part:
         self.weights = np.zeros(0)  # only a sample has any
         self._assignment: Assignment | None = None
         self._frame: Frame | None = None
+        self._centers: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self.values.shape[0]
@@ -53,11 +54,13 @@ class Part:
         return point_hashes(self.space)
 
     def assignment(self, frame: Frame, centers: np.ndarray) -> Assignment:
+        """`centers` must never change in place."""
         if self._assignment is None or self._frame != frame or len(self._assignment.sizes) != len(centers):
             self._assignment = new_assignment(self.space, len(centers), self.width, frame.limbs)
             self._frame = frame
-        elif np.array_equal(self._assignment.centers, centers):
+        elif centers is self._centers:
             return self._assignment
+        self._centers = centers
         block = 1 + _PRODUCTS_PER_CALL * len(self) // max(1, len(centers) * self.values.size)
         for start in range(0, len(self), block):
             checkpoint()
@@ -160,7 +163,7 @@ def label_means(parts: Parts, survey: Survey, k: int) -> np.ndarray:
     # Under 'cosine', a cluster whose rows cancel out keeps this direction.
     centers = np.zeros((k, survey.width))
     centers[:, 0] = 1
-    move_to_means(centers, sums, np.maximum(sizes, 1), survey.frame, survey.spherical)
+    move_to_means(centers, sums, np.maximum(sizes, 1), survey.frame, survey.spherical, np.empty(survey.width))
     return centers
 
 
@@ -192,11 +195,12 @@ def lloyd(parts: Parts, survey: Survey, start: np.ndarray, max_iter: int) -> Ite
             distance, _, row = max(parts.map(_farthest, survey.frame, centers), key=lambda found: found[:2])
             if distance == 0:
                 raise too_few_distinct(len(centers), int(np.count_nonzero(sizes)), survey.spherical)
+            centers = centers.copy()
             centers[sizes.argmin()] = row
             sums, sizes = _merged(parts.map(_totals, survey.frame, centers))
         yield centers, sizes.copy()
         centers = centers.copy()
-        if not move_to_means(centers, sums, sizes, survey.frame, survey.spherical):
+        if not move_to_means(centers, sums, sizes, survey.frame, survey.spherical, np.empty(survey.width)):
             return
 
 

@@ -144,7 +144,9 @@ def _search(
                 filled = state.sizes[smallest] > 0
                 if filled and moves < max_iter:
                     moves += 1
-                    if move_to_means(centers, state.sums, state.sizes, frame, space.metric == COSINE):
+                    if move_to_means(
+                        centers, state.sums, state.sizes, frame, space.metric == COSINE, room.candidates[0]
+                    ):
                         continue
                 own_distances(rows, centers, state.labels, frame.zoom, room.distances)
                 farthest = _first_least(squares, -1.0)

@@ -96,11 +96,11 @@ def _fill_sparse_table(table: np.ndarray, centers: np.ndarray, zoom: float) -> N
 @borrowing_inline
 def _dot_products(space: Space, row: int, table: np.ndarray, zoom: float) -> float:
     """Put a sparse row's products with the centres on the table's last line, and return its squared length."""
-    length, stride = 0.0, table.shape[1]
+    length, stride, last = 0.0, table.shape[1], np.uint64(len(space.indices) - 1)
     for first in range(0, stride, 8):
         length, products = 0.0, splat(0.0)
-        for at in range(space.offsets[row], space.offsets[row + 1]):
-            prefetch(table, space.indices[min(at + 32, len(space.indices) - 1)] * stride + first)
+        for at in range(np.uint64(space.offsets[row]), np.uint64(space.offsets[row + 1])):
+            prefetch(table, space.indices[min(at + np.uint64(32), last)] * stride + first)
             value = space.data[at] * zoom
             length += value * value
             products += splat(value) * load(table, space.indices[at] * stride + first)
