@@ -41,10 +41,10 @@ def distances(points: Points, id: Ids, groups: Groups) -> Columns:
     are_numbers = ids.type == pa.int64()
     a, b, lengths = all_pairs(space, groups.offsets, np.array(ids) if are_numbers else np.arange(len(ids)))
     return {
-        "group": np.repeat(np.arange(len(groups), dtype=np.int32), counts),
+        "group": np.repeat(np.arange(len(groups), dtype=np.int32), counts) if groups.grouped else None,
         "a": a if are_numbers else ids.take(a),
         "b": b if are_numbers else ids.take(b),
-        "distance": lengths,
+        "distance": pa.array(lengths),  # none is NaN, so none need be looked for
     }
 
 
