@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from duckmine.kernels.cart.rules import UNDECIDED, set_cut
+from duckmine.kernels.cart.rules import LEFT, UNDECIDED, set_cut
 from duckmine.kernels.cart.runs import GAP, POSITION, ZERO
 from duckmine.kernels.cart.screening import FEWEST_SCREENED, NEARLY, screen
 from duckmine.kernels.cart.sorting import gather_ranks, sort_run
 from duckmine.kernels.cart.splits import LevelTable, NodeRows, arrange_levels, best_cut, without_gaps
 from duckmine.kernels.cart.state import Growth, Limits, Scratch
-from duckmine.kernels.cart.tails import may_gain, read_tail, rebuild_run
+from duckmine.kernels.cart.tails import end_of_run, enrol, read_tail, rebuild_run
 from duckmine.kernels.jit import borrowing_inline
 from duckmine.kernels.row_order import mix
 
@@ -31,8 +31,8 @@ def choose_split(
     """Improve on `rule.credit`, and mark each row's side. Returns how many rows go left, and how many are decided."""
     size, left_size, known = len(members), ZERO, ZERO
     has_tails, has_ranks = len(growth.tails.starts) > 0, len(growth.ranks) > 0
-    for position in range(size if has_tails else 0):
-        scratch.positions[members[position]] = position
+    if has_tails:
+        enrol(members, scratch.positions)
     swaps = limits.max_features if limits.max_features < len(scratch.drawn) else 0
     for place in range(swaps):
         _swap_in(scratch.drawn, place, draw)
@@ -55,12 +55,16 @@ def choose_split(
             skipped, count = _sort_window(scratch, place, rows, whole)
             whole = whole[:count]
         elif has_tails:
-            count = read_tail(growth.tails, feature, members, scratch.positions, whole)
-            if not count or not (
-                growth.categorical[feature] or may_gain(whole, count, rows, weight, limits.min_leaf, rule.credit)
-            ):
+            tail = scratch.spare[: read_tail(growth.tails, feature, scratch.positions, scratch.spare)]
+            if len(tail) < (1 if growth.categorical[feature] else limits.min_leaf):
                 continue
-            rebuild_run(growth.tails, feature, count, scratch.shift, whole)
+            count = 0 if growth.categorical[feature] else end_of_run(tail, rows, weight, whole)
+            if count:
+                skipped, whole = size - count, whole[:count]
+            else:
+                rebuild_run(growth.tails, feature, tail, scratch.shift, whole)
+                for lane in range(len(rows.skipped)):
+                    rows.skipped[lane] = 0.0
         present, known_weight = without_gaps(whole, rows, weight)
         run = whole[:present]
         decided = size - (len(whole) - present)
@@ -74,10 +78,7 @@ def choose_split(
         if cut:
             left_size, known, rule.feature, rule.flipped = skipped + cut, decided, feature, False
             set_cut(rule, members, run, cut)
-            if len(whole) < size:
-                ranks, high = scratch.ranks[place], np.int32(run[-1] >> 32)
-                for position in range(size):
-                    scratch.side[position] = ranks[position] > high
+            _mark_skipped(scratch, place, size if len(whole) < size else 0, has_ranks, run[-1] >> 32)
             for index in range(present):
                 scratch.side[run[index] & POSITION] = index >= cut
             for entry in whole[present:]:
@@ -85,6 +86,18 @@ def choose_split(
     for place in range(swaps - 1, -1, -1):
         _swap_in(scratch.drawn, place, draw)
     return left_size, known
+
+
+@borrowing_inline
+def _mark_skipped(scratch: Scratch, place: int, size: int, has_ranks: bool, highest: int) -> None:
+    """Rows that a run lacks are left of it, or if they come from ranks, perhaps right of its `highest`."""
+    if has_ranks:
+        ranks = scratch.ranks[place]
+        for position in range(size):
+            scratch.side[position] = ranks[position] > np.int32(highest)
+    else:
+        for position in range(size):
+            scratch.side[position] = LEFT
 
 
 @borrowing_inline

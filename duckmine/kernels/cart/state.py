@@ -119,7 +119,7 @@ def working_arrays(growth: Growth, limits: Limits, size: int, levels: int) -> tu
         agreement=np.empty(width),
         cuts=np.empty(width, np.int64),
         row=np.empty(width),
-        positions=np.zeros(len(growth.targets) if len(growth.tails.starts) else 0, np.uint32),
+        positions=np.zeros(len(growth.targets) + 1 if len(growth.tails.starts) else 0, np.int64),
         ranks=np.empty((sorted_at_once, size), np.int32),
         counts=np.empty(1 << MOST_DIGIT_BITS, np.uint32),
         histogram=Histogram(np.empty((1 + outputs, MOST_BUCKETS + 8)), np.empty(MOST_BUCKETS)),

@@ -50,8 +50,8 @@ def complete_rules(
         if feature == split.feature:
             continue
         if len(growth.tails.starts) and not growth.categorical[feature]:
-            tail = runs[: read_tail(growth.tails, feature, members, scratch.positions, runs[:size])]
-            if not len(tail) or tail[0] >> 32 != GAP:
+            tail = scratch.spare[: read_tail(growth.tails, feature, scratch.positions, scratch.spare)]
+            if not len(tail) or tail[-1] >> 32 != GAP:
                 scratch.agreement[feature] = agreement_bound(tail, scratch.pull, left, right)
                 continue
         run = runs[_find_run(growth, feature, members, runs, scratch) :][:size]
@@ -85,8 +85,8 @@ def _find_run(growth: Growth, feature: int, members: np.ndarray, runs: np.ndarra
         gather_ranks(growth.ranks, members, scratch.drawn[feature : feature + 1], scratch.ranks)
         sort_run(scratch.ranks[0], ZERO, ZERO + GAP, scratch.spare, scratch.counts, run)
     elif len(growth.tails.starts):
-        count = read_tail(growth.tails, feature, members, scratch.positions, run)
-        rebuild_run(growth.tails, feature, count, scratch.shift, run)
+        count = read_tail(growth.tails, feature, scratch.positions, scratch.spare)
+        rebuild_run(growth.tails, feature, scratch.spare[:count], scratch.shift, run)
     else:
         return feature * growth.rows.shape[1]
     return 0

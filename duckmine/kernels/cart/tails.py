@@ -1,17 +1,18 @@
 """Features that nearly always have their lowest value, as terms are 0, and so are kept as *tails*.
 
 A tail is a run's entries above that value, after one entry that gives its rank. Positions are row numbers. A node
-reads a tail to see whether the feature could matter, and only then rebuilds its run.
+seldom needs more of a run than its tail.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.cart.runs import GAP, POSITION, ZERO
-from duckmine.kernels.cart.splits import NodeRows, best_cut, without_gaps
+from duckmine.kernels.cart.runs import POSITION, ZERO
+from duckmine.kernels.cart.splits import NodeRows
 from duckmine.kernels.cart.terms import NO_TERMS, Terms, terms_of
 from duckmine.kernels.jit import borrowing_inline
+from duckmine.kernels.vectors import lowest_bit
 
 
 class Tails(NamedTuple):
@@ -43,56 +44,69 @@ def tails_of(runs: np.ndarray, lowest_counts: np.ndarray, terms: Any) -> Tails:
 
 
 @borrowing_inline
-def read_tail(tails: Tails, feature: int, members: np.ndarray, positions: np.ndarray, run: np.ndarray) -> int:
-    """Write a node's entries of the tail to `run`, highest first, and count them.
+def enrol(members: np.ndarray, positions: np.ndarray) -> None:
+    """Note each member's position, counted from a new base in `positions[-1]` that is above those of all other rows."""
+    base = positions[-1] = positions[-1] + (1 << 32)
+    for position in range(len(members)):
+        positions[members[position]] = base + position
 
-    `positions` need be right only for `members`.
-    """
-    count = ZERO
-    for index in range(tails.starts[feature + 1] - 1, tails.starts[feature], -1):
-        row = tails.entries[index] & POSITION
-        if positions[row] < len(run) and members[positions[row]] == row:
-            run[count] = tails.entries[index] - row + positions[row]
-            count += 1
+
+@borrowing_inline
+def read_tail(tails: Tails, feature: int, positions: np.ndarray, tail: np.ndarray) -> int:
+    """Write the enrolled rows' entries to `tail`, which has one to spare as there is no branch, and count them."""
+    count, base = ZERO, positions[-1]
+    for index in range(tails.starts[feature] + 1, tails.starts[feature + 1]):
+        entry = tails.entries[np.uint64(index)]
+        position = positions[entry & POSITION] - base
+        tail[np.uint64(count)] = entry & ~POSITION | position
+        count += position >= 0
     return count
 
 
 @borrowing_inline
-def rebuild_run(tails: Tails, feature: int, count: int, is_lowest: np.ndarray, run: np.ndarray) -> None:
-    """Turn the `count` entries that `read_tail` wrote into the node's whole run."""
+def rebuild_run(tails: Tails, feature: int, tail: np.ndarray, is_lowest: np.ndarray, run: np.ndarray) -> None:
+    """A node's whole run, from its `tail`."""
     for position in range(len(run)):
         is_lowest[position] = True
-    for index in range(count):
-        is_lowest[run[index] & POSITION] = False
-    for index in range(min(count, len(run) // 2)):
-        run[index], run[-1 - index] = run[-1 - index], run[index]
+    for entry in tail:
+        is_lowest[entry & POSITION] = False
     filled, lowest = np.uint64(0), tails.entries[tails.starts[feature]] & ~POSITION
     for position in range(len(run)):
         if is_lowest[position]:
             run[filled] = lowest | position
             filled += np.uint64(1)
+    for index in range(len(tail)):
+        run[filled + np.uint64(index)] = tail[index]
 
 
 @borrowing_inline
-def may_gain(run: np.ndarray, count: int, rows: NodeRows, weight: float, min_leaf: int, best: float) -> bool:
-    """Whether a cut of a number, as `read_tail` wrote it, might beat `best`. A cut gains the same from either end."""
-    if run[0] >> 32 == GAP:
-        return True
-    if count < min_leaf:
-        return False
-    # Of the entry after the last cut, `best_cut` reads only the rank.
-    if count < len(run):
-        run[count] = -1
-    without_gaps(run[:0], rows, weight)
-    return best_cut(run, rows, weight, min_leaf, min(count, len(run) - min_leaf), best)[0] > 0
+def end_of_run(tail: np.ndarray, rows: NodeRows, weight: float, run: np.ndarray) -> int:
+    """Write one of the lowest rows and the `tail`, which have all of a number's cuts, and set `rows.skipped`.
+
+    Returns how many entries that is, or 0 if none of the node's first rows is a lowest one.
+    """
+    taken = 0
+    for index in range(len(tail)):
+        taken |= 1 << min(tail[index] & POSITION, 63)
+    lowest = lowest_bit(~taken | 1 << 63)
+    if lowest >= min(len(run), 63):
+        return 0
+    for output in range(len(rows.total)):
+        rows.skipped[1 + output] = rows.total[output]
+    for index in range(len(tail) + 1):
+        run[index] = entry = tail[index - 1] if index else lowest
+        weight -= rows.own[entry & POSITION].weight
+        rows.skipped[np.uint64(1) + rows.output[entry & POSITION]] -= rows.own[entry & POSITION].amount
+    rows.skipped[0] = weight
+    return len(tail) + 1
 
 
 @borrowing_inline
 def agreement_bound(tail: np.ndarray, pull: np.ndarray, left: float, right: float) -> float:
-    """No less than `surrogate_cut` would find for a number, from its `tail` as `read_tail` wrote it."""
+    """No less than `surrogate_cut` would find for a number without gaps, from its `tail`."""
     bound = above = 0.0
-    for index in range(len(tail)):
+    for index in range(len(tail) - 1, -1, -1):
         above += pull[tail[index] & POSITION]
-        if index and (index + 1 == len(tail) or tail[index] >> 32 != tail[index + 1] >> 32):
+        if index + 1 < len(tail) and (index == 0 or tail[index] >> 32 != tail[index - 1] >> 32):
             bound = max(bound, left + above, right - above)
     return bound
