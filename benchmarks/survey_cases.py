@@ -109,7 +109,6 @@ _SHARE_OF_GROUPS = (
             "cross_validate",
             "choose_k",
             "kmeans_steps",
-            "recommend",
             "train kmeans",
             "predict kmeans",
         ],
