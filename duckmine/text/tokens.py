@@ -184,7 +184,7 @@ in_forked_child(_in_use.clear)
 
 def tokenizer_for(options: TextOptions) -> Tokenizer:
     """A tokenizer that shares its memo with other passes and calls, for as long as one holds it."""
-    return _in_use.setdefault(options, Tokenizer(options))
+    return _in_use.get(options) or _in_use.setdefault(options, Tokenizer(options))
 
 
 class _TokenKind(Kind):
