@@ -50,8 +50,9 @@ def pair_cost(pairs: Pairs) -> int:
 
 
 def rows_a_block(pairs: Pairs, count: int) -> int:
-    """For groups of up to `count` points."""
-    return max(8, _TASK // 8 // (count * pair_cost(pairs)), min(64, _TASK // (count * pair_cost(pairs))))
+    """For groups of up to `count` points. Short blocks share the work evenly, and 64 rows pay for loading a tile."""
+    affordable = _TASK // (count * pair_cost(pairs))
+    return max(8, affordable // 8, min(64, affordable))
 
 
 def for_row_blocks(fill: Callable[..., None], pairs: Pairs, base: int, count: int, target: Any) -> None:

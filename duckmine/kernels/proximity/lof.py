@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.jit import borrowing_kernel
-from duckmine.kernels.metrics import COSINE, EUCLIDEAN, MANHATTAN, Space, as_space, distance
+from duckmine.kernels.metrics import COSINE, EUCLIDEAN, MANHATTAN, Space, as_space
 from duckmine.kernels.proximity.lof_on_line import factors_on_line
 from duckmine.kernels.proximity.neighbors import Pairs, Search, require_room
 from duckmine.kernels.proximity.product_search import squared_distance
@@ -16,8 +16,9 @@ from duckmine.kernels.search_space import distinct_points, in_safe_units
 from duckmine.runtime.job import current_job
 from duckmine.runtime.threads import parallel_blocks
 
-# A row number, and room for the rest.
-_BYTES_PER_NEIGHBOR = 12
+_BLOCK = 4096
+# A row number and a distance, and as much again to leave room for the rest.
+_BYTES_PER_NEIGHBOR = 24
 # Points this near count as copies: the inverse of a smaller distance might overflow, and under the cosine metric
 # it is only the rounding of parallel rows.
 _ALIKE, _ALIKE_IN_DIRECTION = 2.0**-500, 2.0**-96
@@ -26,14 +27,16 @@ _ALIKE, _ALIKE_IN_DIRECTION = 2.0**-500, 2.0**-96
 class _Neighborhoods(NamedTuple):
     """A point's neighbourhood is its own copies and all others within its k-distance times `slack`.
 
-    `others` lists them, nearest first and then -1. Their distances would take twice the room, and are measured again.
-    An `overflowing` point lists none. Its own are found anew in each pass, as ties can make them all pairs.
+    `others` lists them, nearest first and then -1. Their `distances` take twice the room, so dense Euclidean points
+    have none, and are measured again. An `overflowing` point lists no others. They are found anew in each pass, since
+    ties can make them as many as all pairs.
     """
 
     copies: np.ndarray
     k_distances: np.ndarray
     slack: float
     others: np.ndarray
+    distances: np.ndarray
     overflowing: np.ndarray
 
 
@@ -75,9 +78,10 @@ def _search_of(space: Space, offsets: np.ndarray) -> tuple[Search, np.ndarray, i
 
 def _neighborhoods(search: Search, copies: np.ndarray, k: int, largest: int, tolerance: float) -> _Neighborhoods:
     points, listed, alike = len(copies), min(k, largest - 1), _ALIKE_IN_DIRECTION if search.metric == COSINE else _ALIKE
-    require_room(points, listed, 4)
-    others = np.empty((points, listed), np.int32)
-    around = _Neighborhoods(copies, np.empty(points), 1 + tolerance, others, np.empty(points, bool))
+    kept = search.metric != EUCLIDEAN or search.space.is_sparse
+    require_room(points, listed, 4 + 8 * kept)
+    tables = np.empty((points, listed), np.int32), np.empty((points, listed * kept))
+    around = _Neighborhoods(copies, np.empty(points), 1 + tolerance, *tables, np.empty(points, bool))
     # One more shows whether the last is tied.
     search.visit_nearest(listed + 1, lambda lists: _note_nearest(lists, k, alike, around))
 
@@ -107,6 +111,8 @@ def _note_nearest(lists: Shortlists, k: int, alike: float, around: _Neighborhood
         radius = -1.0 if overflowing else k_distance * around.slack
         for rank in range(len(others)):
             others[rank] = rows[rank] if distances[rank] <= radius else -1
+        for rank in range(around.distances.shape[1]):
+            around.distances[point, rank] = distances[rank]
 
 
 def _factors(search: Search, around: _Neighborhoods) -> np.ndarray:
@@ -121,7 +127,7 @@ def _neighborhood_means(
 ) -> np.ndarray:
     """The mean of `values` over each neighbourhood, or NaN. Reachability raises each to the neighbour's distance."""
     sums = _Sums(np.empty(len(values)), np.empty(len(values)), values, at_least_distance)
-    parallel_blocks(_add_listed, len(values), search.block_size * 4, search.space, around, sums)
+    parallel_blocks(_add_listed, len(values), _BLOCK, search.space.values, around, sums)
     if around.overflowing.any():
         radii = around.k_distances * around.slack
         search.visit_within(around.overflowing, radii, lambda pairs: _add_pairs(pairs, around.copies, sums))
@@ -130,19 +136,18 @@ def _neighborhood_means(
 
 
 @borrowing_kernel
-def _add_listed(start: int, stop: int, space: Space, around: _Neighborhoods, sums: _Sums) -> None:
-    plain = space.metric == EUCLIDEAN and len(space.offsets) == 0
+def _add_listed(start: int, stop: int, points: np.ndarray, around: _Neighborhoods, sums: _Sums) -> None:
     for point in range(start, stop):
-        size, radius = around.copies[point] - 1, around.k_distances[point] * around.slack
+        size = around.copies[point] - 1
         total = sums.values[point] * size
-        for other in around.others[point]:
+        for rank, other in enumerate(around.others[point]):
             if other < 0:
                 break
             value, copies = sums.values[np.uint32(other)], around.copies[np.uint32(other)]
-            if sums.at_least_distance and plain:
-                value = max(value, math.sqrt(squared_distance(space.values, point, other + 0)))
-            elif sums.at_least_distance and value < radius:
-                value = max(value, distance(space, point, other + 0))
+            if sums.at_least_distance and around.distances.size:
+                value = max(value, around.distances[point, rank])
+            elif sums.at_least_distance:
+                value = max(value, math.sqrt(squared_distance(points, point, other + 0)))
             total, size = total + value * copies, size + copies
         sums.totals[point], sums.sizes[point] = total, size
 
