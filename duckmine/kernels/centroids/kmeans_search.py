@@ -64,7 +64,7 @@ def add_seed(
             cost += weights[row] * min(nearest[row], room.distances[trial, row])
         if cost < least_cost:
             least_cost, best = cost, trial
-    _copy(candidates[best], seeds[index])
+    _copy(candidates[best : best + 1], seeds[index : index + 1])
     for row in range(rows):
         nearest[row] = min(nearest[row], room.distances[best, row])
 
