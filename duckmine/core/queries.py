@@ -68,7 +68,6 @@ def beside_statistics(call: Call, reference: Table | None, inputs: dict[str, str
     if call.by:
         rows = template("beside_group_statistics", statistics=statistics, key=group_key(call, call.source))
     else:
-        context = f"SELECT statistics FROM ({statistics}) statistics"
-        joined = template("with_context", relation="__duckmine_source", key="0", context=context)
-        rows = f"SELECT * EXCLUDE (__duckmine_key) FROM ({joined})"
+        context = f"SELECT (SELECT statistics FROM ({statistics}) statistics) AS {STATISTICS}"
+        rows = template("with_context", relation="__duckmine_source", context=context)
     return f"WITH __duckmine_source AS (FROM {call.source.sql}) SELECT * FROM ({rows})"

@@ -1,7 +1,8 @@
 """Steps that answer each batch of rows as it passes, such as scoring with a model.
 
 DuckDB copies a constant argument for every row, so a step's context (the call, and perhaps a model) goes by
-key. If Python does not know the key it answers NULL, and SQL calls again with the context on one row.
+key. If Python does not know the key it answers NULL, and SQL calls again with the context on one row. SQL keeps
+the context for that as a BLOB, since it would copy a list for every batch.
 """
 
 from __future__ import annotations
@@ -28,14 +29,29 @@ from duckmine.runtime.lazy import np, pa, pc
 Prepare = Callable[[Call, Any], Transform]
 
 RESULT = "__duckmine_result"
-FACTS = "__duckmine_key"
-_SOURCE = "__duckmine_source"
+FACTS = "__duckmine_facts"
+_SOURCE, _CONTEXT = "__duckmine_source", "__duckmine_context"
 
 
 def _first_of_key(keys: pa.Array) -> pa.Array:
     first = np.zeros(len(keys), bool)
     first[np.unique(keys.to_numpy(), return_index=True)[1]] = True
     return pa.array(first)
+
+
+def _packed(context: pa.Array) -> pa.Array:
+    """One BLOB."""
+    batch, sink = pa.record_batch([context], ["context"]), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as stream:
+        stream.write_batch(batch)
+    packed = sink.getvalue()
+    return pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, packed.size])), packed])
+
+
+def _unpacked(blob: pa.Scalar) -> pa.Array:
+    batch = pa.ipc.open_stream(blob.as_py()).read_next_batch()
+    batch.validate(full=True)
+    return batch.column(0)
 
 
 FIRST_OF_KEY = udf.define("first_of_key", _first_of_key, "BOOLEAN")
@@ -81,7 +97,7 @@ class StreamStep:
             if contexts is None:
                 return pa.nulls(len(rows), to_struct({}, self.returns, 0).type)
             text, context = contexts.slice(pc.index(contexts.is_valid(), True).as_py(), 1).flatten()
-            prepared = self._prepare(key, text, context)
+            prepared = self._prepare(key, text, _unpacked(context[0]) if context[0].is_valid else context)
         error = prepared.error
         if prepared.transform:
             prepared.turns.wait()
@@ -115,7 +131,8 @@ class TableStreamStep(StreamStep):
     def __init__(self, name: str, prepare: Prepare, returns: Mapping[str, str], facts: Mapping[str, str]) -> None:
         super().__init__(name, prepare, returns)
         self._results, self._has_facts, self._facts = dict(returns), bool(facts), {"key": "BIGINT", **facts}
-        self._opener = udf.define(name + "_opening", self._open, struct_type(self._facts))
+        opened = struct_type({FACTS: struct_type(self._facts), _CONTEXT: "BLOB"})
+        self._opener = udf.define(name + "_opening", self._open, opened)
         self._on_cluster = WholeStep(name + "_on_cluster", self._gather, {ROW: "BIGINT", GROUP: "INTEGER", **returns})
         _table_steps[self.udf] = self
 
@@ -136,28 +153,29 @@ class TableStreamStep(StreamStep):
             answered = self._sql_on_cluster(call, relation, columns, context or "NULL", grouped)
             if not self._has_facts:
                 return answered
-            return f"SELECT * EXCLUDE (__duckmine_context) FROM {self._opened(call, f'({answered})', context)}"
+            return f"SELECT * EXCLUDE ({_CONTEXT}) FROM {self._opened(call, f'({answered})', context)}"
         text, unwanted = call.to_json(), ""
         if context is None:
             key = str(int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest()) + 2**62)
             first, second = self.tries(key, columns, literal(text))
         else:
-            first, second = self.tries(f"{FACTS}.key", columns, literal(text), "__duckmine_context")
+            first, second = self.tries(f"{FACTS}.key", columns, literal(text), _CONTEXT)
             relation = self._opened(call, relation, context)
-            unwanted = ", __duckmine_context" + ("" if self._has_facts else f", {FACTS}")
+            unwanted = f", {_CONTEXT}" if self._has_facts else f", {_CONTEXT}, {FACTS}"
         pieces = {"first_try": first, "second_try": second, "type": struct_type(self.returns)}
         return template("stream_step", relation=relation, needed=needed, unwanted=unwanted, **pieces)
 
     def _opened(self, call: Call, relation: str, context: str | None) -> str:
-        facts = f"{self._opener}({literal(call.to_json())}, __duckmine_context)"
-        return f"({template('with_context', relation=relation, key=facts, context=context)})"
+        opened = f"SELECT opened.* FROM (SELECT {self._opener}({literal(call.to_json())}, ({context})) AS opened)"
+        return f"({template('with_context', relation=relation, context=opened)})"
 
     def _open(self, text: pa.Array, context: pa.Array) -> pa.Array:
         """An error waits for the first batch, as an empty source has an empty result."""
         key = udf.new_token()
         prepared = self._prepare(key, text, context)
         remember(self.udf, key, prepared)  # a failure too, as no other query has this key
-        return to_struct({"key": [key], **getattr(prepared.transform, "facts", {})}, self._facts, 1)
+        facts = to_struct({"key": [key], **getattr(prepared.transform, "facts", {})}, self._facts, 1)
+        return pa.StructArray.from_arrays([facts, _packed(context)], [FACTS, _CONTEXT])
 
     def _answer(self, keys: pa.Array, rows: pa.Array, contexts: pa.Array | None = None) -> pa.Array:
         return self._answer_one_key(keys[0].as_py(), rows, contexts)
