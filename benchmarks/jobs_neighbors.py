@@ -174,3 +174,25 @@ def pairwise_distances(con):
         return {"a": a, "b": b, "distance": pdist(values)}
 
     return Race(f"FROM distances('points', {features}, 'id')", {"SciPy": peer}, lambda _: same_distances(con, "a, b"))
+
+
+def paired(con, metric):
+    values = blobs(1_000_000, 8, 16)
+    a, b = (
+        pa.FixedSizeListArray.from_arrays(half.ravel(), 8).cast(pa.list_(pa.float64())) for half in np.split(values, 2)
+    )
+    con.from_arrow(pa.table({"id": np.arange(len(a)), "a": a, "b": b})).create("pairs")
+
+    def peer():
+        from sklearn.metrics.pairwise import paired_distances
+
+        lists = con.sql("SELECT a, b FROM pairs").to_arrow_table().columns
+        x, y = (column.combine_chunks().flatten().to_numpy().reshape(-1, 8) for column in lists)
+        return {"id": np.arange(len(x)), "distance": paired_distances(x, y, metric=metric)}
+
+    sql = f"SELECT id, {metric}_distance(a, b) AS distance FROM pairs"
+    return Race(sql, {"scikit-learn": peer}, lambda _: same_distances(con, "id"))
+
+
+job("euclidean_distance 500k x 8", target=1)(partial(paired, metric="euclidean"))
+job("manhattan_distance 500k x 8", target=1)(partial(paired, metric="manhattan"))
