@@ -193,7 +193,8 @@ def test_sorting_only_where_the_best_cut_can_be_gives_the_same_trees(seed, monke
     training = cart_growth.presort(values, (np.arange(20) == 0) & (min_leaf == 1), targets, classes)
     limits, trees = Limits(2 * min_leaf, min_leaf, 99, 1 + seed % 7, 0.0, False), []
     weights = random.integers(4, size=(2, count)) ** 2.0
-    for cost in (0, 99):
+    for cost, budget in zip((0, 99), random.permutation([20_000, 2**24]).tolist(), strict=True):
+        monkeypatch.setattr(cart_growth, "_BUDGET", budget)
         monkeypatch.setattr(cart_growth, "_COST_OF_SORTING", cost)
         trees.append(flatten(cart_growth.grow(training, weights, limits, [5, 6])))
     assert len(trees[0].nodes) > 20

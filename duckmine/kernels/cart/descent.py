@@ -165,12 +165,12 @@ def _hold_terms(terms: Terms, row: int, bit: int, walkers: _Walkers) -> None:
 
 
 @borrowing_inline
-def _read_ahead(routes: Routes, tree: int, rows: int) -> int:
-    """Memory gives a whole tree in order sooner than the steps that many rows take. The sum is only to be kept."""
-    first, stop, total = routes.first_steps[tree], routes.first_steps[tree + 1], 0
+def _read_ahead(routes: Routes, tree: int, rows: int) -> bool:
+    """Memory gives a tree in order sooner than the steps that many rows take. Store the result, or nothing is read."""
+    first, stop, total = routes.first_steps[tree], routes.first_steps[tree + 1], 0.0
     for step in range(first, stop if stop - first < 16 * rows else 0, 2):
-        total += routes.steps[np.uint64(step)].feature
-    return total
+        total += routes.steps[np.uint64(step)].threshold
+    return total > 0
 
 
 @borrowing_inline
