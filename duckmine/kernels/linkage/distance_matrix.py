@@ -1,15 +1,14 @@
 """The distances among a group of points, as a full matrix or as its upper triangle."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import COSINE, EUCLIDEAN, Space, distance
+from duckmine.kernels.metrics import Space, distance
 from duckmine.kernels.proximity.point_tree import LEAF_SIZE, PointTree, build_tree
-from duckmine.kernels.proximity.tree_walk import Walk, new_walk, scan_leaf
+from duckmine.kernels.proximity.tree_walk import Walk, make_full, new_walk, scan_leaf
 from duckmine.kernels.search_space import without_empty_rows
 from duckmine.runtime.threads import parallel_blocks, parallel_map
 
@@ -91,12 +90,7 @@ def _measure_dense(pairs: Pairs, point: int, start: int, stop: int, target: np.n
         reduced, out = walk.distances[first - leaves.start[leaf] :], target[first - start :]
         for at in range(leaves.stop[leaf] - first):
             out[at] = reduced[at]
-    if leaves.metric == EUCLIDEAN:
-        for at in range(stop - start):
-            target[at] = math.sqrt(target[at])
-    elif leaves.metric == COSINE:
-        for at in range(stop - start):
-            target[at] /= 2
+    make_full(target[: stop - start], leaves.metric)
 
 
 @borrowing_kernel

@@ -13,6 +13,7 @@ from duckmine.kernels.proximity.product_search import ProductSearch
 from duckmine.kernels.proximity.shortlists import NO_ROW, Shortlists, for_all, for_nearest, put_in_order
 from duckmine.kernels.proximity.sparse_search import SparseSearch
 from duckmine.kernels.proximity.tree_search import TreeSearch
+from duckmine.kernels.proximity.tree_walk import make_full
 from duckmine.kernels.search_space import without_empty_rows
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.threads import parallel_blocks
@@ -110,7 +111,7 @@ class Search:
                 if (count := lists.counts[-1]) > room:
                     step = max(1, len(block) * room // count // 2)
                 else:
-                    distances = _full_distances(lists.distances[0, :count], self.metric)
+                    make_full(distances := lists.distances[0, :count], self.metric)
                     visit(Pairs(lists.rows[0, :count], lists.rows[1, :count], distances))
                     start += step
 
@@ -164,7 +165,7 @@ def _visit_nearest(
     def search_block(start: int, stop: int) -> None:
         find(lists := for_nearest(order[start:stop], groups[start:stop], k, own))
         put_in_order(lists)
-        _full_distances(lists.distances, metric)
+        make_full(lists.distances.ravel(), metric)
         visit(lists)
 
     parallel_blocks(search_block, len(order), _block_size(steps + 1000 * k))
@@ -194,13 +195,6 @@ def _copy_out(lists: Shortlists, found: Neighbors) -> None:
 def _block_size(steps: int) -> int:
     """How many queries of about `steps` operations take a fraction of a second, and fit the cache."""
     return min(max(_STEPS_A_BLOCK // (steps + 1) // 8 * 8, 8), 2048 if steps < 2**16 else 512)
-
-
-def _full_distances(reduced: np.ndarray, metric: int) -> np.ndarray:
-    """Convert in place."""
-    if metric == EUCLIDEAN:
-        return np.sqrt(reduced, out=reduced)
-    return np.divide(reduced, 2, out=reduced) if metric == COSINE else reduced
 
 
 def reduced_radii(radii: np.ndarray, metric: int) -> np.ndarray:

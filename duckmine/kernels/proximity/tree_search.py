@@ -15,7 +15,7 @@ from duckmine.kernels.proximity.shortlists import Shortlists, loses_ties, offer,
 from duckmine.kernels.proximity.tree_walk import MAX_DEPTH, Walk, descend, new_walk, next_node, scan_leaf
 from duckmine.kernels.vectors import aligned_zeros, load, lowest_bit, splat, store, where_below
 
-_MARGIN = 0.5
+_MARGIN = 0.3  # of the gap between the farthest and the mean; more makes more offers, and less more second walks
 
 
 class _Party(NamedTuple):

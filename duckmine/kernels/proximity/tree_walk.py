@@ -14,6 +14,7 @@ a category counts 1 where it differs. Distances are reduced: Euclidean ones are 
 Boxes and points go through the same arithmetic, so rounding never puts a bound above a distance.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,17 @@ class Walk(NamedTuple):
 
 def new_walk() -> Walk:
     return Walk(np.zeros(MAX_DEPTH, np.int64), np.zeros((MAX_DEPTH, FAN_OUT)), np.zeros(LEAF_SIZE))
+
+
+@borrowing_kernel
+def make_full(distances: np.ndarray, metric: int) -> None:
+    """Turn (n,) reduced distances into true ones."""
+    if metric == EUCLIDEAN:
+        for at in range(len(distances)):
+            distances[at] = math.sqrt(distances[at])
+    elif metric == COSINE:
+        for at in range(len(distances)):
+            distances[at] /= 2
 
 
 @borrowing_inline
