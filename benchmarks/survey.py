@@ -62,7 +62,8 @@ def time_in_python(con, settings, case):
         preparation, statement = setting.statements(case)
         con.execute(";".join(preparation))
         times = []
-        for _ in range(3 if setting.rows == SMALL else 1):  # the first run imports and compiles
+        # A first run imports and compiles, and larger inputs may need other kernels.
+        for _ in range(3 if setting.rows <= max(SMALL, case.usual) and not setting.groups else 1):
             start = time.process_time()
             con.execute(statement)
             times.append(time.process_time() - start)

@@ -101,7 +101,7 @@ _TREE = "FROM hclust_tree('rows', $features, 'id')"
 
 # These cost from a fifth of a millisecond to several for each group. They get this share of the many groups.
 _SHARE_OF_GROUPS = (
-    {"forest": 0.01, "adaboost": 0.02, "on text": 0.05}
+    {"_forest": 0.01, "adaboost": 0.02, "on text": 0.05}
     | dict.fromkeys(
         [
             "ion_tree",
