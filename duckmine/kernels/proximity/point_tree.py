@@ -14,7 +14,7 @@ from duckmine.runtime.threads import parallel_blocks
 
 LEAF_SIZE, FAN_OUT = 32, 16
 _SAMPLE = 32
-_POINTS_A_BLOCK = 32_768
+_POINTS_A_BLOCK, _POINTS_IN_CACHE = 32_768, 8192
 
 
 class PointTree(NamedTuple):
@@ -84,33 +84,51 @@ def build_tree(
 def _tree_order(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """Halve every range of rows along its widest column, until each is a leaf."""
     order, keys = np.arange(len(values)), np.empty(len(values))
+
+    def halve(first: int, last: int) -> None:
+        _halve_ranges(ranges[first:last], values, order, keys, np.empty(64, np.int64), halves[first:last])
+
     ranges = np.column_stack([offsets[:-1], offsets[1:]])
     while len(ranges := ranges[ranges[:, 1] - ranges[:, 0] > LEAF_SIZE]):
-        halves = np.empty((2 * len(ranges), 2), np.int64)
-        block = 1 + _POINTS_A_BLOCK * len(ranges) // len(values)
-        parallel_blocks(_halve_ranges, len(ranges), block, ranges, values, order, keys, halves)
-        ranges = halves
+        halves = np.zeros((len(ranges), 2, 2), np.int64)
+        parallel_blocks(halve, len(ranges), 1 + _POINTS_IN_CACHE * len(ranges) // len(values))
+        ranges = halves.reshape(-1, 2)
     return order
 
 
 @borrowing_kernel
 def _halve_ranges(
-    first: int, last: int, ranges: np.ndarray, values: np.ndarray, order: np.ndarray, keys: np.ndarray, out: np.ndarray
+    ranges: np.ndarray, values: np.ndarray, order: np.ndarray, keys: np.ndarray, stops: np.ndarray, halves: np.ndarray
 ) -> None:
-    for index in range(first, last):
-        start, stop = ranges[index, 0], ranges[index, 1]
-        # Cut between whole subtrees, so that only the last node of each level is short.
-        subtree = LEAF_SIZE
-        while subtree * FAN_OUT < stop - start:
-            subtree *= FAN_OUT
-        middle = start + (stop - start + subtree - 1) // subtree // 2 * subtree
-        column = _widest_column(values, order, start, stop)
-        for position in range(start, stop):
-            value = values[order[position], column]
-            keys[position] = value if value == value else -np.inf
-        _select(keys, order, start, middle, stop)
-        out[2 * index, 0], out[2 * index, 1] = start, middle
-        out[2 * index + 1, 0], out[2 * index + 1, 1] = middle, stop
+    """A long range leaves its `halves` for the next round. A short one is split down to leaves while it is in cache."""
+    for index in range(len(ranges)):
+        start, stops[0], depth = ranges[index, 0], ranges[index, 1], 0
+        while depth >= 0:
+            stop = stops[depth]
+            if stop - start <= LEAF_SIZE:
+                start, depth = stop, depth - 1
+                continue
+            stops[depth + 1] = middle = _halve(values, order, keys, start, stop)
+            depth += 1
+            if stop - start > _POINTS_IN_CACHE:
+                halves[index, 0, 0], halves[index, 0, 1] = start, middle
+                halves[index, 1, 0], halves[index, 1, 1] = middle, stop
+                break
+
+
+@borrowing_inline
+def _halve(values: np.ndarray, order: np.ndarray, keys: np.ndarray, start: int, stop: int) -> int:
+    """Cut between whole subtrees, so that only the last node of each level is short. Returns the cut."""
+    subtree = LEAF_SIZE
+    while subtree * FAN_OUT < stop - start:
+        subtree *= FAN_OUT
+    middle = start + (stop - start + subtree - 1) // subtree // 2 * subtree
+    column = np.uint64(_widest_column(values, order, start, stop))
+    for position in range(np.uint64(start), np.uint64(stop)):
+        value = values[np.uint64(order[position]), column]
+        keys[position] = value if value == value else -np.inf
+    _select(keys, order, start, middle, stop)
+    return middle
 
 
 @borrowing_inline
