@@ -2,6 +2,7 @@ import duckdb
 import numpy as np
 import pytest
 from model_cases import assert_same_predictions, load
+from numpy.testing import assert_allclose
 
 from duckmine.core import prepared
 
@@ -50,3 +51,14 @@ def test_a_model_that_has_left_the_cache_is_read_again(con, rows, monkeypatch):
     monkeypatch.setattr(prepared, "_MOST_CACHED", 0)
     prepared._cache.clear()
     assert predictions(con, "m") == expected
+
+
+@pytest.mark.parametrize("extra", ["", ", by := 'everyone'"])
+def test_a_probability_far_in_the_tail_has_no_floor(con, extra):
+    con.execute("CREATE TABLE t AS SELECT i AS x, i % 7 < i // 10 AS y, 0 AS everyone FROM range(70) r(i)")
+    con.execute(f"CREATE TABLE m AS FROM train('t', 'x', 'y', 'logistic_regression'{extra})")
+    (intercept,), (slope,) = con.sql(f"SELECT estimate FROM coefficients('m'{extra})").fetchall()
+    scores = np.array([-1e200, -1000, -650, 650, 1000, 1e200])
+    load(con, "far", x=(scores - intercept) / slope, everyone=np.zeros(len(scores), int))
+    found = con.sql(f"SELECT map_values(probabilities) FROM predict('far', 'm'{extra})").fetchall()
+    assert_allclose([shares for (shares,) in found], np.exp(np.minimum(0, np.outer(scores, [-1, 1]))), rtol=1e-9)

@@ -10,7 +10,7 @@ from duckmine.core.kinds import Source
 from duckmine.core.shapes import sql_function
 from duckmine.core.sql import aliased, literal, struct
 from duckmine.core.streaming import FACTS, RESULT, Transform, stream_step
-from duckmine.models.formulas import number, softmax, total
+from duckmine.models.formulas import total
 from duckmine.models.inputs import ModelInput, conformed, group_key, replayed
 from duckmine.models.method import starts
 from duckmine.models.model import Model
@@ -108,7 +108,7 @@ def _prediction(model: ModelTable) -> str:
 
 
 def _shares() -> str:
-    odds = ", ".join(softmax([number(0), _SCORE]))
+    odds = f"1 / (1 + exp({_SCORE})), 1 / (1 + exp(-{_SCORE}))"
     return f"CASE WHEN isfinite({_SCORE}) AND len({_LABELS}) = 2 THEN [{odds}] ELSE {RESULT}.shares END"
 
 
