@@ -1,9 +1,14 @@
 import datetime
 import decimal
+import pickle
 
 import duckdb
+import numpy as np
 import pytest
 from basket_helpers import brute_itemsets, differences, load_baskets, mined_itemsets, random_baskets
+
+from duckmine.kernels.mining.baskets import END, ITEMS, index_baskets
+from duckmine.kernels.vectors import VECTOR_BYTES
 
 KINDS = ["all", "closed", "maximal"]
 
@@ -181,3 +186,9 @@ def test_fifty_thousand_groups(con):
     assert not differences(
         con, ours, "SELECT range, unnest([[range], [range + 1], [range, range + 1]]) FROM range(50000)"
     )
+
+
+def test_baskets_that_move_between_workers_keep_the_room_for_reading_a_vector():
+    baskets = index_baskets([np.array([0, 1, ITEMS + 1])], np.zeros(2, np.int32))
+    items = pickle.loads(pickle.dumps(baskets)).items
+    assert items.nbytes - items.itemsize * (np.flatnonzero(items != END)[-1] + 1) >= VECTOR_BYTES

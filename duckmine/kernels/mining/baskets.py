@@ -23,7 +23,7 @@ _WINDOW = 2048
 
 
 class Baskets(NamedTuple):
-    """`items` has each basket's distinct items in rising order, with `END` on both sides, and padding behind.
+    """`items` has each basket's distinct items in rising order, with `END` on both sides and a vector's worth at last.
 
     Item i is at the positions `occurrences[starts[i] : starts[i + 1]]` of it, which also rise. `numbers` are
     the baskets' own, in turn.
@@ -65,7 +65,7 @@ def index_baskets(piles: Sequence[np.ndarray], group_of_item: np.ndarray) -> Bas
         return items[:used], numbers[:count], longest
 
     items, numbers, longest = zip(*parallel_map(lay_out, piles), strict=True)
-    items = np.concatenate([*items, np.full(_LANES, END, np.int32)])[: sum(map(len, items)) + 1]
+    items = np.concatenate([*items, np.full(_LANES, END, np.int32)])
     numbers = np.concatenate(numbers)
     return Baskets(items, *positions_by_key(items, len(group_of_item)), numbers, max(longest))
 
