@@ -1,10 +1,17 @@
 """Rows reach Python whole and in place, at a size where batches are joined and threads take turns."""
 
+import sys
+
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
 from model_cases import numbers
 from numpy.testing import assert_allclose
+
+import duckmine
+from duckmine.core import holding
+from duckmine.runtime import turns
 
 ROWS = 300_000
 
@@ -44,3 +51,23 @@ def test_calls_in_one_query_keep_their_rows_apart(con, values):
     both += "SELECT correlation FROM correlations('swapped', ['a', 'c'])"
     expected = con.sql("SELECT corr(a, c), corr(a, a + c) FROM t").fetchall()[0]
     assert_allclose(numbers(con, both).ravel(), expected, rtol=1e-9)
+
+
+def test_the_threads_of_closed_databases_leave_only_so_many_states(monkeypatch):
+    monkeypatch.setattr(turns, "_MOST_KEPT", len(turns._kept) + 1)
+    before = len(sys._current_exceptions())
+    for _ in range(4):
+        with duckmine.connect() as con:
+            con.execute("SET threads = 8; CREATE TABLE t AS SELECT i AS a, i % 7 AS b FROM range(1_000_000) r(i)")
+            assert con.sql("SELECT n FROM correlations('t', ['a', 'b'])").fetchall() == [(1_000_000,)]
+    assert len(sys._current_exceptions()) <= before + 3  # and the two sweepers
+
+
+def test_a_large_result_that_is_left_for_an_hour_says_so(con, monkeypatch):
+    con.execute("SET threads = 1; CREATE TABLE t AS SELECT i AS id, i AS x FROM range(1500) r(i)")
+    result = con.execute("FROM distances('t', 'x', 'id')")
+    assert result.fetchone() == (0, 1, 1)
+    monkeypatch.setattr(holding, "_ABANDONED_SECONDS", -1)
+    holding._sweep()
+    with pytest.raises(duckdb.Error, match="the result was not read for an hour"):
+        result.fetchall()

@@ -177,7 +177,8 @@ def keep_answers(key: tuple[int, int], pages: Pages, job: Job) -> int:
 def take_answers(key: tuple[int, int], ticket: int, first: int, count: int) -> tuple[np.ndarray, pa.Array]:
     """See `Pages.take`."""
     with _lock:
-        collection = _collections[key]
+        if not (collection := _collections.get(key)):
+            raise UserError("the result was not read for an hour; store it in a table first")
         collection.last_used, pages = time.monotonic(), collection.answers[ticket]
         taken = pages.take(first, count)
         if pages.finished:

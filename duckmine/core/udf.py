@@ -42,7 +42,7 @@ def define(name: str, function: Callable[..., pa.Array], returns: str) -> str:
 
     def on_arrays(*columns: Any) -> pa.Array:
         if len(columns[0]) == BATCH_ROWS:  # a kept state outlives its thread, so small queries keep none
-            keep_thread_state()
+            keep_thread_state(needed=False)
         return function(*map(one_array, columns))
 
     if PREFIX + name in UDFS:

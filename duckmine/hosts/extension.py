@@ -43,7 +43,7 @@ class _Server:
             if udf.text_arguments is None:
                 self._bridge.call(udf, chunk, output)
             else:
-                keep_thread_state()  # planning leaves its notes there
+                keep_thread_state(needed=True)  # planning leaves its notes there
                 chain_interrupt_handler()
                 call_on_text(self.api, udf.function, chunk, output)
         except BaseException as error:  # ctypes would print it, and leave DuckDB to read an unwritten vector

@@ -3,12 +3,15 @@
 import ctypes
 import threading
 import time
+from weakref import WeakSet
 
 _TRIAL_SECONDS = 0.003
 _SETTLED_SECONDS = 0.1
 _PATIENCE_SECONDS = 0.001
+_MOST_KEPT = 1024
 
 _this_thread = threading.local()
+_kept = WeakSet[object]()
 
 
 class Turns:
@@ -46,7 +49,16 @@ class Turns:
         self._start, self._end, self._calls = now, now + seconds, 0
 
 
-def keep_thread_state() -> None:
-    """Python otherwise forgets a foreign thread after each call, with its locals, and maps a new stack for the next."""
-    if not hasattr(_this_thread, "kept"):
-        _this_thread.kept = ctypes.pythonapi.PyGILState_Ensure()
+class _KeptState:
+    def __init__(self) -> None:
+        ctypes.pythonapi.PyGILState_Ensure()
+        _kept.add(self)
+
+
+def keep_thread_state(needed: bool) -> None:
+    """Python otherwise forgets a foreign thread after each call, with its locals, and maps a new stack for the next.
+
+    Such a thread's state outlives it, so only so many are kept for speed alone.
+    """
+    if not hasattr(_this_thread, "kept") and (needed or len(_kept) < _MOST_KEPT):
+        _this_thread.kept = _KeptState()
