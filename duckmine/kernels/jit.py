@@ -12,11 +12,10 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
+from duckmine.kernels.pipelines import PASTING, ROLLED
 from duckmine.runtime.forking import hold_while_forking
 from duckmine.runtime.job import checkpoint, current_job
 
@@ -78,26 +77,14 @@ def borrowing_kernel(function: Function) -> Function:
     return _cached(function, _nrt=False)
 
 
-class _PastedLibrary(JITCodeLibrary):
-    """Leaves a helper to be optimised and made into machine code with the kernel that it is pasted into."""
-
-    def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()
-        for module, linkage in ((self._shared_module, "linkonce_odr"), (self._final_module, "available_externally")):
-            for function in module.functions:
-                if not function.is_declaration:
-                    function.linkage = linkage
-
-
-class _PastingCompiler(Compiler):
-    def define_pipelines(self) -> Any:
-        self.state.library = _PastedLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
-        return super().define_pipelines()
+def long_kernel(function: Function) -> Function:
+    """A borrowing kernel of so many loops that unrolling them would double the time that LLVM takes."""
+    return _cached(function, _nrt=False, pipeline_class=ROLLED)
 
 
 def borrowing_inline(function: Function) -> Function:
     """For kernels only: a wrapper for calls from Python would take as long to compile as the helper itself."""
-    return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True, pipeline_class=_PastingCompiler)
+    return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True, pipeline_class=PASTING)
 
 
 class _Compiling(event.Listener):
