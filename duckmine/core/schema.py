@@ -102,7 +102,7 @@ class Column:
     def as_double(self) -> str:
         """SQL for the value as a DOUBLE: dates count days, and times, timestamps and intervals seconds."""
         if not self.is_temporal:
-            return f"{self.sql}::DOUBLE"
+            return self.sql if self.type == "DOUBLE" else f"{self.sql}::DOUBLE"  # wide tables bind sooner
         number = f"epoch({self.sql}) / 86400" if self.type == "DATE" else f"epoch({self.sql})"
         if not self.is_moment:
             return number

@@ -2,7 +2,7 @@
 
 DuckDB copies a constant argument for every row, so a step's context (the call, and perhaps a model) goes by
 key. If Python does not know the key it answers NULL, and SQL calls again with the context on one row. SQL keeps
-the context for that as a BLOB, since it would copy a list for every batch.
+the context for that as a list of one BLOB: for every batch it would copy a bare BLOB, or a list of numbers.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from itertools import chain
 from typing import Any
 
 from duckmine.core import udf
-from duckmine.core.arrow import Columns, plain, to_struct
+from duckmine.core.arrow import Columns, lists, plain, to_struct
 from duckmine.core.call import Call
 from duckmine.core.cluster_files import RemoteRows, from_piece
 from duckmine.core.collecting import WholeStep
@@ -40,12 +40,12 @@ def _first_of_key(keys: pa.Array) -> pa.Array:
 
 
 def _packed(context: pa.Array) -> pa.Array:
-    """One BLOB."""
     batch, sink = pa.record_batch([context], ["context"]), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as stream:
         stream.write_batch(batch)
     packed = sink.getvalue()
-    return pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, packed.size])), packed])
+    blob = pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, packed.size])), packed])
+    return lists(np.arange(2), blob)
 
 
 def _unpacked(blob: pa.Scalar) -> pa.Array:
@@ -131,7 +131,7 @@ class TableStreamStep(StreamStep):
     def __init__(self, name: str, prepare: Prepare, returns: Mapping[str, str], facts: Mapping[str, str]) -> None:
         super().__init__(name, prepare, returns)
         self._results, self._has_facts, self._facts = dict(returns), bool(facts), {"key": "BIGINT", **facts}
-        opened = struct_type({FACTS: struct_type(self._facts), _CONTEXT: "BLOB"})
+        opened = struct_type({FACTS: struct_type(self._facts), _CONTEXT: "BLOB[]"})
         self._opener = udf.define(name + "_opening", self._open, opened)
         self._on_cluster = WholeStep(name + "_on_cluster", self._gather, {ROW: "BIGINT", GROUP: "INTEGER", **returns})
         _table_steps[self.udf] = self
@@ -159,7 +159,7 @@ class TableStreamStep(StreamStep):
             key = str(int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest()) + 2**62)
             first, second = self.tries(key, columns, literal(text))
         else:
-            first, second = self.tries(f"{FACTS}.key", columns, literal(text), _CONTEXT)
+            first, second = self.tries(f"{FACTS}.key", columns, literal(text), f"{_CONTEXT}[1]")
             relation = self._opened(call, relation, context)
             unwanted = f", {_CONTEXT}" if self._has_facts else f", {_CONTEXT}, {FACTS}"
         pieces = {"first_try": first, "second_try": second, "type": struct_type(self.returns)}
