@@ -8,11 +8,11 @@ from duckmine.kernels.cart.runs import partition
 from duckmine.kernels.cart.splits import LevelTable, NodeRows
 from duckmine.kernels.cart.state import Growth, Harvest, Limits, Scratch
 from duckmine.kernels.cart.surrogates import complete_rules, place_undecided
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.jit import borrowing_inline, long_kernel
 from duckmine.kernels.row_order import mix
 
 
-@borrowing_kernel
+@long_kernel
 def grow_nodes(
     growth: Growth,
     limits: Limits,
