@@ -14,7 +14,7 @@ from duckmine.kernels.jit import borrowing_inline
 from duckmine.kernels.vectors import least, load, maximum, minimum, shift_in, splat, store, where_below
 
 FEWEST_SCREENED = 24  # No fewer than a vector holds.
-MOST_BUCKETS = 256
+MOST_BUCKETS = 1024
 # A bound this close to a gain may differ from it by rounding alone.
 NEARLY = 1 - 1e-6
 
