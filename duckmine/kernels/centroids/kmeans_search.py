@@ -45,11 +45,8 @@ def add_seed(
 ) -> None:
     """Choose `seeds[index]` by greedy k-means++ (Arthur and Vassilvitskii, 2007), with draws that `key` decides."""
     rows, total = len(weights), 0.0
-    nearest, cumulative, candidates = (
-        room.nearest,
-        room.distances[0, :rows],
-        room.candidates[: len(room.candidates) if index else 1],
-    )
+    nearest, cumulative = room.nearest, room.distances[0, :rows]
+    candidates = room.candidates[: len(room.candidates) if index else 1]
     for row in range(rows):
         total += weights[row] * (nearest[row] if index else 1.0)
         cumulative[row], nearest[row] = total, nearest[row] if index else np.inf
@@ -125,6 +122,7 @@ def _search(
 ) -> None:
     """The inner loop is `kmeans_parts.lloyd`, without its calls from Python."""
     state, seeds, centers, room = working
+    spherical = space.metric == COSINE
     zero = offsets[0]  # a literal would compile `reassign` a second time
     for group in range(len(restarts)):
         first, stop = offsets[group], offsets[group + 1]
@@ -144,9 +142,7 @@ def _search(
                 filled = state.sizes[smallest] > 0
                 if filled and moves < max_iter:
                     moves += 1
-                    if move_to_means(
-                        centers, state.sums, state.sizes, frame, space.metric == COSINE, room.candidates[0]
-                    ):
+                    if move_to_means(centers, state.sums, state.sizes, frame, spherical, room.candidates[0]):
                         continue
                 own_distances(rows, centers, state.labels, frame.zoom, room.distances)
                 farthest = _first_least(squares, -1.0)

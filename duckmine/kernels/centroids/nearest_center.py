@@ -57,11 +57,8 @@ def _follow(state: Assignment, centers: np.ndarray, zoom: float) -> None:
     for cluster in range(len(centers)):
         move = math.sqrt(dense_distance(state.centers, cluster, centers, cluster, zoom))
         state.drift[cluster + 1] += move
-        longest, second, fastest = (
-            max(longest, move),
-            max(second, min(longest, move)),
-            cluster if move > longest else fastest,
-        )
+        fastest = cluster if move > longest else fastest
+        longest, second = max(longest, move), max(second, min(longest, move))
     for cluster in range(len(centers)):
         # The margins cover rounding, and moves too short to have a square.
         drift = state.drift[cluster + 1] + (second if cluster == fastest else longest)
