@@ -50,7 +50,8 @@ def test_the_function_that_the_architecture_page_adds_works(tmp_path):
     for path, source in re.findall(r"^```python\n# (\S+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
         (tmp_path / path).write_text(source, "utf-8")
     query = "WITH t(x, y) AS (VALUES (3, 4), (1, NULL)) SELECT radius FROM radius('t', ['x', 'y'], power := 2)"
-    script = f"import duckmine; print(duckmine.connect().sql({query!r}).fetchall())"
+    query = f"SET enable_progress_bar = false; {query}"
+    script = f"import duckmine; print(duckmine.connect().execute({query!r}).fetchall())"
     printed = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE
     )

@@ -14,7 +14,8 @@ QUERY = "WITH points AS (FROM range(20)) SELECT count(DISTINCT cluster) FROM kme
 
 def test_compiled_kernels_run_without_loading_numbas_compiler(con):
     assert con.sql(QUERY).fetchall() == [(3,)]
-    script = f"import sys, duckmine; print(duckmine.connect().sql({QUERY!r}).fetchall()[0][0], *sys.modules)"
+    query = f"SET enable_progress_bar = false; {QUERY}"
+    script = f"import sys, duckmine; print(duckmine.connect().execute({query!r}).fetchall()[0][0], *sys.modules)"
     printed = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True, timeout=PATIENCE
     ).stdout
