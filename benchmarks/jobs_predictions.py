@@ -2,23 +2,18 @@
 
 import numpy as np
 
-from benchmarks.harness import Race, blobs, close_to_peer, fetch_matrix, job, load_matrix
+from benchmarks.everyday import FEATURES, load_points
+from benchmarks.harness import Race, close_to_peer, fetch_matrix, job
 
-_FEATURES = "SELECT COLUMNS('^x') FROM points"
-
-
-def _load_points(con):
-    values = blobs(1_000_000, 8, 4)
-    y = values @ np.linspace(-1, 1, 8) + np.random.default_rng(1).normal(size=len(values))
-    return load_matrix(con, "points", values, y=y, hit=y > 0, label=np.digitize(y, [-1, 1]))
+ROWS = 1_000_000
 
 
 def _prediction_race(con, method, target, estimator):
-    con.execute(f"CREATE TABLE model AS FROM train('points', {_load_points(con)}, '{target}', '{method}')")
-    estimator.fit(fetch_matrix(con, _FEATURES), fetch_matrix(con, f"SELECT {target} FROM points")[:, 0])
+    con.execute(f"CREATE TABLE model AS FROM train('points', {load_points(con, ROWS)}, '{target}', '{method}')")
+    estimator.fit(fetch_matrix(con, FEATURES), fetch_matrix(con, f"SELECT {target} FROM points")[:, 0])
 
     def scikit_learn():
-        return {"prediction": estimator.predict(fetch_matrix(con, _FEATURES))}
+        return {"prediction": estimator.predict(fetch_matrix(con, FEATURES))}
 
     return Race("SELECT prediction FROM predict('points', 'model')", {"scikit-learn": scikit_learn}, close_to_peer(con))
 
@@ -50,14 +45,13 @@ def logistic_prediction(con):
 def cluster_prediction(con):
     from sklearn.cluster import KMeans
 
-    con.execute(
-        f"CREATE TABLE model AS FROM train('points', {_load_points(con)}, method := 'kmeans', options := {{k: 16}})"
-    )
+    features = load_points(con, ROWS)
+    con.execute(f"CREATE TABLE model AS FROM train('points', {features}, method := 'kmeans', options := {{k: 16}})")
     centers = fetch_matrix(con, "SELECT value FROM centroids('model') ORDER BY cluster, feature").reshape(16, 8)
     estimator = KMeans(16, init=centers, n_init=1).fit(centers)
 
     def scikit_learn():
-        return {"prediction": estimator.predict(fetch_matrix(con, _FEATURES)) + 1}
+        return {"prediction": estimator.predict(fetch_matrix(con, FEATURES)) + 1}
 
     return Race("SELECT prediction FROM predict('points', 'model')", {"scikit-learn": scikit_learn}, close_to_peer(con))
 
@@ -69,7 +63,7 @@ def prediction_with_categories(con):
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import OneHotEncoder
 
-    _load_points(con)
+    load_points(con, ROWS)
     con.execute(
         "CREATE TABLE mixed AS SELECT x0, x1, x2, 'a' || id % 12 AS a, 'level ' || hash(id) % 40 AS b, y FROM points;"
         "CREATE TABLE model AS FROM train('mixed', ['*'], 'y', 'linear_regression')"

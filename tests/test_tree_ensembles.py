@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.tree import DecisionTreeClassifier
 from test_trees import predictions, train
 
-from duckmine.core.features import FeatureSet
+from duckmine.core.feature_set import FeatureSet
 from duckmine.core.sql import aliased
 from duckmine.kernels.cart.arrays import Trees, flatten
 from duckmine.kernels.cart.descent import leaves_reached, routes_of, sum_over_trees

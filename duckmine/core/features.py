@@ -1,60 +1,24 @@
-"""Encodes feature columns of every type as one matrix, once for all methods."""
+"""Sends feature columns of every type to Python and reads them as a `FeatureSet`, once for all methods."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, islice
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from duckmine.core.arrow import doubles, lists
-from duckmine.core.inputs import Input, LabelInput, infinite
+from duckmine.core.arrow import lists
+from duckmine.core.feature_set import FeatureSet, add_sparse, fill_dense, fill_numbers
+from duckmine.core.inputs import Input, LabelInput
 from duckmine.core.kinds import TRAILING, ColumnNames, FeatureNames, Parameter
 from duckmine.core.schema import Column
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa, pc
-from duckmine.runtime.threads import parallel_blocks
 
 if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
     from duckmine.core.call import Call
-
-_BLOCK_VALUES = 2**17
-
-
-@dataclass
-class FeatureSet:
-    """`values` is (n, d) float64 with NaN for gaps: a column for each number, category and list position.
-
-    A category holds codes into its `levels`; the other columns' `levels` are None. MAPs and lists of text
-    share `sparse`, whose columns are `terms`, as (feature, key). `complete` marks the rows with no gap.
-    """
-
-    values: np.ndarray
-    names: list[str]
-    levels: list[pa.Array | None]
-    complete: np.ndarray
-    sparse: csr_array | None = None
-    terms: pa.Table | None = None
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, rows: Any) -> FeatureSet:
-        if isinstance(rows, slice):
-            values = self.values[rows]
-        else:  # `take` copies short rows several times faster than indexing
-            rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else rows
-            values = self.values.take(rows, axis=0)
-        sparse = None if self.sparse is None else self.sparse[rows]
-        return FeatureSet(values, self.names, self.levels, self.complete[rows], sparse, self.terms)
-
-    @property
-    def categorical(self) -> np.ndarray:
-        return np.array([levels is not None for levels in self.levels], bool)
 
 
 def feature_type(column: Column) -> str | None:
@@ -128,7 +92,7 @@ class FeatureInput(Input):
         if len(names) < len(self.columns):
             return self.read(pa.Table.from_batches([batch]).columns)
         features = FeatureSet(np.empty(batch.shape), names, [None] * len(names), np.ones(len(batch), bool))
-        _fill_numbers(batch, features, 0)
+        fill_numbers(batch, features, 0)
         return features
 
     def read(self, columns: list[pa.ChunkedArray]) -> FeatureSet:
@@ -159,10 +123,9 @@ class FeatureInput(Input):
                     maps[column.name] = sent
         require_memory(rows * len(names) * 8, "the feature matrix", "use fewer rows or features")
         features = FeatureSet(aligned_zeros((rows, len(names))), names, levels, np.ones(rows, bool))
-        block = max(2048, _BLOCK_VALUES // (len(names) or 1))
-        parallel_blocks(_fill_block, rows, block, _side_by_side(dense), features)
+        fill_dense(features, dense)
         if maps:
-            _add_sparse(features, maps)
+            add_sparse(features, maps)
         return features
 
 
@@ -173,76 +136,6 @@ def _vector_width(column: pa.ChunkedArray, name: str) -> int:
     if longest == 0:
         raise UserError(f"column {name!r} has only empty lists; leave it out of the features")
     return longest or 1
-
-
-def _side_by_side(dense: list[tuple[pa.ChunkedArray, int]]) -> list[tuple[pa.ChunkedArray | pa.Table, int]]:
-    """Each run of plain columns as one table, which Arrow can transpose at once."""
-    joined = []
-    for are_plain, run in groupby(dense, lambda each: pa.types.is_primitive(each[0].type)):
-        if are_plain:
-            columns = [column for column, _ in run]
-            joined.append((pa.table(columns, [""] * len(columns)), len(columns)))
-        else:
-            joined += run
-    return joined
-
-
-def _fill_block(
-    start: int, stop: int, dense: list[tuple[pa.ChunkedArray | pa.Table, int]], features: FeatureSet
-) -> None:
-    """Transpose a block of rows while it stays in cache."""
-    block, position = features[start:stop], 0
-    for columns, width in dense:
-        part = columns.slice(start, stop - start)
-        if isinstance(part, pa.Table):
-            row = 0
-            for batch in part.to_batches():
-                _fill_numbers(batch, block[row : row + len(batch)], position)
-                row += len(batch)
-        else:
-            _fill_vectors(part, block, slice(position, position + width))
-        position += width
-
-
-def _fill_numbers(batch: pa.RecordBatch, block: FeatureSet, first: int) -> None:
-    from duckmine.kernels.transpose import transpose
-
-    if len(batch):
-        columns = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy().T
-        if transpose(columns, block.values, first, block.complete):
-            raise infinite(block.names[first + np.isinf(columns).any(axis=1).argmax()])
-
-
-def _fill_vectors(vectors: pa.ChunkedArray, block: FeatureSet, places: slice) -> None:
-    target, rows = block.values[:, places], slice(None)
-    if vectors.null_count:
-        target[:], rows = np.nan, vectors.is_valid().to_numpy()
-    target[rows] = doubles(pc.list_flatten(vectors)).reshape(-1, target.shape[1])
-    if not np.isfinite(target).all():
-        for index in np.flatnonzero(np.isinf(target).any(axis=0)):
-            raise infinite(block.names[places][index])
-        block.complete &= ~np.isnan(target).any(axis=1)
-
-
-def _add_sparse(features: FeatureSet, maps: dict[str, list[pa.ChunkedArray]]) -> None:
-    from scipy.sparse import csr_array, hstack
-
-    matrices, terms = [], []
-    for name, (keys, values) in maps.items():
-        flat_keys, data = pc.list_flatten(keys), np.array(doubles(pc.list_flatten(values)))
-        if np.isinf(data).any():
-            raise infinite(name)
-        vocabulary = pc.unique(flat_keys).sort()
-        indices = np.array(pc.index_in(flat_keys, vocabulary).to_numpy())
-        offsets = np.concatenate([[0], np.cumsum(pc.list_value_length(keys).fill_null(0).to_numpy())])
-        features.complete &= keys.is_valid().to_numpy()
-        features.complete[np.searchsorted(offsets, np.flatnonzero(np.isnan(data)), "right") - 1] = False
-        matrices.append(csr_array((data, indices, offsets), shape=(len(keys), len(vocabulary))))
-        terms.append(pa.table({"feature": pa.repeat(name, len(vocabulary)), "key": vocabulary}))
-    features.sparse = matrices[0] if len(matrices) == 1 else hstack(matrices, format="csr")
-    features.sparse.eliminate_zeros()
-    features.sparse.sort_indices()
-    features.terms = pa.concat_tables(terms)
 
 
 class FeatureKind(FeatureNames):

@@ -10,7 +10,7 @@ from duckmine.runtime.errors import CAST_TEXT, UserError
 from duckmine.runtime.lazy import pa, pc
 
 if TYPE_CHECKING:
-    from duckmine.core.features import FeatureSet
+    from duckmine.core.feature_set import FeatureSet
 
 # A code with a leading zero, such as 007, is not a number.
 _DIGITS = r"0|[1-9]\d*|\d*([.,'’\pZ]\d{2,3})*[.,]\d+|\d+([.,'’\pZ]\d{3})+"

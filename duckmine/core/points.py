@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet
+from duckmine.core.feature_set import FeatureSet
+from duckmine.core.features import FeatureInput, FeatureKind
 from duckmine.core.inputs import Input
 from duckmine.core.kinds import REQUIRED, TRAILING, Choice, Parameter, kind_of_builtin, wrong
 from duckmine.core.numbers_as_text import refuse_numbers_as_text

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from duckmine.core.arrow import Columns
 from duckmine.core.call import Call
-from duckmine.core.features import FeatureInput, FeatureKind, FeatureSet
+from duckmine.core.feature_set import FeatureSet
+from duckmine.core.features import FeatureInput, FeatureKind
 from duckmine.core.groups import Groups
 from duckmine.core.kinds import up_to
 from duckmine.core.shapes import row_function

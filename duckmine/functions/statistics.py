@@ -3,7 +3,8 @@
 from typing import Annotated
 
 from duckmine.core.call import Call
-from duckmine.core.features import FeatureKind, FeatureSet, feature_type
+from duckmine.core.feature_set import FeatureSet
+from duckmine.core.features import FeatureKind, feature_type
 from duckmine.core.kinds import FeatureNames, NumberColumn, Source
 from duckmine.core.queries import STATISTICS, beside_statistics, finite, group_of_input, refusal, summary
 from duckmine.core.schema import Column, Table

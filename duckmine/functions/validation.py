@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from duckmine.core.arrow import Columns
 from duckmine.core.call import Call
-from duckmine.core.features import FeatureSet
+from duckmine.core.feature_set import FeatureSet
 from duckmine.core.groups import Groups
 from duckmine.core.inputs import FingerprintInput, Fingerprints, Input, LabelInput, LabelSet, LabelsWithGaps
 from duckmine.core.kinds import REQUIRED, ColumnName, ColumnNames, FoldCount, Kind, Number, Parameter, up_to

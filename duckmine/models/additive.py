@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from duckmine.core.features import FeatureSet
+from duckmine.core.feature_set import FeatureSet
 from duckmine.core.sql import literal
 from duckmine.models.formulas import MOST_CHARACTERS, Formula, best_of, number, softmax, too_large, total
 from duckmine.models.method import Method, Scorer, starts

@@ -6,7 +6,8 @@ from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.core.declaration import Argument, arguments_of, kind_of
-from duckmine.core.features import FeatureKind, FeatureSet
+from duckmine.core.feature_set import FeatureSet
+from duckmine.core.features import FeatureKind
 from duckmine.core.inputs import Input
 from duckmine.core.kinds import REQUIRED, Choice, ColumnName, Count, Kind, Share
 from duckmine.core.numbers_as_text import refuse_numbers_as_text

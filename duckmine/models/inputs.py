@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from duckmine.core.features import FeatureInput, FeatureSet, feature_type
+from duckmine.core.feature_set import FeatureSet
+from duckmine.core.features import FeatureInput, feature_type
 from duckmine.core.inputs import Input, LabelInput, LabelSet, NumberInput
 from duckmine.core.schema import Column, Table
 from duckmine.core.sql import literal

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from duckmine.core.features import FeatureSet
+from duckmine.core.feature_set import FeatureSet
 from duckmine.core.inputs import LabelSet
 from duckmine.core.parts import InputParts, Parts
 from duckmine.models.inputs import has_target

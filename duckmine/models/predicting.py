@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from duckmine.core.features import FeatureSet
+from duckmine.core.feature_set import FeatureSet
 from duckmine.models.model import Model
 from duckmine.models.preprocess import Replay
 from duckmine.models.vocabulary import Recoder

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from duckmine.core.declaration import kind_of
-from duckmine.core.features import FeatureSet
+from duckmine.core.feature_set import FeatureSet
 from duckmine.core.kinds import Choice, Count, as_names, wrong
 from duckmine.models.imputation import IMPUTE_METHODS, Imputer, check_imputation, learn_imputation
 from duckmine.models.model import SPARSE_KINDS, Feature, Preparation, expect, require

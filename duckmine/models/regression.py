@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from duckmine.core.features import FeatureSet
+from duckmine.core.feature_set import FeatureSet
 from duckmine.models.additive import AdditiveMethod, Parts, first_slots
 from duckmine.models.method import Arrays, Sample, needs_all_rows
 from duckmine.models.model import Model, require

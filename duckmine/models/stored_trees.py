@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from duckmine.core.features import FeatureSet
+from duckmine.core.feature_set import FeatureSet
 from duckmine.models.method import Arrays, Method, Sample, Scorer, starts
 from duckmine.models.model import Damaged, Model, require
 from duckmine.runtime.errors import UserError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from duckmine.core.features import FeatureSet
+from duckmine.core.feature_set import FeatureSet
 from duckmine.core.inputs import LabelSet
 from duckmine.models.inputs import has_target
 from duckmine.models.method import Method, Sample

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from duckmine.core.features import FeatureSet
+from duckmine.core.feature_set import FeatureSet
 from duckmine.models.method import Arrays
 from duckmine.models.model import SPARSE_KINDS, Feature, Preparation
 from duckmine.runtime.errors import UserError

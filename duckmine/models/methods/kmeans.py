@@ -7,7 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
 
-from duckmine.core.features import FeatureInput, FeatureSet
+from duckmine.core.feature_set import FeatureSet
+from duckmine.core.features import FeatureInput
 from duckmine.core.inputs import LabelSet
 from duckmine.core.kinds import Count, Kind, Natural
 from duckmine.core.kmeans_options import Restarts, as_centers, settings_in_passes, settings_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import TYPE_CHECKING
 
-from duckmine.core.features import FeatureSet
+from duckmine.core.feature_set import FeatureSet
 from duckmine.core.kinds import NonNegative
 from duckmine.models.additive import AdditiveMethod, Parts, first_slots
 from duckmine.models.method import Arrays, Sample
