@@ -32,6 +32,11 @@ def test_z_scores_of_awkward_numbers(con, values, expected):
     assert [z for (z,) in con.sql("FROM standardize('t', 'x')").fetchall()] == pytest.approx(expected)
 
 
+def test_a_whole_number_that_is_the_mean_scores_exactly_zero(con):
+    con.execute("CREATE TABLE t AS SELECT n, i, 3 * i + 7 AS x FROM range(1, 30) a(n), range(-n, n + 1) b(i)")
+    assert con.sql("SELECT DISTINCT x FROM standardize('t', 'x', by := 'n') WHERE i = 0").fetchall() == [(0,)]
+
+
 @pytest.mark.parametrize(
     "x", ["if(range % 3 = 0, 0.3, 0.1::DOUBLE + 0.2)", "if(range = 0, 1e9, sin(range))", "1.7e9 + sin(range) / 1000"]
 )
@@ -117,6 +122,19 @@ def test_box_stats_equal_the_medians_of_the_halves(values):
     assert CON.execute("WITH t AS (SELECT unnest(?) x) FROM box_stats('t', 'x')", [values.tolist()]).fetchall() == [
         expected
     ]
+
+
+def test_box_stats_need_little_memory_when_the_first_rows_are_not_typical():
+    con = duckmine.connect(config={"threads": 2, "memory_limit": "60MB", "temp_directory": ""})
+    con.execute("CREATE VIEW t AS SELECT if(range < 2000, 0, 1e9 + range) AS x FROM range(1_500_001)")
+    quartiles = con.sql("SELECT q1, median, q3 FROM box_stats('t', 'x')").fetchall()
+    assert quartiles == [(1e9 + 375_000, 1e9 + 750_000, 1e9 + 1_125_000)]
+
+
+def test_box_stats_work_in_a_correlated_subquery(con):
+    con.execute("CREATE TABLE t AS SELECT range % 2 AS g, range AS x FROM range(10)")
+    median = "WITH own AS (FROM t WHERE t.g = groups.g) SELECT median FROM box_stats('own', 'x')"
+    assert con.sql(f"SELECT ({median}) FROM range(2) groups(g) ORDER BY g").fetchall() == [(4,), (5,)]
 
 
 def test_the_box_plot_rule_finds_rs_outliers_in_sales(con, shared):

@@ -36,7 +36,8 @@ def _z_statistics(relation: str, names: list[str], grp: str) -> str:
     frames, offsets, moments = {}, {}, {}
     for x in names:
         frames[f"{x}_scale"] = f"coalesce(pow(2, -floor(log2(nullif(max({x}) / 2 - min({x}) / 2, 0) + 1e-300))), 0)"
-        frames[f"{x}_shift"] = f"least(greatest(avg({x} * 1e-12) * 1e12, min({x})), max({x})) * {x}_scale"
+        mean = f"avg({x} * pow(2, -40)) * pow(2, 40)"  # a power of two keeps the sum finite, and rounds nothing
+        frames[f"{x}_shift"] = f"least(greatest({mean}, min({x})), max({x})) * {x}_scale"
         offsets[x] = f"{x}_shift - {x} * {x}_scale"
         moments[f"{x}_excess"] = f"avg({x})"
         variance = f"(sum({x} * {x}) - count({x}) * {x}_excess * {x}_excess) / greatest(count({x}) - 1, 1)"

@@ -2,7 +2,7 @@
 -- memory, values are counted in buckets, and only the buckets that hold a hinge or the median are sorted. Buckets are
 -- narrowest near a typical value, whose choice changes no answer.
 WITH centre AS MATERIALIZED (
-    SELECT quantile_disc(x, 0.5) AS typical FROM (SELECT x FROM __duckmine_input WHERE x IS NOT NULL LIMIT 1000)
+    SELECT reservoir_quantile(x, 0.5) AS typical FROM __duckmine_input
 ), bucketed AS NOT MATERIALIZED (
     SELECT grp, x, if(x = typical, 0, sign(x - typical) * floor(128 * (log2(abs(x - typical)) + 1100))) AS bucket
     FROM __duckmine_input, centre
