@@ -71,3 +71,16 @@ def test_a_large_result_that_is_left_for_an_hour_says_so(con, monkeypatch):
     holding._sweep()
     with pytest.raises(duckdb.Error, match="the result was not read for an hour"):
         result.fetchall()
+
+
+@pytest.mark.parametrize("idle_seconds", [3600, -1], ids=["from memory", "from disk"])
+def test_a_large_result_comes_whole_and_in_order_on_several_threads(con, monkeypatch, tmp_path, idle_seconds):
+    con.execute(f"SET threads = 8; SET temp_directory = '{tmp_path}'")
+    con.execute("CREATE TABLE t AS SELECT i AS id, sin(i) AS x FROM range(3000) r(i)")
+    reader = con.sql("FROM distances('t', 'x', 'id')").to_arrow_reader(10_000)
+    first = reader.read_next_batch()
+    monkeypatch.setattr(holding, "IDLE_SECONDS", idle_seconds)
+    holding._sweep()
+    found, (a, b) = pa.Table.from_batches([first, *reader]), np.triu_indices(3000, 1)
+    assert np.array_equal(found["a"], a) and np.array_equal(found["b"], b)
+    assert_allclose(found["distance"], np.abs(np.sin(a) - np.sin(b)), atol=1e-12)
