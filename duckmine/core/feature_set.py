@@ -57,7 +57,7 @@ def fill_dense(features: FeatureSet, dense: list[tuple[pa.ChunkedArray, int]]) -
 
 
 def _side_by_side(dense: list[tuple[pa.ChunkedArray, int]]) -> list[tuple[pa.ChunkedArray | pa.Table, int]]:
-    """Each run of plain columns as one table, which Arrow can transpose at once."""
+    """Each run of plain columns as one table, so that they are transposed at once."""
     joined = []
     for are_plain, run in groupby(dense, lambda each: pa.types.is_primitive(each[0].type)):
         if are_plain:

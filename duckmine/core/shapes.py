@@ -74,12 +74,6 @@ def grouped_rows(call: Call, relation: str) -> tuple[str, str]:
     return f"__duckmine_groups AS MATERIALIZED ({groups})", numbered
 
 
-def _grouped_on_one_thread(call: Call) -> tuple[str, str]:
-    """`grouped_rows` of the stored source. Threads that take turns with the GIL collect more slowly than one alone."""
-    groups, relation = grouped_rows(call, "__duckmine_source")
-    return groups, f"(SELECT source.* FROM {relation} source POSITIONAL JOIN (SELECT 1 LIMIT 0))"
-
-
 def plan_rows(
     call: Call, step: WholeStep, sent: dict[str, str], result: Callable[[str], str], context: str = "NULL"
 ) -> str:
@@ -90,7 +84,7 @@ def plan_rows(
     """
     source, ctes, sent = f"SELECT row_number() OVER () AS {ROW}, * FROM {call.source.sql}", "", {**sent, ROW: ROW}
     if call.by:
-        groups, relation = _grouped_on_one_thread(call)
+        groups, relation = grouped_rows(call, "__duckmine_source")
         ctes, answers, hidden = f", {groups}", step.sql(call, relation, {**sent, GROUP: GROUP}, context), ROW
     else:
         # Collecting on the way in lets DuckDB store only the columns that the caller goes on to use.
@@ -150,7 +144,7 @@ def row_function(
 def plan_summary(call: Call, step: WholeStep, sent: dict[str, str], columns: dict[str, str]) -> str:
     """The step's answers, which carry `GROUP`, behind their group columns. `columns` refer to `answers.<name>`."""
     call.check_summary(columns)
-    groups, relation = _grouped_on_one_thread(call) if call.by else ("", call.source.sql)
+    groups, relation = grouped_rows(call, "__duckmine_source") if call.by else ("", call.source.sql)
     if call.on_cluster and isinstance(step.body, SummaryAnswering) and step.body.can_be_spread(call):
         answers = _answers_on_cluster(call, step, sent)
     elif call.by:
