@@ -3,6 +3,7 @@
 import numpy as np
 
 from duckmine.kernels.jit import kernel
+from duckmine.kernels.linear.cross_products import block_products
 from duckmine.kernels.row_order import row_hashes
 from duckmine.runtime.threads import parallel_blocks
 
@@ -58,19 +59,17 @@ def regressor_moments(
     width = int(np.abs(level_counts).sum())
 
     def expanded(chosen: np.ndarray) -> np.ndarray:
-        block = np.ones((len(chosen), width + 1))  # the last column's products are the sums
+        block = np.empty((len(chosen), width))
         regressors(values.take(chosen, axis=0), center, scale, level_counts, block)
         return block
 
-    def products(start: int, stop: int) -> np.ndarray:
-        block = expanded(rows[start:stop])
-        block -= origin
-        return block.T @ block
+    def summed(start: int, stop: int) -> np.ndarray:
+        (sums,), (products,) = block_products(0, stop - start, expanded(rows[start:stop])[None], origin)
+        return np.vstack([sums, products])
 
     if not len(rows):
         return np.zeros((width + 1, width))
-    origin = expanded(rows[:1])[0]
-    origin[-1] = 0
-    total = np.add.reduce(parallel_blocks(products, len(rows), max(_BLOCK, 8 * width)))
-    shift = total[-1, :-1] / len(rows)
-    return np.vstack([origin[:-1] + shift, total[:-1, :-1] - np.outer(shift, total[-1, :-1])])
+    origin = expanded(rows[:1])
+    total = np.add.reduce(parallel_blocks(summed, len(rows), max(_BLOCK, 8 * width)))
+    shift = total[0] / len(rows)
+    return np.vstack([origin + shift, total[1:] - np.outer(shift, total[0])])

@@ -71,7 +71,6 @@ def learn_imputation(
     fill = np.array(parallel_map(typical, range(values.shape[1]))).reshape(-1, count).T.copy()
     if method in ("mean", "median"):
         return {"fill": fill}
-    from duckmine.kernels.blas import serial_blas
     from duckmine.kernels.imputation import donor_rows, regressor_moments
 
     donors = donor_rows(values, owners, fill)
@@ -89,9 +88,8 @@ def learn_imputation(
         raise UserError(f"imputing by regression takes up to {_MOST_REGRESSORS:,} numbers and levels; use 'knn'")
     require_memory(8 * width * (count * width + 2 * donor_counts.max()), "imputing by regression", "use 'knn'")
     moments = np.empty((count, width + 1, width))
-    with serial_blas():
-        for group, rows in enumerate(np.split(donors, donor_counts.cumsum()[:-1])):
-            moments[group] = regressor_moments(values, rows, center[group], scale[group], level_counts)
+    for group, rows in enumerate(np.split(donors, donor_counts.cumsum()[:-1])):
+        moments[group] = regressor_moments(values, rows, center[group], scale[group], level_counts)
     return arrays | {"moments": moments.ravel()}
 
 
