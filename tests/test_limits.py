@@ -57,8 +57,9 @@ REFUSALS = {
 }
 
 # The cap on CPU time is renewed for each call. It leaves room for compiling, and kills a call that does the work.
-SCRIPT = """
-import json, resource, sys, time
+# Peak memory comes from /proc, since a child's `ru_maxrss` starts at the peak of its parent.
+SCRIPT = r"""
+import json, re, resource, sys, time
 import duckdb, duckmine
 
 resource.setrlimit(resource.RLIMIT_DATA, (6 * 2**30, 6 * 2**30))  # allocators reserve far more than they touch
@@ -71,7 +72,8 @@ for call in calls:
         print('answered', flush=True)
     except duckdb.Error as error:
         print(str(error).splitlines()[0], flush=True)
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss < 1.5 * 2**20, call
+    peak = int(re.search(r'VmHWM:\s*(\d+) kB', open('/proc/self/status').read())[1])
+    assert peak < 1.5 * 2**20, (call, peak)
 """
 
 
