@@ -176,6 +176,19 @@ def test_profile_equals_pandas_for_every_type_of_feature(con):
     pd.testing.assert_frame_equal(found.fillna({"level": ""}), pd.DataFrame(expected, columns=found.columns), False)
 
 
+@pytest.mark.parametrize("feature", ["x", "[x]", "MAP {'key': x}"])
+def test_profile_keeps_its_digits_in_groups_that_lie_far_from_zero(con, feature):
+    con.execute(f"""
+        CREATE TABLE t AS
+        SELECT [0, 1.7e9, -1.7e12][1 + range % 3] AS g, range % 4 AS c, c + hash(range) % 80 / 8 AS near,
+               g + near AS x, {feature} AS far
+        FROM range(300_000)""")
+    rows = con.sql("SELECT g, c, near FROM t").df()
+    rows["z"] = rows.groupby("g").near.transform(lambda near: (near - near.mean()) / near.std())
+    found = con.sql("FROM cluster_profile('t', 'far', 'c', by := 'g')").df()
+    assert list(found.z) == pytest.approx(list(rows.groupby(["g", "c"]).z.mean()), rel=1e-10)
+
+
 @pytest.mark.parametrize(
     ("value", "message"), [(np.inf, "holds an infinity"), (1e200, "too large"), (1e-200, "too small")]
 )

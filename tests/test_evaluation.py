@@ -33,6 +33,14 @@ def test_regression_metrics_equal_rs_on_algae(con, shared):
         assert got == pytest.approx(expected)
 
 
+def test_r2_keeps_its_digits_in_groups_that_lie_far_from_zero():
+    actual, predicted = np.random.default_rng(0).integers(0, 80, (2, 300_000)) / 8  # eighths stay exact when shifted
+    shifts = np.resize([0, 1.7e9, -1.7e12], len(actual))
+    got = query("FROM regression_metrics('t', 'a', 'p', by := 'g')", a=actual + shifts, p=predicted + shifts, g=shifts)
+    expected = [metrics.r2_score(actual[shifts == g], predicted[shifts == g]) for g in got.g]
+    assert list(got.r2) == pytest.approx(expected, rel=1e-11)
+
+
 def test_a_constant_actual_has_no_r2():
     assert query("FROM regression_metrics('t', 'a', 'p')", a=[0.1] * 3, p=[0.1, 0.2, 0.3]).r2.isna().all()
 

@@ -1,35 +1,45 @@
 -- An entry is one value of a feature, at a list position or under a level. A row with no entry for a level has 0 there.
+-- `z` is worked out from each value's `rise` over the least one, since means and variances lose digits far from 0.
 WITH labelled AS (FROM __duckmine_input WHERE cluster IS NOT NULL),
 clusters AS (SELECT grp, cluster, count(*) AS size, $present AS present FROM labelled GROUP BY ALL),
+entries AS NOT MATERIALIZED (
+    SELECT * REPLACE (nullif(x, 'nan') AS x) FROM ($entries) entries(grp, cluster, number, position, level, x)
+),
+levels AS (SELECT grp, number, position, level, min(x) AS origin FROM entries GROUP BY ALL),
 moments AS (
-    SELECT grp, cluster, number, position, level, count(*) AS entries, count(x) AS known, min(x) AS low, max(x) AS high,
-           fsum(x) AS total, var_pop(if(abs(x) <= 1e140, x, NULL)) AS variance
-    FROM (SELECT * REPLACE (nullif(x, 'nan') AS x) FROM ($entries) entries(grp, cluster, number, position, level, x))
-    GROUP BY ALL
+    SELECT (grp, cluster, number, position, level) AS cell, count(*) AS entries, count(x) AS known, min(x) AS low,
+           max(x) AS high, fsum(x) AS total, fsum(rise) AS rises, var_pop(if(rise <= 2e140, rise, NULL)) AS variance
+    FROM (
+        SELECT entries.*, x - origin AS rise FROM entries JOIN levels
+            ON entries.grp IS NOT DISTINCT FROM levels.grp AND entries.level IS NOT DISTINCT FROM levels.level
+            AND entries.number = levels.number AND entries.position = levels.position
+    )
+    GROUP BY grp, cluster, number, position, level
 ),
 cells AS (
-    SELECT clusters.*, number, position, level, low, high, variance,
-           coalesce(known, 0) AS known, coalesce(total, 0) AS total,
+    SELECT clusters.*, number, position, level, origin, low, high, variance,
+           coalesce(known, 0) AS known, coalesce(total, 0) AS total, coalesce(rises, 0) AS rises,
            if(level IS NULL, known, present[number] - coalesce(entries - known, 0)) AS n
     FROM clusters
-    JOIN (SELECT DISTINCT grp, number, position, level FROM moments) levels ON clusters.grp IS NOT DISTINCT FROM levels.grp
-    LEFT JOIN (SELECT * EXCLUDE (grp, cluster, number, position, level), (grp, cluster, number, position, level) AS cell FROM moments)
-        ON cell IS NOT DISTINCT FROM (clusters.grp, cluster, number, position, level)
+    JOIN levels ON clusters.grp IS NOT DISTINCT FROM levels.grp
+    LEFT JOIN moments ON cell IS NOT DISTINCT FROM (clusters.grp, cluster, number, position, level)
 ),
 means AS (
     SELECT *, ($names)[number] || if(position > 0, '[' || position || ']', '') AS feature,
            total / nullif(n, 0) AS mean, fsum(total) OVER alike / nullif(sum(n) OVER alike, 0) AS overall,
+           rises - (n - known) * coalesce(origin, 0) AS all_rises,
+           fsum(all_rises) OVER alike / nullif(sum(n) OVER alike, 0) AS overall_rise,
            min(least(low, if(n > known, 0, NULL))) OVER alike AS lowest,
            max(greatest(high, if(n > known, 0, NULL))) OVER alike AS highest
     FROM cells WINDOW alike AS (PARTITION BY grp, number, position, level)
 ),
 spreads AS (
     SELECT *, greatest(-lowest, highest) AS largest,
-           sum(coalesce(known * (variance + (total / nullif(known, 0) - overall) ^ 2), 0) + (n - known) * overall ^ 2) OVER alike
+           sum(coalesce(known * (variance + (rises / nullif(known, 0) - overall_rise) ^ 2), 0) + (n - known) * overall ^ 2) OVER alike
                / nullif(sum(n) OVER alike - 1, 0) AS overall_variance
     FROM means WINDOW alike AS (PARTITION BY grp, number, position, level)
 )
-SELECT *, if(lowest = highest, 0 * mean, (mean - overall) / nullif(sqrt(overall_variance), 0)) AS z
+SELECT *, if(lowest = highest, 0 * mean, (all_rises / nullif(n, 0) - overall_rise) / nullif(sqrt(overall_variance), 0)) AS z
 FROM spreads
 WHERE CASE WHEN isinf(largest) THEN error(replace($infinite, '{}', feature))
            WHEN largest > 1e140 OR (largest > 0 AND largest < 1e-140) THEN error(replace($extreme, '{}', feature))
