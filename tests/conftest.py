@@ -1,4 +1,5 @@
 import logging
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ import duckmine
 SHARED = Path(__file__).parent.parent.parent / "shared"
 
 logging.getLogger("duckmine").setLevel(logging.DEBUG)  # shows the traceback behind an internal error
+# A shell starts a background job with Ctrl-C ignored, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")

@@ -54,6 +54,6 @@ def interrupted(command, home, sign, stdin="", delay=0.0, **variables):
                 time.sleep(0.02)
             time.sleep(delay)
             process.send_signal(signal.SIGINT)
-            return process.communicate(timeout=PATIENCE)
+            return process.communicate(timeout=PATIENCE / 10)
         finally:
             process.kill()
