@@ -1,24 +1,29 @@
 -- An entry is one value of a feature, at a list position or under a level. A row with no entry for a level has 0 there.
--- `z` is worked out from each value's `rise` over the least one, since means and variances lose digits far from 0.
+-- Means and variances lose digits far from 0, so `z` is worked out from each value's `rise` over an `origin` near them all.
 WITH labelled AS (FROM __duckmine_input WHERE cluster IS NOT NULL),
 clusters AS (SELECT grp, cluster, count(*) AS size, $present AS present FROM labelled GROUP BY ALL),
 entries AS NOT MATERIALIZED (
     SELECT * REPLACE (nullif(x, 'nan') AS x) FROM ($entries) entries(grp, cluster, number, position, level, x)
 ),
-levels AS (SELECT grp, number, position, level, min(x) AS origin FROM entries GROUP BY ALL),
+levels AS (
+    SELECT grp, number, position, level, min(x) AS low, max(x) AS high,
+           if(high > low AND abs(low) > 100 * (high - low), low, 0) AS origin
+    FROM entries GROUP BY ALL
+),
 moments AS (
-    SELECT (grp, cluster, number, position, level) AS cell, count(*) AS entries, count(x) AS known, min(x) AS low,
-           max(x) AS high, fsum(x) AS total, fsum(rise) AS rises, var_pop(if(rise <= 2e140, rise, NULL)) AS variance
+    SELECT (grp, cluster, number, position, level) AS cell, count(*) AS entries, count(x) AS known, fsum(rise) AS rises,
+           var_pop(if(abs(rise) <= 1e140, rise, NULL)) AS variance
     FROM (
-        SELECT entries.*, x - origin AS rise FROM entries JOIN levels
-            ON entries.grp IS NOT DISTINCT FROM levels.grp AND entries.level IS NOT DISTINCT FROM levels.level
-            AND entries.number = levels.number AND entries.position = levels.position
+        SELECT entries.*, x - coalesce(origin, 0) AS rise
+        FROM entries LEFT JOIN (FROM levels WHERE origin <> 0) far
+            ON entries.grp IS NOT DISTINCT FROM far.grp AND entries.level IS NOT DISTINCT FROM far.level
+            AND entries.number = far.number AND entries.position = far.position
     )
     GROUP BY grp, cluster, number, position, level
 ),
 cells AS (
     SELECT clusters.*, number, position, level, origin, low, high, variance,
-           coalesce(known, 0) AS known, coalesce(total, 0) AS total, coalesce(rises, 0) AS rises,
+           coalesce(known, 0) AS known, coalesce(rises, 0) AS rises,
            if(level IS NULL, known, present[number] - coalesce(entries - known, 0)) AS n
     FROM clusters
     JOIN levels ON clusters.grp IS NOT DISTINCT FROM levels.grp
@@ -26,8 +31,8 @@ cells AS (
 ),
 means AS (
     SELECT *, ($names)[number] || if(position > 0, '[' || position || ']', '') AS feature,
+           rises + known * origin AS total, rises - (n - known) * origin AS all_rises,
            total / nullif(n, 0) AS mean, fsum(total) OVER alike / nullif(sum(n) OVER alike, 0) AS overall,
-           rises - (n - known) * coalesce(origin, 0) AS all_rises,
            fsum(all_rises) OVER alike / nullif(sum(n) OVER alike, 0) AS overall_rise,
            min(least(low, if(n > known, 0, NULL))) OVER alike AS lowest,
            max(greatest(high, if(n > known, 0, NULL))) OVER alike AS highest
