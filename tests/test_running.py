@@ -148,14 +148,15 @@ def state_after(rounds):
     return len(os.listdir('/proc/self/fd')), pyarrow.total_allocated_bytes(), megabytes
 
 before, after = state_after(4), state_after(20)
-assert after[0] <= before[0] and after[1] - before[1] < 1e5 and after[2] - before[2] < 40, (before, after)
+assert after[0] <= before[0] and after[1] - before[1] < 1e5 and after[2] - before[2] < 20, (before, after)
 print('flat')
 """
 
 
 @posix_only
 def test_nothing_is_left_and_memory_is_flat_after_a_thousand_queries_with_errors_and_interrupts():
-    assert printed(python(LEFTOVERS)) == "flat"
+    # Otherwise glibc keeps freed memory in an arena for each thread, which looks like a leak of up to 50 MB.
+    assert printed(python(LEFTOVERS, MALLOC_ARENA_MAX="1")) == "flat"
 
 
 def test_without_external_access_every_function_works_and_none_reads_a_file(con, tmp_path):
