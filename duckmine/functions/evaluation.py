@@ -84,15 +84,13 @@ def is_positive(actual: Column, positive: Any) -> str:
     return f"CASE WHEN {label} IS NOT NULL THEN {label} IS NOT DISTINCT FROM {value} END"
 
 
-def _totals(call: Call, actual: Column, positive: Any) -> str:
+def ranking(
+    call: Call, actual: Column, score: Column, positive: Any, query: str = "FROM thresholds"
+) -> tuple[dict[str, str], str]:
+    """The inputs, and `query` behind the CTEs `totals` and `thresholds`."""
     unmatched = UserError(f"positive is {positive!r}, which column {actual.name!r} never holds; pass one of its values")
     without_positives = "true" if positive is None else refusal(call, unmatched)
-    return template("ranking_totals", grp=group_of_input(call), without_positives=without_positives)
-
-
-def ranking(call: Call, actual: Column, score: Column, positive: Any) -> tuple[dict[str, str], str]:
-    """The inputs, and the query for a row at each threshold."""
-    query = template("thresholds", grp=group_of_input(call), totals=_totals(call, actual, positive))
+    query = template("thresholds", grp=group_of_input(call), without_positives=without_positives, query=query)
     return {"hit": _is_hit(call, actual, positive), "score": finite(call, score)}, query
 
 
@@ -105,10 +103,9 @@ def ranking_metrics(
     Gives `n`, `missing`, `base_rate`, `auc`, `average_precision`, and the `precision`, `recall` and `lift` of
     inspecting the top `depth` of the rows. A tie at that cut counts pro rata, and a NULL score ranks last.
     """
-    inputs, thresholds = ranking(call, actual, score, positive)
+    query = template("ranking_metrics", grp=group_of_input(call), depth=literal(depth))
     columns = ["n", "missing", "base_rate", "auc", "average_precision", "precision", "recall", "lift"]
-    pieces = {"thresholds": thresholds, "totals": _totals(call, actual, positive), "depth": literal(depth)}
-    return summary(call, inputs, template("ranking_metrics", grp=group_of_input(call), **pieces), columns)
+    return summary(call, *ranking(call, actual, score, positive, query), columns)
 
 
 def _curve(call: Call, actual: Column, score: Column, positive: Any, *columns: str) -> str:

@@ -1,6 +1,6 @@
-WITH totals AS ($totals), steps AS (
+WITH steps AS (
     SELECT *, inspected - lag(inspected, 1, 0) OVER down AS tied, hits - lag(hits, 1, 0) OVER down AS tied_hits
-    FROM ($thresholds)
+    FROM thresholds
     WINDOW down AS (PARTITION BY grp ORDER BY inspected ASC)
 ), sums AS (
     SELECT $grp AS grp,

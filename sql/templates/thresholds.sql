@@ -1,15 +1,24 @@
--- A row for each distinct score, with the counts down to it from the best, NULL last (inspected, hits), and in its whole
--- group (n, positives). Sorting all rows is quicker than first counting each score, unless the scores are few.
-WITH running AS (
+-- `totals` has a row for each group. `thresholds` has one for each distinct score, with the counts down to it from the best,
+-- NULL last (inspected, hits). Sorting all rows is quicker than first counting each score, unless the scores are few.
+WITH counts AS (
+    SELECT $grp AS grp, count(hit) AS n, count(nullif(hit, false)) AS positives, count(*) - n AS missing
+    FROM __duckmine_input input
+    GROUP BY ALL
+    HAVING count(*) > 0
+), totals AS (
+    FROM counts QUALIFY CASE WHEN sum(positives) OVER () = 0 AND sum(n) OVER () > 0 THEN $without_positives ELSE true END
+), running AS (
     SELECT grp, score AS threshold, row_number() OVER down AS inspected, count(found) OVER down AS hits
     FROM (SELECT grp, score, nullif(hit, false) AS found FROM __duckmine_input WHERE hit IS NOT NULL)
     WINDOW down AS (PARTITION BY grp ORDER BY score DESC NULLS LAST ROWS UNBOUNDED PRECEDING)
     QUALIFY lead(score, 1, 'inf') OVER down IS DISTINCT FROM score
+), thresholds AS (
+    SELECT input.*, n, positives,
+           hits::DOUBLE / inspected AS "precision",
+           hits::DOUBLE / nullif(positives, 0) AS recall, recall AS tpr, recall AS gain,
+           (inspected - hits)::DOUBLE / nullif(n - positives, 0) AS fpr,
+           inspected::DOUBLE / n AS depth,
+           recall / depth AS lift
+    FROM running input JOIN totals ON $grp IS NOT DISTINCT FROM totals.grp
 )
-SELECT input.*, n, positives,
-       hits::DOUBLE / inspected AS "precision",
-       hits::DOUBLE / nullif(positives, 0) AS recall, recall AS tpr, recall AS gain,
-       (inspected - hits)::DOUBLE / nullif(n - positives, 0) AS fpr,
-       inspected::DOUBLE / n AS depth,
-       recall / depth AS lift
-FROM running input JOIN ($totals) totals ON $grp IS NOT DISTINCT FROM totals.grp
+FROM ($query)
