@@ -98,3 +98,27 @@ def test_a_score_does_not_depend_on_the_neighbouring_rows(con):
 def test_errors(con, options, lexicon, message):
     with pytest.raises(duckdb.Error, match=f"sentiment: .*{message}"):
         analyse(con, ["good"], options, lexicon)
+
+
+@pytest.mark.parametrize(
+    ("label", "texts"),
+    [
+        ("negative", ["not working 😞", "never again :(", "💔", "👎", "👎🏽", "😡", "no 😢"]),
+        ("negative", [f"I don{mark}t like it" for mark in "'’´`ʼ‘"]),
+        ("positive", ["no problem 👍", "not late :)", "❤️", "#happy", "lo\xadve it"]),
+        (
+            "neutral",
+            ["@happy_shop it came", "mail help@example.com", "see www.best-shop.de/great", "at great.com", "🚒"],
+        ),
+    ],
+)
+def test_faces_apostrophes_and_addresses(con, label, texts):
+    con.execute("CREATE OR REPLACE TABLE given AS SELECT unnest(?) AS body", [texts])
+    assert con.sql("SELECT body, sentiment FROM sentiment('given', 'body')").fetchall() == [(t, label) for t in texts]
+
+
+def test_a_lexicon_matches_inside_a_sentence_without_spaces(con):
+    con.execute("CREATE OR REPLACE TABLE words AS FROM (VALUES ('喜欢', 1), ('糟糕', -1)) v(word, score)")
+    con.execute("CREATE OR REPLACE TABLE given AS SELECT unnest(['我很喜欢这个', '服务很糟糕']) AS body")
+    found = con.sql("SELECT sentiment FROM sentiment('given', 'body', 'words')").fetchall()
+    assert found == [("positive",), ("negative",)]

@@ -1,3 +1,4 @@
+import re
 import unicodedata
 
 import duckdb
@@ -90,7 +91,7 @@ def test_a_pattern_that_would_backtrack_for_ever_finishes(con):
     assert tokens(con, "a" * 10_000 + "!", "pattern := '(a+)+b'") == []
 
 
-@given(st.lists(st.text("aAé ßЖ語𝒜7'’\u0301\u093e-\0\n😀", max_size=40), min_size=1), st.integers(0, 70))
+@given(st.lists(st.text("aAé ßЖ한𝒜7'’\u0301\u093e-\0\n😀", max_size=40), min_size=1), st.integers(0, 70))
 def test_words_equal_those_of_a_regular_expression(con, texts, lead):
     texts = [*texts, "b" * lead + "".join(texts)]  # characters fall on every side of a block's end
     normal = [unicodedata.normalize("NFC", text.lower()).replace("’", "'") for text in texts]
@@ -155,3 +156,33 @@ def test_a_learned_vocabulary_and_weights_equal_scikit_learns():
 def test_stop_words_joined_by_an_apostrophe_are_dropped(con, language, text, kept):
     query = "SELECT tokenize(?, stopwords := true, language := ?)"
     assert con.execute(query, [text, language]).fetchall() == [(kept,)]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "expected"),
+    [
+        ("ışık Işık IŞIK İz iz", "language := 'turkish'", ["ışık"] * 3 + ["iz"] * 2),
+        ("東京に行く。猫", "", ["東京", "京に", "に行", "行く", "猫"]),
+        ("iPhone手机壳12个", "", ["iphone", "手机", "机壳", "12", "个"]),
+        ("ข้าวดี", "", ["ข้า", "าว", "วดี"]),
+        ("한국어 문장", "", ["한국어", "문장"]),
+        ("ser\xadvice ser\u2060vice\u200f", "", ["service"] * 2),
+        ("don´t don`t donʼt don‘t 'quoted'", "", ["don't"] * 4 + ["quoted"]),
+        ("café ser\xadvice", r"pattern := '\w+'", ["café", "service"]),
+        ("café-crème ü", r"pattern := '[\w-]+'", ["café-crème", "ü"]),
+        ("à café été x1", r"pattern := '\b\w\w+\b'", ["café", "été", "x1"]),
+        ("cat cats éclat cat", r"pattern := '\b(cat|clat|cats)\b'", ["cat", "cats", "cat"]),
+        ("é1 é", r"pattern := '[^\W\d]+'", ["é", "é"]),
+    ],
+)
+def test_words_of_any_script_stay_whole(con, text, options, expected):
+    assert con.execute(f"SELECT tokenize(?{', ' * bool(options)}{options})", [text]).fetchall() == [(expected,)]
+
+
+@given(st.lists(st.text("語東かa1 。", max_size=70), min_size=1))
+def test_unspaced_letters_give_their_pairs(con, texts):
+    def pairs(run):
+        return [run] if run.isascii() or len(run) == 1 else [run[at : at + 2] for at in range(len(run) - 1)]
+
+    expected = [([pair for run in re.findall("[語東か]+|[a1]+", text) for pair in pairs(run)],) for text in texts]
+    assert con.execute("SELECT tokenize(unnest(?))", [texts]).fetchall() == expected

@@ -25,7 +25,7 @@ def sentiment(
     """Adds `sentiment_score`, from -1 to 1, and its sign as `sentiment`: 'positive', 'negative' or 'neutral'.
 
     The score sums the scores of the words, allowing for negation ("not good"), degree ("very good") and contrast
-    ("good, but"). English is built in, with VADER's lexicon, emoticons and emoji. `lexicon` names a table of `word` and
+    ("good, but"). English is built in, with VADER's lexicon and emoji. `lexicon` names a table of `word` and
     `score` to use instead, on any scale that has 0 for neutral; a word may be a phrase. The other options are those of
     `tokenize`. Stop words score nothing, but still negate.
     """
@@ -65,7 +65,7 @@ def _score_texts(call: Call, context: Any) -> Transform:
         entries = [(entry["word"], entry["score"]) for entry in context.flatten().to_pylist()]
         if any(math.isinf(score) for _, score in entries):
             raise infinite("score")
-        lexicon = own_lexicon(entries)
+        lexicon = own_lexicon(entries, call["tokenizer"].options.spelling)
     scorer = Scorer(call["tokenizer"].options, lexicon)
 
     def transform(batch: pa.RecordBatch) -> Columns:

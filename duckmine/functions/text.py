@@ -28,7 +28,8 @@ from duckmine.text.tokens import Tokenizing
 def tokenize(text: pa.Array, tokenizer: Tokenizing) -> pa.Array:
     """The words of a text, as a list, in lower case and NFC.
 
-    A word is a run of Unicode letters, digits and marks, with inner apostrophes kept. `pattern` is a regular
+    A word is a run of Unicode letters, digits and marks, with inner apostrophes kept. Scripts without spaces,
+    such as Chinese, Japanese and Thai, give overlapping pairs of characters. `pattern` is a regular
     expression (RE2, as in DuckDB) to match in the lower-cased text instead. Then, in this order: `synonyms`, a MAP,
     replaces words or phrases; `stopwords`, true or a list, drops words; `stem` cuts them to their Snowball stems; and
     `ngrams := 2` adds pairs of neighbours (`[2, 2]` gives the pairs alone). `language` picks the stop words and stems.

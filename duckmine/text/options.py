@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import runpy
-import unicodedata
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from duckmine.core.kinds import Choice, Kind, Number, kind_of_builtin, wrong
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import pa, pc
+from duckmine.text.spelling import Spelling
 
 if TYPE_CHECKING:
     from duckmine.core.call import Call
@@ -33,13 +34,8 @@ _ELISIONS = {
 NO_CALL: Any = None
 
 
-def fold(text: str) -> str:
-    """Lower case, in NFC. Python lowers the Turkish İ to an i and a second dot."""
-    return unicodedata.normalize("NFC", text.lower().replace("i\u0307", "i"))
-
-
-def normal_word(word: str) -> str:
-    return word.lower() if word.isascii() else fold(word).replace("’", "'")
+FORMAT_1_WORDS = "format_1_words"
+"""A key that the reader of models adds to the `preprocess` of format 1."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +48,7 @@ class TextOptions:
     ngrams: range
     synonyms: tuple[tuple[str, str], ...]
     pattern: str | None
+    spelling: Spelling
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> TextOptions:
@@ -62,9 +59,25 @@ class TextOptions:
         language = Choice(*languages).check("language", values["language"], NO_CALL)
         if stem and language not in _stemmer_languages():
             raise UserError(f"there is no stemmer for the language {language!r}; leave stem out")
-        stopwords = _stopwords(values["stopwords"], language)
-        ngrams, synonyms = _ngram_sizes(values["ngrams"]), _synonyms(values["synonyms"])
-        return cls(stem, stopwords, language, ngrams, synonyms, _pattern(values["pattern"]))
+        spelling = Spelling(language, values.get(FORMAT_1_WORDS, False))
+        stopwords = _stopwords(values["stopwords"], spelling)
+        ngrams, synonyms = _ngram_sizes(values["ngrams"]), _synonyms(values["synonyms"], spelling)
+        return cls(stem, stopwords, language, ngrams, synonyms, _pattern(values["pattern"]), spelling)
+
+    @property
+    def word_rules(self) -> str:
+        """Names what other packages add to the terms. Their next release may stem or drop other words."""
+        rules = [f"PyStemmer {_stemmer_version()}"] if self.stem else []
+        if self.stopwords:
+            rules.append(f"the stop words {zlib.crc32(' '.join(sorted(self.stopwords)).encode()):08x} of bm25s")
+        return " and ".join(rules)
+
+    def require_word_rules(self, stored: str) -> None:
+        if stored != self.word_rules:
+            raise UserError(
+                f"the model's terms were made with {stored}, but here is {self.word_rules}; "
+                "install the version that it was trained with, or train it again"
+            )
 
     def words_only(self) -> TextOptions:
         """The same, up to and including the synonyms."""
@@ -77,35 +90,46 @@ class TextOptions:
         return Stemmer.Stemmer(self.language, 0).stemWords(words) if self.stem else words
 
 
+@cache
+def _stemmer_version() -> str:
+    """Snowball changes its stems only in a minor release."""
+    from importlib.metadata import version
+
+    return ".".join(version("PyStemmer").split(".")[:2])
+
+
 def _stemmer_languages() -> list[str]:
     import Stemmer
 
     return Stemmer.algorithms()
 
 
-def _stopwords(value: Any, language: str) -> frozenset[str]:
+def _stopwords(value: Any, spelling: Spelling) -> frozenset[str]:
     if isinstance(value, bool):
-        return _built_in_stopwords(language) if value else frozenset()
+        return _built_in_stopwords(spelling) if value else frozenset()
     if not isinstance(value, list) or not all(isinstance(word, str | None) for word in value):
         raise wrong("stopwords", "true, false or a list of words", value)
-    return frozenset(normal_word(word) for word in value if word)
+    return frozenset(spelling.normal_word(word) for word in value if word)
 
 
 @cache
-def _built_in_stopwords(language: str) -> frozenset[str]:
+def _built_in_stopwords(spelling: Spelling) -> frozenset[str]:
     """NLTK's lists, as bm25s ships them. Importing that package would also import its search engine.
 
     The lists expect words to be split at the apostrophe, so the contractions are added here.
     """
     from importlib.metadata import distribution
 
+    language = spelling.language
     lists = runpy.run_path(str(distribution("bm25s").locate_file("bm25s/stopwords.py")))
     if language in {"english", "porter"}:
         words = lists["STOPWORDS_EN_PLUS"]
         endings = ("", "'d", "'ll", "'m", "'re", "'s", "'ve")
         return frozenset(word + ending for word in (*words, "can't", "cannot") for ending in endings)
     if words := lists.get("STOPWORDS_" + language.removesuffix("_porter").upper()):
-        return frozenset(start + normal_word(word) for word in words for start in ("", *_ELISIONS.get(language, ())))
+        return frozenset(
+            start + spelling.normal_word(word) for word in words for start in ("", *_ELISIONS.get(language, ()))
+        )
     raise UserError(f"there are no built-in stop words for the language {language!r}; pass a list as stopwords")
 
 
@@ -118,12 +142,12 @@ def _ngram_sizes(value: Any) -> range:
     return range(sizes[0], sizes[-1] + 1)
 
 
-def _synonyms(value: Any) -> tuple[tuple[str, str], ...]:
+def _synonyms(value: Any, spelling: Spelling) -> tuple[tuple[str, str], ...]:
     if value is None:
         return ()
     if not isinstance(value, dict) or not all(isinstance(word, str) and word for word in value.values()):
         raise wrong("synonyms", "a MAP from word to word, such as MAP {'chair': 'seat'}", value)
-    return tuple({normal_word(word): normal_word(synonym) for word, synonym in value.items()}.items())
+    return tuple({spelling.normal_word(word): spelling.normal_word(synonym) for word, synonym in value.items()}.items())
 
 
 def _pattern(value: Any) -> str | None:

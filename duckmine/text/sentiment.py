@@ -1,7 +1,7 @@
 """Sentiment from a lexicon of scored words.
 
 After Hutto and Gilbert, "VADER: A Parsimonious Rule-based Model for Sentiment Analysis of Social Media Text" (2014),
-whose lexicon and word lists are the built-in ones. Unlike there, negation stops at the end of its clause.
+whose words and word lists are the built-in ones. Unlike there, negation stops at the end of its clause.
 """
 
 from __future__ import annotations
@@ -14,16 +14,23 @@ from functools import cache
 from statistics import fmean
 
 from duckmine.runtime.lazy import np, pa
-from duckmine.text.options import TextOptions, normal_word
+from duckmine.text.emoji import EMOJI
+from duckmine.text.options import TextOptions
 from duckmine.text.runs import Tokens
+from duckmine.text.spelling import APOSTROPHES, UNSPACED_CLASS, Spelling
 from duckmine.text.strings import arrow_of
 from duckmine.text.tokens import tokenizer_for
 
 _EMOTICON = r"[:;=][-']?(?:[()/|\[\]]|[dp]\b)|</?3\b"
-_WORD = r"[\pL\pN](?:['’]?[\pL\pN\pM])*"
-_PATTERN = rf"https?://\S+|{_EMOTICON}|{_WORD}|[^\s\-'’\"]"
+_LETTER = rf"(?:[^\PL{UNSPACED_CLASS}]|\pN)"
+_WORD = rf"{_LETTER}(?:[{APOSTROPHES}]?{_LETTER}|\pM)*"
+# Links, addresses and @names are single tokens that score nothing, whatever words they hold.
+_ADDRESS = r"(?:https?://|www\.)\S+|[\pL\pN._+-]*@[\pL\pN_]+(?:[.-][\pL\pN_]+)*|[a-z0-9.-]+\.(?:com|org|net)\b(?:/\S*)?"
+# Where words have no spaces, each character is a token, and a lexicon's words match as phrases.
+_PATTERN = rf"{_ADDRESS}|{_EMOTICON}|{_WORD}|[{UNSPACED_CLASS}]\pM*|[^\s\-{APOSTROPHES}\"]"
+_FACE = re.compile(rf"{_EMOTICON}|[^\w\s]+", re.IGNORECASE)
 
-_PLAIN, _NEGATION, _STRONGER, _WEAKER, _PAUSE, _CONTRAST, _SENTENCE_END, _EXCLAMATION = range(8)
+_PLAIN, _A_FACE, _NEGATION, _STRONGER, _WEAKER, _PAUSE, _CONTRAST, _SENTENCE_END, _EXCLAMATION = range(9)
 _PUNCTUATION = dict.fromkeys(",;:()—–", _PAUSE) | dict.fromkeys(".?…", _SENTENCE_END) | {"!": _EXCLAMATION}
 _NEGATIONS = {
     "dutch": "niet geen nooit niets zonder",
@@ -44,21 +51,22 @@ _SQUASH = 15
 
 @cache
 def built_in_lexicon() -> dict[str, float]:
-    """VADER's words and common emoticons. An emoji scores as the words of its name."""
+    """VADER's words and common emoticons, and our own scores for emoji, whose names mislead: "broken heart"."""
     from vaderSentiment.vaderSentiment import SentimentIntensityAnalyzer
 
     vader = SentimentIntensityAnalyzer()
     usable = re.compile(rf"[a-z][a-z0-9' -]+|{_EMOTICON}", re.IGNORECASE)
     words = [(word, score) for word, score in vader.lexicon.items() if usable.fullmatch(word)]
-    names = ((emoji, name.split()) for emoji, name in vader.emojis.items() if len(emoji) == 1)
-    emoji = [(emoji, sum(vader.lexicon.get(word, 0) for word in name)) for emoji, name in names]
-    return _means((normal_word(word), score) for word, score in words + emoji)
+    emoji = [(character, score) for score, characters in EMOJI.items() for character in characters]
+    return _means((Spelling("english").normal_word(word), score) for word, score in words + emoji)
 
 
-def own_lexicon(entries: list[tuple[str, float]]) -> dict[str, float]:
+def own_lexicon(entries: list[tuple[str, float]], spelling: Spelling) -> dict[str, float]:
     """A user's lexicon on the built-in one's scale, so that its units do not matter."""
     largest = max((abs(score) for _, score in entries), default=0) or 1
-    return _means((normal_word(word), score / largest * _TOP_SCORE) for word, score in entries)
+    return _means(
+        (spelling.normal_word(word).replace("\ufe0f", ""), score / largest * _TOP_SCORE) for word, score in entries
+    )
 
 
 def _means(pairs: Iterable[tuple[str, float]]) -> dict[str, float]:
@@ -87,7 +95,8 @@ class Scorer:
             _means(zip(options.stems(list(lexicon)), lexicon.values(), strict=True)) if options.stem else {}
         )
         # A phrase that is its own synonym comes out as one token.
-        phrases = sorted((entry, entry) for entry in (*self._roles, *lexicon) if len(entry) > 1 and not entry.isalnum())
+        entries = (entry for entry in (*self._roles, *lexicon) if len(entry) > 1)
+        phrases = sorted((entry, entry) for entry in entries if not (entry.isalnum() and entry.isascii()))
         synonyms = tuple(dict([*phrases, *options.synonyms]).items())
         pattern = options.pattern or _PATTERN
         self._tokenizer = tokenizer_for(replace(options.words_only(), synonyms=synonyms, pattern=pattern))
@@ -97,13 +106,16 @@ class Scorer:
         tokens = self._tokenizer.terms(text).compact()
         words = arrow_of(tokens.strings).to_pylist()
         scores = np.array(list(map(self._score_of, words, self._options.stems(words))), float)[tokens.codes]
-        roles = np.array([self._roles.get(word, _PLAIN) for word in words], np.int8)[tokens.codes]
+        roles = np.array(list(map(self._role_of, words)), np.int8)[tokens.codes]
         documents = tokens.documents()
         sums = np.bincount(documents, _in_context(scores, roles, tokens), len(text))
         exclamations = np.bincount(documents[roles == _EXCLAMATION], minlength=len(text))
         # Rounding lets scores that cancel give exactly 0.
         totals = sums.round(12) * (1 + 0.1 * np.minimum(exclamations, 4)) + 0.0
         return totals / np.sqrt(totals**2 + _SQUASH)
+
+    def _role_of(self, word: str) -> int:
+        return self._roles.get(word, _A_FACE if _FACE.fullmatch(word) else _PLAIN)
 
     def _score_of(self, word: str, stem: str) -> float:
         return 0 if word in self._options.stopwords else self._scores.get(word, self._stem_scores.get(stem, 0))
@@ -126,6 +138,7 @@ def _in_context(scores: np.ndarray, roles: np.ndarray, tokens: Tokens) -> np.nda
 
     negation = _latest(roles == _NEGATION)
     negated = (negation >= clause_start) & (negation < positions) & (positions - negation <= _NEGATION_REACH)
+    negated &= roles != _A_FACE  # "not working :(" is no happier for its "not"
     scores[negated] *= _NEGATED
     scores[negation[negated & (scores != 0)]] = 0  # "no" has a score of its own, but not in "no problem"
 

@@ -11,7 +11,7 @@ from duckmine.core.kinds import TRAILING, Kind, Parameter
 from duckmine.runtime.forking import in_forked_child
 from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.lazy import np, pa, pc
-from duckmine.text.options import TOKEN_DEFAULTS, TextOptions, fold, normal_word
+from duckmine.text.options import TOKEN_DEFAULTS, TextOptions
 from duckmine.text.runs import Phrases, Tokens, ngrams
 from duckmine.text.strings import arrow_of, bytes_of, spans_of
 
@@ -32,18 +32,20 @@ def _pieces(text: pa.Array) -> list[pa.Array]:
     return _pieces(text[: len(text) // 2]) + _pieces(text[len(text) // 2 :])
 
 
-def _split(text: pa.Array, pattern: str | None) -> tuple[Spans, np.ndarray]:
+def _split(text: pa.Array, options: TextOptions) -> tuple[Spans, np.ndarray]:
     """The words, or the non-empty matches of an RE2 pattern, and the index of each document's first."""
     from duckmine.kernels.text.spans import Spans
     from duckmine.kernels.text.words import find_words
 
     checkpoint()
     require_memory(12 * text.nbytes, f"splitting {text.nbytes:,} bytes of text", "cut it into shorter texts")
-    if pattern is None:
-        return find_words(*bytes_of(text))
+    spelling = options.spelling
+    if options.pattern is None:
+        return find_words(*bytes_of(text), spelling.apostrophes, spelling.invisible, spelling.unspaced)
+    pattern, group = spelling.search_for(options.pattern)
     # Arrow cannot extract all matches, but it can wrap each in the byte 255, which UTF-8 never holds.
-    folded = pa.array([fold(document or "") for document in text.to_pylist()], pa.large_string())
-    data, offsets = bytes_of(pc.replace_substring_regex(folded, pattern, b"\xff\\0\xff"))
+    folded = pa.array([spelling.fold(document or "") for document in text.to_pylist()], pa.large_string())
+    data, offsets = bytes_of(pc.replace_substring_regex(folded, pattern, b"\xff\\%d\xff" % group))
     marks = np.flatnonzero(data == 255)
     matches = Spans(data, marks[::2] + 1, marks[1::2])
     matches = matches[matches.starts < matches.stops]
@@ -82,7 +84,7 @@ class _Memo:
 
     def _learn(self, spellings: list[str]) -> None:
         if spellings:
-            words = [self.synonyms.get(word, word) for word in map(normal_word, spellings)]
+            words = [self.synonyms.get(word, word) for word in map(self.options.spelling.normal_word, spellings)]
             numbers = np.stack([self._words.add(spans_of(words)), self._terms.add(spans_of(self.options.stems(words)))])
             numbers[:, [word in self.options.stopwords for word in words]] = -1
             self._word_and_term = np.hstack([self._word_and_term, numbers])
@@ -172,7 +174,7 @@ class Tokenizer:
             if self._phrases:
                 spans, offsets = self._phrases.join(self._plain.terms(piece).compact())
             else:
-                spans, offsets = _split(piece, self.options.pattern)
+                spans, offsets = _split(piece, self.options)
             codes.append(memo.number(spans))
             lengths.append(np.diff(offsets))
         return memo, np.cumsum(np.concatenate([[0], *lengths])), np.concatenate(codes)
