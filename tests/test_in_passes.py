@@ -1,5 +1,7 @@
 """With a low memory_limit, rows wait on disk and answers come back in pages. The answers must not change."""
 
+import subprocess
+import sys
 import tempfile
 
 import duckdb
@@ -114,7 +116,7 @@ STREAMED = """WITH rows AS (SELECT range % 7 AS x, range % 3 AS x2 FROM range(40
 
 def test_rows_spill_to_the_temp_directory(con, tmp_path, monkeypatch):
     folders, make = set(), tempfile.TemporaryFile
-    monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir: folders.add(dir) or make(dir=dir))
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir, **more: folders.add(dir) or make(dir=dir, **more))
     con.execute(f"SET temp_directory = '{tmp_path}'; SET memory_limit = '20MB'; SET threads = 1")
     assert con.sql(STREAMED).fetchall() == [(1,)]
     assert folders == {tmp_path}
@@ -127,3 +129,41 @@ def test_rows_that_cannot_spill_are_refused(con, directory, message):
     assert con.sql(STREAMED).fetchall() == [(1,)]
     with pytest.raises(duckdb.InvalidInputException, match=f"train: .*{message}"):
         con.execute("SET memory_limit = '20MB'").sql(STREAMED).fetchall()
+
+
+def test_a_source_that_pauses_needs_no_folder_to_spill_to(con, monkeypatch):
+    def pause(row):
+        if row == 4500:
+            holding._sweep()
+        return row
+
+    monkeypatch.setattr(holding, "IDLE_SECONDS", -1)
+    con.create_function("pause", pause, ["BIGINT"], "BIGINT", side_effects=True)
+    con.execute("SET threads = 1; SET temp_directory = '/proc/unwritable'")
+    con.execute("CREATE VIEW slow AS SELECT pause(range) AS x, 2 * range AS y FROM range(5000)")
+    assert con.sql("SELECT training_rows FROM train('slow', 'x', 'y', 'linear_regression')").fetchall() == [(5000,)]
+
+
+FULL_DISK = """
+import os, resource, signal, sys, duckdb, duckmine
+con = duckmine.connect(config={'threads': 2, 'temp_directory': sys.argv[1]})
+con.execute("SET enable_progress_bar = false; CREATE VIEW t AS SELECT range AS x, range % 7 AS y FROM range(1_000_000)")
+query = "SELECT training_rows FROM train('t', ['x', 'y'], method := 'kmeans', options := {k: 2, restarts: 1})"
+con.execute("SET memory_limit = '30MB';" + query).fetchall()
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+for megabytes in (1, 17):  # the rows take 16, and their encoding more
+    resource.setrlimit(resource.RLIMIT_FSIZE, (megabytes * 10**6, -1))
+    try:
+        con.execute(query).fetchall()
+    except duckdb.Error as error:
+        print(str(error).removeprefix('Invalid Input Error: ').replace(sys.argv[1], 'FOLDER'))
+    files = [os.path.realpath(f'/proc/self/fd/{fd}') for fd in os.listdir('/proc/self/fd')]
+    print([file for file in files if sys.argv[1] in file])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_full_disk_gives_one_sentence_and_is_freed(tmp_path):
+    done = subprocess.run([sys.executable, "-c", FULL_DISK, tmp_path], capture_output=True, text=True, timeout=900)
+    full = "train: cannot spill to 'FOLDER' (File too large); make room, or set another temp_directory."
+    assert (done.stdout.splitlines(), done.stderr) == ([full, "[]"] * 2, "")

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import array
 import time
-from contextlib import suppress
 
 from duckmine.core import udf
 from duckmine.core.call import Call
@@ -40,6 +39,7 @@ class _Collection:
         self.run_type: pa.DataType | None = None
         self.answers: dict[int, Pages] = {}
         self.size = 0
+        self.stays_in_memory = False
         self.file: SpillFile | None = None
         self.last_used = time.monotonic()
         self.turns = Turns()
@@ -66,29 +66,37 @@ class _Collection:
 
     def spill(self) -> None:
         """If that fails, the rows are dropped, and the step that claims them gets the error."""
-        self.run = []
         try:
-            if not self.directory:
-                raise no_spilling()
-            while self.held and not self.failure:
-                self.file = self.file or SpillFile(self.directory)
-                _, batch = self.held.popitem()
-                batch.content = self.file.write(pa.concat_batches([batch.read()]))  # a copy, less its neighbours
+            self._write_held()
         except UserError as error:
-            self.failure = error.with_traceback(None)
+            self.failure = self.failure or UserError(str(error))  # a copy, whose traceback holds no file
         if self.failure:
-            self.batches, self.held = {}, {}
+            self.batches, self.held, self.file = {}, {}, None
+
+    def _write_held(self) -> None:
+        self.run = []
+        if not self.directory:
+            raise no_spilling()
+        while self.held and not self.failure:
+            self.file = self.file or SpillFile(self.directory)
+            ticket, batch = next(reversed(self.held.items()))
+            batch.content = self.file.write(pa.concat_batches([batch.read()]))  # a copy, less its neighbours
+            del self.held[ticket]
 
     @property
     def takes_memory(self) -> bool:
-        return bool(self.held) or any(pages.in_memory for pages in self.answers.values())
+        """Whether it holds any that putting it away would free."""
+        in_memory = self.held or any(pages.in_memory for pages in self.answers.values())
+        return bool(in_memory and self.directory and not self.stays_in_memory)
 
     def put_away(self) -> None:
-        """Once idle. Answers that cannot go to disk stay where they are."""
-        self.spill()
-        for pages in self.answers.values():
-            with suppress(UserError, OSError):
+        """Once idle. What cannot go to disk stays where it is, since it fits in memory."""
+        try:
+            self._write_held()
+            for pages in self.answers.values():
                 pages.spill(SpillFile(self.directory))
+        except UserError:
+            self.stays_in_memory = True
 
     def claim(self, ticket: int) -> Batch:
         self.run = []
@@ -112,9 +120,9 @@ def _sweep() -> bool:
             idle = time.monotonic() - collection.last_used
             if idle > _ABANDONED_SECONDS:
                 _collections.pop(key, None)
-            elif idle > IDLE_SECONDS and collection.directory:
+            elif idle > IDLE_SECONDS and collection.takes_memory:
                 collection.put_away()
-        return any(collection.takes_memory and collection.directory for collection in list(_collections.values()))
+        return any(collection.takes_memory for collection in list(_collections.values()))
 
 
 _sweeper = Sweeper(_sweep)

@@ -20,13 +20,19 @@ def no_spilling() -> UserError:
     return UserError("the rows do not fit in memory_limit, and spilling is off; set temp_directory or raise the limit")
 
 
-def _nameless_file(directory: str) -> io.BufferedRandom:
+def _cannot_spill(directory: str, error: OSError) -> UserError:
+    return UserError(f"cannot spill to {directory!r} ({error.strerror}); make room, or set another temp_directory")
+
+
+def _nameless_file(directory: str) -> io.FileIO:
     """DuckDB makes and removes its directory as it needs it. While it is absent, its parent is on the same disk."""
     path = Path(directory).expanduser().absolute()
     try:
-        return tempfile.TemporaryFile(dir=next(folder for folder in (path, *path.parents) if folder.exists()))
+        return tempfile.TemporaryFile(
+            dir=next(folder for folder in (path, *path.parents) if folder.exists()), buffering=0
+        )
     except OSError as error:
-        raise UserError(f"cannot spill to {directory!r} ({error.strerror}); set another temp_directory") from None
+        raise _cannot_spill(directory, error) from None
 
 
 class SpillFile:
@@ -41,7 +47,7 @@ class SpillFile:
         directory = directory or job.temp_directory
         self._file = _nameless_file(directory) if directory else io.BytesIO()
         self._room = 2**63 if directory else job.memory_limit // 4
-        self._lock = threading.Lock()
+        self._directory, self._lock = directory, threading.Lock()
         weakref.finalize(self, self._file.close)
 
     def write(self, value: Any) -> Spilled:
@@ -51,14 +57,26 @@ class SpillFile:
         with self._lock:
             if (start := self._file.seek(0, 2)) > self._room:
                 raise no_spilling()
-            return Spilled(self, start, [self._file.write(piece) for piece in pieces])
+            try:
+                return Spilled(self, start, [self._write_whole(piece) for piece in pieces])
+            except OSError as error:
+                self._file.truncate(start)
+                raise _cannot_spill(self._directory, error) from None
+
+    def _write_whole(self, piece: Any) -> int:
+        """The file has no buffer, whose last bytes could fail to fit when it closes. So a write may be a short one."""
+        data, written = pickle.PickleBuffer(piece).raw(), 0
+        while written < len(data):
+            written += self._file.write(data[written:])
+        return written
 
     def read(self, spilled: Spilled) -> Any:
         pieces = [memoryview(pa.allocate_buffer(size)) for size in spilled.sizes]
         with self._lock:
             self._file.seek(spilled.start)
             for piece in pieces:
-                self._file.readinto(piece)
+                while len(piece) and (count := self._file.readinto(piece)):
+                    piece = piece[count:]
         return pickle.loads(pieces[0], buffers=pieces[1:])
 
 

@@ -1,6 +1,7 @@
 """Keeps BLAS from starting threads beside ours. Its threads spin while they wait, which on busy cores is ruinous."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
@@ -16,12 +17,23 @@ _users = 0
 
 
 @contextmanager
+def _limited() -> Iterator[None]:
+    """threadpoolctl lets only the thread that set a limit lift it, so a thread of its own does both."""
+    with ThreadPoolExecutor(1, "duckmine") as holder:
+        limit = holder.submit(_controller().limit, limits=1, user_api="blas").result()
+        try:
+            yield
+        finally:
+            holder.submit(limit.restore_original_limits).result()
+
+
+@contextmanager
 def serial_blas() -> Iterator[None]:
     """The setting belongs to the process, so the last of overlapping fits restores it."""
     global _users
     with _lock:
         if not _users:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            _limit.enter_context(_limited())
         _users += 1
     try:
         yield
