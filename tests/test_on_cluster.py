@@ -119,7 +119,7 @@ def test_workers_give_the_answer_of_one_machine(con, spread, client, monkeypatch
     monkeypatch.setattr(holding._Collection, "add", lambda *given: sent.append(len(given[1])) or add(*given))
     assert list(map(repr, spread.sql(query).fetchall())) == list(map(repr, expected))  # NaN equals itself as text
     assert sum(tasks_done(client).values()) > sum(before.values())
-    assert sum(sent) <= 6, "only the list of files reaches Python"
+    assert sum(sent) <= 6 + 2, "only the list of files, and each distinct text item, reaches Python"
     wait_until_empty(client)
 
 
@@ -288,3 +288,41 @@ def test_the_answer_survives_a_killed_worker(con, spread, client, monkeypatch, q
     before_gather(monkeypatch, wait, kill_the_fuller_worker)
     assert spread.sql(query).fetchall() == con.sql(query).fetchall()
     assert killed
+
+
+@pytest.mark.parametrize("changed", ["FROM range(5000)", "FROM range(6000) ORDER BY 1 DESC", "FROM range(7000)"])
+@pytest.mark.parametrize("call", ["kmeans('{}', 'x', 3)", "sentiment('{}', 'body')", "kmeans('{}', 'x', 2, by := 'g')"])
+def test_a_file_that_changes_after_the_workers_read_it_is_noticed(spread, tmp_path, monkeypatch, call, changed):
+    path, close = tmp_path / "rows.parquet", cluster.Session.close
+
+    def write(rows):
+        duckdb.connect().execute(f"COPY (SELECT range AS x, 'good ' || x AS body, x % 2 AS g {rows}) TO '{path}'")
+
+    write("FROM range(6000)")
+    monkeypatch.setattr(cluster.Session, "close", lambda session: write(changed) or close(session))
+    # Behind a first file, the changed one is opened only once the scan reaches it.
+    duckdb.connect().execute(f"COPY (FROM '{path}') TO '{tmp_path}/first.parquet'")
+    with pytest.raises(duckdb.Error, match="the files changed while they were read"):
+        spread.execute(f"FROM {call.format(tmp_path / '*.parquet')}").fetchall()
+
+
+@pytest.mark.parametrize(
+    ("files", "start", "source"),
+    [
+        (["year=2024/a.parquet"], "year=2024", "a.parquet"),
+        (["year=2024/a.parquet", "b.parquet"], ".", "**/*.parquet"),
+        (["year=2024/k=a%20b/a.parquet", "year=2024/k=NULL/a.parquet"], "year=2024", "*/a.parquet"),
+        (["year=2024/a.parquet", "year=NULL/a.parquet", "year=7/a.parquet"], ".", "*/a.parquet"),
+        (["x[1].parquet", "x1.parquet"], ".", "x*.parquet"),
+    ],
+)
+def test_workers_read_paths_as_the_client_does(con, spread, client, tmp_path, monkeypatch, files, start, source):
+    for number, file in enumerate(files):
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        con.execute(f"COPY (SELECT range AS year, 3 * year + {number} AS y FROM range(9)) TO '{tmp_path / file}'")
+    monkeypatch.chdir(tmp_path / start)
+    query = f"WITH m AS (FROM train('{source}', ['*'], 'y', 'linear_regression')) "
+    query += "SELECT term, round(estimate, 9) FROM coefficients('m')"
+    before = sum(tasks_done(client).values())
+    assert spread.sql(query).fetchall() == con.sql(query).fetchall()
+    assert sum(tasks_done(client).values()) > before

@@ -10,7 +10,7 @@ from typing import Any
 
 from duckmine.core.arrow import Columns, to_batch
 from duckmine.core.call import Call
-from duckmine.core.cluster_files import RemoteRows
+from duckmine.core.cluster_files import RemoteRows, with_proofs
 from duckmine.core.groups import GROUP, arguments_for, read_inputs, run_body
 from duckmine.core.parts import InputParts, Parts, PartsOnDisk
 from duckmine.core.rows import ROW, WORKING_COPIES, Rows, deal
@@ -154,7 +154,8 @@ class RowAnswering(Answering):
     def __call__(self, call: Call, rows: Rows) -> Columns | Iterator[Columns]:
         if rows.fits:
             return _placed(self.in_memory(call, rows), 1, rows.count)
-        return in_source_order(self.tables(call, rows), rows.count, self.types)
+        answers = in_source_order(self.tables(call, rows), rows.count, self.types)
+        return with_proofs(answers, rows) if isinstance(rows, RemoteRows) else answers
 
     def in_memory(self, call: Call, rows: Rows) -> pa.Table:
         table = rows.table()

@@ -7,22 +7,29 @@ caller may not read, even for SQL that calls a step directly.
 
 from __future__ import annotations
 
+import glob
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import unquote
 
+from duckmine.core.arrow import Columns
 from duckmine.core.call import Call
 from duckmine.core.cluster import PartsOnCluster, Session, cluster_of
 from duckmine.core.groups import GROUP
 from duckmine.core.rows import ROW, Rows
+from duckmine.core.schema import Column
 from duckmine.core.sql import aliased, literal, sort_key, struct, template
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
 
 PIECE = "__duckmine_piece"
 """What a worker's query reads: some of the source's rows, with `ROW`, and with `GROUP` if it was planned so."""
+
+PROOF, _IS_LAST = "__duckmine_proof", "__duckmine_is_last"
 
 SHARED_SETTINGS = ("TimeZone", "Calendar", "binary_as_string")
 """Those that change what a file's values are, or their text."""
@@ -48,6 +55,28 @@ def workers_can_read(call: Call, note: str) -> bool:
 
 def _group_key(call: Call, alias: str) -> str:
     return sort_key(*(f"{alias}.{column.sql}" for column in call.by))
+
+
+def proof(call: Call, sent: Iterable[str], on_worker: bool) -> str:
+    """SQL for a hash of a row's place and of all that its answer rests on, on which caller and worker must agree."""
+    place = [ROW, _IS_LAST] if on_worker else ["row_number() OVER ()", "lead(false, 1, true) OVER ()"]
+    values = [*place, *(column.sql for column in call.by), *(sql for sql in sent if sql not in (GROUP, ROW))]
+    return f"(hash({', '.join(values)}) >> 1)::BIGINT"
+
+
+def with_proofs(answers: Iterable[Columns], rows: RemoteRows) -> Iterator[Columns]:
+    """Answers for all rows in order, with the workers' `PROOF` of each in place of `ROW`."""
+    proofs, waiting = iter(rows.parts.derive(_proofs)), np.zeros(0, np.int64)
+    for piece in answers:
+        count = len(piece[ROW])
+        while len(waiting) < count:
+            waiting = np.concatenate([waiting, next(proofs)])
+        yield {**piece, ROW: waiting[:count]}
+        waiting = waiting[count:]
+
+
+def _proofs(table: pa.Table) -> np.ndarray:
+    return table[PROOF].to_numpy()[np.argsort(table[ROW].to_numpy(), kind="stable")]
 
 
 def from_piece(columns: dict[str, str]) -> str:
@@ -76,14 +105,27 @@ class Piece:
     offset: int
     start: int
     stop: int
+    partitions: dict[str, str]
+    source_rows: int
+
+
+def _hive_partitions(paths: list[str]) -> list[dict[str, str]]:
+    """What the caller's DuckDB takes from each path as written: its `name=value` folders, if all paths have them."""
+    found = []
+    for path in paths:
+        folders = [folder.split("=") for folder in re.split(r"[/\\]", path)[:-1] if folder.count("=") == 1]
+        found.append({unquote(name): value for name, value in reversed(folders) if name})
+    return found if all(each.keys() == found[0].keys() for each in found) else [{}] * len(paths)
 
 
 def _pieces(listing: pa.Table) -> Iterator[Piece]:
-    offset = 0
-    for file in listing.sort_by("number").to_pylist():
+    offset, files = 0, listing.sort_by("number").to_pylist()
+    source_rows = sum(file["row_count"] for file in files)
+    for file, partitions in zip(files, _hive_partitions([file["path"] for file in files]), strict=True):
         path, count = file["path"] if "://" in file["path"] else os.path.abspath(file["path"]), file["row_count"]
         rows = min(_PIECE_ROWS, 1 + _PIECE_BYTES * count // max(file["size"], 1))
-        yield from (Piece(path, file["digest"], offset, at, min(at + rows, count)) for at in range(0, count, rows))
+        for start in range(0, count, rows):
+            yield Piece(path, file["digest"], offset, start, min(start + rows, count), partitions, source_rows)
         offset += count
 
 
@@ -137,23 +179,29 @@ def _confine(con: Any, piece: Piece) -> None:
 
     found = []
     with suppress(duckdb.Error):
-        found = con.sql(f"SELECT digest FROM ({template('parquet_footers', files=literal(piece.path))})").fetchall()
+        found = con.sql(
+            f"SELECT digest FROM ({template('parquet_footers', files=literal(glob.escape(piece.path)))})"
+        ).fetchall()
     if found != [(piece.digest,)]:
         raise UserError(
             f"a worker cannot read {piece.path!r}, or finds another file there; "
             "give every worker the same files under the same paths"
         )
-    con.execute(f"SET allowed_paths = {literal([piece.path])}; SET enable_external_access = false")
+    con.execute(
+        f"SET allowed_paths = {literal([piece.path, glob.escape(piece.path)])}; SET enable_external_access = false"
+    )
     con.execute("SET lock_configuration = true")
 
 
 def _rows_of(piece: Piece, call: Call, grouped: bool) -> str:
     """The casts give each column the type that it has in the source as a whole, hive partitions included."""
-    columns = {column.name: f"{column.sql}::{column.type}" for column in call.source.columns}
+    folders = {call.source.find(name): value for name, value in piece.partitions.items()}
+    columns = {column.name: f"{_value(column, folders.get(column))}::{column.type}" for column in call.source.columns}
+    place = f"file_row_number + {int(piece.offset) + 1}"
     rows = template(
         "parquet_piece",
-        columns=aliased(columns | {ROW: f"file_row_number + {int(piece.offset) + 1}"}),
-        path=literal(piece.path),
+        columns=aliased(columns | {ROW: place, _IS_LAST: f"{place} = {int(piece.source_rows)}"}),
+        path=literal(glob.escape(piece.path)),
         start=int(piece.start),
         stop=int(piece.stop),
     )
@@ -162,6 +210,14 @@ def _rows_of(piece: Piece, call: Call, grouped: bool) -> str:
     return (
         f"SELECT source.*, {GROUP} FROM ({rows}) source JOIN __duckmine_keys k ON k.key = {_group_key(call, 'source')}"
     )
+
+
+def _value(column: Column, folder: str | None) -> str:
+    """SQL for the column's value in a file, or in the name of its `folder`."""
+    if folder is None:
+        return column.sql
+    is_null = folder == "__HIVE_DEFAULT_PARTITION__" or (column.type != "VARCHAR" and folder.upper() in ("", "NULL"))
+    return literal(None if is_null else unquote(folder))
 
 
 def _as_user_error(call: Call, error: Exception) -> UserError:

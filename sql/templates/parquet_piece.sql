@@ -1,3 +1,3 @@
 SELECT $columns
-FROM read_parquet($path, hive_types_autocast := false)
+FROM read_parquet($path, hive_partitioning := false)
 WHERE file_row_number >= $start AND file_row_number < $stop
