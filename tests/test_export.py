@@ -1,7 +1,9 @@
+import gzip
 import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -10,6 +12,8 @@ from shell_support import DUCKMINE, PATIENCE, interrupted
 
 import duckmine
 from duckmine.cli import main
+
+RELEASED_EXPORT = Path(__file__).parent / "fixtures" / "export_without_digests.duckdb.gz"  # of PRIVATE
 
 SHOP = """
 CREATE TABLE customers AS FROM duckmine_demo('customers') LIMIT 300;
@@ -90,10 +94,10 @@ def test_every_view_gives_the_same_rows_without_duckmine(shop, tmp_path):
     assert shop.read_bytes() == before
 
 
-def test_a_named_view_brings_only_the_tables_that_it_reads(shop, tmp_path):
+def test_only_what_is_named_leaves(shop, tmp_path):
     assert export(shop, tmp_path / "bi.duckdb", "O'Brien's <script>/..", "RULES", "counted", "doubled").exit_code == 0
     names = {name for (name,) in duckdb.connect(tmp_path / "bi.duckdb").sql("SHOW TABLES").fetchall()}
-    assert names == {"O'Brien's <script>/..", "fresh", "rules", "counted", "doubled"}
+    assert names == {"O'Brien's <script>/..", "rules", "counted", "doubled"}
 
 
 SCORE_A_NEW_ROW = """
@@ -229,3 +233,110 @@ def test_ctrl_c_ends_an_export_with_no_traceback_and_no_litter(tmp_path, target,
     _, errors = interrupted([*DUCKMINE, "export", "source.duckdb", target], tmp_path, ".out.*/new", delay=delay)
     assert errors.strip() == "Aborted!"
     assert [path.name for path in tmp_path.iterdir()] == ["source.duckdb"]
+
+
+PRIVATE = """
+CREATE TABLE people AS
+    SELECT range AS id, 'secret-' || range AS ssn, range % 5 AS visits, 2 * visits AS y FROM range(20);
+CREATE TABLE m AS FROM train('people', 'visits', 'y', 'linear_regression');
+CREATE VIEW few AS SELECT id, visits FROM people;
+CREATE VIEW risk AS SELECT id, round(prediction) AS prediction FROM predict('few', 'm');
+"""
+
+
+def source_of(tmp_path, script):
+    duckmine.connect(tmp_path / "source.duckdb").execute(script).close()
+    return tmp_path / "source.duckdb"
+
+
+def test_a_view_whose_table_is_not_named_leaves_as_its_rows_alone(tmp_path):
+    result = export(source_of(tmp_path, PRIVATE), tmp_path / "bi.duckdb", "risk")
+    assert result.output.startswith("risk: table, from a view (to keep it live, also name people,")
+    assert b"secret" not in (tmp_path / "bi.duckdb").read_bytes()
+    with duckdb.connect(tmp_path / "bi.duckdb") as con:
+        assert con.sql("SHOW TABLES").fetchall() == [("risk",)]
+        assert con.sql("FROM risk WHERE id = 3").fetchall() == [(3, 6)]
+
+
+def test_a_view_whose_table_is_named_stays_live_without_the_views_between(tmp_path):
+    result = export(source_of(tmp_path, PRIVATE), tmp_path / "bi.duckdb", "risk", "people")
+    assert result.output == "people: table\nrisk: live view, scoring in plain SQL\n"
+    with duckdb.connect(tmp_path / "bi.duckdb") as con:
+        assert con.sql("SHOW TABLES").fetchall() == [("people",), ("risk",)]
+        assert con.execute("INSERT INTO people VALUES (99, '', 50, 0); FROM risk WHERE id = 99").fetchall() == [
+            (99, 100)
+        ]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "INSERT INTO people VALUES (99, '', 50, 0)",
+        "UPDATE people SET visits = 9 WHERE id = 3",
+        "ALTER TABLE people ADD note VARCHAR",
+        "CREATE MACRO twice(x) AS 2 * x",
+        "CREATE OR REPLACE VIEW few AS SELECT 1",
+        "COMMENT ON COLUMN people.id IS 'mine'",
+        "CREATE SEQUENCE mine",
+        "CREATE TYPE mood AS ENUM ('ok')",
+    ],
+)
+@pytest.mark.parametrize("has_digests", [True, False])
+def test_a_changed_export_is_replaced_only_by_force(tmp_path, change, has_digests):
+    source, target = source_of(tmp_path, PRIVATE), tmp_path / "bi.duckdb"
+
+    def earlier_export():
+        if has_digests:
+            assert export(source, target).exit_code == 0
+        else:
+            target.write_bytes(gzip.decompress(RELEASED_EXPORT.read_bytes()))
+
+    earlier_export()
+    with duckdb.connect(target) as reader:
+        assert reader.sql("FROM risk WHERE id = 3").fetchall() == [(3, 6)]
+    assert export(source, target).exit_code == 0
+    earlier_export()
+    duckdb.connect(target).execute(change).close()
+    before, refused = target.read_bytes(), export(source, target)
+    assert (refused.exit_code, "pass --force" in refused.output, target.read_bytes()) == (1, True, before)
+    assert export(source, target, "--force").exit_code == export(source, target).exit_code == 0
+
+
+def test_a_changed_parquet_file_is_replaced_only_by_force(tmp_path):
+    source, target = source_of(tmp_path, PRIVATE), tmp_path / "out"
+    assert export(source, target).exit_code == 0
+    duckdb.sql("SELECT 1").write_parquet(str(target / "people.parquet"))
+    assert "in people.parquet; pass --force" in export(source, target).output
+    assert export(source, target, "--force").exit_code == 0
+
+
+def test_force_replaces_nothing_but_an_export(tmp_path):
+    source = source_of(tmp_path, PRIVATE)
+    duckdb.connect(tmp_path / "mine.duckdb").execute("CREATE TABLE kept AS SELECT 1").close()
+    assert (
+        export(source, tmp_path / "mine.duckdb", "--force").exit_code
+        == export(source, tmp_path, "--force").exit_code
+        == 1
+    )
+
+
+def test_names_that_differ_in_a_letter_beyond_ascii_both_leave(tmp_path):
+    source = source_of(tmp_path, 'CREATE TABLE "Üb" AS SELECT 1; CREATE TABLE "üb" AS SELECT 2')
+    assert export(source, tmp_path / "bi.duckdb").exit_code == 0
+    assert duckdb.connect(tmp_path / "bi.duckdb").sql('FROM "Üb", "üb"').fetchall() == [(1, 2)]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT row(*COLUMNS(*))::VARCHAR FROM t",
+        "SELECT to_json(t) FROM t",
+        "SELECT row(*COLUMNS('i'))::VARCHAR FROM whole",
+    ],
+)
+def test_a_view_does_not_see_the_text_columns_that_its_tables_gain(tmp_path, query):
+    script = f"CREATE TABLE t AS SELECT 1 id, ['a'] items; CREATE VIEW whole AS FROM t; CREATE VIEW v(x) AS {query}"
+    source = source_of(tmp_path, script)
+    assert "v: view" in export(source, tmp_path / "bi.duckdb").output
+    with duckdb.connect(tmp_path / "bi.duckdb") as bare, duckdb.connect(source) as original:
+        assert bare.sql("FROM v").fetchall() == original.sql("FROM v").fetchall()

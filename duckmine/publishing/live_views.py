@@ -6,6 +6,7 @@ DuckDB's own parser reads the view, as JSON.
 import csv
 import json
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 import duckdb
@@ -14,7 +15,7 @@ from duckmine.core.declaration import DECLARATIONS
 from duckmine.core.kinds import as_names
 from duckmine.core.scalars import plain_macros
 from duckmine.core.sql import quote
-from duckmine.publishing.relations import Database, Relation, dotted
+from duckmine.publishing.relations import Database, Relation, dotted, name_key
 from duckmine.publishing.scoring import scoring_query
 from duckmine.runtime.errors import UserError
 
@@ -29,17 +30,18 @@ class NotLive(UserError):
 
 
 class LiveView:
-    """`query` replaces the SELECT `original`, `reads` are the relations that it needs; `predicts` if it scores."""
+    """`query` replaces the view's SELECT; it `predicts` if it scores.
 
-    def __init__(self, database: Database, view: Relation) -> None:
-        self.reads: list[Relation] = []
+    `in_export` gives SQL for a relation that the view reads, a name or a subquery, or raises `NotLive`.
+    """
+
+    def __init__(self, database: Database, view: Relation, in_export: Callable[[Relation], str]) -> None:
+        self.predicts, self._in_export = False, in_export
         self._database, self._schema = database, view.schema
         self._absent = {*DECLARATIONS, *(macro.name for macro in plain_macros()), *database.macros}
         self._subqueries: dict[str, str] = {}
-        self.original = _select_of(view.definition or "")
-        tree = self._parse(self.original)
+        tree = self._parse(_select_of(view.definition or ""))
         self._visit(tree, ())
-        self.predicts = bool(self._subqueries)
         self.query = self._written(tree)
 
     def _written(self, tree: dict) -> str:
@@ -82,16 +84,24 @@ class LiveView:
         self._visit([child for key, child in node.items() if key != "cte_map"], ctes)
 
     def _read_table(self, node: dict, ctes: Scope) -> str:
-        """Note what the node reads, and return SQL for its name. The export is a catalog of another name."""
+        """Note what the node reads, and return SQL for it. The export is a catalog of another name."""
         path = node["qualified_name"]["path"]
         if _is_cte(path, ctes):
             return quote(path[0])
         if (relation := self._database.find(path, self._schema)) is None:
             raise NotLive(f"it reads {'.'.join(path)}, which is outside the database")
-        self.reads.append(relation)
-        named = self._table_node(relation.sql)
+        sql = self._in_export(relation)
+        named = self._table_node(sql if sql == relation.sql else self._placeholder(sql))
         node.update({key: named[key] for key in ("catalog_name", "schema_name", "table_name", "qualified_name")})
-        return relation.sql
+        if sql != relation.sql:
+            node["alias"] = node["alias"] or relation.name
+        return sql
+
+    def _placeholder(self, subquery: str) -> str:
+        """A table's name that stands for the subquery until the view is written."""
+        placeholder = f"subquery_{uuid.uuid4().hex}"
+        self._subqueries[placeholder] = subquery
+        return placeholder
 
     def _arguments(self, function: dict) -> dict[str, Any]:
         """The values of a call's arguments, by name."""
@@ -107,15 +117,14 @@ class LiveView:
             raise NotLive(f"it calls {name}")
         arguments = self._arguments(node["function"])
         source, model = (self._table_node_of(arguments[each]) for each in ("source", "model"))
-        rows, by = self._read_table(source, ctes), as_names("by", arguments.get("by") or [])
         source_name, model_name = (self._global_name(each["qualified_name"]["path"], ctes) for each in (source, model))
+        rows, by = self._read_table(source, ctes), as_names("by", arguments.get("by") or [])
         prefix = arguments.get("prefix", "")
         try:
             query = scoring_query(self._database.con, rows, source_name, model_name, by, prefix)
         except UserError as error:
             raise NotLive(str(error).partition(";")[0]) from None
-        placeholder = f"predict_{uuid.uuid4().hex}"
-        self._subqueries[placeholder] = f"({query})"
+        self.predicts, placeholder = True, self._placeholder(f"({query})")
         kept = {key: node[key] for key in ("sample", "column_name_alias")} | {"alias": node["alias"] or "predict"}
         node.clear()
         node.update(self._table_node(placeholder) | kept)
@@ -144,7 +153,7 @@ class LiveView:
 
 
 def _is_cte(path: list[str], ctes: Scope) -> bool:
-    return len(path) == 1 and any(cte["key"].lower() == path[0].lower() for cte in ctes)
+    return len(path) == 1 and any(name_key(cte["key"]) == name_key(path[0]) for cte in ctes)
 
 
 def _select_of(definition: str) -> str:

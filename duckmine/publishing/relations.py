@@ -8,10 +8,16 @@ from duckdb import DuckDBPyConnection
 
 from duckmine.core.schema import Column
 from duckmine.core.sql import literal, quote
+from duckmine.runtime.errors import UserError
 
 # These came with DuckDB 1.4 or later, so the older storage format cannot hold them.
 _NEW_TYPE = re.compile(r"\b(VARIANT|GEOMETRY|TIME_NS|TIMESTAMPTZ_NS|TUPLE)($|[(),\[])")
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+
+
+def name_key(name: str) -> str:
+    """Like DuckDB, ignore the case of ASCII letters only: "Üb" and "üb" can be two tables."""
+    return name.encode().lower().decode()
 
 
 def dotted(path: Iterable[str]) -> str:
@@ -63,7 +69,10 @@ class Database:
             return (self.name,) if oid is None else (*home(parents[oid][0]), parents[oid][1])
 
         found = sorted((Relation(home(oid), *rest) for oid, *rest in con.sql(listing).fetchall()), key=lambda r: r.sql)
-        self._by_name = {(each.schema.lower(), each.name.lower()): each for each in found}
+        self._by_name: dict[tuple[str, str], Relation] = {}
+        for each in found:
+            if self._by_name.setdefault((name_key(each.schema), name_key(each.name)), each) is not each:
+                raise UserError(f"two tables or views would both be exported as {each.label}; rename one's schema")
         macros = f"SELECT lower(function_name) FROM duckdb_functions() WHERE database_name = {literal(self.name)}"
         self.macros = {name for (name,) in con.sql(macros).fetchall()}
 
@@ -72,10 +81,10 @@ class Database:
 
     def find(self, path: list[str], schema: str = "main") -> Relation | None:
         """What the dotted name `path` means in a view that belongs to `schema`."""
-        *qualifiers, name = (part.lower() for part in path)
-        if qualifiers[:1] == [self.name.lower()] and (*qualifiers, name) not in self._by_name:
+        *qualifiers, name = map(name_key, path)
+        if qualifiers[:1] == [name_key(self.name)] and (*qualifiers, name) not in self._by_name:
             qualifiers = qualifiers[1:]
-        places = [".".join(qualifiers)] if qualifiers else [schema.lower(), "main"]
+        places = [".".join(qualifiers)] if qualifiers else [name_key(schema), "main"]
         return next((self._by_name[place, name] for place in places if (place, name) in self._by_name), None)
 
 
@@ -88,12 +97,12 @@ def readable(columns: list[Column]) -> str:
 
     A model is left as it is, so that it still loads.
     """
-    names = {column.name.lower() for column in columns}
+    names = {name_key(column.name) for column in columns}
     selected = [f"{c.sql}::VARCHAR AS {c.sql}" if _is_new_type(c) else c.sql for c in columns]
     is_model = {"format_version", "checksum"} <= names
     for column in columns:
         holds_items = column.element and not column.element.is_float
-        if holds_items and not is_model and f"{column.name.lower()}_text" not in names:
+        if holds_items and not is_model and f"{name_key(column.name)}_text" not in names:
             selected.append(f"array_to_string({column.sql}::VARCHAR[], ', ') AS {quote(column.name + '_text')}")
     return ", ".join(selected)
 
