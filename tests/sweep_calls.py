@@ -125,7 +125,12 @@ class Case:
 
 def case_of(function, **given):
     required = [p.name for p in DECLARATIONS[function].parameters if p.default is REQUIRED and p.name not in given]
-    return Case(function, {name: _VALUES[name] for name in required} | given)
+    arguments = {name: _VALUES[name] for name in required} | given
+    # Levels that differ only in case are refused unless they are listed.
+    named = " ".join(arguments.get(name, "") for name in ("features", "items", "target"))
+    if spelled_twice := re.findall(r"\$(?:color|guess|item)\b", named):
+        arguments["categorical"] = f"[{', '.join(spelled_twice)}]"
+    return Case(function, arguments)
 
 
 def training(method):

@@ -162,3 +162,9 @@ def test_order_is_kept_where_duckdb_cannot_estimate_the_source(con, source, call
     con.register("stream", con.sql("FROM t").to_arrow_table().to_reader(5000))
     got = con.sql(f"WITH s AS ({source}) SELECT id FROM {call}").fetchnumpy()
     np.testing.assert_array_equal(got["id"], np.arange(400_000))
+
+
+@pytest.mark.parametrize("name", ["customers", "orders", "ponds", "reviews", "sales_reports"])
+def test_the_demo_tables_do_not_depend_on_integer_division(con, name):
+    expected = con.sql(f"FROM duckmine_demo('{name}')").fetchall()
+    assert con.execute(f"SET integer_division = true; FROM duckmine_demo('{name}')").fetchall() == expected

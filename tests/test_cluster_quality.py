@@ -157,22 +157,23 @@ def test_profile_equals_pandas_for_every_type_of_feature(con):
                CASE WHEN range = 8 THEN 'rare' WHEN range % 5 > 0 THEN (range % 3)::VARCHAR END AS level,
                CASE WHEN range % 9 > 0 THEN MAP {'k' || range % 3: range / 2} END AS terms
         FROM range(200)""")
-    found = con.sql("FROM cluster_profile('t', ['*'], 'a b', by := 'g')").df()
-    assert list(found) == ["g", "cluster", "size", "feature", "level", "mean", "overall", "z"]
+    found = con.sql("FROM cluster_profile('t', ['*'], 'a b', categorical := 'level', by := 'g')").df()
+    assert list(found) == ["g", "cluster", "size", "feature", "level", "mean", "overall", "z", "n"]
     expected = []
     for g, rows in con.sql('FROM t WHERE "a b" IS NOT NULL').df().groupby("g"):
         columns = {(name, ""): rows[name] * 1.0 for name in ("number", "flag", "same")}
         columns |= {(f"pair[{i + 1}]", ""): rows.pair.str[i] * 1.0 for i in range(2)}
-        columns |= {
-            ("level", each): (rows.level.dropna() == each) * 1.0 for each in sorted(rows.level.dropna().unique())
-        }
+        columns |= {("level", each): (rows.level == each) * 1.0 for each in sorted(rows.level.dropna().unique())}
+        columns["level", ""] = rows.level.isna() * 1.0
         terms = pd.DataFrame(rows.terms.dropna().to_dict()).T.fillna(0)
         columns |= {("terms", key): terms[key] for key in sorted(terms)}
         for cluster, members in rows.groupby("a b"):
             for key, column in columns.items():
                 mean = column.reindex(members.index).mean()
                 z = 0 if key[0] == "same" else (mean - column.mean()) / column.std()
-                expected.append((g, cluster, len(members), *key, mean, column.mean(), z))
+                expected.append(
+                    (g, cluster, len(members), *key, mean, column.mean(), z, column.reindex(members.index).count())
+                )
     pd.testing.assert_frame_equal(found.fillna({"level": ""}), pd.DataFrame(expected, columns=found.columns), False)
 
 
@@ -196,3 +197,11 @@ def test_profile_refuses_values_that_it_cannot_square(con, value, message):
     store(con, [0, value], c=[1, 2])
     with pytest.raises(duckdb.Error, match=f"cluster_profile: .*'x0'.*{message}"):
         con.sql("FROM cluster_profile('t', 'x0', 'c')").fetchall()
+
+
+def test_a_missing_category_is_a_level_of_its_own(con):
+    con.execute("""
+        CREATE TABLE t AS SELECT range < 164 AS c, if(range < 2 OR NOT c, ['high', 'low'][1 + range % 2], NULL) AS band,
+                                 if(band IS NULL, NULL, range) AS income FROM range(300)""")
+    found = con.sql("SELECT level, mean, n FROM cluster_profile('t', ['band', 'income'], 'c') WHERE cluster").fetchall()
+    assert found == [("high", 1 / 164, 164), ("low", 1 / 164, 164), (None, 162 / 164, 164), (None, 0.5, 2)]

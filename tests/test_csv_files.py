@@ -65,7 +65,7 @@ def test_a_saved_file_gives_the_clean_files_result(con, saved, text):
 def test_an_unclear_file_is_refused_with_an_option_that_mends_it(con, saved, text, shown, options):
     path = saved(text)
     for call in CALLS:
-        with pytest.raises(duckdb.Error, match=f"'(id|age|income|churned)'.*read_csv with.*{shown}"):
+        with pytest.raises(duckdb.Error, match=f"'(id|age|income|churned)'.*read_csv.*{shown}"):
             con.execute(call.format(path)).fetchall()
     con.execute(f"CREATE TABLE mended AS FROM read_csv('{path}', {options})")
     assert answers(con, "mended") == answers(con, saved(CLEAN))

@@ -15,8 +15,8 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def blocks(page):
-    return re.findall(r"^```sql\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
+def blocks(page, language="sql"):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
@@ -24,6 +24,31 @@ def test_the_sql_on_a_page_runs_in_order_and_each_query_has_rows(con, page, tmp_
     monkeypatch.chdir(tmp_path)
     for block in blocks(page):
         assert all(part.count for part in run_script(con, block) if isinstance(part, Result)), block
+
+
+# What the Python on a page takes for granted. That of the architecture page has a test of its own.
+GIVEN = {
+    "README.md": """
+import duckmine
+duckmine.connect("shop.duckdb").execute("CREATE TABLE orders AS FROM duckmine_demo('orders')").close()""",
+    "scale.md": """
+import distributed, duckdb
+rows = duckdb.sql("SELECT range AS price, range % 3 AS region, 2 * price AS units, 1 AS part FROM range(9)")
+rows.write_parquet("sales", partition_by=["part"])
+workers = distributed.LocalCluster(n_workers=1, processes=False, dashboard_address=None)
+address = workers.scheduler_address""",
+}
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "python") and p.name != "architecture.md"], ids=lambda p: p.name
+)
+def test_the_python_on_a_page_runs(page, tmp_path):
+    script = "\n".join([GIVEN.get(page.name, ""), *blocks(page, "python")])
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE
+    )
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -135,3 +135,16 @@ def test_a_group_with_no_actual_has_its_count_of_missing_rows_and_no_curve(con):
     metrics = con.sql("SELECT g, n, missing, auc FROM ranking_metrics('t', 'a', 's', by := 'g')").fetchall()
     assert metrics == [(1, 0, 1, None), (2, 2, 1, 0)]
     assert con.sql("FROM roc_curve('t', 'a', 's', by := 'g')").fetchall() == [(2, 3, 1, 0), (2, None, 1, 1)]
+
+
+@pytest.mark.parametrize("function", ["ranking_metrics", "roc_curve", "pr_curve", "lift_curve", "plot_curve"])
+def test_a_score_that_is_always_null_is_refused(con, function):
+    con.execute("CREATE TABLE t AS SELECT range % 2 = 0 AS a, MAP {'true': range}['Yes'] AS s FROM range(4)")
+    with pytest.raises(duckdb.Error, match="column 's' in score is NULL in every row"):
+        con.execute(f"FROM {function}('t', 'a', 's')").fetchall()
+
+
+def test_null_scores_are_counted_and_a_group_without_scores_has_no_auc(con):
+    con.execute("CREATE TABLE t AS SELECT range // 4 AS g, range % 2 AS a, if(range < 3, a, NULL) AS s FROM range(8)")
+    found = con.sql("SELECT n, unscored, auc FROM ranking_metrics('t', 'a', 's', by := 'g')").fetchall()
+    assert found == [(4, 1, 0.5), (4, 4, None)]

@@ -1,6 +1,7 @@
 import duckdb
 import numpy as np
 import pytest
+import threadpoolctl
 from model_cases import column, load, load_mixed, numbers
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
@@ -137,3 +138,19 @@ def test_with_by_only_a_few_groups_need_to_fit_in_memory(con, options):
     with pytest.raises(duckdb.Error, match="memory_limit"):
         con.sql("FROM impute('t', ['x', 'y', 'g'])").fetchall()
     np.testing.assert_allclose(con.sql(query).df(), expected, rtol=1e-9, equal_nan=False)
+
+
+def test_regression_keeps_blas_to_one_thread(con, monkeypatch):
+    threads, solve = [], np.linalg.lstsq
+
+    def watched(*arguments, **options):
+        numpys = [pool for pool in threadpoolctl.threadpool_info() if "numpy" in pool["filepath"]]
+        threads.extend(pool["num_threads"] for pool in numpys)
+        return solve(*arguments, **options)
+
+    monkeypatch.setattr(np.linalg, "lstsq", watched)
+    con.execute("CREATE TABLE gappy AS SELECT range AS x, nullif(2 * range, 4) AS y FROM range(9)")
+    before = threadpoolctl.threadpool_info()
+    assert con.sql("SELECT y FROM impute('gappy', ['x', 'y'], 'regression') WHERE x = 2").fetchall() == [(4,)]
+    assert set(threads) == {1}
+    assert threadpoolctl.threadpool_info()[: len(before)] == before

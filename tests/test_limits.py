@@ -37,7 +37,7 @@ REFUSALS = {
     "kmeans('t', 'terms', 5000)": "lower k",
     "iforest_score('t', 'terms')": "min_docs",
     "train('t', 'level', 'x', 'linear_regression')": "l2",
-    "impute('gappy', ['x', 'level'], 'regression')": "knn",
+    "impute('gappy', ['x', 'level'], 'regression', categorical := 'level')": "knn",
     "train('t', 'x', 'name', 'naive_bayes')": "too many for classes",
     "train('few', 'x', 'class', 'classification_tree')": "1,000",
     "train('few', 'x', 'y', 'regression_forest', {trees: 1e6})": "lower trees",

@@ -148,3 +148,31 @@ def test_only_the_neighbors_of_a_few_groups_need_to_fit_in_memory(con):
     expected = con.sql(query).df().lof_score
     con.execute("SET memory_limit = '64MB'")
     np.testing.assert_allclose(con.sql(query).df().lof_score, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "SELECT lof_score FROM lof_score('{}', 'price')",
+        "SELECT lof_score FROM lof_score('{}', ['price', 'fee'], standardize := true)",
+        "SELECT orh_score FROM orh_score('{}', 'price')",
+        "SELECT iforest_score > 0.6 FROM iforest_score('{}', 'price')",
+        "SELECT boxplot_score + is_outlier::INTEGER FROM boxplot_score('{}', 'price')",
+        "SELECT fee FROM standardize('{}', 'fee')",
+        "SELECT centroid_distance FROM kmeans('{}', ['fee', 'id'], 2, standardize := true)",
+    ],
+)
+def test_values_that_are_equal_to_12_digits_are_equal(con, call):
+    con.execute("""
+        CREATE TABLE computed AS
+        SELECT range AS id, round(range * 1.1::DOUBLE, 2) / range AS fee, if(id = 7, 1.11, fee) AS price
+        FROM range(1, 201) UNION ALL SELECT 0, 1.1 - 2e-16, 1.1 - 2e-16 FROM range(150);
+        CREATE TABLE rounded AS SELECT id, round(fee, 2) AS fee, round(price, 2) AS price FROM computed""")
+    assert con.sql("SELECT count(DISTINCT fee) > 1 FROM computed").fetchall() == [(True,)]
+    found, expected = (np.array(con.sql(call.format(name)).fetchall(), float) for name in ("computed", "rounded"))
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_timestamps_a_millisecond_apart_are_not_roundings(con):
+    con.execute("CREATE TABLE t AS SELECT 1.7e9 + if(range = 0, -50, range) / 1000 AS x FROM range(100)")
+    assert con.sql("SELECT lof_score > 3 FROM lof_score('t', 'x') LIMIT 2").fetchall() == [(True,), (False,)]

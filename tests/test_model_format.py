@@ -5,33 +5,39 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from model_cases import assert_same_predictions
-from stored_models import CASES, FOLDER
+from stored_models import CASES, FOLDER, NOTES
 
 from duckmine.core.arrow import to_batch
 from duckmine.core.sql import aliased
 from duckmine.models.storage import STORED, ModelTable, read_models, write_models
 from duckmine.runtime.errors import UserError
+from duckmine.text.options import FORMAT_1_WORDS
 
 
-def predictions(con, model):
-    return con.sql(f"SELECT prediction, probabilities FROM predict('{FOLDER}/rows.parquet', '{model}')").fetchall()
+def predictions(con, model, rows="true"):
+    query = f"SELECT prediction, probabilities FROM predict('noted', '{model}') WHERE {rows}"
+    return con.sql(f"WITH noted AS ({NOTES.format(FOLDER)}) {query}").fetchall()
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_stored_model_still_gives_its_predictions_from_any_storage(con, tmp_path, name):
     con.execute(f"ATTACH '{tmp_path}/old.duckdb' (STORAGE_VERSION 'v1.0.0')")
     con.execute(f"CREATE TABLE old.m AS FROM '{FOLDER}/{name}.parquet'; DETACH old; ATTACH '{tmp_path}/old.duckdb'")
-    # pandas would lose the type of the text model's date.
+    # pandas would lose the type of the date in the text model of format 1.
     con.register("frame", con.sql("FROM old.m").to_arrow_table() if name == "text" else con.sql("FROM old.m").df())
-    expected = con.sql(f"FROM '{FOLDER}/{name}_predictions.parquet'").fetchall()
+    # Linear models gave an unseen level the baseline's effect when those of format 1 were stored.
+    rows = "color IS DISTINCT FROM 'teal'" if name.endswith(("regression", "median", "knn")) else "true"
+    stored = f"'{FOLDER}/{name}_predictions.parquet' POSITIONAL JOIN '{FOLDER}/rows.parquet'"
+    expected = con.sql(f"SELECT prediction, probabilities FROM {stored} WHERE {rows}").fetchall()
     for model in (f"{FOLDER}/{name}.parquet", "old.m", "frame"):
-        assert_same_predictions(predictions(con, model), expected)
+        assert_same_predictions(predictions(con, model, rows), expected)
 
 
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        ("REPLACE (2 AS format_version)", "format_version 2, newer than the 1"),
+        ("REPLACE (3 AS format_version)", "format_version 3, newer than the 2"),
+        ("REPLACE (2 AS format_version)", "damaged"),
         ("REPLACE (NULL AS format_version)", "damaged"),
         ("REPLACE (numbers[2:] AS numbers)", "damaged"),
         ("REPLACE ([numbers[1] + 1e-9] || numbers[2:] AS numbers)", "damaged"),
@@ -64,14 +70,17 @@ def test_arrays_that_do_not_fit_are_refused_even_under_a_right_checksum(con, nam
     for part in (lambda each: each.parameters, lambda each: each.preparation.arrays):
         for key, array in part(model).items():
             changes = [array[1:], array[None]] if array.size else []
-            if key in ("sizes", "nodes") and name != "kmeans":
+            if key in ("sizes", "nodes") and not name.startswith("kmeans"):
                 changes += [array + 10**9, array - 10**9]
             for change in changes if key != "cp_table" else changes[1:]:
                 broken = copy.deepcopy(model)
+                broken.preparation.steps.pop(FORMAT_1_WORDS, None)
                 part(broken)[key] = np.ascontiguousarray(change)
-                written = pa.table(to_batch(write_models([broken], rows["target"][0].as_py()), STORED))
+                written = pa.table(
+                    to_batch(write_models([broken], rows["target"][0].as_py(), table.prediction_type), STORED)
+                )
                 with pytest.raises(UserError, match="damaged"):
-                    read_models(table, written.append_column("class_count", rows["class_count"]))
+                    read_models(table, written.append_column("classes", rows["classes"]))
 
 
 def test_added_columns_tell_models_apart(con):

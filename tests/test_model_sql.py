@@ -1,49 +1,30 @@
-import os
-import sqlite3
-
 import duckdb
 import numpy as np
 import pytest
+from databases import DATABASES
 from model_cases import SMALL, assert_same_predictions, column, load, load_mixed, train
+from stored_models import DIALECT_CASES, DIALECT_FOLDER, dialect_text, load_dialect_case
 
-from duckmine.core.sql import quote
+from duckmine.models.dialects import DIALECTS
 from duckmine.publishing.scoring import scoring_query
 from duckmine.runtime.errors import UserError
 
 
-@pytest.fixture(params=["duckdb", "sqlite", "postgres"])
+@pytest.fixture(params=DATABASES)
 def assert_equals_predict(request, con):
     """Checks the model `m` on a table, in the dialect's own database."""
-    dialect = request.param
-    if dialect == "postgres" and not os.environ.get("DUCKMINE_TEST_POSTGRES"):
-        pytest.skip("DUCKMINE_TEST_POSTGRES holds no connection string")
-    if dialect == "postgres":
-        import psycopg
-
-        other = psycopg.connect(os.environ["DUCKMINE_TEST_POSTGRES"])
-    else:
-        other = sqlite3.connect(":memory:") if dialect == "sqlite" else con.cursor()
 
     def check(name):
-        table, cursor = con.table(name), other.cursor()
-        if dialect != "duckdb":
-            types = [str(each).replace("DOUBLE", "DOUBLE PRECISION") for each in table.types]
-            columns = ", ".join(f"{quote(each)} {kind}" for each, kind in zip(table.columns, types, strict=True))
-            cursor.execute(f"CREATE TEMP TABLE IF NOT EXISTS {name} ({columns})")
-            cursor.execute(f"DELETE FROM {name}")
-            marks = ", ".join(["?" if dialect == "sqlite" else "%s"] * len(types))
-            rows = [[v if isinstance(v, int | float | None) else str(v) for v in row] for row in table.fetchall()]
-            cursor.executemany(f"INSERT INTO {name} VALUES ({marks})", rows)
-        [sql] = column(con, f"FROM model_sql('m', '{dialect}')")
-        found = [row[0] for row in cursor.execute(f"SELECT {sql} FROM {name} ORDER BY id").fetchall()]
+        [sql] = column(con, f"FROM model_sql('m', '{request.param}')")
+        found = DATABASES[request.param](con.table(name), sql)
         expected = column(con, f"SELECT prediction FROM predict('{name}', 'm') ORDER BY id")
         if any(isinstance(value, float) for value in expected):
             np.testing.assert_allclose(np.array(found, float), np.array(expected, float), rtol=1e-9, atol=1e-9)
         else:
             assert found == expected
 
-    yield check
-    other.close()
+    check.dialect = request.param
+    return check
 
 
 @pytest.mark.parametrize("method", SMALL)
@@ -128,7 +109,7 @@ def test_what_has_no_sql_form_is_refused(con):
         with pytest.raises(UserError, match=message):
             scoring_query(con, "rows", "rows", "m", [], "")
     con.sql("CREATE TABLE t AS SELECT 'p' || range x, range % 2 y FROM range(40_000)")
-    con.sql("CREATE OR REPLACE TABLE m AS FROM train('t', 'x', 'y', 'naive_bayes')")
+    con.sql("CREATE OR REPLACE TABLE m AS FROM train('t', 'x', 'y', 'naive_bayes', categorical := 'x')")
     with pytest.raises(duckdb.Error, match="too large for SQL"):
         con.sql("FROM model_sql('m')").fetchall()
     with pytest.raises(duckdb.Error, match="dialect must be one of"):
@@ -145,3 +126,37 @@ def test_a_deep_tree_on_adjacent_doubles(con, assert_equals_predict, method):
     con.execute(f"CREATE TABLE m AS FROM train('pairs', 'x', 'y', '{method}', {FULL[method]})")
     assert con.sql("SELECT bool_and(prediction = y) FROM predict('pairs', 'm') WHERE id < 200").fetchall() == [(True,)]
     assert_equals_predict("pairs")
+
+
+@pytest.mark.parametrize("name", DIALECT_CASES)
+def test_what_databases_read_differently(con, assert_equals_predict, name):
+    load_dialect_case(con, name)
+    if name == "list" and assert_equals_predict.dialect in ("sqlite", "mysql"):
+        with pytest.raises(duckdb.Error, match="has no form for the list 'x'"):
+            assert_equals_predict("new")
+    else:
+        assert_equals_predict("new")
+
+
+@pytest.mark.parametrize("dialect", ["mysql", "spark", "clickhouse"])
+def test_the_text_is_that_which_ran_in_the_database(con, dialect):
+    """After a change, run the test above in that database, and then stored_models.py."""
+    assert dialect_text(con, dialect) == (DIALECT_FOLDER / f"{dialect}.sql").read_text("utf-8")
+
+
+def test_dialects_that_are_written_from_their_manuals(con):
+    def sql(name, dialect):
+        load_dialect_case(con, name)
+        return column(con, f"FROM model_sql('m', '{dialect}')")[0]
+
+    assert "`x`[SAFE_ORDINAL(2)]" in sql("list", "bigquery")
+    assert '"x"[0]' in sql("list", "snowflake") and '"x"[2]' not in sql("list", "snowflake")
+    assert "N'東京'" in sql("spellings", "tsql")
+    assert "ELSE CAST(1 AS BIT)" in sql("booleans", "tsql") and "true" not in sql("booleans", "tsql")
+    for dialect in ("oracle", "dax", "prql", "tableau"):
+        with pytest.raises(duckdb.Error, match=f"dialect must be one of {', '.join(map(repr, DIALECTS))}"):
+            sql("list", dialect)
+    con.execute("CREATE OR REPLACE TABLE t AS SELECT range AS x, x AS y FROM range(4096)")
+    con.execute("CREATE OR REPLACE TABLE m AS FROM train('t', 'x', 'y', 'regression_tree', {min_split: 2, cp: 0})")
+    with pytest.raises(duckdb.Error, match="nests CASE over 10 deep"):
+        column(con, "FROM model_sql('m', 'tsql')")

@@ -146,11 +146,14 @@ def test_a_kmeans_model_equals_the_function(con, features, options):
         ("train('rows', 'x', 'kind', 'naive_bayes', preprocess := {scale: true})", "unknown key 'scale'"),
         ("train('rows', 'x', 'kind', 'naive_bayes', preprocess := {stem: true})", "goes with text"),
         ("train('rows', 'x', 'kind', 'naive_bayes', preprocess := {text: 'color'})", "not a feature"),
-        ("train('odd', 'comma', 'kind', 'naive_bayes')", "'comma' is text but holds numbers.*decimal_separator"),
+        (
+            "train('odd', 'comma', 'kind', 'naive_bayes')",
+            "'comma' is text but holds numbers, and has the value '0,5'.*REPLACE",
+        ),
         ("train('odd', 'infinite', 'kind', 'naive_bayes')", "'infinite' holds an infinity"),
         ("train('odd', 'absent', 'kind', 'logistic_regression')", "'absent' has no value.*at least 1 usable rows"),
         ("train('rows', 'x', 'amount', 'naive_bayes')", "'amount' has 30 different values.*regression"),
-        ("predict('odd', 'm')", "column 'x', which 'odd' lacks"),
+        ("predict('odd', 'm', by := 'shop')", "column 'x', which 'odd' lacks"),
         ("predict('rows', 'm')", r"3 rows where one is expected; pass by := \['shop'\]"),
         ("predict('rows', 'rows')", "'rows' is not a model"),
         ("coefficients('m')", "has no coefficients"),
@@ -159,12 +162,14 @@ def test_a_kmeans_model_equals_the_function(con, features, options):
 )
 def test_errors_name_the_cause(con, sql, message):
     load_mixed(con, count=30)
-    con.sql("CREATE VIEW odd AS SELECT z || ',5' comma, 'inf'::DOUBLE infinite, NULL::DOUBLE absent, kind FROM rows")
+    con.sql(
+        "CREATE VIEW odd AS SELECT z || ',5' comma, 'inf'::DOUBLE infinite, NULL::DOUBLE absent, kind, shop FROM rows"
+    )
     con.sql("CREATE TABLE m AS FROM train('rows', 'x', 'kind', 'naive_bayes', by := 'shop')")
     with pytest.raises(duckdb.Error, match=f"{sql.partition('(')[0]}: .*{message}"):
         con.sql(f"FROM {sql}").fetchall()
 
 
 def test_codes_of_which_many_are_not_numbers_are_categories(con):
-    con.sql("CREATE TABLE t AS SELECT if(range % 4 = 0, 'PC ', '') || range ticket, range % 2 y FROM range(400)")
+    con.sql("CREATE TABLE t AS SELECT if(range % 4 = 0, 'PC ', '') || range % 200 ticket, range % 2 y FROM range(400)")
     assert con.sql("SELECT training_rows FROM train('t', 'ticket', 'y', 'naive_bayes')").fetchall() == [(400,)]

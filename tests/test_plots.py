@@ -341,3 +341,57 @@ def test_errors(con, call, message):
     con.execute("CREATE VIEW twice AS FROM tree UNION ALL FROM tree; CREATE VIEW part AS FROM tree WHERE node > 1")
     with pytest.raises(duckdb.Error, match=f"{call.split('(')[0]}: .*{message}"):
         image(con, call)
+
+
+def drawn(axes):
+    """The coordinates of each line, set of points or bars, and text, in a set."""
+    lines = [line.get_xydata() for line in axes.lines]
+    for each in axes.collections:
+        is_points = isinstance(each, matplotlib.collections.PathCollection)
+        lines += list(each.get_offsets()[:, None]) if is_points else [path.vertices for path in each.get_paths()]
+    return {tuple(np.round(np.asarray(line, float), 6).ravel()) for line in lines} | {
+        text.get_text() for text in axes.texts
+    }
+
+
+@pytest.mark.parametrize("split", ["by := 'g'", "color := 'g'", "color := 'g', by := 'half'"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        *(f"plot_curve('{{}}', 'hit', 'x', kind := '{kind}'{{}})" for kind in ("roc", "pr", "gains", "lift")),
+        "plot_line('{}', 'x', 'y'{})",
+        "plot_scatter('{}', 'x', 'y'{})",
+    ],
+)
+def test_each_colour_and_panel_has_the_coordinates_of_its_own_rows(con, draw, call, split):
+    con.execute(f"CREATE TABLE t AS SELECT *, id < 100 AS half FROM ({ROWS.format(200)})")
+    panels = draw(call.format("t", f", {split}")).axes
+    tests = {"by := 'g'": [f"g = 'g{i}'" for i in range(3)], "color := 'g'": ["true"]}.get(split, ["NOT half", "half"])
+    for axes, test in zip(panels, tests, strict=True):
+        alone = set()
+        for (level,) in con.sql(f"SELECT DISTINCT g FROM t WHERE {test}").fetchall():
+            con.execute(f"CREATE OR REPLACE TABLE part AS FROM t WHERE {test} AND g = '{level}'")
+            alone |= drawn(draw(call.format("part", "")).axes[0])
+        assert drawn(axes) == alone
+
+
+def test_roc_curves_in_colour_end_in_the_corner(con, draw):
+    fill(con, 200)
+    [axes] = draw("plot_curve('t', 'hit', 'x', kind := 'roc', color := 'g')").axes
+    assert [line.get_xydata()[-1].tolist() for line in axes.lines] == [[1, 1]] * 4
+
+
+@pytest.mark.parametrize(
+    ("made", "call"),
+    [
+        ("FROM {}", "plot_box('made', 'y', 'hit'{})"),
+        ("SELECT * REPLACE (if(id < 3, 0, if(id > 196, 100, x)) AS x) FROM {}", "plot_histogram('made', 'x', 5{})"),
+        ("FROM hclust_tree('{}', 'y', 'id', by := 'g')", "plot_dendrogram('made', 2{})"),
+    ],
+)
+def test_each_panel_of_the_other_plots_has_the_coordinates_of_its_own_rows(con, draw, made, call):
+    con.execute(f"CREATE TABLE t AS {ROWS.format(200)}; CREATE TABLE made AS {made.format('t')}")
+    for level, axes in enumerate(draw(call.format(", by := 'g'")).axes):
+        con.execute(f"CREATE OR REPLACE TABLE part AS FROM t WHERE g = 'g{level}'")
+        con.execute(f"CREATE OR REPLACE TABLE made AS {made.format('part')}")
+        assert drawn(axes) == drawn(draw(call.format("")).axes[0])

@@ -157,14 +157,28 @@ def test_many_levels_under_l2_equal_scikit_learn(con, classes):
     assert_allclose(numbers(con, f"SELECT {answer} FROM predict('t', 'm')"), expected, atol=1e-6)
 
 
-def test_an_unseen_level_counts_as_the_baseline(con):
+def test_an_unseen_level_has_the_average_effect(con):
     load(con, "t", x=["b", "a", "b", "a"], y=[5, 1, 7, 3])
     fit(con, "linear")
     load(con, "fresh", x=["teal", "b", None])
-    assert_allclose(numbers(con, "SELECT prediction FROM predict('fresh', 'm')"), [2, 6, np.nan])
+    assert_allclose(numbers(con, "SELECT prediction FROM predict('fresh', 'm')"), [4, 6, np.nan])
 
 
 def test_too_many_coefficients_are_refused_with_the_remedy(con):
-    con.sql("CREATE TABLE t AS SELECT 'p' || range x, range y FROM range(4000)")
-    with pytest.raises(duckdb.Error, match=r"3,999 coefficients.*l2"):
+    con.sql("CREATE TABLE t AS SELECT 'p' || range % 4000 x, range y FROM range(8000)")
+    with pytest.raises(duckdb.Error, match=r"3,999 coefficients.*column 'x' has 4,000 levels.*l2"):
         fit(con, "linear")
+
+
+@pytest.mark.parametrize("option", ["balance: true", "self_train: 0.9"])
+def test_rows_that_count_for_more_than_was_observed_give_no_p_value(con, option):
+    con.execute("CREATE TABLE t AS SELECT range // 500 AS x, range % 500 < 5 - 2 * x AS y FROM range(1000)")
+    p_value = "WITH m AS (FROM train('t', 'x', 'y', 'logistic_regression', {})) SELECT p_value FROM coefficients('m')"
+    assert con.sql(p_value.format("NULL")).fetchall()[1] == (pytest.approx(0.48, abs=0.005),)
+    assert con.sql(p_value.format(f"{{{option}}}")).fetchall() == [(None,), (None,)]
+
+
+def test_balance_does_not_make_stepwise_keep_noise(con):
+    con.execute("CREATE TABLE t AS SELECT range // 500 AS x, range % 500 < 5 - 2 * x AS y FROM range(1000)")
+    con.execute("CREATE TABLE m AS FROM train('t', 'x', 'y', 'logistic_regression', {balance: true, stepwise: true})")
+    assert con.sql("SELECT term FROM coefficients('m')").fetchall() == [("(intercept)",)]

@@ -38,7 +38,7 @@ def test_a_whole_number_that_is_the_mean_scores_exactly_zero(con):
 
 
 @pytest.mark.parametrize(
-    "x", ["if(range % 3 = 0, 0.3, 0.1::DOUBLE + 0.2)", "if(range = 0, 1e9, sin(range))", "1.7e9 + sin(range) / 1000"]
+    "x", ["if(range % 3 = 0, 0.3, 0.3 + 1e-12)", "if(range = 0, 1e9, sin(range))", "1.7e9 + sin(range) / 1000"]
 )
 def test_z_scores_of_many_rows_lose_no_digits_to_an_offset_or_an_outlier(con, x):
     con.execute(f"CREATE TABLE t AS SELECT {x} AS x FROM range(300_000)")

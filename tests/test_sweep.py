@@ -326,3 +326,46 @@ def test_the_connections_settings_change_nothing(name, subtests):
                 connection().execute(f"CREATE OR REPLACE TABLE held AS {rows}")
                 with settings(SETTINGS if key is SETTINGS else {key: SETTINGS[key]}):
                     assert_same(outcome(CASES[name].by("$region") if grouped else CASES[name], "FROM held"), plain)
+
+
+def test_a_source_is_read_once(name):
+    """Each read of the sample would draw other rows, and a LIMIT tempts DuckDB to read a CTE again for each use."""
+    con, reads = connection(), []
+    con.create_function("counted", lambda row: reads.append(row) or True, ["INTEGER"], "BOOLEAN", side_effects=True)
+    try:
+        for case in [CASES[name], CASES[name].by("$region")]:
+            con.execute("CREATE OR REPLACE TABLE rows AS FROM base")
+            for table, making in case.inputs.items():
+                con.execute(f"CREATE OR REPLACE TABLE made_{table} AS {making.sql()}")
+            alone = replace(case, inputs={})
+            for table in {"rows", "clean"} & set(re.findall(r"\$(\w+)", " ".join(case.arguments.values()))):
+                sql = alone.sql(**{table: "sampled"}, **{each: f"made_{each}" for each in case.inputs})
+                reads.clear()
+                con.execute(
+                    f"WITH sampled AS (FROM base WHERE counted(id)) FROM ({sql}) ORDER BY 1 LIMIT 1000"
+                ).fetchall()
+                assert sorted(reads) == list(range(48))
+                plan = con.execute(
+                    f"EXPLAIN WITH sampled AS (FROM base USING SAMPLE 40 ROWS) FROM ({sql}) ORDER BY 1 LIMIT 1000"
+                )
+                assert len(re.findall("reservoir.sample", plan.fetchall()[0][1], re.IGNORECASE)) == 1
+    finally:
+        con.remove_function("counted")
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """A file in which no value is written as DuckDB would write it."""
+    path = tmp_path_factory.mktemp("sweep") / "rows.csv"
+    day = "strftime(DATE '2020-01-13' + basket, '%d/%m/%Y')"
+    written = f"printf('%.2f', x) AS x, if(hit, 'Yes', 'No') AS hit, {day} AS basket"
+    connection().execute(f"COPY (SELECT * REPLACE ({written}) FROM base) TO '{path}'")
+    return path
+
+
+@pytest.mark.parametrize("flag_as", ["hit", "x", "color"])
+def test_a_csv_file_gives_the_answer_of_its_table(name, saved, flag_as):
+    con, case, role = connection(), CASES[name], {flag_as: "hit"}
+    if flag_as in case.columns and (flag_as == "hit" or "hit" not in case.columns):
+        con.execute(f"CREATE OR REPLACE VIEW file AS FROM '{saved}'")
+        assert_same(run(con, case.sql(rows="file", **role), case.functions), outcome(case, "FROM file", **role))

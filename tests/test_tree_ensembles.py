@@ -19,6 +19,7 @@ from duckmine.kernels.cart.descent import leaves_reached, routes_of, sum_over_tr
 from duckmine.kernels.cart.growth import grow, presort
 from duckmine.kernels.cart.state import Limits
 from duckmine.models.model import Damaged
+from duckmine.models.plain_sql import ModelSql
 from duckmine.models.storage import ModelTable, read_models
 from duckmine.models.stored_trees import trees_of
 
@@ -189,7 +190,7 @@ def test_an_edited_model_is_refused_or_stays_within_its_arrays(con, method):
         assert routes.first_levels[-1] == len(routes.levels)
         features = FeatureSet(rows, model.names, [None] * 3, np.ones(20, bool))
         assert np.isfinite(model.method.scorer([edited])(features, np.zeros(20, np.int64))).all()
-        assert model.method.formula(edited, model.names).prediction
+        assert ModelSql(edited).prediction()
     assert 0 < accepted < 300
 
 

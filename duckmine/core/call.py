@@ -27,6 +27,7 @@ class Call:
     row_types: dict[str, str] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     worker_query: str | None = None
+    relations: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_json(cls, text: str) -> Call:

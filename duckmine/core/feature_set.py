@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from duckmine.core.arrow import doubles
 from duckmine.core.inputs import infinite
 from duckmine.runtime.lazy import np, pa, pc
-from duckmine.runtime.threads import parallel_blocks
+from duckmine.runtime.threads import parallel_blocks, parallel_map
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -44,6 +44,14 @@ class FeatureSet:
             values = self.values.take(rows, axis=0)
         sparse = None if self.sparse is None else self.sparse[rows]
         return FeatureSet(values, self.names, self.levels, self.complete[rows], sparse, self.terms)
+
+    def without_roundings(self) -> FeatureSet:
+        """In place, make the numbers that are equal to 12 digits equal."""
+        from duckmine.kernels.rounding import merge_roundings
+
+        columns = [self.values[:, index] for index in np.flatnonzero(~self.categorical)]
+        parallel_map(merge_roundings, columns if self.sparse is None else [*columns, self.sparse.data])
+        return self
 
     @property
     def categorical(self) -> np.ndarray:

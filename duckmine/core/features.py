@@ -9,10 +9,11 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from duckmine.core.arrow import lists
+from duckmine.core.categories import TO_TERMS, refuse_false_category
 from duckmine.core.feature_set import FeatureSet, add_sparse, fill_dense, fill_numbers
 from duckmine.core.inputs import Input, LabelInput
 from duckmine.core.kinds import TRAILING, ColumnNames, FeatureNames, Parameter
-from duckmine.core.schema import Column
+from duckmine.core.schema import Column, Table
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa, pc
@@ -34,8 +35,12 @@ def feature_type(column: Column) -> str | None:
 
 @dataclass
 class FeatureInput(Input):
+    """With their `table`, text columns that are not in `categorical` must be true categories."""
+
     columns: list[Column]
     categorical: list[Column]
+    table: Table | None = None
+    for_free_text: str = TO_TERMS
 
     def type_of(self, column: Column) -> str | None:
         return "category" if column in self.categorical else feature_type(column)
@@ -81,6 +86,34 @@ class FeatureInput(Input):
                     one_row = [lists(np.array([0, len(keys)]), each) for each in (keys, np.zeros(len(keys)))]
                     found += [pa.chunked_array([each]) for each in one_row]
         return found
+
+    @cached_property
+    def suspects(self) -> dict[str, Column]:
+        """The columns that may be false categories, by name."""
+        return {c.name: c for c in self.columns if self.table and c.is_text and c not in self.categorical}
+
+    def prepare(self, data: FeatureSet, offsets: np.ndarray) -> FeatureSet:
+        self._refuse_false_categories([self._count_levels(data)])
+        return data
+
+    def preparation(self, over_parts: Callable[..., list]) -> Callable[[Any], Any]:
+        if self.suspects:
+            self._refuse_false_categories(over_parts(self._count_levels))
+        return super().preparation(over_parts)
+
+    def _count_levels(self, data: FeatureSet) -> dict[str, tuple[pa.Array, np.ndarray]]:
+        columns = zip(data.names, data.levels, data.values.T, strict=True)
+        return {
+            name: (levels, np.bincount(codes[codes >= 0].astype(np.int64), minlength=len(levels)))
+            for name, levels, codes in columns
+            if name in self.suspects and levels is not None
+        }
+
+    def _refuse_false_categories(self, parts: list[dict[str, tuple[pa.Array, np.ndarray]]]) -> None:
+        for name, (levels, _) in parts[0].items():
+            assert self.table is not None
+            counts = np.sum([part[name][1] for part in parts], axis=0)
+            refuse_false_category(self.table, self.suspects[name], levels, counts, self.for_free_text)
 
     @cached_property
     def _number_names(self) -> list[str]:
@@ -152,4 +185,4 @@ class FeatureKind(FeatureNames):
     def check(self, name: str, value: Any, call: Call) -> Any:
         kind = ColumnNames("one value a row", lambda column: feature_type(column) in {"number", "category"})
         categorical = kind.check("categorical", call.values["categorical"] or [], call)
-        return FeatureInput(super().check(name, value, call), categorical)
+        return FeatureInput(super().check(name, value, call), categorical, call.source)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.core.schema import Column, Table
 from duckmine.core.udf import PREFIX
-from duckmine.runtime.errors import CAST_TEXT, UserError
+from duckmine.runtime.errors import UnwantedText, UserError
 
 if TYPE_CHECKING:
     from duckmine.core.call import Call
@@ -32,6 +32,11 @@ def wrong(name: str, expected: str, value: Any) -> UserError:
     written = repr(value) if isinstance(value, str) else json.dumps(value)
     shown = "NULL" if value is None else written
     return UserError(f"{name} must be {expected}, not {shown[:60]}")
+
+
+def unsuitable(column: Column, message: str, takes_numbers: bool = True) -> UserError:
+    """The refusal of one of the source's columns for its type."""
+    return UnwantedText(column.name, message) if takes_numbers and column.type == "VARCHAR" else UserError(message)
 
 
 class Kind:
@@ -88,7 +93,7 @@ class TableName(Kind):
     def check(self, name: str, value: Any, call: Call) -> Table:
         if not isinstance(value, str):
             raise wrong(name, "the name of a table, view, CTE or file, in single quotes", value)
-        table = Table(value, call.row_types[name])
+        table = Table(value, call.row_types[name], relation=call.relations.get(name, ""))
         for taken in [value, *(column.name for column in table.columns)]:
             if taken.lower().startswith(PREFIX):
                 raise UserError(f"the name {taken!r} in {name} starts like duckmine's own; rename it")
@@ -115,11 +120,8 @@ class ColumnName(Kind):
     def resolve(self, name: str, column_name: str, call: Call) -> Column:
         column = call.source.column(column_name, name)
         if not self.test(column):
-            wants_number = column.type == "VARCHAR" and self.test(replace(column, type="DOUBLE"))
-            remedy = CAST_TEXT if wants_number else "cast it or name another"
-            raise UserError(
-                f"column {column.name!r} in {name} is {column.type[:60]}, but must be {self.expected}; {remedy}"
-            )
+            problem = f"column {column.name!r} in {name} is {column.type[:60]}, but must be {self.expected}"
+            raise unsuitable(column, f"{problem}; cast it or name another", self.test(replace(column, type="DOUBLE")))
         return column
 
     def named_columns(self, value: Any) -> list[str]:

@@ -15,7 +15,10 @@ from duckmine.core.declaration import Declaration
 from duckmine.core.kinds import REQUIRED
 from duckmine.core.sql import literal, quote, struct, template
 from duckmine.core.udf import define_planning
-from duckmine.runtime.errors import sentence
+from duckmine.core.unwanted_text import refusing_text
+from duckmine.runtime.errors import UnwantedText, UserError, sentence
+
+_MOST_REPLANS = 30
 
 
 class _Notes(threading.local):
@@ -60,8 +63,16 @@ def _plan(function: str, values: str, settings: str) -> str:
 
 
 def _planned(call: Call) -> str:
+    """A text column where numbers are needed is refused once the query runs, when the error can show its values."""
     assert call.declaration.planner is not None
-    return call.declaration.planner(call)
+    refusals: list[UnwantedText] = []
+    while True:
+        try:
+            return call.declaration.planner(refusing_text(call, refusals) if refusals else call)
+        except UserError as error:
+            if not isinstance(error, UnwantedText) or len(refusals) == _MOST_REPLANS:
+                raise refusals[0] if refusals else error from None
+            refusals.append(error)
 
 
 def _refusal(function: str, error: Exception) -> str:

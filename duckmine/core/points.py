@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from duckmine.core.feature_set import FeatureSet
 from duckmine.core.features import FeatureInput, FeatureKind
 from duckmine.core.inputs import Input
-from duckmine.core.kinds import REQUIRED, TRAILING, Choice, Parameter, kind_of_builtin, wrong
-from duckmine.core.numbers_as_text import refuse_numbers_as_text
-from duckmine.runtime.errors import CAST_TEXT, UserError
+from duckmine.core.kinds import REQUIRED, TRAILING, Choice, Parameter, kind_of_builtin, unsuitable, wrong
+from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
 
 if TYPE_CHECKING:
@@ -66,14 +65,14 @@ class PointsInput(Input):
     features: FeatureInput
     metric: str
     standardize: bool
+    merges_roundings: bool = False
 
     def select(self) -> list[str]:
         return self.features.select()
 
     def read(self, columns: list[pa.ChunkedArray]) -> FeatureSet:
         features = self.features.read(columns)
-        refuse_numbers_as_text(features, set(self.features.columns) - set(self.features.categorical))
-        return features
+        return features.without_roundings() if self.merges_roundings else features
 
     def usable(self, data: FeatureSet) -> np.ndarray:
         return ~np.isnan(data.values).all(axis=1) if self.metric == "gower" else data.complete
@@ -83,7 +82,7 @@ class PointsInput(Input):
         return self.metric == "gower" or (self.standardize and self.metric not in {"jaccard", "matching"})
 
     def prepare(self, data: FeatureSet, offsets: np.ndarray, scaling: Any = None) -> PointSet:
-        points = PointSet(data.values, self.metric, data.categorical, data)
+        points = PointSet(data.values, self.metric, data.categorical, self.features.prepare(data, offsets))
         if self.metric == "jaccard":
             return _as_flags(points)
         if self._scales:
@@ -148,9 +147,9 @@ def _as_flags(points: PointSet) -> PointSet:
 class PointsKind(FeatureKind):
     """The SQL parameter `features`, with `metric` (the first is the default) and `standardize`."""
 
-    def __init__(self, *metrics: str) -> None:
+    def __init__(self, *metrics: str, merges_roundings: bool = False) -> None:
         super().__init__()
-        self.metrics = metrics
+        self.metrics, self.merges_roundings = metrics, merges_roundings
 
     def parameters(self, name: str, default: Any) -> list[Parameter]:
         metric = Parameter("metric", self.metrics[0], TRAILING)
@@ -177,13 +176,15 @@ class PointsKind(FeatureKind):
                 remedy = (
                     f"use one of the metrics {names}" if offered else f"use kmedoids with one of the metrics {names}"
                 )
-                if column.type == "VARCHAR":
-                    remedy += f", or {CAST_TEXT}"
-                raise UserError(f"column {column.name!r} is {what}, which metric {metric!r} cannot measure; {remedy}")
+                problem = f"column {column.name!r} is {what}, which metric {metric!r} cannot measure; {remedy}"
+                raise UserError(problem) if column in features.categorical else unsuitable(column, problem)
             if standardize and feature_type == "sparse":
                 raise UserError(f"column {column.name!r} is sparse, so it has no z-scores; leave standardize out")
-        return PointsInput(features, metric, standardize)
+        return PointsInput(features, metric, standardize, self.merges_roundings)
 
 
 Points = Annotated[PointSet, PointsKind(*METRICS)]
 """The features under any of the six metrics. `Annotated[PointSet, PointsKind(...)]` offers fewer."""
+
+OutlierPoints = Annotated[PointSet, PointsKind(*METRICS, merges_roundings=True)]
+"""The same for scores of density, to which values that differ only by rounding would seem a very dense cluster."""

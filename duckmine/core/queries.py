@@ -6,21 +6,22 @@ special case for groups, and its own names cannot collide with the user's.
 
 from duckmine.core.call import Call
 from duckmine.core.inputs import infinite
+from duckmine.core.matching import matches, pair_with
 from duckmine.core.schema import Column, Table
-from duckmine.core.sql import aliased, literal, quote, struct, template
-from duckmine.runtime.errors import UserError, sentence
+from duckmine.core.sql import aliased, error_sql, quote, struct, template
+from duckmine.runtime.errors import UserError
 
 STATISTICS = "__duckmine_context"
 
 
 def refusal(call: Call, error: UserError) -> str:
     """SQL that raises the error when a row reaches it."""
-    return f"error({literal(sentence(call.function, error))})"
+    return error_sql(call.function, error)
 
 
-def finite(call: Call, column: Column) -> str:
-    """SQL for the column as a DOUBLE, with NULL for NaN and an error for an infinity."""
-    value = column.as_double()
+def finite(call: Call, column: Column, value: str = "") -> str:
+    """SQL for the column as a DOUBLE, or for that `value` of it, with NULL for NaN and an error for an infinity."""
+    value = value or column.as_double()
     if column.is_boolean or column.is_integer:
         return value
     return (
@@ -34,7 +35,17 @@ def uncollated(call: Call, text: str) -> str:
 
 
 def group_key(call: Call, table: Table) -> str:
-    return struct({c.name: table.counterpart(c, "by").sql for c in call.by}) if call.by else "true"
+    return struct({c.name: table.column(c.name, "by").sql for c in call.by}) if call.by else "true"
+
+
+def matching_groups(call: Call, groups: str, other: Table, other_groups: str) -> str:
+    """`matches` for the source's groups among those of another table. Both queries give `group_key` as `value`."""
+    return matches(call.function, [pair_with(other, column, "by") for column in call.by], groups, other_groups)
+
+
+def read_as_they_are(columns: dict[str, str]) -> str:
+    """A select list over a source. DuckDB would push a bare cast into the CSV reader, and cast 'Yes' to DOUBLE."""
+    return aliased({name: f"coalesce({sql}, NULL)" for name, sql in columns.items()})
 
 
 def group_of_input(call: Call) -> str:
@@ -42,17 +53,24 @@ def group_of_input(call: Call) -> str:
     return "input.grp" if call.by else "true"
 
 
-def over_input(relation: str, key: str, inputs: dict[str, str], query: str) -> str:
-    """`query`, with `__duckmine_input` as `grp` and `inputs`, selected from `relation`."""
-    stored = "NOT MATERIALIZED " * (relation == "__duckmine_source")  # that is a stored copy already
-    return f"WITH __duckmine_input AS {stored}(SELECT {aliased({'grp': key, **inputs})} FROM {relation}) FROM ({query})"
+def over_input(relation: str, key: str, inputs: dict[str, str], query: str, streams: bool = False) -> str:
+    """`query`, with `__duckmine_input` as `grp` and `inputs`, selected from `relation`, which is read once.
+
+    Left to itself, DuckDB reads it again for each use under a LIMIT, and a sample would differ each time. A query
+    that `streams` uses its input once, and needs no copy.
+    """
+    stored = "NOT MATERIALIZED" if relation == "__duckmine_source" or streams else "MATERIALIZED"
+    rows = f"SELECT {key} AS grp, {read_as_they_are(inputs)} FROM {relation}"
+    return f"WITH __duckmine_input AS {stored} ({rows}) FROM ({query})"
 
 
-def summary(call: Call, inputs: dict[str, str], query: str, columns: list[str], order: str = "") -> str:
+def summary(
+    call: Call, inputs: dict[str, str], query: str, columns: list[str], order: str = "", streams: bool = False
+) -> str:
     """The `columns` of `query` behind the group columns, sorted by group and then by the names in `order`."""
     call.check_summary(columns)
     keys = "grp.*, " if call.by else ""
-    rows = over_input(call.source.sql, group_key(call, call.source), inputs, query)
+    rows = over_input(call.source.sql, group_key(call, call.source), inputs, query, streams)
     sorted_by = ["grp", *order.split()] if call.by else order.split()
     sorting = "ORDER BY " + ", ".join(f"answers.{name} ASC NULLS LAST" for name in sorted_by) if sorted_by else ""
     return f"SELECT {keys}{', '.join(map(quote, columns))} FROM ({rows}) answers {sorting}"
@@ -66,8 +84,14 @@ def beside_statistics(call: Call, reference: Table | None, inputs: dict[str, str
     relation = reference.sql if reference else "__duckmine_source"
     statistics = over_input(relation, group_key(call, reference or call.source), inputs, query)
     if call.by:
-        rows = template("beside_group_statistics", statistics=statistics, key=group_key(call, call.source))
+        key = group_key(call, call.source)
+        if reference:
+            groups = f"SELECT {key} AS value FROM __duckmine_source"
+            matched = matching_groups(call, groups, reference, "SELECT grp AS value FROM __duckmine_learned")
+            statistics = template("statistics_of_matches", statistics=statistics, matches=matched)
+        rows = template("beside_group_statistics", statistics=statistics, key=key)
     else:
         context = f"SELECT (SELECT statistics FROM ({statistics}) statistics) AS {STATISTICS}"
         rows = template("with_context", relation="__duckmine_source", context=context)
-    return f"WITH __duckmine_source AS (FROM {call.source.sql}) SELECT * FROM ({rows})"
+    stored = "NOT MATERIALIZED" if reference and not call.by else "MATERIALIZED"
+    return f"WITH __duckmine_source AS {stored} (FROM {call.source.sql}) SELECT * FROM ({rows})"

@@ -13,6 +13,7 @@ _FRACTIONAL = re.compile(r"FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)")
 _TEMPORAL = re.compile(r"DATE|INTERVAL|TIME[A-Z_ ]*")
 _LIST = re.compile(r"(.*)\[\d*\]", re.DOTALL)
 _UNNAMED = re.compile(r"column\d+|_\d+")  # the CSV reader's names for columns without a heading
+_CSV_FILE = re.compile(r"\.(csv|tsv|txt)(\.gz|\.zst)?$", re.IGNORECASE)
 _LOST_HEADER = "header = true, delim = ';', or skip = 1 to pass a title"
 _TOKEN = re.compile(r"""(?:"[^"]*")+|(?:'[^']*')+|[(),]""")
 
@@ -115,12 +116,15 @@ class Column:
         value = value or self.sql
         return f"nullif({value}, 'nan')" if self.is_float else value
 
-    def compares_with(self, other: "Column") -> bool:
-        """Whether SQL can test the two for equality without a cast that may fail."""
-        pair = (self, other)
-        alike = all(c.is_number for c in pair) or all(c.is_moment for c in pair)
-        alike = alike or all(c.is_text and c.type != "UUID" for c in pair)
-        return alike or self.type == other.type or '"NULL"' in (self.type, other.type)
+    def as_text(self, value: str = "") -> str:
+        """SQL for the column, or for another `value` of its type, as text. Equal values give equal texts."""
+        value = value or self.sql
+        return (f"nullif({value} + 0, 'nan')" if self.is_float else f"({value})") + "::VARCHAR"
+
+
+def shown(value: str | None) -> str:
+    """One of a column's values, for a message."""
+    return "NULL" if value is None else repr(value if len(value) <= 60 else value[:57] + "...")
 
 
 def _uncollated(column: Column) -> str | None:
@@ -131,17 +135,25 @@ def _uncollated(column: Column) -> str | None:
 
 @dataclass(frozen=True)
 class Table:
-    """Text in the columns `uncollated` is compared exactly, whatever the connection's `default_collation`."""
+    """Text in the columns `uncollated` is compared exactly, whatever the connection's `default_collation`.
+
+    `relation` is SQL to read in place of the table.
+    """
 
     name: str
     row_type: str
     uncollated: tuple[Column, ...] = ()
+    relation: str = ""
 
     @property
     def sql(self) -> str:
-        table = f"query_table({literal(self.name)})"
+        table = self.relation or f"query_table({literal(self.name)})"
         texts = {column.name: sql for column in self.uncollated if (sql := _uncollated(column))}
         return f"(SELECT * REPLACE ({aliased(texts)}) FROM {table})" if texts else table
+
+    @property
+    def is_csv(self) -> bool:
+        return bool(_CSV_FILE.search(self.name))
 
     @cached_property
     def columns(self) -> list[Column]:
@@ -165,16 +177,6 @@ class Table:
         nearest = difflib.get_close_matches(name.lower(), names, n=5, cutoff=0)
         choices = ", ".join(repr(names[key].name) for key in nearest)
         lacks = f"{argument} names the column {name!r}, which {self.name!r} lacks"
-        if len(names) == 1 or any(map(_UNNAMED.fullmatch, names)):
+        if (len(names) == 1 and self.is_csv) or any(map(_UNNAMED.fullmatch, names)):
             raise UserError(f"{lacks}; it has {choices} (for a CSV file, try read_csv with {_LOST_HEADER})")
         raise UserError(f"{lacks}; it has {choices}")
-
-    def counterpart(self, column: Column, argument: str) -> Column:
-        """The column of the same name as one of the source's, to whose values it will be matched."""
-        found = self.column(column.name, argument)
-        if not found.compares_with(column):
-            raise UserError(
-                f"column {column.name!r} in {argument} is {column.type[:60]}, but {found.type[:60]} in {self.name!r}; "
-                "cast one"
-            )
-        return found

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from duckmine.core.answering import RowAnswering, SummaryAnswering
 from duckmine.core.call import Call
-from duckmine.core.cluster_files import from_piece
+from duckmine.core.cluster_files import PROOF, from_piece, proof
 from duckmine.core.collecting import WholeStep
 from duckmine.core.declaration import Argument, arguments_of, declare, kind_of
 from duckmine.core.groups import GROUP, arguments_for, select_inputs
@@ -101,10 +101,17 @@ def plan_rows(
     )
 
 
-def beside_answers(call: Call, relation: str, answers: str, added: str) -> str:
-    """`relation`, which is the source's rows in order, with `added` from a cluster's `answers` that carry `ROW`."""
+def beside_answers(call: Call, relation: str, answers: str, added: str, sent: Iterable[str]) -> str:
+    """`relation`, which is the source's rows in order, with `added` from a cluster's `answers` with their proofs."""
     changed = literal(f"{call.function}: the files changed while they were read; run the query again.")
-    return template("beside_answers", relation=relation, answers=answers, added=added, changed=changed)
+    return template(
+        "beside_answers",
+        relation=relation,
+        answers=answers,
+        added=added,
+        changed=changed,
+        proof=proof(call, sent, on_worker=False),
+    )
 
 
 def _answers_on_cluster(call: Call, step: WholeStep, sent: dict[str, str]) -> str:
@@ -113,8 +120,9 @@ def _answers_on_cluster(call: Call, step: WholeStep, sent: dict[str, str]) -> st
 
 def _plan_rows_on_cluster(call: Call, step: WholeStep, added: str) -> str:
     ctes = f"WITH {grouped_rows(call, call.source.sql)[0]} " if call.by else ""
-    answers = _answers_on_cluster(call, step, select_inputs(call) | {ROW: ROW})
-    return f"{ctes}FROM ({beside_answers(call, call.source.sql, answers, added)})"
+    sent = select_inputs(call)
+    answers = _answers_on_cluster(call, step, sent | {ROW: ROW, PROOF: proof(call, sent.values(), on_worker=True)})
+    return f"{ctes}FROM ({beside_answers(call, call.source.sql, answers, added, sent.values())})"
 
 
 def row_function(

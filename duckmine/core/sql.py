@@ -5,6 +5,8 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from duckmine.runtime.errors import sentence
+
 _PACKAGE = Path(__file__).parent.parent
 # The wheel holds sql/ inside the package; a checkout holds it beside the package.
 SQL_FOLDER = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
@@ -59,3 +61,8 @@ def _read_template(name: str) -> Template:
 def template(name: str, /, **pieces: object) -> str:
     """sql/templates/<name>.sql with each `$piece` filled in. The pieces are SQL, already quoted."""
     return _read_template(name).substitute(pieces)
+
+
+def error_sql(function: str, error: Exception) -> str:
+    """SQL that raises the function's error when a row reaches it."""
+    return f"error({literal(sentence(function, error))})"

@@ -15,7 +15,7 @@ from typing import Any
 from duckmine.core import udf
 from duckmine.core.arrow import Columns, lists, plain, to_struct
 from duckmine.core.call import Call
-from duckmine.core.cluster_files import RemoteRows, from_piece
+from duckmine.core.cluster_files import PROOF, RemoteRows, from_piece, proof
 from duckmine.core.collecting import WholeStep
 from duckmine.core.groups import GROUP
 from duckmine.core.prepared import Prepared, Transform, recall, remember
@@ -30,6 +30,7 @@ Prepare = Callable[[Call, Any], Transform]
 
 RESULT = "__duckmine_result"
 FACTS = "__duckmine_facts"
+REQUESTS = "requests"
 _SOURCE, _CONTEXT = "__duckmine_source", "__duckmine_context"
 
 
@@ -140,13 +141,19 @@ class TableStreamStep(StreamStep):
         return _table_step, (self.udf,)
 
     def sql(
-        self, call: Call, relation: str, columns: dict[str, str], context: str | None = None, needed: str = "true"
+        self,
+        call: Call,
+        relation: str,
+        columns: dict[str, str],
+        context: str | None = None,
+        needed: str = "true",
+        on_request: Mapping[str, list[str]] | None = None,
     ) -> str:
         """A query for the rows of `relation`, in order, with the struct `RESULT`, and `FACTS` if the step has any.
 
         `context` is a query for a single value, which reaches `prepare` as an Arrow array of length one. A row that
         is not `needed` may get NULLs. To go to a cluster, `relation` must be the source, the CTE `__duckmine_source`
-        of it, or that by group.
+        of it, or that by group. The lists `on_request` are NULL unless the fact `REQUESTS` is true.
         """
         grouped = bool(call.by) and relation == grouped_rows(call, _SOURCE)[1]
         if call.aligns_on_cluster and (grouped or relation in (call.source.sql, _SOURCE)):
@@ -155,6 +162,8 @@ class TableStreamStep(StreamStep):
                 return answered
             return f"SELECT * EXCLUDE ({_CONTEXT}) FROM {self._opened(call, f'({answered})', context)}"
         text, unwanted = call.to_json(), ""
+        for name, members in (on_request or {}).items():
+            columns = columns | {name: f"CASE WHEN {FACTS}.{REQUESTS} THEN [{', '.join(members)}] END"}
         if context is None:
             key = str(int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest()) + 2**62)
             first, second = self.tries(key, columns, literal(text))
@@ -181,11 +190,21 @@ class TableStreamStep(StreamStep):
         return self._answer_one_key(keys[0].as_py(), rows, contexts)
 
     def _sql_on_cluster(self, call: Call, relation: str, columns: dict[str, str], context: str, grouped: bool) -> str:
-        query = from_piece({ROW: ROW, GROUP: GROUP if grouped else "0", **columns}) + f" ORDER BY {ROW} ASC" * grouped
+        query = (
+            from_piece(
+                {
+                    ROW: ROW,
+                    PROOF: proof(call, columns.values(), on_worker=True),
+                    GROUP: GROUP if grouped else "0",
+                    **columns,
+                }
+            )
+            + f" ORDER BY {ROW} ASC" * grouped
+        )
         answers = self._on_cluster.sql_on_cluster(call, query, grouped, context)
         added = {GROUP: f"answers.{GROUP}"} if grouped else {}
         added[RESULT] = struct({name: f"answers.{quote(name)}" for name in self._results})
-        return beside_answers(call, _SOURCE if grouped else relation, answers, aliased(added))
+        return beside_answers(call, _SOURCE if grouped else relation, answers, aliased(added), columns.values())
 
     def _gather(self, call: Call, rows: Rows) -> Iterator[Columns]:
         assert isinstance(rows, RemoteRows)
@@ -195,7 +214,7 @@ class TableStreamStep(StreamStep):
         transform, answers = self.prepare(call, context), []
         for batch in table.to_batches():
             checkpoint()
-            columns = {ROW: batch[ROW], GROUP: batch[GROUP], **transform(batch.drop_columns([ROW, GROUP]))}
+            columns = {ROW: batch[PROOF], GROUP: batch[GROUP], **transform(batch.drop_columns([ROW, PROOF, GROUP]))}
             answers.append(pa.RecordBatch.from_struct_array(to_struct(columns, self._on_cluster.returns, len(batch))))
         return answers
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from duckmine.core.arrow import Columns
 from duckmine.core.call import Call
 from duckmine.core.collecting import whole_step
-from duckmine.core.queries import finite, refusal
+from duckmine.core.queries import finite, read_as_they_are, refusal
 from duckmine.core.rows import Rows
 from duckmine.core.schema import Column
 from duckmine.core.sql import aliased, struct, template
@@ -101,7 +101,7 @@ def plot_query(
     return template(
         "plot",
         source=call.source.sql,
-        inputs=aliased(inputs | {key: _category(column) for key, column in named.items()}),
+        inputs=read_as_they_are(inputs | {key: _category(column) for key, column in named.items()}),
         key=struct(keys) if keys else "true",
         ranges=ranges,
         complete=complete,

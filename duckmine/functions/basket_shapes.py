@@ -14,6 +14,7 @@ from duckmine.core.queries import refusal, uncollated
 from duckmine.core.schema import Column
 from duckmine.core.shapes import grouped_rows
 from duckmine.core.sql import literal, template
+from duckmine.functions.basket_checks import how_to_split
 from duckmine.functions.basket_partitions import lines_within
 from duckmine.runtime.errors import UserError
 
@@ -41,12 +42,14 @@ def _present(call: Call, value: str, column: Column) -> str:
 class Shape:
     """How a call's source holds its baskets. With `sorted_baskets`, their numbers follow their order.
 
-    With `shared_items`, the groups have their own baskets, but all items are in group 0.
+    With `shared_items`, the groups have their own baskets, but all items are in group 0. With `false_flags`, a
+    flag that is not set gives the item `column=false`.
     """
 
     call: Call
     sorted_baskets: bool = False
     shared_items: bool = False
+    false_flags: bool = False
 
     @property
     def is_wide(self) -> bool:
@@ -102,19 +105,21 @@ class Shape:
         """The CTEs `__duckmine_supports` and `__duckmine_totals`."""
         return template("item_counts", group=self.group, own_number=self._own_number)
 
-    def coded_lines(self) -> str:
-        """A relation of the list column `lines`, for the items in a CTE `__duckmine_items`."""
+    def coded_lines(self, items: str = "__duckmine_items") -> str:
+        """A relation of the list column `lines`, for the numbered items in that CTE."""
         few = f"(SELECT sum(lines) <= {lines_within(self.call.job().memory_limit)} FROM __duckmine_items)"
-        return template("basket_line_lists", if_few=self._coded_if(few), if_many=self._coded_if(f"NOT {few}"))
+        return template(
+            "basket_line_lists", if_few=self._coded_if(few, items), if_many=self._coded_if(f"NOT {few}", items)
+        )
 
-    def _coded_if(self, taken: str) -> str:
+    def _coded_if(self, taken: str, items: str) -> str:
         number = f"coalesce(number, {self._own_number})"
         numbers = f"LEFT JOIN (FROM __duckmine_numbers WHERE {taken}) USING ({self.group_column}basket)"
         basket = self.call["basket"]
         if not self.sorted_baskets and (basket is None or basket.type == "INTEGER"):
             number, numbers = "basket", ""
         pieces = {"number": number, "numbers": numbers, "group": self.group, "group_column": self.group_column}
-        return template("basket_coded_lines", taken=taken, **pieces)
+        return template("basket_coded_lines", taken=taken, items=items, **pieces)
 
     def group_keys(self, number: str) -> tuple[str, str]:
         """The start of a select list and a join, which put the group columns before rows of that group number."""
@@ -141,7 +146,8 @@ class Shape:
             if isinstance(self.call.values["items"], str) and self.call.values["items"] != "*":
                 raise UserError(
                     f"column {columns[0].name!r} in items holds one item a row; "
-                    "name the column that tells baskets apart, as in basket := 'order_id'"
+                    "name the column that tells baskets apart, as in basket := 'order_id', or if each row is a "
+                    f"basket, {how_to_split(self.call, columns[0])}"
                 )
             items = ", ".join(uncollated(self.call, self._wide_item(column)) for column in columns)
             return f"unnest(list_append(list_filter([{items}], lambda item: item IS NOT NULL), NULL))"
@@ -160,4 +166,6 @@ class Shape:
         problem = UserError(f"column {column.name!r} in items holds numbers other than 0 and 1; {remedy}")
         not_a_flag = refusal(self.call, problem)
         number = f"({value})::DOUBLE"
-        return f"CASE WHEN {number} = 1 THEN {literal(column.name)} WHEN {number} <> 0 THEN {not_a_flag} END"
+        unset = literal(f"{column.name}=false" if self.false_flags else None)
+        flag = f"WHEN {number} = 1 THEN {literal(column.name)} WHEN {number} = 0 THEN {unset}"
+        return f"CASE {flag} WHEN {number} IS NOT NULL THEN {not_a_flag} END"

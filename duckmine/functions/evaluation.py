@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from duckmine.core.call import Call
 from duckmine.core.kinds import AnyColumn, Number, NumberColumn, Source, wrong
+from duckmine.core.matching import Pair, as_number, matches_of_values
 from duckmine.core.queries import finite, group_of_input, refusal, summary
 from duckmine.core.schema import Column
 from duckmine.core.shapes import sql_function
@@ -29,19 +30,41 @@ def regression_metrics(
     `nmse` is `mse` over that of always predicting `baseline`, by default the mean of `actual`. Rows with a gap in
     either column are counted in `missing` and left out.
     """
-    inputs = {"actual": finite(call, actual), "predicted": finite(call, predicted)}
+    guess = predicted.as_double()
+    if actual.is_temporal and predicted.is_temporal:  # a plain number is in the units of `actual`, as from `predict`
+        guess = as_number(call.function, source, Pair(predicted, actual, f"column {actual.name!r}"))
+    inputs = {"actual": finite(call, actual), "predicted": finite(call, predicted, guess)}
     pieces = {"baseline": f"{literal(baseline)}::DOUBLE", "extreme": refusal(call, _EXTREME)}
     query = template("regression_metrics", grp=group_of_input(call), **pieces)
     return summary(call, inputs, query, ["n", "missing", "mae", "mse", "rmse", "r2", "nmse"])
 
 
-def _label_pair(actual: Column, predicted: Column) -> dict[str, str]:
-    """Both columns in one type: their own if they share it, else as numbers or as text."""
-    labels = actual.nan_as_null(), predicted.nan_as_null()
-    if actual.type == predicted.type or all(c.is_number or c.is_boolean for c in (actual, predicted)):
-        first = f"CASE WHEN true THEN {labels[0]} ELSE {labels[1]} END"
-        return {"actual": first, "predicted": f"cast_to_type({labels[1]}, {first})"}
-    return {"actual": f"{labels[0]}::VARCHAR", "predicted": f"{labels[1]}::VARCHAR"}
+def _on_cells(call: Call, actual: Column, predicted: Column, query: str, columns: list[str], order: str) -> str:
+    """A summary of `cells`, the count of each pair of labels. Those have one type: their own, a number, or text."""
+    inputs = {"actual": actual.nan_as_null(), "predicted": predicted.nan_as_null()}
+    pair = Pair(predicted, actual, f"column {actual.name!r}")
+    if not actual.is_text and not predicted.is_text and _have_common_type(actual, predicted):
+        is_mixed = actual.is_boolean != predicted.is_boolean
+        both = ", ".join(
+            name + "::INTEGER" * (is_mixed and c.is_boolean)
+            for name, c in (("actual", actual), ("predicted", predicted))
+        )
+        labels = [f"if(true, {both})", f"if(false, {both})"]
+        matched = "SELECT NULL AS new_value, NULL AS known_value WHERE false"
+    else:
+        matched = matches_of_values(
+            call.function, pair, "SELECT predicted FROM counted", "SELECT actual FROM counted", strict=False
+        )
+        cast = "" if actual.type == predicted.type else "::VARCHAR"
+        labels = [f"actual{cast}", f"coalesce(known_value{cast}, predicted{cast})"]
+    cells = template("label_cells", matches=matched, actual=labels[0], predicted=labels[1], query=query)
+    return summary(call, inputs, cells, columns, order, streams=True)
+
+
+def _have_common_type(*columns: Column) -> bool:
+    """FLOAT is left out, since as a DOUBLE its 0.1 would not be 0.1."""
+    numbers = all((column.is_number or column.is_boolean) and column.type != "FLOAT" for column in columns)
+    return numbers or columns[0].type == columns[1].type or all(column.is_moment for column in columns)
 
 
 @sql_function(example=_GUESSES + "FROM classification_metrics('guesses', 'churned', 'guess')")
@@ -51,14 +74,16 @@ def classification_metrics(call: Call, source: Source, actual: AnyColumn, predic
     `precision` is NULL for a label that is never predicted, and `recall` for one that never occurs.
     """
     columns = ["label", "n", "precision", "recall", "f1", "accuracy", "missing"]
-    return summary(call, _label_pair(actual, predicted), template("classification_metrics"), columns, "label")
+    return _on_cells(call, actual, predicted, template("classification_metrics"), columns, "label")
 
 
 @sql_function(example=_GUESSES + "FROM confusion_matrix('guesses', 'churned', 'guess')")
 def confusion_matrix(call: Call, source: Source, actual: AnyColumn, predicted: AnyColumn) -> str:
     """The `count` of each pair of `actual` and `predicted` labels that occurs."""
     columns, order = ["actual", "predicted", "count"], "actual predicted"
-    return summary(call, _label_pair(actual, predicted), template("confusion_matrix"), columns, order)
+    return _on_cells(
+        call, actual, predicted, "FROM cells WHERE actual IS NOT NULL AND predicted IS NOT NULL", columns, order
+    )
 
 
 def _is_hit(call: Call, actual: Column, positive: Any) -> str:
@@ -76,6 +101,9 @@ def is_positive(actual: Column, positive: Any) -> str:
     if isinstance(positive, list | dict):
         raise wrong("positive", f"one value of column {actual.name!r}", positive)
     label = actual.nan_as_null()
+    if actual.is_text and not isinstance(positive, str):
+        pair = Pair(actual, Column("positive", "BOOLEAN" if isinstance(positive, bool) else "DOUBLE"), "positive")
+        return f"{pair.key(actual, label)} = {pair.key(pair.known, literal(positive))}"
     text = literal(positive) if isinstance(positive, str) else f"({literal(positive)})::VARCHAR"
     # A cast would round 0.6 to 1, and would not read 'true' as a number.
     exact = (actual.is_integer and not isinstance(positive, str)) or (actual.is_number and isinstance(positive, bool))
@@ -85,12 +113,14 @@ def is_positive(actual: Column, positive: Any) -> str:
 
 
 def ranking(
-    call: Call, actual: Column, score: Column, positive: Any, query: str = "FROM thresholds"
+    call: Call, actual: Column, score: Column, positive: Any, query: str = "FROM thresholds", grp: str = ""
 ) -> tuple[dict[str, str], str]:
     """The inputs, and `query` behind the CTEs `totals` and `thresholds`."""
     unmatched = UserError(f"positive is {positive!r}, which column {actual.name!r} never holds; pass one of its values")
     without_positives = "true" if positive is None else refusal(call, unmatched)
-    query = template("thresholds", grp=group_of_input(call), without_positives=without_positives, query=query)
+    no_scores = UserError(f"column {score.name!r} in score is NULL in every row; if it is from a MAP, check the key")
+    refusals = {"without_positives": without_positives, "without_scores": refusal(call, no_scores)}
+    query = template("thresholds", grp=grp or group_of_input(call), query=query, **refusals)
     return {"hit": _is_hit(call, actual, positive), "score": finite(call, score)}, query
 
 
@@ -101,10 +131,11 @@ def ranking_metrics(
     """How well high scores find the rows where `actual` is `positive` (by default true or 1).
 
     Gives `n`, `missing`, `base_rate`, `auc`, `average_precision`, and the `precision`, `recall` and `lift` of
-    inspecting the top `depth` of the rows. A tie at that cut counts pro rata, and a NULL score ranks last.
+    inspecting the top `depth` of the rows. A tie at that cut counts pro rata. Rows with no `actual` are `missing`, and
+    left out. Rows with no score are `unscored`, and rank last.
     """
     query = template("ranking_metrics", grp=group_of_input(call), depth=literal(depth))
-    columns = ["n", "missing", "base_rate", "auc", "average_precision", "precision", "recall", "lift"]
+    columns = ["n", "missing", "base_rate", "auc", "average_precision", "precision", "recall", "lift", "unscored"]
     return summary(call, *ranking(call, actual, score, positive, query), columns)
 
 

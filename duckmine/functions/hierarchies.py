@@ -9,7 +9,7 @@ from duckmine.core.call import Call
 from duckmine.core.groups import Groups
 from duckmine.core.inputs import Fingerprints, Ids
 from duckmine.core.kinds import Choice, Count, NonNegative
-from duckmine.core.points import Points, PointSet
+from duckmine.core.points import OutlierPoints, Points, PointSet
 from duckmine.core.shapes import Like, row_function, summary_function
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np
@@ -115,7 +115,7 @@ def hclust_tree(
     example="FROM orh_score('customers', ['spend'], by := 'region') ORDER BY orh_score DESC, id LIMIT 5",
 )
 def orh_score(
-    points: Points, groups: Groups, fingerprints: Fingerprints, seed: int, linkage: Linkage = "ward_d"
+    points: OutlierPoints, groups: Groups, fingerprints: Fingerprints, seed: int, linkage: Linkage = "ward_d"
 ) -> Columns:
     """Torgo's outlier ranking from hierarchical clustering. Adds `orh_score`, from 0 to 1; higher is stranger.
 

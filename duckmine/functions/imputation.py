@@ -8,11 +8,19 @@ from duckmine.core.call import Call
 from duckmine.core.features import FeatureInput, FeatureKind, feature_type
 from duckmine.core.groups import GROUP
 from duckmine.core.kinds import ColumnNames, Count, Source, as_names
-from duckmine.core.queries import STATISTICS, beside_statistics, refusal
+from duckmine.core.matching import Pair, as_number
+from duckmine.core.queries import STATISTICS, beside_statistics, group_key, matching_groups, read_as_they_are, refusal
 from duckmine.core.schema import Column, Table
 from duckmine.core.shapes import plan_rows, sql_function
-from duckmine.core.sql import aliased, struct
-from duckmine.functions.imputation_steps import LIST_OF_TYPE, inputs_of, row_fills, sent_for, typical_fills
+from duckmine.core.sql import aliased, quote, struct, template
+from duckmine.functions.imputation_steps import (
+    LIST_OF_TYPE,
+    inputs_of,
+    reference_inputs,
+    row_fills,
+    sent_for,
+    typical_fills,
+)
 from duckmine.runtime.errors import UserError
 
 _FEATURES = FeatureKind(
@@ -58,6 +66,16 @@ def _in_own_type(call: Call, column: Column, value: str) -> str:
     )
 
 
+def _level_in_own_type(call: Call, column: Column, level: str) -> str:
+    """A reference can have a level that the type cannot hold, such as 'No service' for a BOOLEAN."""
+    if column.type == "VARCHAR":
+        return level
+    beyond = UserError(f"a fill for column {column.name!r} does not fit {column.type[:60]}; cast the column to VARCHAR")
+    return (
+        f"CASE WHEN {level} IS NOT NULL THEN coalesce(try_cast({level} AS {column.type}), {refusal(call, beyond)}) END"
+    )
+
+
 def _filled(call: Call, column: Column, kind: str, answer: str) -> str:
     own = f"source.{column.sql}"
     if column.element:
@@ -65,7 +83,7 @@ def _filled(call: Call, column: Column, kind: str, answer: str) -> str:
         members = f"coalesce({member}, {_in_own_type(call, column.element, '__duckmine_fill')})"
         filled = f"list_transform({answer}, lambda __duckmine_fill, __duckmine_at: {members})::{column.type}"
         return f"CASE WHEN list_count({answer}) > 0 THEN {filled} ELSE {own} END"
-    fill = f"{answer}::{column.type}" if kind == "category" else _in_own_type(call, column, answer)
+    fill = _level_in_own_type(call, column, answer) if kind == "category" else _in_own_type(call, column, answer)
     return f"coalesce({column.nan_as_null(own)}, {fill}, {own})"
 
 
@@ -83,22 +101,28 @@ def _select_filled(call: Call, inputs: FeatureInput, answers: str) -> str:
     return aliased(result)
 
 
-def _reference_rows(call: Call, reference: Table, inputs: FeatureInput, sent: dict[str, str]) -> str:
-    """A query for one list of all the reference's rows, with columns as the source's."""
-    casts = {}
-    for column in dict.fromkeys([*inputs.columns, *call.by]):
-        theirs = reference.counterpart(column, "by") if column in call.by else reference.column(column.name, "features")
-        if column in inputs.columns and feature_type(theirs) != feature_type(column):
-            raise UserError(
-                f"column {column.name!r} is {column.type[:60]}, but {theirs.type[:60]} in reference; cast one"
-            )
-        as_it_is = column in call.by or (inputs.type_of(column) != "category" and not column.is_temporal)
-        casts[column.name] = theirs.sql if as_it_is else f"try_cast({theirs.sql} AS {column.type})"
-    relation = f"(SELECT {aliased(casts)} FROM {reference.sql})"
-    if call.by:
-        joined = f"{relation} reference JOIN __duckmine_groups keys ON {call.same_group('reference', 'keys')}"
-        relation, sent = f"(SELECT reference.*, {GROUP} FROM {joined})", sent | {GROUP: GROUP}
-    return f"SELECT list({struct(sent)}) FROM {relation}"
+def _conformed(call: Call, reference: Table, inputs: FeatureInput, column: Column) -> str:
+    """SQL for a column of the reference: numbers on the source's scale, and the others as they are."""
+    theirs, kind = reference.column(column.name, "features"), inputs.type_of(column)
+    pair = Pair(theirs, column, repr(call.source.name))
+    if kind == "number":
+        return as_number(call.function, reference, pair)
+    is_listed = column in call["features"].categorical or theirs.is_boolean or column.is_boolean
+    if feature_type(theirs) != kind and not (is_listed and pair.reading):
+        raise pair.mismatch()
+    return theirs.sql
+
+
+def _reference_rows(call: Call, reference: Table, inputs: FeatureInput) -> str:
+    """A query for one list of all the reference's rows, under `by` with the source's groups that they serve."""
+    columns = {column.name: _conformed(call, reference, inputs, column) for column in inputs.columns}
+    sent = {name: sql for own in sent_for(reference_inputs(call)).values() for name, sql in own.items()}
+    rows = f"SELECT {group_key(call, reference)} AS __duckmine_key, {read_as_they_are(columns)} FROM {reference.sql}"
+    if not call.by:
+        return f"SELECT list({struct(sent)}) FROM ({rows})"
+    groups = f"SELECT {group_key(call, call.source)} AS value, {GROUP} FROM __duckmine_groups"
+    matched = matching_groups(call, groups, reference, "SELECT __duckmine_key AS value FROM __duckmine_reference")
+    return template("reference_by_group", rows=rows, groups=groups, matches=matched, sent=struct(sent | {GROUP: GROUP}))
 
 
 @sql_function(
@@ -127,11 +151,11 @@ def impute(
         )
     inputs = inputs_of(call)
     sent = {name: sql for own in sent_for(inputs).values() for name, sql in own.items()}
-    context = "NULL" if reference is None else _reference_rows(call, reference, inputs, sent)
+    context = "NULL" if reference is None else _reference_rows(call, reference, inputs)
     if call.by or method in ("knn", "regression"):
         return plan_rows(call, row_fills, sent, lambda _: _select_filled(call, inputs, "answers"), context)
     # With no answers to keep in line with the rows, DuckDB fills them on all its threads.
-    fills = typical_fills.sql(call, "__duckmine_input", {name: name for name in sent}, context)
+    fills = typical_fills.sql(call, "__duckmine_input", {name: quote(name) for name in sent}, context)
     return (
         f"SELECT {_select_filled(call, inputs, STATISTICS)} FROM ({beside_statistics(call, None, sent, fills)}) source"
     )

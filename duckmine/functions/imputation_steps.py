@@ -9,15 +9,17 @@ from typing import Any
 from duckmine.core.answering import in_source_order, piles_of
 from duckmine.core.arrow import Columns, lists, to_arrow, to_batch
 from duckmine.core.call import Call
+from duckmine.core.categories import refuse_misread_text
 from duckmine.core.collecting import whole_step
 from duckmine.core.feature_set import FeatureSet
 from duckmine.core.features import FeatureInput
-from duckmine.core.groups import GROUP
-from duckmine.core.numbers_as_text import refuse_numbers_as_text
+from duckmine.core.groups import GROUP, raw_columns
+from duckmine.core.matching import Pair
 from duckmine.core.rows import ROW, Rows
 from duckmine.core.schema import Column
 from duckmine.models.imputation import Imputer, learn_imputation
 from duckmine.models.method import starts
+from duckmine.models.stacking import stacked
 from duckmine.models.vocabulary import level_counts_of, width_at
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.lazy import np, pa
@@ -29,7 +31,20 @@ LIST_OF_TYPE = {"number": "numbers", "category": "texts", "vector": "vectors"}
 def inputs_of(call: Call) -> FeatureInput:
     """The features, and then the other predictors. Booleans take a mode, not a mean."""
     columns = list(dict.fromkeys(call["features"].columns + (call["predictors"] or [])))
-    return FeatureInput(columns, call["features"].categorical + [column for column in columns if column.is_boolean])
+    categorical = call["features"].categorical + [column for column in columns if column.is_boolean]
+    return FeatureInput(columns, categorical, call.source)
+
+
+def reference_inputs(call: Call) -> FeatureInput:
+    """The same of the reference, whose numbers arrive as DOUBLE."""
+    inputs, reference = inputs_of(call), call["reference"]
+    columns, categorical = [], []
+    for column in inputs.columns:
+        is_number = inputs.type_of(column) == "number"
+        columns.append(Column(column.name, "DOUBLE" if is_number else reference.column(column.name, "features").type))
+        if column in call["features"].categorical or (inputs.type_of(column) == "category" and not columns[-1].is_text):
+            categorical.append(columns[-1])
+    return FeatureInput(columns, categorical, reference)
 
 
 def _places(features: FeatureSet, inputs: FeatureInput) -> dict[Column, slice]:
@@ -50,28 +65,50 @@ def _learn(
     return Imputer([learned], counts, call["method"], call["k"], predictors)
 
 
-def _with_reference(call: Call, rows: Rows, table: pa.Table) -> pa.Table:
-    """The source's `table`, and then the reference's rows."""
+def _reference_table(call: Call, rows: Rows) -> pa.Table | None:
     if call["reference"] is None:
-        return table
+        return None
     reference = pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows.context.flatten())])
     if not len(reference) and not call.by:
         raise TooFewRows(1, 0, "reference")
-    return pa.concat_tables([table.select(reference.column_names), reference], promote_options="permissive")
+    return reference
 
 
 def sent_for(inputs: FeatureInput) -> dict[Column, dict[str, str]]:
     """For each column, the SQL that is sent for it, by name."""
     return {
-        column: {f"c{number}_{i}": sql for i, sql in enumerate(replace(inputs, columns=[column]).select())}
+        column: {f"c{number}.{i}": sql for i, sql in enumerate(replace(inputs, columns=[column]).select())}
         for number, column in enumerate(inputs.columns)
     }
 
 
-def _read(table: pa.Table, inputs: FeatureInput, sent: dict[Column, dict[str, str]]) -> FeatureSet:
-    features = inputs.read([table[name] for column in inputs.columns for name in sent[column]])
-    refuse_numbers_as_text(features, set(inputs.columns) - set(inputs.categorical))
-    return features
+def _read(table: pa.Table, inputs: FeatureInput, places: list[int]) -> FeatureSet:
+    """The inputs at those places."""
+    chosen = replace(inputs, columns=[inputs.columns[place] for place in places])
+    return chosen.read([column for place in places for column in raw_columns(table, f"c{place}")])
+
+
+def _read_both(call: Call, table: pa.Table, reference: pa.Table | None, places: list[int]) -> FeatureSet:
+    """The source's rows, and then any reference's. A column that has nothing to fill or to teach may be an id."""
+    inputs = inputs_of(call)
+    features = _read(table, inputs, places)
+    teacher, teaching = inputs, features
+    if reference is not None:
+        teacher = reference_inputs(call)
+        teaching = _read(reference, teacher, places)
+    if call["method"] in ("knn", "regression"):
+        teacher.prepare(teaching, np.array([0, len(teaching)]))
+    for index, (name, levels) in enumerate(zip(features.names, features.levels, strict=True)):
+        if name in inputs.suspects:
+            refuse_misread_text(call.source, inputs.suspects[name], levels)
+        if name in teacher.suspects and np.isnan(features.values[:, index]).any():
+            replace(teacher, columns=[teacher.suspects[name]]).prepare(teaching, np.array([0, len(teaching)]))
+    if reference is None:
+        return features
+    pairs = {
+        new.name: Pair(new, known, "reference") for new, known in zip(inputs.columns, teacher.columns, strict=True)
+    }
+    return stacked(features, teaching, pairs)
 
 
 _FILLS = {"numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"}
@@ -80,16 +117,16 @@ _FILLS = {"numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"}
 @whole_step(returns=_FILLS)
 def typical_fills(call: Call, rows: Rows) -> Columns:
     """One row, whose fills serve all rows. Each column is read alone, which needs no matrix of all."""
-    inputs, table = inputs_of(call), _with_reference(call, rows, rows.table())
-    sent, first_teaching = sent_for(inputs), 0 if call["reference"] is None else rows.count
+    inputs, table, reference = inputs_of(call), rows.table(), _reference_table(call, rows)
+    first_teaching = 0 if reference is None else rows.count
 
-    def typical(column: Column) -> pa.Array:
-        own = _read(table, replace(inputs, columns=[column]), sent)
+    def typical(place: int) -> pa.Array:
+        column, own = inputs.columns[place], _read_both(call, table, reference, [place])
         fill = learn_imputation(own.values[first_teaching:], level_counts_of(own), call["method"])["fill"]
         return _members(inputs.type_of(column), fill, own, [slice(0, len(own.names))])
 
     answers: dict[str, list] = {name: [[]] for name in _FILLS}
-    for column, fill in zip(inputs.columns, parallel_map(typical, inputs.columns), strict=True):
+    for column, fill in zip(inputs.columns, parallel_map(typical, range(len(inputs.columns))), strict=True):
         answers[LIST_OF_TYPE[inputs.type_of(column) or ""]][0] += fill.to_pylist()
     return answers
 
@@ -109,9 +146,11 @@ def _fills(call: Call, rows: Rows) -> Columns:
     """A row with a gap gets a list of all its features of each type; the other rows get empty lists."""
     inputs, table = inputs_of(call), rows.table()
     rows.close()
-    numbers, table = table[ROW].to_numpy(), _with_reference(call, rows, table)
-    groups = table[GROUP].to_numpy().astype(np.int64) if call.by else np.zeros(len(table), np.int64)
-    features = _read(table, inputs, sent_for(inputs))
+    numbers, reference = table[ROW].to_numpy(), _reference_table(call, rows)
+    features = _read_both(call, table, reference, list(range(len(inputs.columns))))
+    groups = np.zeros(len(features), np.int64)
+    if call.by:
+        groups[:] = np.concatenate([each[GROUP].to_numpy() for each in (table, reference) if each is not None])
     del table
     places = _places(features, inputs)
     wanted, predictors = np.zeros((2, len(features.names)), bool)

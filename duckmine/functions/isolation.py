@@ -10,9 +10,9 @@ from duckmine.core.call import Call
 from duckmine.core.feature_set import FeatureSet
 from duckmine.core.features import FeatureInput, FeatureKind
 from duckmine.core.groups import Groups
-from duckmine.core.kinds import up_to
+from duckmine.core.kinds import unsuitable, up_to
 from duckmine.core.shapes import row_function
-from duckmine.runtime.errors import CAST_TEXT, UserError
+from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np
 
@@ -20,6 +20,9 @@ Trees = Annotated[int, up_to(1_000_000)]
 
 
 class _CompleteRows(FeatureInput):
+    def read(self, columns: list) -> FeatureSet:
+        return super().read(columns).without_roundings()
+
     def usable(self, data: FeatureSet) -> np.ndarray:
         return data.complete
 
@@ -29,10 +32,11 @@ class _NumericFeatures(FeatureKind):
         given = super().check(name, value, call)
         for column in given.columns:
             if given.type_of(column) == "category":
-                raise UserError(
-                    f"column {column.name!r} is a category, which has no range to cut; pass it in by, use lof_score "
-                    f"with metric := 'gower', or {CAST_TEXT}"
+                problem = (
+                    f"column {column.name!r} is a category, which has no range to cut; pass it in by, or use lof_score "
+                    "with metric := 'gower'"
                 )
+                raise UserError(problem) if column in given.categorical else unsuitable(column, problem)
         return _CompleteRows(given.columns, given.categorical)
 
 

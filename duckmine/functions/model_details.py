@@ -6,7 +6,7 @@ import itertools
 
 from duckmine.core.arrow import Columns
 from duckmine.models.model import Model
-from duckmine.models.plain_sql import Dialect, ModelSql
+from duckmine.models.plain_sql import DialectName, ModelSql
 from duckmine.models.reading import model_function
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
@@ -46,16 +46,19 @@ def coefficients(model: Model) -> Columns:
     """Each `term` of a linear or logistic model, with `estimate`, `std_error`, `statistic` (t or z) and `p_value`.
 
     Terms read `(intercept)`, `age` and `season=spring`; the first level in sort order is the baseline. An aliased term
-    has a NULL estimate, and under `l2` there are only estimates. A logistic model gives the log odds of the second
+    has a NULL estimate, and under `l2`, `balance` or `self_train` there are only estimates.
+    A logistic model gives the log odds of the second
     class against the first; with more classes, each term starts with its class, as in `virginica:width`.
     """
-    from duckmine.models.regression import Regression, term_names
+    from duckmine.models.regression import Regression, has_inference, term_names
 
     if not isinstance(model.method, Regression):
         raise UserError(f"a model of method {model.method.name!r} has no coefficients; use importance")
     included = model["included"] > 0
     terms = list(itertools.compress(term_names(model), included))
     estimates, errors = (model[name][included].T.ravel() for name in ("estimates", "std_errors"))
+    if not has_inference(model):
+        errors = np.full(len(errors), np.nan)
     with np.errstate(all="ignore"):
         statistics = estimates / errors
     return {
@@ -96,11 +99,12 @@ def centroids(model: Model) -> Columns:
     example="WITH model AS (FROM train('customers', ['visits', 'region'], 'spend', 'linear_regression'))\n"
     "FROM model_sql('model', dialect := 'postgres')",
 )
-def model_sql(model: Model, dialect: Dialect = "duckdb") -> Columns:
+def model_sql(model: Model, dialect: DialectName = "duckdb") -> Columns:
     """`sql`: one plain expression over the feature columns that equals `prediction`, and needs no duckmine.
 
     It includes scaling, imputation by mean or median, and the rules for gaps and unseen categories. `dialect` is
-    'duckdb', 'postgres', 'sqlite' or another of sqlglot's. A model with a MAP or text feature, with imputation by
-    'knn' or 'regression', or that is too large, is refused.
+    'duckdb', 'postgres', 'sqlite', 'mysql', 'spark', 'databricks', 'clickhouse', 'bigquery', 'snowflake' or 'tsql'. A
+    model with a MAP or text feature, with imputation by 'knn' or 'regression', that is too large, or that the dialect
+    cannot express, is refused.
     """
     return {"sql": [ModelSql(model, dialect).prediction()]}

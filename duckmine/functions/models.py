@@ -11,26 +11,30 @@ from duckmine.core.shapes import summary_function
 from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, method_of, recipe_of
 from duckmine.models.model import Model
 from duckmine.models.passes import fit_in_passes, obstacle
-from duckmine.models.storage import STORED, features_sql, write_models
+from duckmine.models.signature import features_sql
+from duckmine.models.storage import STORED, write_models
 from duckmine.models.training import fit_model
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np
 
 
+def _prediction_type(call: Call) -> str:
+    return {"regression": "DOUBLE", "clustering": "INTEGER"}.get(method_of(call).task) or call["target"].column.type
+
+
 def _model_columns(call: Call, columns: dict[str, str]) -> dict[str, str]:
-    task = method_of(call).task
-    prediction_type = {"regression": "DOUBLE", "clustering": "INTEGER"}.get(task) or call["target"].column.type
     first = {name: columns[name] for name in ("format_version", "method", "target")}
     typed = {
         "features": features_sql(call["features"].features),
-        "classes": f"{columns.pop('classes')}::{prediction_type}[]",
+        "classes": f"{columns.pop('classes')}::{_prediction_type(call)}[]",
     }
     return first | typed | columns
 
 
 def _written(call: Call, models: list[Model]) -> Columns:
-    return write_models(models, None if method_of(call).task == "clustering" else call["target"].column.name)
+    target = None if method_of(call).task == "clustering" else call["target"].column.name
+    return write_models(models, target, _prediction_type(call))
 
 
 def _has_passes(call: Call) -> bool:

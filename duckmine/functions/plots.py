@@ -119,7 +119,7 @@ def plot_curve(
     `kind` is 'gains' or 'lift' (as `lift_curve`), 'pr' (as `pr_curve`) or 'roc' (as `roc_curve`). Each value of
     `color`, such as the name of a model, gets its own curve.
     """
-    inputs, thresholds = ranking(call, actual, score, positive)
+    inputs, thresholds = ranking(call, actual, score, positive, grp="input.grp")
     x, y = _CURVES[kind]
     points = f'SELECT grp, "{x}" AS x, inspected AS turn, "{y}" AS y FROM ({thresholds})'
     query = template("plot_thinned", points=points)

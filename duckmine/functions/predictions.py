@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import json
+import unicodedata
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import Any
 
 from duckmine.core.arrow import Columns, lists
 from duckmine.core.call import Call
 from duckmine.core.kinds import Source
+from duckmine.core.matching import Matcher, Pair, Texts
+from duckmine.core.schema import Column
 from duckmine.core.shapes import sql_function
 from duckmine.core.sql import aliased, literal, struct
-from duckmine.core.streaming import FACTS, RESULT, Transform, stream_step
+from duckmine.core.streaming import FACTS, REQUESTS, RESULT, Transform, stream_step
 from duckmine.models.formulas import total
-from duckmine.models.inputs import ModelInput, conformed, group_key, replayed
+from duckmine.models.inputs import ModelInput
 from duckmine.models.method import starts
 from duckmine.models.model import Model
+from duckmine.models.new_rows import SentColumns, picker, replayed
 from duckmine.models.predicting import Predictor
 from duckmine.models.reading import several_rows
 from duckmine.models.storage import ModelSource, ModelTable, read_models
@@ -25,29 +32,72 @@ _SCORE, _SHARES, _LABELS = "__duckmine_score", "__duckmine_shares", f"{FACTS}.la
 _MOST_SUMMED_IN_SQL = 64
 
 
+def _group_texts(columns: list[Column]) -> str:
+    """SQL for a row's group as a JSON list of texts."""
+    return f"to_json([{', '.join(column.as_text() for column in columns)}])::VARCHAR" if columns else "''"
+
+
+def _ignores_accents(columns: list[Column]) -> str:
+    """SQL for whether a column's own collation merges groups that differ in their accents."""
+    return " OR ".join(f"(coalesce({c.sql}, '')[:0] || 'é') = 'e'" for c in columns if c.type == "VARCHAR") or "false"
+
+
+def _group_pairs(call: Call) -> list[Pair]:
+    return [Pair(column, call["model"].column(column.name, "by"), "the model") for column in call.by]
+
+
+def _group_finder(pairs: list[Pair], keys: list[str]) -> Callable[[str, bool], int]:
+    """From a row's `_group_texts` to the place of its model among `keys`, or -1."""
+
+    def texts(key: str, ignores_accents: bool) -> Texts:
+        if ignores_accents:
+            key = "".join(each for each in unicodedata.normalize("NFD", key) if not unicodedata.combining(each))
+        return tuple(json.loads(key))
+
+    @cache
+    def matcher(ignores_accents: bool) -> Matcher:
+        return Matcher(pairs, [texts(key, ignores_accents) for key in keys])
+
+    @lru_cache(maxsize=2 * len(keys))
+    def place(key: str, ignores_accents: bool) -> int:
+        return matcher(ignores_accents).place(texts(key, ignores_accents))
+
+    return place
+
+
 class _Scoring:
-    """`labels` are those of all models in turn, and `classes` the distinct ones.
+    """`labels` are those of all models in turn, and `classes` the distinct ones, as their table holds them.
 
     A row's `choice` is a place in `classes`, and its own labels begin at `first`. Both count from 1.
     """
 
-    def __init__(self, table: ModelTable, models: list[Model], model_of_group: dict[str, int] | None) -> None:
-        self.predictor, self.model_of_group = Predictor(models), model_of_group
-        self.reader = ModelInput(replayed(table.features), models[0].preparation.steps)
+    def __init__(self, call: Call, models: list[Model], groups: Callable[[str, bool], int] | None) -> None:
+        features, expected = models[0].preparation.features, call["model"].features
+        places = SentColumns(call.source, expected).places(features)
+        self.predictor, self.groups, self.pick = Predictor(models, call.source), groups, picker(places)
+        self.reader = ModelInput(replayed(features), models[0].preparation.steps)
         self.starts = starts([model.labels for model in models])
-        labels = [label for model in models for label in model.labels]
-        classes = pa.array(labels, pa.large_string()).dictionary_encode()
+        classes = pa.array([text for model in models for text in model.classes.texts], pa.large_string())
+        classes = classes.dictionary_encode()
         self.choices = classes.indices.to_numpy() + 1
-        weights = models[0].method.linear_weights(models[0]) if self.predictor.reads_plain_numbers else None
-        self.facts = {"labels": [labels], "classes": [classes.dictionary], "weights": [weights]}
+        is_summed = self.predictor.reads_plain_numbers and features == expected
+        self.facts = {
+            "labels": [[label for model in models for label in model.labels]],
+            "classes": [classes.dictionary],
+            "weights": [models[0].method.linear_weights(models[0]) if is_summed else None],
+            REQUESTS: [any(member is not None for _, member in places)],
+        }
+
+    def _owners(self, batch: pa.RecordBatch) -> np.ndarray:
+        """The index of each row's model, or -1."""
+        if not self.groups:
+            return np.zeros(len(batch), np.int64)
+        groups, ignores_accents = batch["group"].dictionary_encode(), batch["ignores_accents"][0].as_py()
+        return np.array([self.groups(text, ignores_accents) for text in groups.dictionary.to_pylist()])[groups.indices]
 
     def __call__(self, batch: pa.RecordBatch) -> Columns:
-        owners = np.zeros(len(batch), np.int64)
-        if self.model_of_group is not None:
-            groups, batch = batch.column(0).dictionary_encode(), batch.remove_column(0)
-            models = [self.model_of_group.get(key, -1) for key in groups.dictionary.to_pylist()]
-            owners = np.array(models)[groups.indices]
-        answered, outputs = self.predictor(self.reader.read_batch(batch), owners)
+        owners = self._owners(batch)
+        answered, outputs = self.predictor(self.reader.read_batch(self.pick(batch)), owners)
         if len(outputs) == len(batch):
             return self._answers(outputs, owners)
         places = pa.array(answered.cumsum() - 1, mask=~answered)
@@ -63,7 +113,7 @@ class _Scoring:
         answers = {"choice": pa.array(self.choices.take(places))}
         if self.predictor.method.task == "classification":
             offsets, shares = np.arange(0, outputs.size + 1, outputs.shape[1]), outputs.ravel()
-            if self.model_of_group is not None:
+            if self.groups:
                 answers["first"] = pa.array(self.starts.take(owners) + 1)
                 offsets, shares = np.append(0, self.predictor.label_counts[owners].cumsum()), shares[shares != -np.inf]
             answers["shares"] = lists(offsets, pa.array(shares))
@@ -75,15 +125,15 @@ class _Scoring:
     labels="VARCHAR[]",
     classes="VARCHAR[]",
     weights="DOUBLE[]",
+    **{REQUESTS: "BOOLEAN"},
 )
 def _predict(call: Call, context: pa.Array) -> Transform:
     stored = pa.Table.from_struct_array(context.flatten())
     models, keys = read_models(call["model"], stored), stored["group"].to_pylist()
-    model_of_group = {key: index for index, key in enumerate(keys)}
-    if len(model_of_group) < len(keys):
+    if len(set(keys)) < len(keys):
         raise several_rows(call["model"], max(pc.value_counts(stored["group"]).field("counts").to_pylist()))
     if models:
-        return _Scoring(call["model"], models, model_of_group if call.by else None)
+        return _Scoring(call, models, _group_finder(_group_pairs(call), keys) if call.by else None)
     if not call.by:
         raise UserError(f"the model {call['model'].name!r} has no rows; train it on a table that has some")
     return lambda batch: {}
@@ -94,7 +144,8 @@ def _linear_score(call: Call, columns: list[str]) -> str:
 
     It is NULL for any other model. A row whose score is not finite is left to Python too.
     """
-    if call.by or len(columns) > _MOST_SUMMED_IN_SQL or any(kind != "number" for _, kind in call["model"].features):
+    kinds = [kind for _, kind in call["model"].features]
+    if call.by or len(columns) > _MOST_SUMMED_IN_SQL or kinds != ["number"] * len(columns):
         return "NULL::DOUBLE"
     return total([f"{FACTS}.weights[{place}] * {column}" for place, column in enumerate(["1", *columns], 1)])
 
@@ -132,15 +183,21 @@ def predict(source: Source, model: ModelSource, call: Call) -> str:
 
     `model` names the result of `train`. Columns match by name. The prediction has the target's type for a classifier,
     is an INTEGER for k-means, and else a DOUBLE. A row with a gap gets NULL unless the method or `preprocess` handles
-    gaps. An unseen category counts as the baseline level in a linear or logistic model, and as a gap elsewhere.
-    Pass `by` as in training; a group with no model gets NULL.
+    gaps. Values match by value, whatever their type, case and outer spaces. An unseen category has the average effect
+    in a linear or logistic model, and counts as a gap elsewhere. Pass `by` as in training; a group with no model gets
+    NULL.
     """
-    trained = [model.column(column.name, "by") for column in call.by]
-    columns = [sql for feature in model.features for sql in conformed(source, feature)]
-    sent = ({"group": group_key(call.by, trained)} if call.by else {}) | {f"c{i}": c for i, c in enumerate(columns)}
-    stored = f"SELECT list({struct(model.sent | {'group': group_key(trained, trained)})}) FROM {model.sql}"
-    score = _linear_score(call, columns)
-    scored = _predict.sql(call, source.sql, sent, stored, needed=f"isfinite({score}) IS NOT TRUE")
+    trained = [pair.known for pair in _group_pairs(call) if pair.reading]
+    columns = SentColumns(source, model.features)
+    sent = (
+        {"group": _group_texts(call.by), "ignores_accents": _ignores_accents(call.by)}
+        if call.by or not columns.always
+        else {}
+    )
+    stored = f"SELECT list({struct(model.sent | {'group': _group_texts(trained)})}) FROM {model.sql}"
+    score = _linear_score(call, list(columns.always.values()))
+    needed = f"isfinite({score}) IS NOT TRUE"
+    scored = _predict.sql(call, source.sql, sent | columns.always, stored, needed, columns.on_request)
     scored = f"SELECT *, {_shares()} AS {_SHARES} FROM (SELECT *, {score} AS {_SCORE} FROM ({scored}))"
     added = {"prediction": _prediction(model), "probabilities": _probabilities(model, bool(call.by))}
     return f"SELECT * EXCLUDE ({RESULT}, {FACTS}, {_SCORE}, {_SHARES}), {aliased(call.added(added))} FROM ({scored})"

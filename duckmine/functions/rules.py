@@ -14,6 +14,7 @@ from duckmine.core.queries import refusal
 from duckmine.core.rows import Rows
 from duckmine.core.shapes import sql_function
 from duckmine.core.sql import aliased, literal, template
+from duckmine.functions.basket_checks import checked_items
 from duckmine.functions.basket_cluster import counts_on_cluster, mined_on_cluster, partitions_on_cluster
 from duckmine.functions.basket_partitions import partitions_of
 from duckmine.functions.basket_shapes import Categorical, Shape
@@ -157,6 +158,7 @@ def _plan(call: Call, step: WholeStep, columns: dict[str, str]) -> str:
         "frequent_items",
         frequent=f"lines >= {count}" if count else f"lines / baskets::DOUBLE >= {literal(call['min_support'])}",
         label="item::BIGINT" if _is_own_label(call) else "dense_rank() OVER (ORDER BY item ASC)",
+        checked=checked_items(call, shape.is_wide),
         in_antecedent=_allowed(shape, "antecedent"),
         in_consequent=_allowed(shape, "consequent"),
     )

@@ -8,7 +8,7 @@ from duckmine.core.arrow import Columns
 from duckmine.core.groups import Groups
 from duckmine.core.inputs import Ids
 from duckmine.core.kinds import Count, NonNegative
-from duckmine.core.points import Points
+from duckmine.core.points import OutlierPoints, Points
 from duckmine.core.shapes import Like, row_function, summary_function
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa
@@ -85,12 +85,12 @@ def neighbors(points: Points, id: Ids, groups: Groups, k: Count = 5) -> Columns:
     adds={"lof_score": "DOUBLE"},
     example="FROM lof_score('customers', ['age', 'income'], standardize := true) ORDER BY lof_score DESC, id LIMIT 5",
 )
-def lof_score(points: Points, groups: Groups, k: Count = 20) -> Columns:
+def lof_score(points: OutlierPoints, groups: Groups, k: Count = 20) -> Columns:
     """The local outlier factor. Adds `lof_score`: about 1 inside a cluster, and higher the more isolated the row.
 
     It compares the density around a row with that around its `k` nearest neighbours. All rows tied at the k-th
     distance count. Where copies make that distance 0, it is the distance to the nearest different point, so
-    scores are always finite. In a group of n <= k rows, k is n - 1.
+    scores are always finite. In a group of n <= k rows, k is n - 1. Values that are equal to 12 digits are equal.
     """
     from duckmine.kernels.proximity.lof import local_outlier_factors
 

@@ -6,6 +6,7 @@ from duckmine.core.call import Call
 from duckmine.core.feature_set import FeatureSet
 from duckmine.core.features import FeatureKind, feature_type
 from duckmine.core.kinds import FeatureNames, NumberColumn, Source
+from duckmine.core.matching import Pair, as_number
 from duckmine.core.queries import STATISTICS, beside_statistics, finite, group_of_input, refusal, summary
 from duckmine.core.schema import Column, Table
 from duckmine.core.shapes import sql_function
@@ -25,9 +26,15 @@ def _finite_each(call: Call, column: Column) -> str:
 
 
 def _learned_from(call: Call, reference: Table | None, column: Column) -> str:
-    learned = reference.column(column.name, "features") if reference else column
-    if feature_type(learned) != feature_type(column):
-        raise UserError(f"column {learned.name!r} of the reference is {learned.type[:60]}; cast it to {column.type}")
+    """SQL for the values to learn from, on the scale of the source's column."""
+    if reference is None:
+        return _finite_each(call, column)
+    learned = reference.column(column.name, "features")
+    pair = Pair(learned, column, repr(call.source.name))
+    if not column.element:
+        return finite(call, Column(column.name, "DOUBLE"), as_number(call.function, reference, pair))
+    if feature_type(learned) != "vector":
+        raise pair.mismatch()
     return _finite_each(call, learned)
 
 
@@ -35,7 +42,9 @@ def _z_statistics(relation: str, names: list[str], grp: str) -> str:
     """A query for what `_z_score` needs to know of the columns `names`, for each `grp`. A constant has the scale 0."""
     frames, offsets, moments = {}, {}, {}
     for x in names:
-        frames[f"{x}_scale"] = f"coalesce(pow(2, -floor(log2(nullif(max({x}) / 2 - min({x}) / 2, 0) + 1e-300))), 0)"
+        half_range = f"max({x}) / 2 - min({x}) / 2"
+        varies = f"{half_range} > least(0.5e-12 * abs(min({x})), 0.125)"  # by more than rounding
+        frames[f"{x}_scale"] = f"if({varies}, pow(2, -floor(log2({half_range} + 1e-300))), 0)"
         mean = f"avg({x} * pow(2, -40)) * pow(2, 40)"  # a power of two keeps the sum finite, and rounds nothing
         frames[f"{x}_shift"] = f"least(greatest({mean}, min({x})), max({x})) * {x}_scale"
         offsets[x] = f"{x}_shift - {x} * {x}_scale"
@@ -102,7 +111,8 @@ def boxplot_score(call: Call, source: Source, feature: NumberColumn, reference: 
     table to take the median and hinges from; a group that it lacks gets NULL.
     """
     value, box = finite(call, feature), STATISTICS
-    spread = f"coalesce(nullif({box}.q3 - {box}.q1, 0), nullif(abs({box}.median), 0), 1)"
+    hinge_spread = f"CASE WHEN {box}.q3 - {box}.q1 > {box}.rounding THEN {box}.q3 - {box}.q1 END"
+    spread = f"coalesce({hinge_spread}, nullif(abs({box}.median), 0), 1)"
     distance = f"abs({value} - {box}.median)"
     overflow = refusal(call, UserError(f"the values of column {feature.name!r} are too far apart; rescale them"))
     added = {

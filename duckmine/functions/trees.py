@@ -31,7 +31,8 @@ def tree_nodes(model: Model, tree: Count = 1) -> Columns:
     node n are 2n, which has the lower mean, and 2n + 1; a tree more than 62 deep is numbered in order instead.
     `tree` picks one tree of a forest or of AdaBoost.
     """
-    return node_rows(model, tree)
+    nodes, classes = node_rows(model, tree), dict(zip(model.labels, model.classes.texts, strict=True))
+    return {**nodes, "prediction": [classes.get(label, label) for label in nodes["prediction"]]}
 
 
 @model_function(

@@ -8,6 +8,7 @@ from itertools import repeat
 import numpy as np
 
 from duckmine.kernels.jit import inline, kernel
+from duckmine.kernels.rounding import equal_but_for_rounding
 from duckmine.runtime.threads import parallel_map
 
 _LIMB = 2.0**30
@@ -66,8 +67,8 @@ def moments(values: np.ndarray) -> tuple[float, float, float, float]:
     least, greatest, count = _extent(values)
     if count == 0:
         return np.nan, np.nan, np.nan, np.nan
-    if least == greatest:
-        return least, 0.0, least, greatest
+    if equal_but_for_rounding(least, greatest):
+        return least, 0.0, least, least
     middle, unit = _frame(least, greatest)
     offset = _mean(_limbs(values, middle, unit, np.nan), count)
     variance = 4 * _mean(_limbs(values, middle, unit, offset), count - 1)
@@ -82,7 +83,7 @@ def measure_in_passes(over_parts: Callable[..., list]) -> tuple[np.ndarray, np.n
     """What `measure` gives for one group's z-scores, to the bit, by `over_parts(step, *arguments)` on (n, d) parts."""
     extents = np.array(over_parts(_on_columns, _extent, []))
     least, greatest, counts = extents[..., 0].min(axis=0), extents[..., 1].max(axis=0), extents[..., 2].sum(axis=0)
-    varies = least < greatest
+    varies = (counts > 0) & ~np.array(list(map(equal_but_for_rounding, least, greatest)), bool)
     middle, unit = np.array([_frame(*ends) for ends in np.where(varies, [least, greatest], [[0.0], [1.0]]).T]).T
 
     def means(offsets: np.ndarray, divisors: np.ndarray) -> np.ndarray:

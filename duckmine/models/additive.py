@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from duckmine.core.feature_set import FeatureSet
-from duckmine.core.sql import literal
-from duckmine.models.formulas import MOST_CHARACTERS, Formula, best_of, number, softmax, too_large, total
+from duckmine.models.formulas import MOST_CHARACTERS, Formula, SqlInput, best_of, number, softmax, too_large, total
 from duckmine.models.method import Method, Scorer, starts
 from duckmine.models.model import Model
 from duckmine.runtime.lazy import np
@@ -69,7 +68,7 @@ class AdditiveMethod(Method):
 
         return score
 
-    def formula(self, model: Model, columns: list[str]) -> Formula:
+    def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         parts = self.parts(model)
         if 30 * (parts.table.size + parts.weight.size) > 4 * MOST_CHARACTERS:
             raise too_large(f"{parts.table.size + parts.weight.size:,} numbers")
@@ -79,14 +78,15 @@ class AdditiveMethod(Method):
             return Formula(scores[0])
         return Formula(best_of(scores), softmax(scores) if self.task == "classification" else ())
 
-    def _score_sql(self, model: Model, columns: list[str], parts: Parts) -> str:
+    def _score_sql(self, model: Model, columns: list[SqlInput], parts: Parts) -> str:
         """`parts` are those of one output."""
         summands, first = [number(float(parts.bias))], first_slots(model.preparation.level_counts)
-        for index, (column, levels) in enumerate(zip(columns, model.levels, strict=True)):
+        for index, (column, levels) in enumerate(columns):
             if levels is not None:
+                unseen = parts.offset[index]
                 effects = zip(levels, parts.table[first[index] : first[index + 1]], strict=True)
-                branches = " ".join(f"WHEN {literal(level)} THEN {number(value)}" for level, value in effects if value)
-                summands += [f"CASE {column} {branches} ELSE {number(0)} END"] if branches else []
+                branches = " ".join(f"WHEN {level} THEN {number(value)}" for level, value in effects if value != unseen)
+                summands.append(f"CASE {column} {branches} ELSE {number(unseen)} END" if branches else number(unseen))
             elif parts.weight[index]:
                 part = _number_sql(column, parts, index)
                 summands.append(f"coalesce({part}, {number(0)})" if self.takes_gaps else part)

@@ -9,8 +9,7 @@ from duckmine.core.declaration import Argument, arguments_of, kind_of
 from duckmine.core.feature_set import FeatureSet
 from duckmine.core.features import FeatureKind
 from duckmine.core.inputs import Input
-from duckmine.core.kinds import REQUIRED, Choice, ColumnName, Count, Kind, Share
-from duckmine.core.numbers_as_text import refuse_numbers_as_text
+from duckmine.core.kinds import REQUIRED, Choice, ColumnName, ColumnNames, Count, Kind, Share
 from duckmine.models.inputs import ModelInput, target_input
 from duckmine.models.method import Method, all_methods
 from duckmine.models.model import Feature
@@ -69,16 +68,13 @@ class _Target(ColumnName):
             remedy = "name the column to predict" if value is None else "leave it out"
             raise UserError(f"method {method.name!r} {'needs a' if value is None else 'takes no'} target; {remedy}")
         name, value = (name, value) if value is not None else ("init", _starting_labels(call))
-        return None if value is None else target_input(super().check(name, value, call), method.task)
-
-
-class _TrainingInput(ModelInput):
-    marked: list[str]
-
-    def read(self, columns: list) -> FeatureSet:
-        features = super().read(columns)
-        refuse_numbers_as_text(features, (column for column, _ in self.features if column.name not in self.marked))
-        return features
+        if value is None:
+            return None
+        column = super().check(name, value, call)
+        is_categorical = name == "init" or column in ColumnNames().check(
+            "categorical", call.values["categorical"] or [], call
+        )
+        return target_input(column, method.task, is_categorical)
 
 
 class _Features(FeatureKind):
@@ -95,13 +91,13 @@ class _Features(FeatureKind):
         for column in set(texts) - set(columns):
             raise UserError(f"preprocess names the text column {column.name!r}, which is not a feature; add it to them")
         features = [Feature(column, given.type_of(column) or "") for column in columns if column not in texts]
-        checked = _TrainingInput((*features, *(Feature(column, "text") for column in texts)), steps)
-        checked.marked = [column.name for column in given.categorical]
-        return checked
+        features += [Feature(column, "text") for column in texts]
+        return ModelInput(tuple(features), steps, call.source, given.categorical)
 
 
 def recipe_of(call: Call) -> Recipe:
-    return Recipe(method_of(call), _options(call), call["features"].features, call["features"].steps, call["seed"])
+    inputs, target = call["features"], call["target"] and call["target"].column.name
+    return Recipe(method_of(call), _options(call), inputs.features, inputs.steps, call["seed"], target)
 
 
 TrainingFeatures = Annotated[FeatureSet, _Features()]

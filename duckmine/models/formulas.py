@@ -18,6 +18,16 @@ class Formula(NamedTuple):
     probabilities: Sequence[str] = ()
 
 
+class SqlInput(NamedTuple):
+    """SQL for one of a model's inputs, which is NULL for a missing value: a DOUBLE, or a category with `levels`.
+
+    Those are SQL too, for what `sql` gives at each level.
+    """
+
+    sql: str
+    levels: list[str] | None = None
+
+
 def too_large(detail: str) -> UserError:
     return UserError(f"the model is too large for SQL ({detail}); use predict, or train a smaller one")
 
@@ -30,13 +40,14 @@ def number(value: float) -> str:
 
 
 def choice(index: int) -> str:
-    """The prediction of a model's label at `index`, as a marker for `with_labels`. SQL itself never holds a NUL."""
+    """The prediction of a model's label at `index`, as a marker for `filled`. SQL itself never holds a NUL."""
     return f"\0{int(index)}\0"
 
 
-def with_labels(prediction: str, labels: Sequence[str]) -> str:
-    parts = prediction.split("\0")
-    parts[1::2] = [labels[int(index)] for index in parts[1::2]]
+def filled(sql: str, labels: Sequence[str], greatest: str) -> str:
+    """With the markers replaced by those labels, and by that name for the function `greatest`."""
+    parts = sql.split("\0")
+    parts[1::2] = [labels[int(marker)] if marker.isdigit() else greatest for marker in parts[1::2]]
     return "".join(parts)
 
 
@@ -48,7 +59,7 @@ def total(terms: Sequence[str]) -> str:
 
 
 def greatest(values: Sequence[str]) -> str:
-    return values[0] if len(values) == 1 else f"greatest({', '.join(values)})"
+    return values[0] if len(values) == 1 else f"\0greatest\0({', '.join(values)})"
 
 
 def best_of(scores: Sequence[str], first: int = 0) -> str:

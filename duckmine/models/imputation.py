@@ -133,12 +133,15 @@ class Imputer:
         """A copy of the rows with their gaps filled. A row with no predictor gets typical values."""
         fills = self.arrays["fill"][groups]
         if self.method in ("knn", "regression"):
+            from duckmine.kernels.blas import serial_blas
+
             known = self.predictors & ~np.isnan(given) & ~np.isnan(fills)
             has_donors = self.arrays["donor_counts"][groups] > 0
             fills[~has_donors] = np.nan
             if len(some := np.flatnonzero(has_donors & known.any(axis=1))):
                 estimate = self._from_neighbors if self.method == "knn" else self._from_regression
-                fills[some] = estimate(self._scaled(given[some], groups[some]), groups[some], known[some])
+                with serial_blas():
+                    fills[some] = estimate(self._scaled(given[some], groups[some]), groups[some], known[some])
         return np.where(np.isnan(given), fills, given)
 
     def _scaled(self, values: np.ndarray, groups: np.ndarray) -> np.ndarray:

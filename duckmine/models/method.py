@@ -14,7 +14,7 @@ from duckmine.runtime.errors import NeedsAllRows, UserError
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
-    from duckmine.models.formulas import Formula
+    from duckmine.models.formulas import Formula, SqlInput
     from duckmine.models.model import Model
 
 Arrays: TypeAlias = "dict[str, np.ndarray]"
@@ -98,11 +98,8 @@ class Method:
         """A value of 0 or more for each of `model.names`, on any scale."""
         raise NotImplementedError
 
-    def formula(self, model: Model, columns: list[str]) -> Formula:
-        """The model as SQL over `columns`, which stand for `model.names`: a DOUBLE, or a category's text.
-
-        A gap is NULL. The SQL is DuckDB's, kept to what every database has; see `formulas`.
-        """
+    def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
+        """The model as SQL over `columns`, which stand for `model.names`. See `formulas` for what it may use."""
         raise UserError(f"a model of method {self.name!r} has no SQL form; use predict")
 
 

@@ -85,11 +85,22 @@ class Preparation:
         return np.array([len(self.vocabularies[f]) if f.kind == "category" else -1 for f, _ in self.dense], np.int64)
 
 
+class StoredClasses(NamedTuple):
+    """The column `classes` of a model's table, as texts, and its members' type.
+
+    If that type cannot hold this model's predictions, `needed_type` is the one that can.
+    """
+
+    texts: list[str]
+    type: str
+    needed_type: str | None
+
+
 @dataclass
 class Model:
     """`labels` are the classes or cluster numbers as text, in the order of the outputs; regression has none.
 
-    Only a model that was read from a table knows its `prediction_type`.
+    Only a model that was read from a table has `stored_as` and `word_rules`.
     """
 
     method: Method
@@ -98,7 +109,19 @@ class Model:
     labels: list[str]
     rows: int
     parameters: Arrays
-    prediction_type: str = ""
+    stored_as: StoredClasses | None = None
+    word_rules: str = ""
+
+    @property
+    def classes(self) -> StoredClasses:
+        """For functions that give predictions, whose type was planned from the table."""
+        assert self.stored_as is not None
+        if needed := self.stored_as.needed_type:
+            raise UserError(
+                f"the model predicts {needed[:60]}, but its table was made for {self.stored_as.type[:60]}; pass it as "
+                f"SELECT * REPLACE (texts[:len(classes)]::{needed}[] AS classes)"
+            )
+        return self.stored_as
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.parameters[name]

@@ -57,6 +57,12 @@ def _census(data: dict[str, Any], recipe: Recipe) -> _Census:
     return _Census(len(features), classes, columns, terms)
 
 
+def _present(data: dict[str, Any]) -> tuple[int, np.ndarray]:
+    values = data["features"].values
+    labelled = values[has_target(data["target"])] if "target" in data else values
+    return len(labelled), np.count_nonzero(labelled == labelled, axis=0)
+
+
 def _merged(parts: list[_Census]) -> _Census:
     rows, classes, columns, tables = zip(*parts, strict=True)
     terms = None
@@ -187,7 +193,8 @@ def fit_in_passes(recipe: Recipe, parts: InputParts) -> Model:
     example, target = parts.example["features"], parts.example.get("target")
     empty = np.array([not count.any() for count in census.columns], bool) & (not recipe.method.takes_gaps)
     if not census.rows or empty.any():
-        raise no_usable_rows(example.names, empty & bool(census.rows))
+        rows, present = zip(*parts.map(_present), strict=True)
+        raise no_usable_rows(recipe, example.names, sum(rows), np.sum(present, axis=0))
     preparation, example = _known(example, census, recipe)
     model, codes = Model(recipe.method, recipe.options, preparation, [], census.rows, {}), None
     if isinstance(target, LabelSet):

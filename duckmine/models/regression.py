@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -149,6 +151,15 @@ def _fit_wide(sample: Sample, design: Design, l2: float) -> tuple[Arrays, np.nda
     }, scores
 
 
+def _widest_column(features: FeatureSet) -> str:
+    widths: Counter[str] = Counter()
+    for name, levels in zip(features.names, features.levels, strict=True):
+        widths[re.sub(r"\[\d+\]$", "", name)] += 1 if levels is None else len(levels)
+    widths.update([] if features.terms is None else features.terms["feature"].to_pylist())
+    [(name, width)] = widths.most_common(1)
+    return f"column {name!r} has {width:,} levels, terms or positions"
+
+
 class Regression(AdditiveMethod):
     """`estimates` and `std_errors` are (1 + terms, m). An aliased term is NaN, and so is one not `included`."""
 
@@ -175,8 +186,8 @@ class Regression(AdditiveMethod):
             return parameters | self.figures(sample, scores)
         if too_many:
             raise UserError(
-                f"the model would have {design.width * outputs:,} coefficients, over {MOST_COEFFICIENTS:,}; pass "
-                "options := {l2: 1}, or leave out features with many levels"
+                f"the model would have {design.width * outputs:,} coefficients, over {MOST_COEFFICIENTS:,}, and "
+                f"{_widest_column(sample.features)}; pass options := {{l2: 1}}, or leave that column out"
             )
         return self.fit_factored(sample, design, stepwise, l2)
 
@@ -196,7 +207,7 @@ class Regression(AdditiveMethod):
         require(~np.isinf(model.expect("estimates", float, terms + 1, outputs)), "an estimate is not finite")
         model.expect("std_errors", float, terms + 1, outputs)
         model.expect("included", int, terms + 1)
-        model.expect("means", float, terms)
+        require(np.isfinite(model.expect("means", float, terms)), "a mean is not finite")
         model.expect("deviations", float, terms)
         model.expect("figures", float, 3 if model.labels else 2)
         require(outputs > 0 and model.rows > 0, "it has too few classes or rows")
@@ -213,7 +224,11 @@ class Regression(AdditiveMethod):
         has_term[first[:-1][counts > 0]] = False
         table = np.zeros((len(has_term), effects.shape[1]))
         table[has_term] = effects[1:][~is_number]
-        return Parts(False, effects[0], zero, weight, zero, table)
+        # An unseen level gets the levels' effects, weighted by their shares in training.
+        is_level = ~is_number & (inputs < len(counts))
+        average = np.zeros_like(zero)
+        np.add.at(average, inputs[is_level], model["means"][is_level, None] * effects[1:][is_level])
+        return Parts(False, effects[0], zero, weight, average, table)
 
     def linear_weights(self, model: Model) -> np.ndarray | None:
         return np.nan_to_num(model["estimates"][:, 0]) if len(model.labels) <= 2 else None
@@ -233,8 +248,14 @@ class Regression(AdditiveMethod):
         return values
 
     def rank(self, model: Model) -> float:
-        """The number of free coefficients, which has no meaning under a penalty."""
-        return np.nan if model.options.get("l2") else float(np.count_nonzero(~np.isnan(model["estimates"])))
+        """The number of free coefficients, where that has a meaning."""
+        return float(np.count_nonzero(~np.isnan(model["estimates"]))) if has_inference(model) else np.nan
+
+
+def has_inference(model: Model) -> bool:
+    """Standard errors and AIC need the likelihood of the rows as they were observed, with no penalty."""
+    options = model.options
+    return not options.get("l2") and not options.get("balance") and options.get("self_train") is None
 
 
 def term_names(model: Model) -> list[str]:

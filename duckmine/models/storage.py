@@ -12,19 +12,29 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.core.arrow import Columns, doubles, lists
 from duckmine.core.kinds import TableName
-from duckmine.core.schema import Column, Table, struct_fields
-from duckmine.core.sql import struct
+from duckmine.core.matching import Pair
+from duckmine.core.schema import Column, Table
 from duckmine.models.method import Arrays, all_methods, starts
-from duckmine.models.model import DENSE_KINDS, SPARSE_KINDS, Damaged, Feature, Model, Preparation, expect, require
+from duckmine.models.model import (
+    Damaged,
+    Feature,
+    Model,
+    Preparation,
+    StoredClasses,
+    expect,
+    require,
+)
 from duckmine.models.preprocess import check_preparation, checked_steps
+from duckmine.models.signature import Signature, features_in_type, read_signature
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa
+from duckmine.text.options import FORMAT_1_WORDS, TextOptions
 
 if TYPE_CHECKING:
     from duckmine.core.call import Call
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STORED = {
     "format_version": "INTEGER",
     "method": "VARCHAR",
@@ -38,7 +48,7 @@ STORED = {
     "texts": "VARCHAR[]",
     "checksum": "BIGINT",
 }
-"""The columns that have one type in every model. The types of `features` and `classes` are what planning reads."""
+"""The columns that have one type in every model. Planning reads the types of `features` and `classes`."""
 
 _HEADER = ("format_version", "method", "target", "options", "preprocess", "training_rows", "layout")
 _BLOCK = 65_536
@@ -51,8 +61,8 @@ def _checksum_of_header(header: tuple, features: tuple[Feature, ...]) -> int:
     return zlib.crc32(json.dumps([*header, [[column.name, kind] for column, kind in features]])[:-1].encode())
 
 
-def _checksum(header: Sequence[Any], features: tuple[Feature, ...], joined: Arrays) -> int:
-    """NaN has many bit patterns and zero has two, which storage need not keep."""
+def _checksum(header: Sequence[Any], joined: Arrays, features: tuple[Feature, ...] = ()) -> int:
+    """Format 1 has its `features` outside its texts. Storage need not keep the bit patterns of NaN and zero."""
     texts = f", {json.dumps(joined['texts'].tolist())}]"
     checksum = zlib.crc32(texts.encode(), _checksum_of_header(tuple(header), features))
     for start in range(0, len(joined["numbers"]), _BLOCK):
@@ -67,9 +77,9 @@ def _layout(shapes: tuple[tuple[str, str, tuple[int, ...]], ...]) -> str:
     return json.dumps({name: [_LIST_OF_KIND[kind], *shape] for name, kind, shape in shapes})
 
 
-def _as_row(model: Model, settings: tuple) -> dict[str, Any]:
+def _as_row(model: Model, settings: tuple, signature: str) -> dict[str, Any]:
     """`settings` is the start of the header, which all groups share."""
-    arrays = {"labels": np.array(model.labels, object)}
+    arrays = {"labels": np.array(model.labels, object), "signature": np.array([signature], object)}
     arrays |= {f"preparation.{name}": array for name, array in model.preparation.arrays.items()}
     arrays |= {f"parameters.{name}": array for name, array in model.parameters.items()}
     parts: dict[str, list] = {"f": [np.empty(0)], "i": [], "O": []}
@@ -77,18 +87,26 @@ def _as_row(model: Model, settings: tuple) -> dict[str, Any]:
         parts[array.dtype.kind].append(array.ravel())
     joined = {_LIST_OF_KIND[kind]: np.concatenate(each) for kind, each in parts.items()}
     header = *settings, model.rows, _layout(tuple((name, a.dtype.kind, a.shape) for name, a in arrays.items()))
-    checksum = _checksum(header, model.preparation.features, joined)
+    checksum = _checksum(header, joined)
     return {**dict(zip(_HEADER, header, strict=True)), **joined, "checksum": checksum}
 
 
-def write_models(models: Sequence[Model], target: str | None) -> Columns:
+def write_models(models: Sequence[Model], target: str | None, prediction_type: str) -> Columns:
     """The columns `STORED`, and `classes` as text, for the models of one call."""
     rows = []
     if models:
-        options, steps = json.dumps(models[0].options), json.dumps(models[0].preparation.steps)
+        preparation = models[0].preparation
+        settings = (
+            FORMAT_VERSION,
+            models[0].method.name,
+            target,
+            json.dumps(models[0].options),
+            json.dumps(preparation.steps),
+        )
+        signature = Signature(preparation.features, prediction_type, _word_rules(preparation.steps)).to_json()
         for model in models:
             checkpoint()
-            rows.append(_as_row(model, (FORMAT_VERSION, model.method.name, target, options, steps)))
+            rows.append(_as_row(model, settings, signature))
     columns: dict[str, Any] = {name: [row[name] for row in rows] for name in STORED}
     for name in _LIST_OF_KIND.values() if rows else ():
         values = np.concatenate(columns[name]) if len(rows) > 1 else columns[name][0]
@@ -96,13 +114,8 @@ def write_models(models: Sequence[Model], target: str | None) -> Columns:
     return columns | {"classes": [model.labels for model in models]}
 
 
-def features_sql(features: tuple[Feature, ...]) -> str:
-    """A struct of NULLs whose type holds each feature's name, kind and type in training."""
-    types = {f: "VARCHAR" if f.column.is_text or f.kind in SPARSE_KINDS else f.column.type for f in features}
-    types |= {f: "DOUBLE" for f in features if f.kind == "vector" or f.column.type == '"NULL"'}
-    # Parquet would make these DOUBLE, and the level '1' would then be looked up as '1.0'.
-    types |= {f: "BIGINT" for f in features if f.column.type in ("HUGEINT", "UHUGEINT")}
-    return struct({f.column.name: struct({f.kind: f"NULL::{types[f]}"}) for f in features})
+def _word_rules(steps: dict[str, Any]) -> str:
+    return TextOptions.from_values(steps).word_rules if "text" in steps else ""
 
 
 @dataclass(frozen=True)
@@ -111,20 +124,16 @@ class ModelTable(Table):
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
-        features = []
-        for member in struct_fields(self._own("features", lambda c: c.type.startswith("STRUCT(")).type):
-            fields = struct_fields(member.type) if member.type.startswith("STRUCT(") else ()
-            require(len(fields) == 1 and fields[0].name in DENSE_KINDS + SPARSE_KINDS, "features has another type")
-            # A data frame keeps no types for NULLs.
-            trained = "VARCHAR" if fields[0].type == '"NULL"' else fields[0].type
-            features.append(Feature(Column(member.name, trained), fields[0].name))
-        return tuple(features)
+        """Those of the table's first model. Each model has its own in its signature."""
+        column = self.find("features")
+        return features_in_type(column.type) if column else ()
 
     @cached_property
     def prediction_type(self) -> str:
         element = self._own("classes", lambda column: column.element is not None).element
         assert element is not None
-        return element.type
+        # An empty list has no type in a JSON file or a data frame.
+        return "DOUBLE" if element.type in ("JSON", '"NULL"') else element.type
 
     @cached_property
     def group_columns(self) -> list[Column]:
@@ -136,9 +145,8 @@ class ModelTable(Table):
     def sent(self) -> dict[str, str]:
         """SQL for the columns that `read_models` reads."""
         columns = {name: f"try_cast({self._own(name).sql} AS {kind})" for name, kind in STORED.items()}
-        labels = f"{columns['texts']}[:len(classes)]"
-        agree = f"list_transform({labels}, lambda label: try_cast(label AS {self.prediction_type})) = classes"
-        return columns | {"class_count": f"CASE WHEN {agree} THEN len(classes) END"}
+        self.prediction_type  # noqa: B018
+        return columns | {"classes": "classes::VARCHAR[]"}
 
     def _own(self, name: str, test: Callable[[Column], bool] = lambda _: True) -> Column:
         column = self.find(name)
@@ -161,25 +169,27 @@ ModelSource = Annotated[ModelTable, _ModelName()]
 
 def read_models(table: ModelTable, rows: pa.Table) -> list[Model]:
     """The models in the columns `table.sent`, each checked throughout, so that kernels can trust them."""
-    for version in set(rows["format_version"].to_pylist()) - {FORMAT_VERSION}:
+    for version in set(rows["format_version"].to_pylist()) - set(range(1, FORMAT_VERSION + 1)):
         require(version is not None and version > FORMAT_VERSION, f"format_version is {version}")
         raise UserError(
             f"the model has format_version {version}, newer than the {FORMAT_VERSION} that this duckmine reads; "
             "upgrade duckmine or train it again"
         )
     joined = {name: _split(rows[name].combine_chunks(), name) for name in _LIST_OF_KIND.values()}
-    plain = zip(*(rows[name].to_pylist() for name in (*_HEADER, "checksum", "class_count")), strict=True)
+    plain = zip(*(rows[name].to_pylist() for name in (*_HEADER, "checksum", "classes")), strict=True)
     models = []
-    for index, (*header, checksum, class_count) in enumerate(plain):
+    for index, (*header, checksum, classes) in enumerate(plain):
         checkpoint(index, len(rows))
         own = {name: parts[index] for name, parts in joined.items()}
-        differs = "its checksum differs, as it also does once models of different features share a table"
-        require(checksum == _checksum(header, table.features, own), differs)
+        if header[0] == 1:
+            differs = "its checksum differs, as it also does for a model of format 1 among models of other features"
+            require(checksum == _checksum(header, own, table.features), differs)
+        else:
+            require(checksum == _checksum(header, own), "its checksum differs")
         try:
-            models.append(_read_model(dict(zip(_HEADER, header, strict=True)), table, own))
+            models.append(_read_model(dict(zip(_HEADER, header, strict=True)), table, own, tuple(classes)))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             raise Damaged("its parts do not fit together") from None
-        require(class_count == len(models[-1].labels), "classes differs")
     return models
 
 
@@ -204,11 +214,35 @@ def _places(layout: str) -> list[tuple[str, str, str, slice, tuple[int, ...]]]:
 
 
 @lru_cache(maxsize=8)
-def _settings(options: str, preprocess: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    return dict(json.loads(options)), checked_steps(json.loads(preprocess))
+def _settings(options: str, preprocess: str, version: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    steps = checked_steps(json.loads(preprocess))
+    if version == 1 and "text" in steps:
+        steps[FORMAT_1_WORDS] = True
+    return dict(json.loads(options)), steps
 
 
-def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays) -> Model:
+@lru_cache(maxsize=256)
+def _hold_the_labels(classes: tuple[str, ...], table_type: str, labels: tuple[str, ...], own_type: str) -> bool:
+    """Whether the column `classes` still has the model's labels, after whatever cast its table made."""
+    pair = Pair(Column("classes", table_type), Column("classes", own_type), "the model")
+    try:
+        return [pair.value(pair.new, text) for text in classes] == [pair.value(pair.known, text) for text in labels]
+    except UserError:
+        return False
+
+
+def _stored_classes(
+    table: ModelTable, classes: tuple[str, ...], labels: list[str], signature: Signature, version: int
+) -> StoredClasses:
+    """Classes that differ from the labels were edited, unless the table of other models has cast them."""
+    own_type, table_type = signature.prediction_type, table.prediction_type
+    require(len(classes) == len(labels), "classes differs")
+    fits = _hold_the_labels(classes, table_type, tuple(labels), own_type) if labels else table_type == "DOUBLE"
+    require(fits or not labels or (version > 1 and own_type != table_type), "classes differs")
+    return StoredClasses(list(classes), table_type, None if fits else own_type)
+
+
+def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays, classes: tuple[str, ...]) -> Model:
     if header["method"] not in all_methods():
         raise UserError(f"the model has the method {header['method']!r}, which is unknown here; upgrade duckmine")
     parts: dict[str, Arrays] = {"": {}, "preparation": {}, "parameters": {}}
@@ -216,12 +250,17 @@ def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays) -> Mo
         parts[part][name] = joined[column][place].reshape(shape)
     method, labels = all_methods()[header["method"]], expect(parts[""], "labels", str, None).tolist()
     require((method.task == "regression") == (not labels) and len(set(labels)) == len(labels), "its classes are wrong")
-    features, (options, steps) = table.features, _settings(header["options"], header["preprocess"])
+    options, steps = _settings(header["options"], header["preprocess"], header["format_version"])
+    if header["format_version"] == 1:
+        signature = Signature(table.features, "VARCHAR" if labels else "DOUBLE")
+    else:
+        signature = read_signature(expect(parts[""], "signature", str, 1)[0])
+    features = signature.features
     preparation = Preparation(features, steps, parts["preparation"])
     require(("text" in preparation.steps) == any(kind == "text" for _, kind in features), "preprocess differs")
     check_preparation(preparation, sum(map(len, joined.values())))
-    model = Model(
-        method, options, preparation, labels, int(header["training_rows"]), parts["parameters"], table.prediction_type
-    )
+    model = Model(method, options, preparation, labels, int(header["training_rows"]), parts["parameters"])
+    model.stored_as = _stored_classes(table, classes, labels, signature, header["format_version"])
+    model.word_rules = signature.word_rules
     method.check(model)
     return model

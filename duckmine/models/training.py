@@ -9,7 +9,7 @@ from duckmine.core.feature_set import FeatureSet
 from duckmine.core.inputs import LabelSet
 from duckmine.models.inputs import has_target
 from duckmine.models.method import Method, Sample
-from duckmine.models.model import Feature, Model
+from duckmine.models.model import SPARSE_KINDS, Feature, Model
 from duckmine.models.predicting import Predictor
 from duckmine.models.preprocess import learn
 from duckmine.models.vocabulary import compact, renumber
@@ -29,6 +29,7 @@ class Recipe:
     features: tuple[Feature, ...]
     steps: dict[str, Any]
     seed: int
+    target: str | None
 
 
 def fit_model(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
@@ -69,7 +70,8 @@ def _fit_labelled(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
         fillable = "impute" in recipe.steps and not np.isnan(features.values[usable]).all(axis=0).any()
         usable &= features.complete | fillable
     if not usable.any():
-        raise no_usable_rows(features.names, np.isnan(features.values).all(axis=0) & (not method.takes_gaps))
+        labelled = features.values[has_target(targets)]
+        raise no_usable_rows(recipe, features.names, len(labelled), np.count_nonzero(labelled == labelled, axis=0))
     if not usable.all():
         features, targets = features[usable], targets[usable]
     preparation, features = learn(features, recipe.features, recipe.steps)
@@ -84,10 +86,20 @@ def _fit_labelled(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
     return with_parameters(model, _in_value_order(sample) if method.needs_order else sample)
 
 
-def no_usable_rows(names: list[str], empty: np.ndarray) -> TooFewRows:
-    """`empty` marks the columns to blame."""
-    cause = f"column {names[empty.argmax()]!r} has no value, so leave it out:" if empty.any() else "with gaps left out,"
-    return TooFewRows(1, 0, f"{cause} the method")
+def no_usable_rows(recipe: Recipe, names: list[str], rows: int, present: np.ndarray) -> TooFewRows:
+    """`rows` have a target, and `present` counts those of them that have a value in each column."""
+    if not rows:
+        return TooFewRows(1, 0, f"the target {recipe.target!r} has no value: the method")
+    if (present == rows).all():
+        names = [repr(column.name) for column, kind in recipe.features if kind in SPARSE_KINDS]
+        return TooFewRows(1, 0, f"every row has a missing value in {' or '.join(names)}: the method")
+    worst = present.argmin()
+    if not present[worst]:
+        return TooFewRows(1, 0, f"column {names[worst]!r} has no value, so leave it out: the method")
+    cause = (
+        f"every row has a missing value, most often in column {names[worst]!r} ({rows - present[worst]:,} of {rows:,})"
+    )
+    return TooFewRows(1, 0, f"{cause}, so leave that out or pass preprocess := {{impute: 'median'}}: the method")
 
 
 def class_weights(counts: np.ndarray, recipe: Recipe) -> np.ndarray:

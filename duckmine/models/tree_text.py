@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import pairwise
 
 from duckmine.core.arrow import Columns
 from duckmine.core.sql import literal
-from duckmine.models.formulas import MOST_CHARACTERS, number, too_large
+from duckmine.models.formulas import MOST_CHARACTERS, SqlInput, number, too_large
 from duckmine.models.model import Model
 from duckmine.models.stored_trees import TreeMethod, split_count, tree_count, trees_of
 from duckmine.runtime.errors import UserError
@@ -30,16 +31,17 @@ class TreeText:
     def children(self, node: int) -> tuple[int, int]:
         return node + 1, node + int(self.to_right[node])
 
-    def _levels(self, rule: np.void, side: int) -> str:
+    def _sends(self, rule: np.void, side: int, column: SqlInput, write: Callable[[float], str]) -> str:
+        if column.levels is None:
+            return f"{column.sql} {'>=' if side != rule['flipped'] else '<'} {write(rule['threshold'])}"
         listed = self.model["levels"][rule["first_level"] :][: rule["level_count"]]
-        labels = self.model.levels[rule["feature"]]
-        assert labels is not None
-        return ", ".join(map(literal, labels[listed[listed & 1 == side] >> 1])) or "NULL"
+        levels = [column.levels[code] for code in listed[listed & 1 == side] >> 1]
+        return f"{column.sql} IN ({', '.join(levels) or 'NULL'})"
 
-    def _sends(self, rule: np.void, side: int, column: str, write: Callable[[float], str]) -> str:
-        if rule["level_count"]:
-            return f"{column} IN ({self._levels(rule, side)})"
-        return f"{column} {'>=' if side != rule['flipped'] else '<'} {write(rule['threshold'])}"
+    @cached_property
+    def _readable_inputs(self) -> list[SqlInput]:
+        inputs = zip(self.model.names, self.model.levels, strict=True)
+        return [SqlInput(name, None if levels is None else list(map(literal, levels))) for name, levels in inputs]
 
     def condition(self, node: int, side: int) -> str:
         """The split as a reader would put it, in the source's units."""
@@ -48,9 +50,10 @@ class TreeText:
         name, kind = self.model.names[index], dense[index][0].column.type if index < len(dense) else ""
         if kind == "BOOLEAN" and not rule["level_count"] and "impute" not in self.model.preparation.steps:
             return f"{name} = {literal(bool(side))}"
-        return self._sends(rule, side, name, lambda value: _readable(self.model.in_source_units(index, value), kind))
+        column = self._readable_inputs[index]
+        return self._sends(rule, side, column, lambda value: _readable(self.model.in_source_units(index, value), kind))
 
-    def test(self, node: int, side: int, columns: list[str]) -> str:
+    def test(self, node: int, side: int, columns: list[SqlInput]) -> str:
         """SQL that is true for exactly the rows that go to `side`, gaps and unseen levels included."""
         rules = self.rules[self.first_rules[node] : self.first_rules[node + 1]]
         fallback = int(self.fallbacks[node])
@@ -61,7 +64,7 @@ class TreeText:
             return tests[0][0]
         return f"CASE {' '.join(f'WHEN {test} THEN {way}' for test, way in tests)} ELSE {fallback} END = {side}"
 
-    def pieces(self, start: int, stop: int, columns: list[str]) -> list[str | int]:
+    def pieces(self, start: int, stop: int, columns: list[SqlInput]) -> list[str | int]:
         """The subtree of the nodes `start : stop` as SQL, with each leaf's node in the place of its value.
 
         Only the smaller child is nested and the larger continues the CASE, so the depth is at most log2(leaves).
@@ -120,7 +123,7 @@ def _readable(threshold: float, sql_type: str) -> str:
 class TreeSql:
     """Each tree as a CASE expression whose leaves can be filled with any values."""
 
-    def __init__(self, model: Model, columns: list[str]) -> None:
+    def __init__(self, model: Model, columns: list[SqlInput]) -> None:
         """Refuses a model that is sure to be too large, before any of it is written."""
         copies = max(len(model.labels), 1)
         least = _CHARACTERS_IN_A_RULE * len(model["rules"]) + _CHARACTERS_IN_A_LEVEL * len(model["levels"])

@@ -7,8 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from duckmine.core.feature_set import FeatureSet
+from duckmine.core.matching import Matcher, Pair
+from duckmine.core.schema import Table
 from duckmine.models.method import Arrays
 from duckmine.models.model import SPARSE_KINDS, Feature, Preparation
+from duckmine.models.new_rows import pair_of
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
 
@@ -76,11 +79,12 @@ def width_at(names: list[str], position: int, name: str) -> int:
 
 
 class Lookup:
-    """Finds texts in the vocabularies of many models at once."""
+    """Finds texts in the vocabularies of many models at once. With a `pair`, new texts are matched by value."""
 
-    def __init__(self, vocabularies: Sequence[Any]) -> None:
+    def __init__(self, vocabularies: Sequence[Any], pair: Pair | None = None) -> None:
         texts = [text for vocabulary in vocabularies for text in vocabulary]
         self._ids = {text: number for number, text in enumerate(dict.fromkeys(texts), 1)}
+        self._matcher = pair and Matcher([pair], [(text,) for text in self._ids])
         self.sizes = np.array([len(vocabulary) for vocabulary in vocabularies], np.int64)
         owners = np.repeat(np.arange(len(vocabularies)), self.sizes)
         keys = owners << 32 | np.array([self._ids[text] for text in texts], np.int64)
@@ -90,20 +94,34 @@ class Lookup:
 
     def find(self, texts: pa.Array, codes: np.ndarray, models: np.ndarray) -> np.ndarray:
         """The place of each `texts[codes[i]]` in the vocabulary of `models[i]`, or -1."""
-        ids = np.array([self._ids.get(text, 0) for text in texts.to_pylist()], np.int64)
+        ids = np.array([self._ids.get(text) or self._match(text) for text in texts.to_pylist()], np.int64)
         return self._code_of(ids)[codes] if len(self.sizes) == 1 else self._code_of(models << 32 | ids[codes])
+
+    def _match(self, text: str) -> int:
+        return self._matcher.place((text,)) + 1 if self._matcher else 0
 
     def _code_of(self, keys: np.ndarray) -> np.ndarray:
         places = np.searchsorted(self._keys, keys)
         return np.where(self._keys[places] == keys, self._codes[places], -1)
 
 
-class Recoder:
-    """Gives new rows the level codes and term columns of their own models."""
+def _pair(source: Table | None, feature: Feature) -> Pair | None:
+    """Levels and the members of lists are matched by value. The keys of a MAP and a text's terms are exact."""
+    pair = pair_of(source, feature.column) if source else None
+    if pair and feature.kind == "sparse" and pair.new.element:
+        return replace(pair, new=pair.new.element)
+    return pair if feature.kind == "category" else None
 
-    def __init__(self, preparations: Sequence[Preparation]) -> None:
+
+class Recoder:
+    """Gives new rows the level codes and term columns of their own models. `source` is theirs, if it is another."""
+
+    def __init__(self, preparations: Sequence[Preparation], source: Table | None = None) -> None:
         self.first, self.count = preparations[0], len(preparations)
-        self.lookups = {f: Lookup([each.vocabularies[f] for each in preparations]) for f in self.first.vocabularies}
+        self.lookups = {
+            feature: Lookup([each.vocabularies[feature] for each in preparations], _pair(source, feature))
+            for feature in self.first.vocabularies
+        }
         self.most_terms = int(np.max(sum(v.sizes for f, v in self.lookups.items() if f.kind in SPARSE_KINDS)))
 
     def __call__(self, features: FeatureSet, models: np.ndarray) -> FeatureSet:

@@ -1,22 +1,67 @@
 """`predict` as a plain DuckDB query."""
 
-import json
 import uuid
 
 from duckdb import DuckDBPyConnection
 
+from duckmine.core.matching import TEXT, Pair
 from duckmine.core.schema import Table
-from duckmine.core.sql import aliased, literal
-from duckmine.models.formulas import too_large
-from duckmine.models.inputs import conformed, group_key, text_as
-from duckmine.models.model import Feature
-from duckmine.models.plain_sql import ModelSql
+from duckmine.core.sql import aliased
+from duckmine.models.dialects import DIALECTS, Dialect
+from duckmine.models.formulas import SqlInput, too_large
+from duckmine.models.model import Model
+from duckmine.models.new_rows import conformed, pair_of
+from duckmine.models.plain_sql import ModelSql, own_input
 from duckmine.models.reading import several_rows
+from duckmine.models.sql_inputs import category_input
 from duckmine.models.storage import ModelTable, read_models
 from duckmine.runtime.errors import UserError
 
 # Every query of a view plans it again, in a time that grows faster than its length.
 _MOST_CHARACTERS = 1_000_000
+
+
+class _Inputs:
+    """Each input is worked out once, under a short name, as a tree mentions it at many nodes."""
+
+    def __init__(self, source: Table) -> None:
+        self._source, self._tag = source, uuid.uuid4().hex[:6]
+        self.names: dict[str, str] = {}
+
+    def named(self, given: SqlInput) -> SqlInput:
+        return given._replace(sql=self.names.setdefault(given.sql, f"x{len(self.names)}_{self._tag}"))
+
+    def of_model(self, model: Model, index: int, dialect: Dialect) -> SqlInput:
+        """A dense input as `predict` reads it, whatever type its column has now."""
+        feature, position = model.preparation.dense[index]
+        if (levels := model.levels[index]) is not None:
+            _require_plain_matches(pair_of(self._source, feature.column), levels.tolist())
+            return self.named(own_input(model, index, dialect))
+        (value,) = conformed(self._source, feature)
+        return self.named(SqlInput(f"nullif(({value})[{position}], 'nan')" if position else f"nullif({value}, 'nan')"))
+
+    def group_tests(self, pairs: list[Pair], groups: list[tuple]) -> list[str]:
+        """For each group, SQL for whether a row is in it."""
+        by_value = {
+            tuple(pair.value(pair.known, text) for pair, text in zip(pairs, group, strict=True)) for group in groups
+        }
+        tests: list[list[str]] = [["true"] for _ in groups]
+        for index, pair in enumerate(pairs):
+            texts = sorted({group[index] for group in groups} - {None})
+            _require_plain_matches(pair, texts)
+            key = self.named(category_input(DIALECTS["duckdb"], pair.known, texts, merges=len(by_value) == len(groups)))
+            levels = dict(zip(texts, key.levels or (), strict=True))
+            for own, group in zip(tests, groups, strict=True):
+                own.append(f"{key.sql} IS NOT DISTINCT FROM {levels.get(group[index], 'NULL')}")
+        return [" AND ".join(own) for own in tests]
+
+
+def _require_plain_matches(pair: Pair, levels: list[str]) -> None:
+    """Where `predict` would refuse some values, a view that cannot do so is not live."""
+    if pair.reading is not TEXT and pair.known.is_text:
+        values = [value for value in map(pair.reading.value, levels) if value is not None]
+        if len(set(values)) < len(values) or (levels and not values):
+            raise pair.mismatch()
 
 
 def scoring_query(con: DuckDBPyConnection, rows: str, source: str, model: str, by: list[str], prefix: str) -> str:
@@ -25,42 +70,28 @@ def scoring_query(con: DuckDBPyConnection, rows: str, source: str, model: str, b
     `rows` is SQL for a relation with the source's columns. Raises `UserError` if the model cannot be written so.
     """
     scored, table = Table(source, _row_type(con, source)), ModelTable(model, _row_type(con, model))
-    trained = [table.column(name, "by") for name in by]
-    sent = table.sent | {"group": group_key(trained, trained)}
+    pairs = [pair_of(scored, table.column(name, "by")) for name in by]
+    sent = table.sent | {"group": f"[{', '.join(pair.known.as_text() for pair in pairs)}]::VARCHAR[]"}
     stored = con.sql(f"SELECT {aliased(sent)} FROM {table.sql}").to_arrow_table()
-    groups, models = stored["group"].to_pylist(), read_models(table, stored)
+    groups, models = list(map(tuple, stored["group"].to_pylist())), read_models(table, stored)
     if not groups:
         raise UserError("the model has no rows")
     if len(set(groups)) < len(groups):
         raise several_rows(table, len(groups))
-    # Each input is worked out once, under a short name, as a tree mentions it at many nodes.
-    tag, dense = uuid.uuid4().hex[:6], models[0].preparation.dense
-    keys = {f"key{i}_{tag}": text_as(scored.column(each.name, "by"), each) for i, each in enumerate(trained)}
-    inputs = {f"x{i}_{tag}": _input(scored, *each) for i, each in enumerate(dense)}
+    inputs, size = _Inputs(scored), 0
     branches: dict[str, list[str]] = {"prediction": [], "probabilities": []}
-    size = 0
-    for group, each in zip(groups, models, strict=True):
-        values = map(literal, json.loads(group or "[]"))
-        same = [f"{key} COLLATE C IS NOT DISTINCT FROM {value}" for key, value in zip(keys, values, strict=True)]
-        written = ModelSql(each, inputs=list(inputs))
+    for test, each in zip(inputs.group_tests(pairs, groups), models, strict=True):
+        each.classes  # noqa: B018
+        written = ModelSql(each, input_of=inputs.of_model)
         for column, sql in {"prediction": written.prediction(), "probabilities": written.probabilities()}.items():
-            branches[column].append(f"WHEN {' AND '.join(same) or 'true'} THEN {sql}")
+            branches[column].append(f"WHEN {test} THEN {sql}")
             if (size := size + len(sql)) > _MOST_CHARACTERS:
                 raise too_large(f"over {_MOST_CHARACTERS:,} characters")
     added = aliased({prefix + column: f"CASE {' '.join(each)} END" for column, each in branches.items()})
-    return (
-        f"SELECT * EXCLUDE ({', '.join(keys | inputs)}), {added} FROM (SELECT *, {aliased(keys | inputs)} FROM {rows})"
-    )
+    named = aliased({name: sql for sql, name in inputs.names.items()})
+    return f"SELECT * EXCLUDE ({', '.join(inputs.names.values())}), {added} FROM (SELECT *, {named} FROM {rows})"
 
 
 def _row_type(con: DuckDBPyConnection, name: str) -> str:
     query = "SELECT typeof(first(struct_pack(*COLUMNS(*)))) FROM query_table(?) WHERE false"
     return con.execute(query, [name]).fetchall()[0][0]
-
-
-def _input(source: Table, feature: Feature, position: int) -> str:
-    """A dense input as `predict` reads it, whatever type its column has now."""
-    (value,) = conformed(source, feature)
-    if feature.kind == "category":
-        return f"({value}) COLLATE C"
-    return f"nullif(({value})[{position}], 'nan')" if position else f"nullif({value}, 'nan')"

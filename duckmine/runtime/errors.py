@@ -2,12 +2,6 @@
 
 import logging
 
-# The remedy wherever text stands in place of numbers.
-CAST_TEXT = (
-    "cast it to a number (for a CSV file, try read_csv with decimal_separator = ',', thousands = '.', "
-    "nullstr = 'NA' or skip = 1)"
-)
-
 
 class UserError(Exception):
     """Bad input. The message names the argument or column, and the remedy."""
@@ -18,6 +12,14 @@ class TooFewRows(UserError):
 
     def __init__(self, needed: int, found: int, reason: str = "the method", unit: str = "rows") -> None:
         super().__init__(f"{reason} needs at least {needed} usable {unit}, but there are {found}")
+
+
+class UnwantedText(UserError):
+    """The source's `column` is text where numbers are needed. Its values can tell why, once the query runs."""
+
+    def __init__(self, column: str, message: str) -> None:
+        super().__init__(message)
+        self.column = column
 
 
 class NeedsAllRows(UserError):

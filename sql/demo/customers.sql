@@ -13,7 +13,7 @@ WITH draws AS (
     FROM draws
 )
 SELECT id, age, income, visits,
-       round(visits * (12 + income / 4000) + 25 * member::INTEGER + 60 * (u[9] - 0.5) + 30, 2) AS spend,
+       round(visits * (12 + income::DOUBLE / 4000) + 25 * member::INTEGER + 60 * (u[9] - 0.5) + 30, 2) AS spend,
        ['north', 'east', 'south', 'west'][1 + (kind + floor(3 * u[10] ^ 2)::INTEGER) % 4] AS region,
        member,
        u[11] < 1 / (1 + exp(0.45 * visits + 1.2 * member::INTEGER - 2.4)) AS churned

@@ -1,6 +1,4 @@
-WITH cells AS (
-    SELECT grp, actual, predicted, actual = predicted AS correct, count(*) AS count FROM __duckmine_input GROUP BY ALL
-), totals AS (
+WITH totals AS (
     SELECT grp, sum(count * correct::INTEGER)::DOUBLE / sum(count) FILTER (correct IS NOT NULL) AS accuracy,
            coalesce(sum(count) FILTER (correct IS NULL), 0)::BIGINT AS missing
     FROM cells

@@ -11,7 +11,7 @@ levels AS (
     FROM entries GROUP BY ALL
 ),
 moments AS (
-    SELECT (grp, cluster, number, position, level) AS cell, count(*) AS entries, count(x) AS known, fsum(rise) AS rises,
+    SELECT (grp, cluster, number, position, level) AS cell, number, level, count(*) AS entries, count(x) AS known, fsum(rise) AS rises,
            var_pop(if(abs(rise) <= 1e140, rise, NULL)) AS variance
     FROM (
         SELECT entries.*, x - coalesce(origin, 0) AS rise
@@ -22,12 +22,12 @@ moments AS (
     GROUP BY grp, cluster, number, position, level
 ),
 cells AS (
-    SELECT clusters.*, number, position, level, origin, low, high, variance,
+    SELECT clusters.*, levels.number, position, levels.level, origin, low, high, variance,
            coalesce(known, 0) AS known, coalesce(rises, 0) AS rises,
-           if(level IS NULL, known, present[number] - coalesce(entries - known, 0)) AS n
+           if(($has_levels)[levels.number], present[levels.number] - coalesce(entries - known, 0), known) AS n
     FROM clusters
     JOIN levels ON clusters.grp IS NOT DISTINCT FROM levels.grp
-    LEFT JOIN moments ON cell IS NOT DISTINCT FROM (clusters.grp, cluster, number, position, level)
+    LEFT JOIN moments ON cell IS NOT DISTINCT FROM (clusters.grp, cluster, levels.number, position, levels.level)
 ),
 means AS (
     SELECT *, ($names)[number] || if(position > 0, '[' || position || ']', '') AS feature,
@@ -48,4 +48,4 @@ SELECT *, if(lowest = highest, 0 * mean, (all_rises / nullif(n, 0) - overall_ris
 FROM spreads
 WHERE CASE WHEN isinf(largest) THEN error(replace($infinite, '{}', feature))
            WHEN largest > 1e140 OR (largest > 0 AND largest < 1e-140) THEN error(replace($extreme, '{}', feature))
-           ELSE true END
+           ELSE $true_categories END

@@ -4,7 +4,7 @@ __duckmine_items AS MATERIALIZED (
            $label AS label
     FROM (SELECT *, $in_antecedent AS in_antecedent, $in_consequent AS in_consequent FROM __duckmine_supports)
     JOIN __duckmine_totals USING (group_number)
-    WHERE $frequent AND (in_antecedent OR in_consequent)
+    WHERE $frequent AND (in_antecedent OR in_consequent) AND $checked
 ),
 -- Results hold labels. Unless the items are integers, labels index this list, so that Python never sees the type.
 __duckmine_levels AS (SELECT list(item ORDER BY label ASC) FROM (SELECT DISTINCT item, label FROM __duckmine_items))

@@ -28,6 +28,7 @@ WITH centre AS MATERIALIZED (
 SELECT grp, min(x) FILTER (near[1]) / 2 + max(x) FILTER (near[1]) / 2 AS q1,
        min(x) FILTER (near[2]) / 2 + max(x) FILTER (near[2]) / 2 AS median,
        min(x) FILTER (near[3]) / 2 + max(x) FILTER (near[3]) / 2 AS q3,
-       q1 - 1.5 * (q3 - q1) AS lower_fence, q3 + 1.5 * (q3 - q1) AS upper_fence
+       least(1e-12 * abs(median), 0.25) AS rounding,  -- values this near are equal, as in kernels/rounding.py
+       q1 - greatest(1.5 * (q3 - q1), rounding) AS lower_fence, q3 + greatest(1.5 * (q3 - q1), rounding) AS upper_fence
 FROM near_marks
 GROUP BY grp

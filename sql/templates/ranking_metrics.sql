@@ -11,7 +11,7 @@ WITH steps AS (
     FROM steps input
     GROUP BY ALL
 )
-SELECT totals.grp, n, missing,
+SELECT totals.grp, n, missing, unscored,
        positives::DOUBLE / nullif(n, 0) AS base_rate,
        ordered_pairs / nullif(positives::DOUBLE * (n - positives), 0) AS auc,
        precisions / nullif(positives, 0) AS average_precision,

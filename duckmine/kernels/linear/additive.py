@@ -49,7 +49,9 @@ def additive_scores(
     amounts: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Fill the (n, k) `scores`. Gaps and unseen levels add nothing. The terms are the parts of a CSR matrix."""
+    """Fill the (n, k) `scores`. A gap adds nothing, and an unseen level its column's `offset`.
+
+    The terms are the parts of a CSR matrix."""
     squared, categorical, bias, center, weight, offset, table, first = models
     columns, outputs = values.shape[1], scores.shape[1]
     for row in range(len(values)):
@@ -59,11 +61,13 @@ def additive_scores(
             score = load(bias, group * outputs + output)
             for column in range(columns):
                 value = values[row, column]
+                at = (group * columns + column) * outputs + output
                 if categorical[column]:
                     if value >= 0:
                         score += load(table, (first[group, column] + int(value)) * outputs + output)
+                    elif value < 0:
+                        score += load(offset, at)
                 elif value == value:
-                    at = (group * columns + column) * outputs + output
                     z = (splat(value) - load(center, at)) * load(weight, at)
                     if is_squared:
                         z = minimum(splat(FARTHEST), absolute(z))

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from duckmine.core.call import Call
 from duckmine.core.kinds import Count, Kind, Number
-from duckmine.models.formulas import Formula, best_of, number, softmax
+from duckmine.models.formulas import Formula, SqlInput, best_of, number, softmax
 from duckmine.models.method import Arrays, Sample
 from duckmine.models.model import Model, require
 from duckmine.models.stored_trees import TreeMethod, arrays_of, joined, presorted, tree_count, trees_of
@@ -75,7 +75,7 @@ class Forest(TreeMethod):
 
         return joined(parallel_blocks(plant, trees, 1 + _CELLS_A_BLOCK // (len(sample) * width + 1_000)))
 
-    def formula(self, model: Model, columns: list[str]) -> Formula:
+    def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         sql = TreeSql(model, columns)
         means = [f"({sql.total(values)} / {number(tree_count(model))})" for values in model["values"].T]
         return Formula(best_of(means), means) if model.labels else Formula(means[0])
@@ -128,7 +128,7 @@ class AdaBoost(TreeMethod):
     def importance(self, model: Model) -> np.ndarray:
         return model["votes"] @ model["importances"]
 
-    def formula(self, model: Model, columns: list[str]) -> Formula:
+    def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         sql = TreeSql(model, columns)
         scores = [sql.total(votes) for votes in self.leaf_values(model).T]
         return Formula(best_of(scores), softmax(scores))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from duckmine.core.kinds import NonNegative
@@ -83,7 +84,12 @@ class LogisticRegression(Regression):
         hessians = (width * outputs) ** 2 * min(68, 4 + len(sample) // design.block)
         require_memory(8 * (len(sample) * width + hessians), f"fitting {width:,} terms", "use fewer rows or levels")
         problem = _Problem(sample, design, l2)
-        included = design.backward(problem.aic_and_rank) if stepwise else np.ones(width, bool)
+        included = np.ones(width, bool)
+        if stepwise:  # AIC needs the rows as they were observed: weights would make a few of them count as many
+            observed = replace(sample, weights=np.ones(len(sample)))
+            included = design.backward(
+                (problem if (sample.weights == 1).all() else _Problem(observed, design, l2)).aic_and_rank
+            )
         kept, basis, (coefficients, point, diverges) = problem.fit(included)
         estimates, errors = np.full((2, width, outputs), np.nan)
         estimates[kept], deviance = basis @ coefficients, 2 * point.loss

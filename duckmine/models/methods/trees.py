@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from duckmine.core.kinds import Count, FoldCount, NonNegative
-from duckmine.models.formulas import Formula, choice
+from duckmine.models.formulas import Formula, SqlInput, choice
 from duckmine.models.method import Arrays, Sample
 from duckmine.models.model import Model, require
 from duckmine.models.stored_trees import TreeMethod, arrays_of, presorted, split_count, tree_count
@@ -66,7 +66,7 @@ class SingleTree(TreeMethod):
         figures |= {} if np.isnan(row["xerror"]) else {"xerror": row["xerror"]}
         return figures | ({} if model.labels else {"r2": 1 - row["rel_error"]})
 
-    def formula(self, model: Model, columns: list[str]) -> Formula:
+    def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         sql, values = TreeSql(model, columns), model["values"]
         if not model.labels:
             return Formula(sql.filled(values[:, 0])[0])
