@@ -16,8 +16,8 @@ import psutil
 
 import duckmine
 from benchmarks.measuring import peak_megabytes
-from duckmine.core.cluster import PartsOnCluster
-from duckmine.core.parts import PartsOnDisk
+from duckmine.engine.disk_parts import DiskParts
+from duckmine.engine.remote.dask_parts import DaskParts
 
 FILES = 10
 FEATURES = [f"x{column}" for column in range(8)]
@@ -60,7 +60,7 @@ def record_passes(kind, passes):
         results = original(parts, step, *arguments)
         seconds, sent = time.perf_counter() - start, loopback_bytes() - before
         line = f"{seconds:.3f} s, {len(results)} parts"
-        if kind is PartsOnCluster:
+        if kind is DaskParts:
             out, back = (len(pickle.dumps(value)) for value in ((step, arguments), results[0]))
             line += f", {out:,} bytes to a part and {back:,} back, {sent:,} on the network"
         passes.append(f"  {step.__name__}: {line}")
@@ -89,7 +89,7 @@ def main(folder, job, place, files=FILES):
     with ExitStack() as stack, connection(place, stack) as con:
         con.execute("SET enable_progress_bar = false")
         con.execute(sql, {"files": f"{folder}/small/*.parquet"}).fetchall()  # loads the kernels
-        record_passes(PartsOnCluster if place == "cluster" else PartsOnDisk, passes)
+        record_passes(DaskParts if place == "cluster" else DiskParts, passes)
         start, before = time.perf_counter(), loopback_bytes()
         [(count, checksum)] = con.execute(sql, {"files": f"{folder}/[0-{int(files) - 1}].parquet"}).fetchall()
         seconds, sent = time.perf_counter() - start, loopback_bytes() - before

@@ -8,7 +8,7 @@ from pathlib import Path
 import duckmine
 from benchmarks.harness import all_jobs
 from benchmarks.measuring import best_time, our_cost
-from duckmine.core.sql import literal
+from duckmine.plan.sql import literal
 
 SHELL = [sys.executable, "-m", "duckmine", "shell", "-no-init", "-no-agent"]
 RUNS = 5

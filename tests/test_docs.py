@@ -68,16 +68,44 @@ def test_the_readme_lists_every_page_and_command():
     assert [name for name in main.list_commands(None) if f"duckmine {name}" not in readme] == []
 
 
-def test_the_function_that_the_architecture_page_adds_works(tmp_path):
+MOVING_AVERAGE = """
+import duckmine, numpy as np
+from duckmine.engine import piles
+from duckmine.kernels.space.lengths import fill_lengths
+from duckmine.runtime.threads import parallel_blocks
+
+con = duckmine.connect("sales.duckdb", config={"threads": 4})
+con.execute('''SET enable_progress_bar = false;
+    CREATE TABLE sales AS
+    SELECT range AS id, hash(id, 1) % 40 AS shop, DATE '1965-01-01' + (hash(id, 2) % 5000)::INTEGER AS day,
+           nullif(hash(id, 3) % 100, 0)::DOUBLE AS amount
+    FROM range(300_000) ORDER BY hash(id)''')
+expected = con.sql('''
+    SELECT id, if(amount IS NULL, NULL, avg(amount) OVER w) AS average,
+           if(amount IS NULL, NULL, min(day) FILTER (amount IS NOT NULL) OVER w) AS since
+    FROM sales WINDOW w AS (PARTITION BY shop ORDER BY day RANGE INTERVAL 27 DAYS PRECEDING) ORDER BY hash(id)
+''').to_arrow_table()
+planned, plan_piles = [], piles._plan_piles
+piles._plan_piles = lambda *given: planned.append(1) or plan_piles(*given)
+for limit in ("2GB", "28MB"):
+    con.execute(f"SET memory_limit = '{limit}'")
+    found = con.sql("SELECT id, average, since FROM moving_average('sales', 'day', 'amount', 28, by := 'shop')")
+    print(found.to_arrow_table().equals(expected), bool(planned))
+
+values, lengths = np.random.default_rng(0).normal(size=(99, 19)), np.empty(99)
+parallel_blocks(fill_lengths, len(values), 16, values, lengths)
+print(np.allclose(lengths, np.linalg.norm(values, axis=1)))
+"""
+
+
+def test_the_code_on_the_architecture_page_is_right_in_memory_and_beyond(tmp_path):
     page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
     for folder in ("duckmine", "sql"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for path, source in re.findall(r"^```python\n# (\S+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        assert len(source.splitlines()) < 30
         (tmp_path / path).write_text(source, "utf-8")
-    query = "WITH t(x, y) AS (VALUES (3, 4), (1, NULL)) SELECT radius FROM radius('t', ['x', 'y'], power := 2)"
-    query = f"SET enable_progress_bar = false; {query}"
-    script = f"import duckmine; print(duckmine.connect().execute({query!r}).fetchall())"
     printed = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE
+        [sys.executable, "-c", MOVING_AVERAGE], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE
     )
-    assert printed.stdout.strip() == "[(25.0,), (None,)]", printed.stderr
+    assert printed.stdout.splitlines() == ["True False", "True True", "True"], printed.stderr

@@ -36,7 +36,7 @@ def _as_text(part: Prose | Statement | Result) -> str:
 def demo(output: Path | None) -> None:
     """Analyse a built-in shop, printing each query and its findings, and write a report."""
     import duckmine
-    from duckmine.core.sql import template
+    from duckmine.plan.sql import template
     from duckmine.publishing.interrupting import interruptible
     from duckmine.publishing.page import render_page
     from duckmine.publishing.script import run_script

@@ -5,7 +5,7 @@ import itertools
 import click
 
 import duckmine.functions  # noqa: F401
-from duckmine.core.catalog import entries
+from duckmine.declare.catalog import entries
 
 _HEADER = """# Function reference
 

@@ -9,7 +9,7 @@ import click
 import duckdb_cli
 
 from duckmine.cli.extension import written
-from duckmine.core.cluster import ADDRESS_VARIABLE
+from duckmine.engine.remote.dask_parts import ADDRESS_VARIABLE
 from duckmine.hosts.extension_file import script_path
 
 

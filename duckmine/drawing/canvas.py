@@ -12,11 +12,11 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 
-from duckmine.core.call import Call
-from duckmine.core.schema import Column
 from duckmine.drawing import scales
-from duckmine.drawing.queries import PANEL_KEYS
+from duckmine.drawing.panels import PANEL_KEYS
 from duckmine.drawing.style import DOTS_PER_INCH, MUTED, label
+from duckmine.plan.call import Call
+from duckmine.plan.schema import Column
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np, pa, pc
 

@@ -1,26 +1,20 @@
 """The SQL that all plots share: panels, levels, limits, and the step that draws.
 
-A plot's own query reads `__duckmine_input`, as in `core/queries.py`. There `grp` holds the row's panel (`across`,
+A plot's own query reads `__duckmine_input`, as in `plan/queries.py`. There `grp` holds the row's panel (`across`,
 `down`) and its `level`, which is its colour or its category.
 """
 
 from collections.abc import Collection, Sequence
 
-from duckmine.core.arrow import Columns
-from duckmine.core.call import Call
-from duckmine.core.collecting import whole_step
-from duckmine.core.queries import finite, read_as_they_are, refusal
-from duckmine.core.rows import Rows
-from duckmine.core.schema import Column
-from duckmine.core.sql import aliased, struct, template
+from duckmine.drawing.panels import FEW_VALUES, MOST_LEVELS, MOST_PANELS, PANEL_KEYS
+from duckmine.encode.arrow import Columns
+from duckmine.engine.rows import Rows
+from duckmine.engine.whole_steps import whole_step
+from duckmine.plan.call import Call
+from duckmine.plan.queries import finite, read_as_they_are, refusal
+from duckmine.plan.schema import Column
+from duckmine.plan.sql import aliased, struct, template
 from duckmine.runtime.errors import UserError
-
-FEW_VALUES = 12
-"""A numeric column with no more distinct values, such as a cluster or a month, is taken for categories."""
-
-MOST_PANELS = 36
-MOST_LEVELS = {"color": 24, "category": 100}
-PANEL_KEYS = ("across", "down")
 
 
 @whole_step({"image": "BLOB"})

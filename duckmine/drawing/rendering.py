@@ -2,9 +2,9 @@
 
 import matplotlib.style
 
-from duckmine.core.call import Call
 from duckmine.drawing import cloud, dendrogram, distributions, lines, scatter, style, tree
 from duckmine.drawing.canvas import Canvas
+from duckmine.plan.call import Call
 from duckmine.runtime.forking import process_lock
 from duckmine.runtime.lazy import pa
 

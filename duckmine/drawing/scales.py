@@ -6,8 +6,8 @@ from typing import Any
 from matplotlib import dates, ticker
 from matplotlib.axis import Axis
 
-from duckmine.core.schema import Column
 from duckmine.drawing.style import label
+from duckmine.plan.schema import Column
 from duckmine.runtime.lazy import np
 
 _SECONDS_IN_A_DAY = 86400

@@ -2,10 +2,9 @@
 
 from dataclasses import asdict
 
-from duckmine.core.catalog import demo_tables, entries
-from duckmine.core.kinds import wrong
-from duckmine.core.shapes import sql_function
-from duckmine.core.sql import SQL_FOLDER, literal
+from duckmine.declare import sql_function, wrong
+from duckmine.declare.catalog import demo_tables, entries
+from duckmine.plan.sql import SQL_FOLDER, literal
 
 _LISTED = ("name", "signature", "description", "example", "family")
 

@@ -4,54 +4,45 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Any
 
-from duckmine.core.arrow import Columns, lists
-from duckmine.core.groups import Groups
-from duckmine.core.inputs import Ids, Labels, LabelSet
-from duckmine.core.kinds import Count, up_to
-from duckmine.core.kmeans_options import (
+from duckmine.declare import (
+    Columns,
+    Count,
+    Groups,
+    Ids,
+    Labels,
+    Like,
+    Parts,
+    Points,
+    PointSet,
+    TooFewRows,
+    lists,
+    np,
+    pa,
+    parallel_map,
+    require_memory,
+    row_function,
+    summary_function,
+    up_to,
+)
+from duckmine.models.kmeans_options import (
     Init,
     MeanPoints,
-    PartMaker,
     Restarts,
     cluster_groups,
-    settings_in_passes,
+    cluster_parts,
     settings_of,
     source_units,
 )
-from duckmine.core.parts import InputParts
-from duckmine.core.points import Points, PointSet
-from duckmine.core.shapes import Like, row_function, summary_function
-from duckmine.runtime.errors import TooFewRows
-from duckmine.runtime.job import require_memory
-from duckmine.runtime.lazy import np, pa
-from duckmine.runtime.threads import parallel_map
 
 MaxK = Annotated[int, up_to(100, least=2)]
 
 
-def _points_and_labels(data: dict[str, Any]) -> tuple[PointSet, LabelSet | None]:
-    return data["points"], data.get("init")
-
-
-def _clusters_of_part(maker: PartMaker, label: Callable[..., Any], data: dict[str, Any]) -> Columns:
-    labels, distances = label(maker(data))
-    return {"cluster": labels + 1, "centroid_distance": distances}
-
-
 def _kmeans_in_passes(
-    parts: InputParts, points: PointSet, seed: int, k: int | None, init: Any, restarts: int | None, max_iter: int
+    parts: Parts, points: PointSet, seed: int, k: int | None, init: Any, restarts: int | None, max_iter: int
 ) -> Callable[..., Columns]:
-    from duckmine.kernels.centroids.kmeans import labeller
-
-    options = {"restarts": restarts, "max_iter": max_iter, "seed": seed}
-    settings, maker = settings_in_passes(parts, _points_and_labels, k, init, **options)
-    if points.is_sparse and settings.centers is None:
-        used = np.unique(np.concatenate(parts.map(maker.columns_used)))
-        maker.columns = used if 0 < len(used) < points.values.shape[1] else None
-    return partial(_clusters_of_part, maker, labeller(parts.derive(maker), settings))
+    return cluster_parts(parts, points, k, init, restarts=restarts, max_iter=max_iter, seed=seed)
 
 
 @row_function(

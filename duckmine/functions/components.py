@@ -4,15 +4,24 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from duckmine.core.arrow import Columns
-from duckmine.core.call import Call
-from duckmine.core.features import FeatureKind, feature_type
-from duckmine.core.groups import Groups
-from duckmine.core.kinds import TRAILING, Parameter, kind_of_builtin, up_to
-from duckmine.core.points import PointSet, PointsKind
-from duckmine.core.shapes import row_function, summary_function
-from duckmine.runtime.errors import UserError
-from duckmine.runtime.lazy import np, pa
+from duckmine.declare import (
+    Call,
+    Columns,
+    FeatureKind,
+    Groups,
+    Parameter,
+    PointSet,
+    PointsKind,
+    UserError,
+    feature_type,
+    np,
+    pa,
+    row_function,
+    summary_function,
+    up_to,
+)
+from duckmine.plan.call import TRAILING
+from duckmine.plan.kinds import kind_of_builtin
 
 if TYPE_CHECKING:
     from duckmine.kernels.linear.principal_components import Components

@@ -1,12 +1,7 @@
 """Correlations of pairs of features."""
 
-from duckmine.core.arrow import Columns
-from duckmine.core.groups import Groups
-from duckmine.core.shapes import summary_function
+from duckmine.declare import Columns, Groups, UserError, np, pa, require_memory, summary_function
 from duckmine.functions.statistics import NumberFeatures
-from duckmine.runtime.errors import UserError
-from duckmine.runtime.job import require_memory
-from duckmine.runtime.lazy import np, pa
 
 
 @summary_function(

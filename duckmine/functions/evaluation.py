@@ -2,18 +2,13 @@
 
 from typing import Annotated, Any
 
-from duckmine.core.call import Call
-from duckmine.core.kinds import AnyColumn, Number, NumberColumn, Source, wrong
-from duckmine.core.matching import Pair, as_number, matches_of_values
-from duckmine.core.queries import finite, group_of_input, refusal, summary
-from duckmine.core.schema import Column
-from duckmine.core.shapes import sql_function
-from duckmine.core.sql import literal, template
-from duckmine.runtime.errors import UserError
+from duckmine.declare import AnyColumn, Call, Column, Number, NumberColumn, Source, UserError, sql_function, wrong
+from duckmine.plan.matching import Pair, as_number, matches_of_values
+from duckmine.plan.queries import finite, group_of_input, refusal, regression_figures, summary
+from duckmine.plan.sql import literal, template
 
 Depth = Annotated[float, Number("a share of the rows, above 0 and at most 1", lambda depth: 0 < depth <= 1)]
 
-_EXTREME = UserError("the values are too large or too small to square; rescale them")
 _GUESSES = "WITH guesses AS (SELECT churned, visits < 4 AS guess FROM customers)\n"
 _RISKS = "WITH risks AS (SELECT churned, -visits AS risk FROM customers)\n"
 
@@ -34,8 +29,7 @@ def regression_metrics(
     if actual.is_temporal and predicted.is_temporal:  # a plain number is in the units of `actual`, as from `predict`
         guess = as_number(call.function, source, Pair(predicted, actual, f"column {actual.name!r}"))
     inputs = {"actual": finite(call, actual), "predicted": finite(call, predicted, guess)}
-    pieces = {"baseline": f"{literal(baseline)}::DOUBLE", "extreme": refusal(call, _EXTREME)}
-    query = template("regression_metrics", grp=group_of_input(call), **pieces)
+    query = regression_figures(call, group_of_input(call), f"{literal(baseline)}::DOUBLE")
     return summary(call, inputs, query, ["n", "missing", "mae", "mse", "rmse", "r2", "nmse"])
 
 

@@ -4,15 +4,25 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from duckmine.core.arrow import Columns
-from duckmine.core.call import Call
-from duckmine.core.groups import Groups
-from duckmine.core.inputs import Fingerprints, Ids
-from duckmine.core.kinds import Choice, Count, NonNegative
-from duckmine.core.points import OutlierPoints, Points, PointSet
-from duckmine.core.shapes import Like, row_function, summary_function
-from duckmine.runtime.errors import TooFewRows, UserError
-from duckmine.runtime.lazy import np
+from duckmine.declare import (
+    Call,
+    Choice,
+    Columns,
+    Count,
+    Fingerprints,
+    Groups,
+    Ids,
+    Like,
+    NonNegative,
+    OutlierPoints,
+    Points,
+    PointSet,
+    TooFewRows,
+    UserError,
+    np,
+    row_function,
+    summary_function,
+)
 
 if TYPE_CHECKING:
     from duckmine.kernels.linkage.dendrogram import Dendrogram

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from duckmine.core.call import Call
-from duckmine.core.features import FeatureInput, FeatureKind, feature_type
-from duckmine.core.groups import GROUP
-from duckmine.core.kinds import ColumnNames, Count, Source, as_names
-from duckmine.core.matching import Pair, as_number
-from duckmine.core.queries import STATISTICS, beside_statistics, group_key, matching_groups, read_as_they_are, refusal
-from duckmine.core.schema import Column, Table
-from duckmine.core.shapes import plan_rows, sql_function
-from duckmine.core.sql import aliased, quote, struct, template
-from duckmine.functions.imputation_steps import (
+from duckmine.declare import (
+    AnyTable,
+    Call,
+    Column,
+    ColumnNames,
+    Count,
+    FeatureInput,
+    FeatureKind,
+    Source,
+    Table,
+    UserError,
+    feature_type,
+    plan_rows,
+    sql_function,
+)
+from duckmine.models.imputation_steps import (
     LIST_OF_TYPE,
     inputs_of,
     reference_inputs,
@@ -21,7 +27,11 @@ from duckmine.functions.imputation_steps import (
     sent_for,
     typical_fills,
 )
-from duckmine.runtime.errors import UserError
+from duckmine.plan.kinds import as_names
+from duckmine.plan.matching import Pair, as_number
+from duckmine.plan.queries import STATISTICS, beside_statistics, matching_groups, read_as_they_are, refusal
+from duckmine.plan.source import GROUP
+from duckmine.plan.sql import aliased, quote, struct, template
 
 _FEATURES = FeatureKind(
     "a number, boolean, date, time, text or a list of numbers",
@@ -117,10 +127,12 @@ def _reference_rows(call: Call, reference: Table, inputs: FeatureInput) -> str:
     """A query for one list of all the reference's rows, under `by` with the source's groups that they serve."""
     columns = {column.name: _conformed(call, reference, inputs, column) for column in inputs.columns}
     sent = {name: sql for own in sent_for(reference_inputs(call)).values() for name, sql in own.items()}
-    rows = f"SELECT {group_key(call, reference)} AS __duckmine_key, {read_as_they_are(columns)} FROM {reference.sql}"
+    rows = (
+        f"SELECT {call.source.group_key(reference)} AS __duckmine_key, {read_as_they_are(columns)} FROM {reference.sql}"
+    )
     if not call.by:
         return f"SELECT list({struct(sent)}) FROM ({rows})"
-    groups = f"SELECT {group_key(call, call.source)} AS value, {GROUP} FROM __duckmine_groups"
+    groups = f"SELECT {call.source.group_key()} AS value, {GROUP} FROM __duckmine_groups"
     matched = matching_groups(call, groups, reference, "SELECT __duckmine_key AS value FROM __duckmine_reference")
     return template("reference_by_group", rows=rows, groups=groups, matches=matched, sent=struct(sent | {GROUP: GROUP}))
 
@@ -136,7 +148,7 @@ def impute(
     method: Literal["mean", "median", "knn", "regression"] = "median",
     k: Count = 10,
     predictors: Annotated[list[Column], _Predictors()] | None = None,
-    reference: Source | None = None,
+    reference: AnyTable | None = None,
 ) -> str:
     """The source, with the gaps in `features` filled and all types kept; integers are rounded.
 

@@ -5,16 +5,20 @@ from __future__ import annotations
 from itertools import pairwise
 from typing import Annotated, Any
 
-from duckmine.core.arrow import Columns
-from duckmine.core.call import Call
-from duckmine.core.feature_set import FeatureSet
-from duckmine.core.features import FeatureInput, FeatureKind
-from duckmine.core.groups import Groups
-from duckmine.core.kinds import unsuitable, up_to
-from duckmine.core.shapes import row_function
-from duckmine.runtime.errors import UserError
-from duckmine.runtime.job import require_memory
-from duckmine.runtime.lazy import np
+from duckmine.declare import (
+    Call,
+    Columns,
+    FeatureInput,
+    FeatureKind,
+    FeatureSet,
+    Groups,
+    UserError,
+    np,
+    require_memory,
+    row_function,
+    up_to,
+)
+from duckmine.plan.kinds import unsuitable
 
 Trees = Annotated[int, up_to(1_000_000)]
 
@@ -58,7 +62,7 @@ def iforest_score(
     Each of the `trees` cuts 256 random rows at random, and a row that few cuts set apart scores high. The features
     need no scaling. The score is scikit-learn's `-score_samples`.
     """
-    from duckmine.kernels.isolation import isolation_scores
+    from duckmine.kernels.proximity.isolation import isolation_scores
 
     groups.require(2)
     if features.sparse is None:

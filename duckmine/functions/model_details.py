@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import itertools
 
-from duckmine.core.arrow import Columns
+from duckmine.declare import Columns, UserError, np
 from duckmine.models.model import Model
 from duckmine.models.plain_sql import DialectName, ModelSql
 from duckmine.models.reading import model_function
-from duckmine.runtime.errors import UserError
-from duckmine.runtime.lazy import np
 
 _BAYES = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'churned', 'naive_bayes'))\n"
 

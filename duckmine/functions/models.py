@@ -2,21 +2,15 @@
 
 from __future__ import annotations
 
-from duckmine.core.arrow import Columns
-from duckmine.core.call import Call
-from duckmine.core.groups import Groups
-from duckmine.core.kinds import REQUIRED
-from duckmine.core.parts import InputParts
-from duckmine.core.shapes import summary_function
+from typing import Any
+
+from duckmine.declare import REQUIRED, Call, Columns, Groups, Parts, TooFewRows, checkpoint, np, summary_function
 from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, method_of, recipe_of
+from duckmine.models.census import Labelled
 from duckmine.models.model import Model
-from duckmine.models.passes import fit_in_passes, obstacle
 from duckmine.models.signature import features_sql
 from duckmine.models.storage import STORED, write_models
-from duckmine.models.training import fit_model
-from duckmine.runtime.errors import TooFewRows
-from duckmine.runtime.job import checkpoint
-from duckmine.runtime.lazy import np
+from duckmine.models.training import fit_model, fit_parts, obstacle
 
 
 def _prediction_type(call: Call) -> str:
@@ -41,8 +35,14 @@ def _has_passes(call: Call) -> bool:
     return obstacle(recipe_of(call)) is None
 
 
-def _train_in_passes(call: Call, parts: InputParts) -> Columns:
-    return _written(call, [fit_in_passes(recipe_of(call), parts)])
+def _labelled(data: dict[str, Any]) -> Labelled:
+    return Labelled(data["features"], data.get("target"))
+
+
+def _train_in_passes(call: Call, parts: Parts) -> Columns:
+    if refusal := obstacle(recipe := recipe_of(call)):
+        raise refusal
+    return _written(call, [fit_parts(recipe, parts.through(_labelled))])
 
 
 @summary_function(

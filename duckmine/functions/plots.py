@@ -2,16 +2,14 @@
 
 from typing import Annotated, Any, Literal
 
-from duckmine.core.call import Call
-from duckmine.core.kinds import AnyColumn, Count, NumberColumn, Source, up_to
-from duckmine.core.queries import refusal
-from duckmine.core.shapes import sql_function
-from duckmine.core.sql import literal, template
-from duckmine.drawing.queries import FEW_VALUES, MOST_LEVELS, coordinate, plot_query
+from duckmine.declare import AnyColumn, AnyTable, Call, Count, NumberColumn, Source, UserError, sql_function, up_to
+from duckmine.drawing.panels import FEW_VALUES, MOST_LEVELS
+from duckmine.drawing.queries import coordinate, plot_query
 from duckmine.functions.evaluation import ranking
 from duckmine.models.reading import by_model_groups
 from duckmine.models.storage import ModelSource
-from duckmine.runtime.errors import UserError
+from duckmine.plan.queries import refusal
+from duckmine.plan.sql import literal, template
 
 Format = Literal["svg", "png"]
 Bins = Annotated[int, up_to(1000)]
@@ -131,7 +129,7 @@ def plot_curve(
     "FROM plot_dendrogram('tree', k := 4)"
 )
 def plot_dendrogram(
-    call: Call, tree: Source, k: Clusters | None = None, title: str | None = None, format: Format = "svg"
+    call: Call, tree: AnyTable, k: Clusters | None = None, title: str | None = None, format: Format = "svg"
 ) -> str:
     """The dendrogram of `tree`, which holds the result of `hclust_tree`, as `image`. `k` colours that many clusters.
 

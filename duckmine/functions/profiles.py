@@ -3,18 +3,22 @@
 from dataclasses import replace
 from typing import Annotated
 
-from duckmine.core.arrow import Columns
-from duckmine.core.call import Call
-from duckmine.core.categories import refuse_false_category
-from duckmine.core.collecting import whole_step
-from duckmine.core.features import FeatureInput, FeatureKind
-from duckmine.core.inputs import infinite
-from duckmine.core.kinds import AnyColumn, Source
-from duckmine.core.queries import summary
-from duckmine.core.rows import Rows
-from duckmine.core.shapes import sql_function
-from duckmine.core.sql import literal, template
-from duckmine.runtime.errors import UserError, sentence
+from duckmine.declare import (
+    AnyColumn,
+    Call,
+    Columns,
+    FeatureInput,
+    FeatureKind,
+    Rows,
+    Source,
+    UserError,
+    sql_function,
+    whole_step,
+)
+from duckmine.encode.categories import refuse_false_category
+from duckmine.plan.queries import summary
+from duckmine.plan.sql import literal, template
+from duckmine.runtime.errors import infinite, sentence
 from duckmine.runtime.lazy import pc
 
 # The list position, level and value of each entry, from the columns that a feature of each type sends.

@@ -1,28 +1,24 @@
-"""Frequent itemsets and association rules. SQL counts and prunes the items, and Python mines what is left."""
+"""Frequent itemsets and association rules."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
-from duckmine.core.arrow import Columns, lists
-from duckmine.core.call import Call
-from duckmine.core.cluster_files import RemoteRows
-from duckmine.core.collecting import WholeStep, whole_step
-from duckmine.core.groups import GROUP
-from duckmine.core.kinds import AnyColumn, AnyColumns, Count, Kind, NonNegative, Number, Share, Source, wrong
-from duckmine.core.queries import refusal
-from duckmine.core.rows import Rows
-from duckmine.core.shapes import sql_function
-from duckmine.core.sql import aliased, literal, template
-from duckmine.functions.basket_checks import checked_items
-from duckmine.functions.basket_cluster import counts_on_cluster, mined_on_cluster, partitions_on_cluster
-from duckmine.functions.basket_partitions import partitions_of
-from duckmine.functions.basket_shapes import Categorical, Shape
-from duckmine.runtime.errors import UserError
-from duckmine.runtime.lazy import np, pa
-
-if TYPE_CHECKING:
-    from duckmine.kernels.mining.itemset_tree import Tree
+from duckmine.baskets.mining import items_behind, mine_itemsets, mine_rules, plan_mining
+from duckmine.baskets.shapes import Categorical
+from duckmine.declare import (
+    AnyColumn,
+    AnyColumns,
+    Call,
+    Count,
+    Kind,
+    NonNegative,
+    Number,
+    Share,
+    Source,
+    sql_function,
+    wrong,
+)
 
 
 class _Items(Kind):
@@ -36,8 +32,6 @@ Items = Annotated[list[Any], _Items()]
 Support = Annotated[
     float, Number("a share above 0 and up to 1 (for a number of baskets, use min_count)", lambda share: 0 < share <= 1)
 ]
-
-_ITEM_FIELDS = "group_number, lines, baskets, label, sides := in_antecedent::INTEGER + 2 * in_consequent::INTEGER"
 
 
 @sql_function(
@@ -64,12 +58,12 @@ def itemsets(
     frequent one contains. More than `max_results` rows is an error.
     """
     columns = {
-        "items": _typed(call, "items"),
+        "items": items_behind(call, "items"),
         "size": "len(answers.items)::INTEGER",
         "count": "answers.count",
         "support": "answers.count / answers.baskets::DOUBLE",
     }
-    return _plan(call, _itemsets, columns)
+    return plan_mining(call, mine_itemsets, columns)
 
 
 @sql_function(
@@ -110,8 +104,8 @@ def assoc_rules(
     )
     misses = f"({left} - {both})"
     columns = {
-        "antecedent": _typed(call, "antecedent"),
-        "consequent": _typed(call, "consequent"),
+        "antecedent": items_behind(call, "antecedent"),
+        "consequent": items_behind(call, "consequent"),
         "count": both,
         "antecedent_count": left,
         "consequent_count": right,
@@ -121,135 +115,4 @@ def assoc_rules(
         "leverage": f"({both} * {total} - {left} * {right}) / ({total} * {total})::DOUBLE",
         "conviction": f"if({misses} = 0, 'inf'::DOUBLE, {left} * ({total} - {right}) / ({total} * {misses})::DOUBLE)",
     }
-    return _plan(call, _rules, columns)
-
-
-def _is_own_label(call: Call) -> bool:
-    return Shape(call).item.type in {"TINYINT", "SMALLINT", "INTEGER", "BIGINT"}
-
-
-def _typed(call: Call, labels: str) -> str:
-    """SQL for the items behind a column of label lists."""
-    if _is_own_label(call):
-        return f"answers.{labels}::{Shape(call).item.type}[]"
-    return f"list_select((FROM __duckmine_levels), answers.{labels})"
-
-
-def _least_count(call: Call) -> int | None:
-    """The count that replaces `min_support`, if there is one."""
-    return call["min_count"] or (1 if call.arguments.get("most_frequent") else None)
-
-
-def _allowed(shape: Shape, side: str) -> str:
-    """SQL for whether an item may be on that side of a rule."""
-    listed = shape.call.arguments.get(side)
-    if listed is None:
-        return "true"
-    among = shape.is_among(listed)
-    problem = UserError(f"no basket holds an item that {side} lists, such as {listed[0]!r}; check the spelling")
-    unknown = refusal(shape.call, problem)
-    return f"CASE WHEN (SELECT bool_or({among}) FROM __duckmine_supports) THEN {among} ELSE {unknown} END"
-
-
-def _plan(call: Call, step: WholeStep, columns: dict[str, str]) -> str:
-    call.check_summary(columns)
-    shape, count = Shape(call), _least_count(call)
-    frequent_items = template(
-        "frequent_items",
-        frequent=f"lines >= {count}" if count else f"lines / baskets::DOUBLE >= {literal(call['min_support'])}",
-        label="item::BIGINT" if _is_own_label(call) else "dense_rank() OVER (ORDER BY item ASC)",
-        checked=checked_items(call, shape.is_wide),
-        in_antecedent=_allowed(shape, "antecedent"),
-        in_consequent=_allowed(shape, "consequent"),
-    )
-    if call.on_cluster:
-        ctes, answers = counts_on_cluster(shape), mined_on_cluster(shape, step, _ITEM_FIELDS)
-    else:
-        ctes = f"{shape.ctes()}, {shape.item_counts()}"
-        context = f"SELECT list(struct_pack({_ITEM_FIELDS}) ORDER BY number ASC) FROM __duckmine_items"
-        answers = step.sql(call, shape.coded_lines(), {"lines": "lines"}, context)
-    keys, join = shape.group_keys(f"mined.{GROUP}")
-    ctes = f"{ctes}, {frequent_items}"
-    return template("mined_baskets", ctes=ctes, answers=answers, columns=aliased(columns), keys=keys, key_join=join)
-
-
-class _FrequentItems:
-    """What SQL found out about the items, as arrays by item number, and the baskets that hold them."""
-
-    def __init__(self, call: Call, rows: Rows) -> None:
-        listed = rows.context.flatten()
-        fields = (np.array(field) for field in listed.flatten()[:5])
-        groups, self.lines, self.baskets, self.labels, sides = fields
-        self.in_antecedent, self.in_consequent = sides & 1 > 0, sides & 2 > 0
-        self.groups = groups.astype(np.int32)
-        self.max_size = min(call["max_size"] or len(groups), len(groups))
-        if count := _least_count(call):
-            self.min_counts = np.full(len(groups), count)
-        else:
-            # The product can be off by a rounding: 0.07 * 100 > 7, while 7 / 100 == 0.07.
-            nearest = np.rint(call["min_support"] * self.baskets).astype(np.int64)
-            self.min_counts = nearest + (nearest / self.baskets < call["min_support"])
-        if isinstance(rows, RemoteRows):
-            self.partitions = partitions_on_cluster(rows, listed.field("key"), self.groups, self.lines, self.min_counts)
-        else:
-            self.partitions = partitions_of(rows, self.groups, self.lines)
-
-    def lists(self, tree: Tree, nodes: np.ndarray) -> pa.Array:
-        from duckmine.kernels.mining.itemset_tree import item_lists
-
-        return lists(*item_lists(tree, nodes, self.labels))
-
-    def counts(self, tree: Tree, nodes: np.ndarray) -> Columns:
-        last = tree.items[nodes]
-        return {GROUP: self.groups[last], "baskets": self.baskets[last], "count": tree.counts[nodes]}
-
-
-_COUNTS = {GROUP: "INTEGER", "baskets": "BIGINT", "count": "BIGINT"}
-
-
-@whole_step({**_COUNTS, "items": "BIGINT[]"})
-def _itemsets(call: Call, rows: Rows) -> Columns:
-    from duckmine.kernels.mining.eclat import KINDS
-    from duckmine.kernels.mining.partitioned_itemsets import frequent_itemsets
-
-    items = _FrequentItems(call, rows)
-    kind, limit = KINDS[call["kind"]], call["max_results"]
-    tree = frequent_itemsets(items.partitions, items.min_counts, items.max_size, kind, limit)
-    nodes = np.flatnonzero(tree.counts).astype(np.int32)
-    return {**items.counts(tree, nodes), "items": items.lists(tree, nodes)}
-
-
-@whole_step(
-    {
-        **_COUNTS,
-        "antecedent": "BIGINT[]",
-        "consequent": "BIGINT[]",
-        "antecedent_count": "BIGINT",
-        "consequent_count": "BIGINT",
-    }
-)
-def _rules(call: Call, rows: Rows) -> Columns:
-    from duckmine.kernels.mining.rules import Criteria, association_rules, counts_for_top
-
-    items, limit = _FrequentItems(call, rows), call["max_results"]
-    criteria = Criteria(
-        items.baskets,
-        items.in_antecedent,
-        items.in_consequent,
-        call["min_confidence"],
-        call["min_lift"] or 0.0,
-        items.max_size,
-        call["max_consequent"],
-        call["redundant"],
-    )
-    partitions, min_counts = items.partitions, items.min_counts
-    if call["most_frequent"]:
-        min_counts = counts_for_top(partitions, min_counts, items.groups, criteria, call["most_frequent"], limit)
-    tree, whole, antecedents, consequents = association_rules(partitions, min_counts, criteria, limit)
-    return {
-        **items.counts(tree, whole),
-        "antecedent": items.lists(tree, antecedents),
-        "consequent": items.lists(tree, consequents),
-        "antecedent_count": tree.counts[antecedents],
-        "consequent_count": tree.counts[consequents],
-    }
+    return plan_mining(call, mine_rules, columns)

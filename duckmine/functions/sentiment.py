@@ -5,22 +5,30 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from duckmine.core.arrow import Columns
-from duckmine.core.call import Call
-from duckmine.core.inputs import infinite
-from duckmine.core.kinds import Source, TextColumn
-from duckmine.core.schema import Table
-from duckmine.core.shapes import sql_function
-from duckmine.core.sql import aliased
-from duckmine.core.streaming import RESULT, Transform, stream_step
-from duckmine.runtime.errors import UserError
-from duckmine.runtime.lazy import np, pa
+from duckmine.declare import (
+    RESULT,
+    AnyTable,
+    Call,
+    Columns,
+    Source,
+    Table,
+    TextColumn,
+    Transform,
+    UserError,
+    np,
+    pa,
+    sql_function,
+    stream_step,
+)
+from duckmine.plan.source import Scan
+from duckmine.plan.sql import aliased
+from duckmine.runtime.errors import infinite
 from duckmine.text.tokens import Tokenizing
 
 
 @sql_function(example="SELECT body, sentiment, sentiment_score FROM sentiment('reviews', 'body') LIMIT 5", rows=True)
 def sentiment(
-    call: Call, source: Source, text: TextColumn, tokenizer: Tokenizing, lexicon: Source | None = None
+    call: Call, source: Source, text: TextColumn, tokenizer: Tokenizing, lexicon: AnyTable | None = None
 ) -> str:
     """Adds `sentiment_score`, from -1 to 1, and its sign as `sentiment`: 'positive', 'negative' or 'neutral'.
 
@@ -36,7 +44,7 @@ def sentiment(
     label = f"['negative', 'neutral', 'positive'][2 + sign({score})]"
     added = aliased(call.added({"sentiment": label, "sentiment_score": score}))
     scored = _score_texts.sql(
-        call, source.sql, {"text": f"{text.sql}::VARCHAR"}, _entries(lexicon) if lexicon else None
+        call, Scan(source.sql), {"text": f"{text.sql}::VARCHAR"}, _entries(lexicon) if lexicon else None
     )
     return f"SELECT * EXCLUDE ({RESULT}), {added} FROM ({scored})"
 

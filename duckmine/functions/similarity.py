@@ -4,17 +4,24 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from duckmine.core.arrow import Columns
-from duckmine.core.groups import Groups
-from duckmine.core.inputs import Ids
-from duckmine.core.kinds import Count, NonNegative
-from duckmine.core.points import OutlierPoints, Points
-from duckmine.core.shapes import Like, row_function, summary_function
-from duckmine.runtime.job import require_memory
-from duckmine.runtime.lazy import np, pa
+from duckmine.declare import (
+    Columns,
+    Count,
+    Groups,
+    Ids,
+    Like,
+    NonNegative,
+    OutlierPoints,
+    Points,
+    np,
+    pa,
+    require_memory,
+    row_function,
+    summary_function,
+)
 
 if TYPE_CHECKING:
-    from duckmine.kernels.metrics import Space
+    from duckmine.kernels.space.metrics import Space
 
 # A row of results as arrays, as Arrow data, and in DuckDB.
 _RESULT_BYTES = 100
@@ -59,7 +66,7 @@ def neighbors(points: Points, id: Ids, groups: Groups, k: Count = 5) -> Columns:
     first, and where there are fewer than `k` other rows, all of them are listed.
     """
     from duckmine.kernels.proximity.neighbors import Search
-    from duckmine.kernels.search_space import in_safe_units
+    from duckmine.kernels.space.search_space import in_safe_units
 
     groups.require(2, "a neighbour")
     k = max(1, min(k, int(groups.sizes.max()) - 1))

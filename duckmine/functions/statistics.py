@@ -2,16 +2,23 @@
 
 from typing import Annotated
 
-from duckmine.core.call import Call
-from duckmine.core.feature_set import FeatureSet
-from duckmine.core.features import FeatureKind, feature_type
-from duckmine.core.kinds import FeatureNames, NumberColumn, Source
-from duckmine.core.matching import Pair, as_number
-from duckmine.core.queries import STATISTICS, beside_statistics, finite, group_of_input, refusal, summary
-from duckmine.core.schema import Column, Table
-from duckmine.core.shapes import sql_function
-from duckmine.core.sql import aliased, template
-from duckmine.runtime.errors import UserError
+from duckmine.declare import (
+    AnyTable,
+    Call,
+    Column,
+    FeatureKind,
+    FeatureSet,
+    NumberColumn,
+    Source,
+    Table,
+    UserError,
+    feature_type,
+    sql_function,
+)
+from duckmine.plan.kinds import FeatureNames
+from duckmine.plan.matching import Pair, as_number
+from duckmine.plan.queries import STATISTICS, beside_statistics, finite, group_of_input, refusal, summary
+from duckmine.plan.sql import aliased, template
 
 _NUMBERS = "a number, boolean, date, time or list of numbers", lambda c: feature_type(c) in {"number", "vector"}
 NumberFeatures = Annotated[FeatureSet, FeatureKind(*_NUMBERS)]
@@ -68,7 +75,7 @@ def _z_scores_by_position(call: Call, column: Column, positions: str) -> str:
 
 
 @sql_function(example="FROM standardize('customers', ['age', 'income']) LIMIT 5")
-def standardize(call: Call, source: Source, features: NumberColumns, reference: Source | None = None) -> str:
+def standardize(call: Call, source: Source, features: NumberColumns, reference: AnyTable | None = None) -> str:
     """The source with `features` as z-scores, by the standard deviation with n - 1. A constant column becomes 0.
 
     Each position of a list is standardised by itself. `reference` names another table to take the means and
@@ -104,7 +111,7 @@ def box_stats(call: Call, source: Source, feature: NumberColumn) -> str:
 @sql_function(
     example="FROM boxplot_score('orders', 'unit_price', by := 'product') ORDER BY boxplot_score DESC LIMIT 5", rows=True
 )
-def boxplot_score(call: Call, source: Source, feature: NumberColumn, reference: Source | None = None) -> str:
+def boxplot_score(call: Call, source: Source, feature: NumberColumn, reference: AnyTable | None = None) -> str:
     """Adds `boxplot_score`, the distance from the median in hinge spreads, and `is_outlier`, as a box plot marks it.
 
     Where the spread is 0, the size of the median stands in for it, or 1 if that is 0 too. `reference` names another

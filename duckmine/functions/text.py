@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from duckmine.core.call import Call
-from duckmine.core.groups import GROUP
-from duckmine.core.inputs import not_an_id
-from duckmine.core.kinds import AnyColumn, Source, TextColumn
-from duckmine.core.queries import refusal, uncollated
-from duckmine.core.rows import ROW
-from duckmine.core.scalars import scalar_function
-from duckmine.core.schema import Column
-from duckmine.core.shapes import grouped_rows, sql_function
-from duckmine.core.sql import aliased, literal, template
-from duckmine.core.streaming import RESULT, TableStreamStep
-from duckmine.runtime.lazy import pa
+from duckmine.declare import RESULT, AnyColumn, Call, Column, Source, TextColumn, pa, scalar_function, sql_function
+from duckmine.plan.queries import refusal
+from duckmine.plan.source import GROUP, ROW
+from duckmine.plan.sql import aliased, template
+from duckmine.runtime.errors import not_an_id
 from duckmine.text.counts import Weighting
 from duckmine.text.options import DocumentLimit, Weight
-from duckmine.text.steps import count_documents, count_words, weigh_documents
+from duckmine.text.steps import count_words, partial_sums, weighted_documents
 from duckmine.text.tokens import Tokenizing
 
 
@@ -45,12 +38,12 @@ def terms(call: Call, source: Source, text: TextColumn, tokenizer: Tokenizing) -
     are those of `tokenize`.
     """
     call.check_summary(["term", "word", "count", "documents"])
-    ctes, relation = _documents(call, _needed(call, text), read_twice=False)
+    scan = source.kept(_needed(call, text))
     return template(
         "text_terms",
-        ctes=ctes,
+        ctes=scan.ctes,
         keys="".join(f"keys.{column.sql}, " for column in call.by),
-        partial_sums=_partial_sums(call, count_words, relation),
+        partial_sums=partial_sums(call, count_words, scan),
         join_groups=f"JOIN __duckmine_groups keys USING ({GROUP})" if call.by else "",
     )
 
@@ -74,9 +67,10 @@ def dtm(
     `tokenize`. `PIVOT ... ON term USING coalesce(sum(value), 0)` makes the matrix wide.
     """
     call.check_summary(["id", "term", "value"])
-    ctes, relation = _documents(call, _needed(call, text, id), read_twice=True)
-    weighted, repeated = _weighted(call, relation), refusal(call, not_an_id(id.name))
-    return template("text_dtm", ctes=ctes, keys=call.keys, id=id.sql, weighted=weighted, repeated=repeated)
+    scan = source.kept(_needed(call, text, id), read_twice=True)
+    repeated = refusal(call, not_an_id(id.name))
+    weighted = weighted_documents(call, scan)
+    return template("text_dtm", ctes=scan.ctes, keys=source.keys, id=id.sql, weighted=weighted, repeated=repeated)
 
 
 @sql_function(example="SELECT id, terms FROM vectorize('reviews', 'body', stopwords := true) LIMIT 5", rows=True)
@@ -96,48 +90,10 @@ def vectorize(
     entries = f"list_sort(list_zip({RESULT}.terms, {RESULT}.weights), 'ASC')"
     added = aliased(call.added({"terms": f"CASE WHEN {RESULT}.terms IS NOT NULL THEN map_from_entries({entries}) END"}))
     columns = f"*, row_number() OVER () AS {ROW}" if call.by else "*"
-    ctes, relation = _documents(call, columns, Weighting.from_values(call.values).needs_vocabulary)
+    scan = source.kept(columns, read_twice=Weighting.from_values(call.values).needs_vocabulary)
     unwanted, order = (f"{RESULT}, {GROUP}, {ROW}", f"ORDER BY {ROW} ASC") if call.by else (RESULT, "")
-    return f"WITH {ctes} SELECT * EXCLUDE ({unwanted}), {added} FROM ({_weighted(call, relation)}) {order}"
+    return f"WITH {scan.ctes} SELECT * EXCLUDE ({unwanted}), {added} FROM ({weighted_documents(call, scan)}) {order}"
 
 
 def _needed(call: Call, *columns: Column) -> str:
     return ", ".join(column.sql for column in dict.fromkeys([*call.by, *columns]))
-
-
-def _documents(call: Call, columns: str, read_twice: bool) -> tuple[str, str]:
-    """CTEs, and a relation of those columns of the source, with `GROUP` under `by`."""
-    kept = "MATERIALIZED" if read_twice or call.by else "NOT MATERIALIZED"
-    source = f"__duckmine_source AS {kept} (SELECT {columns} FROM {call.source.sql})"
-    if not call.by:
-        return source, "__duckmine_source"
-    groups, relation = grouped_rows(call, "__duckmine_source")
-    return f"{source}, {groups}", relation
-
-
-def _sent(call: Call) -> dict[str, str]:
-    return {"text": f"{call['text'].sql}::VARCHAR", "group": GROUP if call.by else "0::INTEGER"}
-
-
-def _partial_sums(call: Call, step: TableStreamStep, relation: str) -> str:
-    columns = {name: f"unnest({RESULT}.{name})" for name in step.returns if name != "error"}
-    columns |= {name: uncollated(call, columns[name]) for name in ("term", "word") if name in columns}
-    return f"SELECT {aliased(columns)} FROM ({step.sql(call, relation, _sent(call))})"
-
-
-def _weighted(call: Call, relation: str) -> str:
-    """The relation with each document's terms and weights in `RESULT`."""
-    weighting = Weighting.from_values(call.values)
-    if not weighting.needs_vocabulary:
-        return weigh_documents.sql(call, relation, _sent(call))
-    vocabulary = template(
-        "text_vocabulary",
-        partial_sums=_partial_sums(call, count_documents, relation),
-        relation=relation,
-        low="documents::DOUBLE / total" if type(weighting.min_docs) is float else "documents",
-        high="documents::DOUBLE / total" if type(weighting.max_docs) is float else "documents",
-        min_docs=literal(weighting.min_docs),
-        max_docs=literal(weighting.max_docs),
-        **_sent(call),
-    )
-    return weigh_documents.sql(call, relation, _sent(call), vocabulary)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from duckmine.core.arrow import Columns
-from duckmine.core.kinds import Count
+from duckmine.declare import Columns, Count, UserError
 from duckmine.models.methods.trees import CP_COLUMNS, SingleTree, is_chosen
 from duckmine.models.model import Model
 from duckmine.models.reading import PREDICTED, model_function
 from duckmine.models.tree_text import node_rows
-from duckmine.runtime.errors import UserError
 
 _MODEL = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'spend', 'regression_tree'{})) "
 

@@ -2,28 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Annotated, Any
 
-from duckmine.core.arrow import Columns
-from duckmine.core.call import Call
-from duckmine.core.feature_set import FeatureSet
-from duckmine.core.groups import Groups
-from duckmine.core.inputs import FingerprintInput, Fingerprints, Input, LabelInput, LabelSet, LabelsWithGaps
-from duckmine.core.kinds import REQUIRED, ColumnName, ColumnNames, FoldCount, Kind, Number, Parameter, up_to
-from duckmine.core.schema import Column
-from duckmine.core.shapes import row_function, summary_function
-from duckmine.core.sql import sort_key
+from duckmine.declare import (
+    REQUIRED,
+    Call,
+    Column,
+    ColumnName,
+    ColumnNames,
+    Columns,
+    Fingerprints,
+    FoldCount,
+    Groups,
+    Kind,
+    LabelSet,
+    LabelsWithGaps,
+    Number,
+    Parameter,
+    TooFewRows,
+    UserError,
+    np,
+    pa,
+    row_function,
+    summary_function,
+    up_to,
+)
+from duckmine.encode.inputs import FingerprintInput, Input, LabelInput
 from duckmine.functions.evaluation import is_positive
 from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, method_of, recipe_of
-from duckmine.models.fold_metrics import classification_figures, regression_figures
-from duckmine.models.inputs import has_target
-from duckmine.models.predicting import Predictor
-from duckmine.models.training import Recipe, codes_of, fit_model
-from duckmine.models.vocabulary import compact
-from duckmine.runtime.errors import TooFewRows, UserError
-from duckmine.runtime.job import checkpoint
-from duckmine.runtime.lazy import np, pa
+from duckmine.models.census import Labelled
+from duckmine.models.validation import PREDICTIONS, dealt_folds, fold_figures, own_folds, predict_folds
+from duckmine.plan.sql import sort_key
 
 Repeats = Annotated[int, up_to(1000)]
 TestShare = Annotated[float, Number("a share between 0 and 1, such as 0.3", lambda value: 0 < value < 1)]
@@ -55,7 +64,7 @@ class _Units(Kind):
 
     def check(self, name: str, value: Any, call: Call) -> Input:
         together = ColumnNames().check("together", call.values["together"] or [], call)
-        return FingerprintInput(together or call.source.columns)
+        return FingerprintInput(together or call.table.columns)
 
 
 Units = Annotated["np.ndarray", _Units()]
@@ -85,7 +94,7 @@ def folds(
     `stratify` names columns whose values are spread evenly. Rows that agree on the columns `together` stay on one
     side; such sets are then what is counted. The split depends on `seed` and on each row's values, not on row order.
     """
-    from duckmine.kernels.splitting import deal, hold_out, shuffled
+    from duckmine.kernels.space.splitting import deal, hold_out, shuffled
 
     strata, offsets = None if stratify is None else stratify.codes, groups.offsets
     if together:
@@ -144,15 +153,17 @@ def _with_typed_fold(call: Call, columns: dict[str, str]) -> dict[str, str]:
         raise UserError("method 'kmeans' has no target to validate against; use choose_k")
     if call["fold"] is not None and call["repeats"] > 1:
         raise UserError("repeats would give the same folds again when fold is given; leave one out")
-    return columns | {"fold": f"{columns['fold']}::{'INTEGER' if call['fold'] is None else call['fold'].column.type}"}
+    fold = f"{columns['fold']}::{'INTEGER' if call['fold'] is None else call['fold'].column.type}"
+    return {"repeat": columns["repeat"], "fold": fold, "metric": "answers.metric", "value": "answers.value"}
 
 
 @summary_function(
-    returns={"repeat": "INTEGER", "fold": "VARCHAR", "metric": "VARCHAR", "value": "DOUBLE"},
+    returns=PREDICTIONS,
     example="SELECT metric, round(avg(value), 3) AS mean\n"
     "FROM cross_validate('customers', ['visits', 'member'], 'churned', 'logistic_regression', folds := 5)\n"
     "GROUP BY metric ORDER BY metric",
     finish=_with_typed_fold,
+    then=lambda call: fold_figures(call, method_of(call).task == "classification"),
 )
 def cross_validate(
     call: Call,
@@ -175,43 +186,8 @@ def cross_validate(
     stratified for a classifier, and do not depend on the features. `fold` names a column of your own folds, in
     which NULL means always training.
     """
-    recipe, features = recipe_of(call), compact(features)
     hit = None
     if positive is not None:
         hit = int(target.codes[positive][0]) if positive.any() else -1  # a group may lack the class
-    rows = []
-    for repeat, name, test in _tests(fingerprints, target, folds, repeats, fold, recipe.seed):
-        checkpoint()
-        rows += [(repeat, name, *figure) for figure in _figures(recipe, features, target, test, hit).items()]
-    return dict(zip(("repeat", "fold", "metric", "value"), map(list, zip(*rows, strict=True)), strict=True))
-
-
-def _tests(
-    fingerprints: np.ndarray, target: Any, folds: int, repeats: int, own: LabelSet | None, seed: int
-) -> Iterator[tuple[int, str, np.ndarray]]:
-    """Each fold's repeat, its name, and which rows it holds."""
-    from duckmine.kernels.splitting import deal, shuffled
-
-    if own is not None:
-        codes = np.unique(own.codes)
-        if len(codes) < 2:
-            raise TooFewRows(2, len(codes), "fold", "values")
-        yield from ((1, own.levels[code].as_py(), own.codes == code) for code in codes[codes >= 0])
-        return
-    labelled, one_group = has_target(target), np.array([0, len(fingerprints)])
-    if labelled.sum() < folds:
-        raise TooFewRows(folds, int(labelled.sum()), f"folds := {folds}")
-    strata = target.codes if isinstance(target, LabelSet) else labelled.astype(np.int32)
-    for repeat in range(1, repeats + 1):
-        dealt = deal(shuffled(fingerprints, strata, one_group, seed, repeat), one_group, folds)
-        yield from ((repeat, str(number), dealt == number) for number in range(1, folds + 1))
-
-
-def _figures(recipe: Recipe, features: FeatureSet, target: Any, test: np.ndarray, hit: int | None) -> dict[str, float]:
-    model = fit_model(recipe, features[~test], target[~test])
-    judged = np.flatnonzero(test & has_target(target))
-    answered, outputs = Predictor([model])(features[judged], np.zeros(len(judged), np.int64))
-    counts = {"n": len(outputs), "missing": int(test.sum()) - len(outputs)}
-    if not isinstance(target, LabelSet):
-        return counts | regression_figures(target[judged[answered]], outputs[:, 0], np.nanmean(target[~test]))
-    return counts | classification_figures(target.codes[judged[answered]], codes_of(model, target), outputs, hit)
+    tests = dealt_folds(fingerprints, target, folds, repeats, call["seed"]) if fold is None else own_folds(fold)
+    return predict_folds(recipe_of(call), Labelled(features, target), tests, hit)

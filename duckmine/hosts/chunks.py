@@ -7,7 +7,8 @@ from collections.abc import Callable
 from ctypes import addressof, byref, c_char_p, c_uint32, c_uint64, c_void_p, string_at
 from typing import Any
 
-from duckmine.core.udf import Udf, one_array
+from duckmine.encode.arrow import one_array
+from duckmine.engine.udf import Udf
 from duckmine.hosts.c_api import Api, DuckDBError
 from duckmine.runtime.lazy import pa
 

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from duckmine.core.udf import BATCH_ROWS, UDFS
+from duckmine.engine.udf import BATCH_ROWS, UDFS
 from duckmine.hosts.signals import chain_interrupt_handler
 from duckmine.runtime.forking import process_lock
 
@@ -32,7 +32,7 @@ def register(con: DuckDBPyConnection, cluster: Any = None) -> DuckDBPyConnection
     """
     import duckdb
 
-    from duckmine.core.planning import PLAN
+    from duckmine.declare.macros import PLAN
 
     definitions = temporary_macros(cluster, con)
     chain_interrupt_handler()
@@ -52,7 +52,7 @@ def register(con: DuckDBPyConnection, cluster: Any = None) -> DuckDBPyConnection
 def temporary_macros(cluster: Any = None, con: object = None) -> str:
     """SQL that gives one connection every function under its plain name."""
     import duckmine.functions  # noqa: F401
-    from duckmine.core.catalog import macros
+    from duckmine.declare.catalog import macros
 
     return ";\n".join(f"CREATE OR REPLACE TEMP MACRO {name}{macro}" for name, macro in macros(cluster, con).items())
 

@@ -5,8 +5,8 @@ from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_void_p
 from typing import Any
 
 import duckmine.functions  # noqa: F401
-from duckmine.core.catalog import macros
-from duckmine.core.udf import UDFS, Udf
+from duckmine.declare.catalog import macros
+from duckmine.engine.udf import UDFS, Udf
 from duckmine.hosts.c_api import API_VERSION, TYPE_ANY, TYPE_VARCHAR, Api, DuckDBError
 from duckmine.hosts.chunks import ArrowBridge, call_on_text
 from duckmine.hosts.signals import chain_interrupt_handler

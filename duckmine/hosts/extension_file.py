@@ -16,9 +16,9 @@ from pathlib import Path
 
 from find_libpython import find_libpython
 
-from duckmine.core.sql import literal
 from duckmine.hosts.c_api import API_VERSION
 from duckmine.hosts.connection import temporary_macros
+from duckmine.plan.sql import literal
 from duckmine.runtime.errors import UserError
 
 _FIELD_BYTES = 4096  # as in loader.c

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from duckmine.core.feature_set import FeatureSet
+from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.formulas import MOST_CHARACTERS, Formula, SqlInput, best_of, number, softmax, too_large, total
-from duckmine.models.method import Method, Scorer, starts
-from duckmine.models.model import Model
+from duckmine.models.model import Method, Model, Scorer
+from duckmine.models.preparation import starts
 from duckmine.runtime.lazy import np
 
 
-class Parts(NamedTuple):
+class Summands(NamedTuple):
     """One model's share of the kernel's `AdditiveModels`. `table` has a row for each level, then each term."""
 
     squared: bool
@@ -45,13 +45,13 @@ def _joined(arrays: Sequence[np.ndarray], padding: float) -> np.ndarray:
 class AdditiveMethod(Method):
     needs_order = False
 
-    def parts(self, model: Model) -> Parts:
+    def summands(self, model: Model) -> Summands:
         raise NotImplementedError
 
     def scorer(self, models: Sequence[Model]) -> Scorer:
         from duckmine.kernels.linear import additive, choices
 
-        squared, biases, *rest = zip(*map(self.parts, models), strict=True)
+        squared, biases, *rest = zip(*map(self.summands, models), strict=True)
         bias = _joined([each[None] for each in biases], -np.inf)
         center, weight, offset, table = (_joined(each, 0) for each in rest)
         counts = np.array([model.preparation.level_counts for model in models])
@@ -69,36 +69,38 @@ class AdditiveMethod(Method):
         return score
 
     def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
-        parts = self.parts(model)
-        if 30 * (parts.table.size + parts.weight.size) > 4 * MOST_CHARACTERS:
-            raise too_large(f"{parts.table.size + parts.weight.size:,} numbers")
-        outputs = (Parts(parts.squared, *(array[..., i] for array in parts[1:])) for i in range(len(parts.bias)))
+        summands = self.summands(model)
+        if 30 * (summands.table.size + summands.weight.size) > 4 * MOST_CHARACTERS:
+            raise too_large(f"{summands.table.size + summands.weight.size:,} numbers")
+        outputs = (
+            Summands(summands.squared, *(array[..., i] for array in summands[1:])) for i in range(len(summands.bias))
+        )
         scores = [self._score_sql(model, columns, output) for output in outputs]
         if self.task == "regression":
             return Formula(scores[0])
         return Formula(best_of(scores), softmax(scores) if self.task == "classification" else ())
 
-    def _score_sql(self, model: Model, columns: list[SqlInput], parts: Parts) -> str:
-        """`parts` are those of one output."""
-        summands, first = [number(float(parts.bias))], first_slots(model.preparation.level_counts)
+    def _score_sql(self, model: Model, columns: list[SqlInput], summands: Summands) -> str:
+        """`summands` are those of one output."""
+        terms, first = [number(float(summands.bias))], first_slots(model.preparation.level_counts)
         for index, (column, levels) in enumerate(columns):
             if levels is not None:
-                unseen = parts.offset[index]
-                effects = zip(levels, parts.table[first[index] : first[index + 1]], strict=True)
+                unseen = summands.offset[index]
+                effects = zip(levels, summands.table[first[index] : first[index + 1]], strict=True)
                 branches = " ".join(f"WHEN {level} THEN {number(value)}" for level, value in effects if value != unseen)
-                summands.append(f"CASE {column} {branches} ELSE {number(unseen)} END" if branches else number(unseen))
-            elif parts.weight[index]:
-                part = _number_sql(column, parts, index)
-                summands.append(f"coalesce({part}, {number(0)})" if self.takes_gaps else part)
-        return total(summands)
+                terms.append(f"CASE {column} {branches} ELSE {number(unseen)} END" if branches else number(unseen))
+            elif summands.weight[index]:
+                part = _number_sql(column, summands, index)
+                terms.append(f"coalesce({part}, {number(0)})" if self.takes_gaps else part)
+        return total(terms)
 
 
-def _number_sql(column: str, parts: Parts, index: int) -> str:
+def _number_sql(column: str, summands: Summands, index: int) -> str:
     from duckmine.kernels.linear.additive import FARTHEST
 
-    centred = f"({column} - {number(parts.center[index])})" if parts.center[index] else column
-    z = f"{centred} * {number(parts.weight[index])}"
-    if not parts.squared:
+    centred = f"({column} - {number(summands.center[index])})" if summands.center[index] else column
+    z = f"{centred} * {number(summands.weight[index])}"
+    if not summands.squared:
         return z
     bounded = f"CASE WHEN abs({z}) > {number(FARTHEST)} THEN {number(FARTHEST)} ELSE {z} END"
-    return f"({number(parts.offset[index])} - power({bounded}, 2))"
+    return f"({number(summands.offset[index])} - power({bounded}, 2))"

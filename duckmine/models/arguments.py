@@ -5,20 +5,21 @@ from __future__ import annotations
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
 
-from duckmine.core.declaration import Argument, arguments_of, kind_of
-from duckmine.core.feature_set import FeatureSet
-from duckmine.core.features import FeatureKind
-from duckmine.core.inputs import Input
-from duckmine.core.kinds import REQUIRED, Choice, ColumnName, ColumnNames, Count, Kind, Share
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.encode.features import FeatureKind
+from duckmine.encode.inputs import Input
 from duckmine.models.inputs import ModelInput, target_input
-from duckmine.models.method import Method, all_methods
-from duckmine.models.model import Feature
-from duckmine.models.preprocess import as_struct, checked_steps
+from duckmine.models.model import Method, all_methods
+from duckmine.models.preparation import Feature
+from duckmine.models.preprocess import as_struct, checked_preprocess
 from duckmine.models.training import Recipe
+from duckmine.plan.call import REQUIRED, Argument, Kind
+from duckmine.plan.kinds import Choice, ColumnName, ColumnNames, Count, Share
+from duckmine.plan.signatures import arguments_of, kind_of
 from duckmine.runtime.errors import UserError
 
 if TYPE_CHECKING:
-    from duckmine.core.call import Call
+    from duckmine.plan.call import Call
 
 _FOR_CLASSIFIERS = [
     Argument("balance", kind_of(bool), False),
@@ -33,7 +34,7 @@ def method_of(call: Call) -> Method:
 
 @cache
 def _declared_options(method: Method) -> list[Argument]:
-    own = arguments_of(type(method).fit, supplied=("self", "sample"))
+    own = arguments_of(type(method).fit, supplied=("self", "sample", "samples"))
     return own + _FOR_CLASSIFIERS * (method.task == "classification")
 
 
@@ -51,8 +52,8 @@ def _options(call: Call) -> dict[str, Any]:
 
 
 def _starting_labels(call: Call) -> str | None:
-    """The column that the option `init` names. It takes the place of a target."""
-    init = _options(call).get("init")
+    """The column that the method's `labels_option` names. It takes the place of a target."""
+    init = _options(call).get(method_of(call).labels_option or "")
     return init if isinstance(init, str) else None
 
 
@@ -79,25 +80,25 @@ class _Target(ColumnName):
 
 class _Features(FeatureKind):
     def check(self, name: str, value: Any, call: Call) -> Any:
-        given, steps = super().check(name, value, call), checked_steps(call.values["preprocess"])
+        given, preprocess = super().check(name, value, call), checked_preprocess(call.values["preprocess"])
         if method_of(call).counts_booleans:
             given.categorical += [column for column in given.columns if column.is_boolean]
         start = _starting_labels(call)
-        columns = [column for column in given.columns if start is None or column != call.source.find(start)]
+        columns = [column for column in given.columns if start is None or column != call.table.find(start)]
         if call.values["target"] and (target := ColumnName().check("target", call.values["target"], call)) in columns:
             raise UserError(f"the target {target.name!r} is also among the features; leave it out of them")
         kind = ColumnName("text", lambda column: column.is_text)
-        texts = list(dict.fromkeys(kind.check("text", each, call) for each in steps.get("text", ())))
+        texts = list(dict.fromkeys(kind.check("text", each, call) for each in preprocess.get("text", ())))
         for column in set(texts) - set(columns):
             raise UserError(f"preprocess names the text column {column.name!r}, which is not a feature; add it to them")
         features = [Feature(column, given.type_of(column) or "") for column in columns if column not in texts]
         features += [Feature(column, "text") for column in texts]
-        return ModelInput(tuple(features), steps, call.source, given.categorical)
+        return ModelInput(tuple(features), preprocess, call.table, given.categorical)
 
 
 def recipe_of(call: Call) -> Recipe:
     inputs, target = call["features"], call["target"] and call["target"].column.name
-    return Recipe(method_of(call), _options(call), inputs.features, inputs.steps, call["seed"], target)
+    return Recipe(method_of(call), _options(call), inputs.features, inputs.preprocess, call["seed"], target)
 
 
 TrainingFeatures = Annotated[FeatureSet, _Features()]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from duckmine.core.matching import fold_sql
-from duckmine.core.sql import literal, quote
+from duckmine.plan.matching import fold_sql
+from duckmine.plan.sql import literal, quote
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from duckmine.models.method import Arrays
-from duckmine.models.model import expect, require
-from duckmine.models.vocabulary import renumber
+from duckmine.models.census import places_among, tally
+from duckmine.models.preparation import Arrays, expect, require
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np
@@ -23,8 +22,9 @@ def modes(owners: np.ndarray, codes: np.ndarray, weights: np.ndarray | None, cou
     present = codes >= 0
     codes = codes[present].astype(np.int64)
     levels = int(codes.max(initial=0)) + 1
-    pairs, places = renumber(owners[present] * levels + codes, count * levels)
-    totals = np.bincount(places, None if weights is None else weights[present])
+    paired = owners[present] * levels + codes
+    pairs = tally(paired, count * levels).codes
+    totals = np.bincount(places_among(paired, pairs, count * levels), None if weights is None else weights[present])
     ranked = pairs[np.lexsort((-totals, pairs // levels))]
     found, first = np.unique(ranked // levels, return_index=True)
     result = np.full(count, np.nan)
@@ -56,7 +56,7 @@ def learn_imputation(
     The donors are the rows that have every column that any row of their group has. Without `offsets` there is one
     group, which must have some.
     """
-    from duckmine.kernels.scaling import measure
+    from duckmine.kernels.space.scaling import measure
 
     bounds = np.array([0, len(values)]) if offsets is None else offsets
     count, is_number = len(bounds) - 1, level_counts < 0
@@ -71,7 +71,7 @@ def learn_imputation(
     fill = np.array(parallel_map(typical, range(values.shape[1]))).reshape(-1, count).T.copy()
     if method in ("mean", "median"):
         return {"fill": fill}
-    from duckmine.kernels.imputation import donor_rows, regressor_moments
+    from duckmine.kernels.linear.imputation import donor_rows, regressor_moments
 
     donors = donor_rows(values, owners, fill)
     if offsets is None and not len(donors):
@@ -133,7 +133,7 @@ class Imputer:
         """A copy of the rows with their gaps filled. A row with no predictor gets typical values."""
         fills = self.arrays["fill"][groups]
         if self.method in ("knn", "regression"):
-            from duckmine.kernels.blas import serial_blas
+            from duckmine.kernels.linear.blas import serial_blas
 
             known = self.predictors & ~np.isnan(given) & ~np.isnan(fills)
             has_donors = self.arrays["donor_counts"][groups] > 0
@@ -150,8 +150,8 @@ class Imputer:
 
     @cached_property
     def _donor_tree(self) -> Any:
-        from duckmine.kernels.metrics import EUCLIDEAN
         from duckmine.kernels.proximity.point_tree import build_tree
+        from duckmine.kernels.space.metrics import EUCLIDEAN
 
         owners = np.repeat(np.arange(len(self.level_counts)), self.arrays["donor_counts"])
         scaled = self._scaled(self.arrays["donors"], owners).compress(self.predictors, axis=1)
@@ -182,7 +182,7 @@ class Imputer:
 
     def _from_regression(self, scaled: np.ndarray, groups: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Least squares on the predictors that each row has. Categories keep their mode."""
-        from duckmine.kernels.imputation import regressors
+        from duckmine.kernels.linear.imputation import regressors
 
         zeros, ones = np.zeros(scaled.shape[1]), np.ones(scaled.shape[1])
         widths = np.abs(self.level_counts).sum(axis=1)

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-from duckmine.core.categories import refuse_two_spellings
-from duckmine.core.feature_set import FeatureSet
-from duckmine.core.features import FeatureInput
-from duckmine.core.inputs import Input, LabelInput, LabelSet, NumberInput
-from duckmine.core.kinds import unsuitable
-from duckmine.core.schema import Column, Table
-from duckmine.models.model import Feature
+from duckmine.encode.categories import refuse_two_spellings
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.encode.features import FeatureInput
+from duckmine.encode.inputs import Input, LabelInput, LabelSet, NumberInput
+from duckmine.models.preparation import Feature
+from duckmine.plan.kinds import unsuitable
+from duckmine.plan.schema import Column, Table
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.parts import Parts, Work
 from duckmine.text.counts import count_matrix
 from duckmine.text.options import TextOptions
 from duckmine.text.tokens import Tokenizer, tokenizer_for
@@ -25,13 +25,13 @@ MOST_CLASSES = 10_000
 
 @dataclass
 class ModelInput(Input):
-    """Text features come last, and arrive as counts of their terms. `steps` is the argument `preprocess`.
+    """Text features come last, and arrive as counts of their terms. `preprocess` is the argument of `train`.
 
     In training, with their `table`, text columns that are not in `categorical` must be true categories.
     """
 
     features: tuple[Feature, ...]
-    steps: dict
+    preprocess: dict
     table: Table | None = None
     categorical: Collection[Column] = ()
 
@@ -47,7 +47,7 @@ class ModelInput(Input):
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:
-        return tokenizer_for(TextOptions.from_values(self.steps))
+        return tokenizer_for(TextOptions.from_values(self.preprocess))
 
     def __getstate__(self) -> dict:
         return {name: value for name, value in vars(self).items() if name != "_tokenizer"}
@@ -62,8 +62,8 @@ class ModelInput(Input):
     def prepare(self, data: FeatureSet, offsets: np.ndarray) -> FeatureSet:
         return self._others.prepare(data, offsets)
 
-    def preparation(self, over_parts: Callable[..., list]) -> Callable[[Any], Any]:
-        return self._others.preparation(over_parts)
+    def preparation(self, parts: Parts) -> Work:
+        return self._others.preparation(parts)
 
     def read_batch(self, batch: pa.RecordBatch) -> FeatureSet:
         return self.read(pa.Table.from_batches([batch]).columns) if self._texts else self._others.read_batch(batch)

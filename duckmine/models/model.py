@@ -1,88 +1,29 @@
-"""One group's model in memory."""
+"""One group's model in memory, and what its method of `train` provides."""
 
 from __future__ import annotations
 
+import importlib
+import pkgutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
-from duckmine.core.schema import Column
-from duckmine.models.method import Arrays, Method
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.models.preparation import Arrays, Preparation, expect
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
-DENSE_KINDS, SPARSE_KINDS = ("number", "category", "vector"), ("sparse", "text")
-_DTYPE_KINDS = {float: "f", int: "i", str: "O"}
+if TYPE_CHECKING:
+    from duckmine.models.formulas import Formula, SqlInput
 
+Scorer: TypeAlias = "Callable[[FeatureSet, np.ndarray], np.ndarray]"
+"""From prepared rows and the index of each row's model to an (n, outputs) float64 array.
 
-class Damaged(UserError):
-    def __init__(self, detail: str) -> None:
-        super().__init__(f"the model is damaged or was edited ({detail}); restore it from a copy or train it again")
-
-
-def require(condition: Any, detail: str) -> None:
-    """Refuse a stored model unless `condition`, or every element of it, holds."""
-    if not (condition.all() if isinstance(condition, np.ndarray) else condition):
-        raise Damaged(detail)
-
-
-def expect(arrays: Arrays, name: str, kind: type, *shape: int | None) -> np.ndarray:
-    """The array `name`, which must hold float, int or str values in this shape; None stands for any length."""
-    array = arrays.get(name)
-    if array is None or array.dtype.kind != _DTYPE_KINDS[kind] or array.ndim != len(shape):
-        raise Damaged(f"{name} is absent or of the wrong type")
-    if array.shape != shape and any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
-        raise Damaged(f"{name} has the wrong size")
-    return array
-
-
-class Feature(NamedTuple):
-    """A column as it was in training. `kind` is one of `DENSE_KINDS` or `SPARSE_KINDS`."""
-
-    column: Column
-    kind: str
-
-
-@dataclass
-class Preparation:
-    """How rows become a method's input: `steps` is the argument `preprocess`, and `arrays` is what was learned.
-
-    `arrays["sizes"]` has, for each feature, 1, a list's length, or its count of levels or terms.
-    `arrays["vocabulary"]` has those levels and terms, feature after feature.
-    """
-
-    features: tuple[Feature, ...]
-    steps: dict[str, Any]
-    arrays: Arrays
-
-    @cached_property
-    def vocabularies(self) -> dict[Feature, np.ndarray]:
-        """The levels of each category, and the terms of each sparse feature."""
-        found, start = {}, 0
-        for feature, size in zip(self.features, self.arrays["sizes"].tolist(), strict=True):
-            if feature.kind not in ("number", "vector"):
-                found[feature], start = self.arrays["vocabulary"][start : start + size], start + size
-        return found
-
-    @cached_property
-    def dense(self) -> list[tuple[Feature, int]]:
-        """For each column of the feature matrix, its feature and its position in a list (from 1), or 0."""
-        return [
-            (feature, position)
-            for feature, size in zip(self.features, self.arrays["sizes"].tolist(), strict=True)
-            if feature.kind in DENSE_KINDS
-            for position in (range(1, size + 1) if feature.kind == "vector" else [0])
-        ]
-
-    @cached_property
-    def terms(self) -> list[tuple[Feature, str]]:
-        """For each column of the sparse matrix, its feature and its key."""
-        return [(f, term) for f, terms in self.vocabularies.items() if f.kind in SPARSE_KINDS for term in terms]
-
-    @cached_property
-    def level_counts(self) -> np.ndarray:
-        """For each column of the feature matrix, its number of levels; -1 for a number."""
-        return np.array([len(self.vocabularies[f]) if f.kind == "category" else -1 for f, _ in self.dense], np.int64)
+Regression has one output. A classifier gives probabilities, and clustering gives scores where the highest wins.
+There are as many outputs as the largest model has labels; a smaller model leaves the rest at any value.
+A category's code is NaN for a gap and -1 for a level that the row's model has not seen.
+"""
 
 
 class StoredClasses(NamedTuple):
@@ -146,3 +87,59 @@ class Model:
         arrays = self.preparation.arrays
         scaled = "scale" in arrays and index < len(arrays["scale"])
         return value * arrays["scale"][index] + arrays["center"][index] if scaled else value
+
+
+class Method:
+    """A subclass holds no state. Its file imports kernels only inside the functions that use them."""
+
+    name: ClassVar[str]
+    task: ClassVar[Literal["regression", "classification", "clustering"]]
+    takes_gaps: ClassVar[bool] = False
+    """If not, rows with a gap stay out of the fit and get NULL."""
+    counts_booleans: ClassVar[bool] = False
+    """If so, a boolean feature is a category, and otherwise the number 0 or 1."""
+    works_in_passes: ClassVar[bool] = False
+    """If so, `fit` gets `Samples`, whose parts may lie anywhere. Otherwise it gets one `Sample`."""
+    labels_option: ClassVar[str | None] = None
+    """An option that may name a column of starting labels, which then take the place of a target."""
+    needs_order: ClassVar[bool] = True
+    """If so, the sample is shuffled by its values and the seed, so draws and ties may go by position."""
+
+    fit: Callable[..., Arrays]
+    """`fit(self, sample, ...)`. The further parameters are the options, annotated as in a function's declaration."""
+
+    def check(self, model: Model) -> None:
+        """Refuse, through `model.expect` and `require`, stored parameters that the other methods cannot trust."""
+        raise NotImplementedError
+
+    def scorer(self, models: Sequence[Model]) -> Scorer:
+        """Made once for the models of all groups, and then called for each batch, on several threads at once."""
+        raise NotImplementedError
+
+    def linear_weights(self, model: Model) -> np.ndarray | None:
+        """If the prediction, or the log odds of the second of two classes, is linear: its intercept and weights."""
+        return None
+
+    def summary(self, model: Model) -> dict[str, float]:
+        """The figures of `model_summary`, other than `rows`."""
+        return {}
+
+    def importance(self, model: Model) -> np.ndarray:
+        """A value of 0 or more for each of `model.names`, on any scale."""
+        raise NotImplementedError
+
+    def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
+        """The model as SQL over `columns`, which stand for `model.names`. See `formulas` for what it may use."""
+        raise UserError(f"a model of method {self.name!r} has no SQL form; use predict")
+
+
+@cache
+def all_methods() -> dict[str, Method]:
+    from duckmine.models import methods
+
+    found = {}
+    for file in pkgutil.iter_modules(methods.__path__):
+        for member in vars(importlib.import_module(f"{methods.__name__}.{file.name}")).values():
+            if isinstance(member, type) and issubclass(member, Method) and hasattr(member, "name"):
+                found[member.name] = member()
+    return dict(sorted(found.items()))

@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 
-from duckmine.core.features import FeatureInput, feature_type
-from duckmine.core.matching import Pair, as_number
-from duckmine.core.schema import Column, Table
-from duckmine.models.model import Feature
+from duckmine.encode.features import FeatureInput, feature_type
+from duckmine.models.preparation import Feature
+from duckmine.plan.matching import Pair, as_number
+from duckmine.plan.schema import Column, Table
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import pa, pc
 

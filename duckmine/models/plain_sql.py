@@ -7,18 +7,19 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import TYPE_CHECKING, Annotated, Any
 
-from duckmine.core.kinds import Choice
-from duckmine.core.schema import Column
-from duckmine.core.sql import literal
 from duckmine.models.dialects import DIALECTS, Dialect
 from duckmine.models.formulas import MOST_CHARACTERS, SqlInput, filled, number, too_large
-from duckmine.models.model import SPARSE_KINDS, Model
+from duckmine.models.model import Model
+from duckmine.models.preparation import SPARSE_KINDS
 from duckmine.models.sql_inputs import category_input, no_form, number_input
+from duckmine.plan.kinds import Choice
+from duckmine.plan.schema import Column
+from duckmine.plan.sql import literal
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
-    from duckmine.core.call import Call
+    from duckmine.plan.call import Call
 
 _CASE_OR_END = re.compile(r"'[^']*'|\[(?:[^\]]|\]\])*\]|\b(CASE|END)\b")
 
@@ -50,7 +51,7 @@ class ModelSql:
         for column, kind in preparation.features:
             if kind in SPARSE_KINDS:
                 raise UserError(f"the terms of column {column.name!r} have no form in plain SQL; use predict")
-        if (imputation := preparation.steps.get("impute")) in ("knn", "regression"):
+        if (imputation := preparation.preprocess.get("impute")) in ("knn", "regression"):
             raise UserError(f"imputing by {imputation!r} has no form in plain SQL; use predict, or impute by 'median'")
         raw = [input_of(model, index, self.dialect) for index in range(len(preparation.dense))]
         self.formula = model.method.formula(model, [self._prepared(index, each) for index, each in enumerate(raw)])
@@ -95,8 +96,8 @@ class ModelSql:
         if len(sql) > MOST_CHARACTERS:
             raise too_large(f"{len(sql):,} characters, over {MOST_CHARACTERS:,}")
         if self.dialect.deepest_case:
-            steps = ({"CASE": 1, "END": -1}.get(word, 0) for word in _CASE_OR_END.findall(sql))
-            if max(accumulate(steps), default=0) > self.dialect.deepest_case:
+            preprocess = ({"CASE": 1, "END": -1}.get(word, 0) for word in _CASE_OR_END.findall(sql))
+            if max(accumulate(preprocess), default=0) > self.dialect.deepest_case:
                 raise no_form(self.dialect, f"a model that nests CASE over {self.dialect.deepest_case} deep")
         return sql
 

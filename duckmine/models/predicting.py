@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from duckmine.core.feature_set import FeatureSet
-from duckmine.core.schema import Table
+from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.model import Model
 from duckmine.models.preprocess import Replay
 from duckmine.models.vocabulary import Recoder
+from duckmine.plan.schema import Table
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 from duckmine.runtime.threads import parallel_blocks
@@ -26,7 +26,7 @@ class Scores(NamedTuple):
 
 
 def _design(model: Model) -> tuple:
-    return model.method.name, model.preparation.steps, model.preparation.features, model.preparation.dense
+    return model.method.name, model.preparation.preprocess, model.preparation.features, model.preparation.dense
 
 
 class Predictor:
@@ -36,12 +36,12 @@ class Predictor:
         if any(_design(model) != _design(models[0]) for model in models):
             raise UserError("the model's rows differ in method, features or preprocess; predict with each in turn")
         for word_rules in {model.word_rules for model in models} - {""}:
-            TextOptions.from_values(models[0].preparation.steps).require_word_rules(word_rules)
+            TextOptions.from_values(models[0].preparation.preprocess).require_word_rules(word_rules)
         preparations = [model.preparation for model in models]
         self.method, self.label_counts = models[0].method, np.array([len(model.labels) for model in models])
         self._recode, self._replay = Recoder(preparations, source), Replay(preparations)
         first = preparations[0]
-        self.reads_plain_numbers = not first.steps and all(feature.kind == "number" for feature in first.features)
+        self.reads_plain_numbers = not first.preprocess and all(feature.kind == "number" for feature in first.features)
         self._has_fewer_labels = self.label_counts.min() < self.label_counts.max()
         self._score = self.method.scorer(models)
 

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
-from duckmine.core.declaration import kind_of
-from duckmine.core.feature_set import FeatureSet
-from duckmine.core.kinds import Choice, Count, as_names, wrong
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.models.census import Census
 from duckmine.models.imputation import IMPUTE_METHODS, Imputer, check_imputation, learn_imputation
-from duckmine.models.model import SPARSE_KINDS, Feature, Preparation, expect, require
-from duckmine.models.vocabulary import compact, describe, terms_of
+from duckmine.models.preparation import SPARSE_KINDS, Arrays, Feature, Preparation, expect, require
+from duckmine.models.sample import Sample
+from duckmine.plan.kinds import Choice, Count, as_names, wrong
+from duckmine.plan.signatures import kind_of
 from duckmine.runtime.errors import UserError
-from duckmine.runtime.lazy import np
+from duckmine.runtime.lazy import np, pa, pc
+from duckmine.runtime.parts import Parts
 from duckmine.text.counts import TEXT_KEYS, Weighting
 from duckmine.text.options import NO_CALL, TextOptions
 
@@ -30,59 +33,82 @@ def as_struct(name: str, value: Any, keys: Sequence[str], owner: str) -> dict[st
     return {key: member for key, member in members.items() if member is not None}
 
 
-def checked_steps(value: Any) -> dict[str, Any]:
-    steps = as_struct("preprocess", value, _KEYS, "it")
-    if "impute" in steps:
-        steps["impute"] = Choice(*IMPUTE_METHODS).check("impute", steps["impute"], NO_CALL)
-    if steps.get("impute") == "knn":
-        steps["k"] = kind_of(Count).check("k", steps.get("k", 10), NO_CALL)
-    elif "k" in steps:
+def checked_preprocess(value: Any) -> dict[str, Any]:
+    preprocess = as_struct("preprocess", value, _KEYS, "it")
+    if "impute" in preprocess:
+        preprocess["impute"] = Choice(*IMPUTE_METHODS).check("impute", preprocess["impute"], NO_CALL)
+    if preprocess.get("impute") == "knn":
+        preprocess["k"] = kind_of(Count).check("k", preprocess.get("k", 10), NO_CALL)
+    elif "k" in preprocess:
         raise UserError("preprocess has k, which goes with impute: 'knn'; add that or leave k out")
-    kind_of(bool).check("standardize", steps.get("standardize", False), NO_CALL)
-    if "text" in steps:
-        steps["text"] = as_names("text", steps["text"])
-        if not steps["text"]:
+    kind_of(bool).check("standardize", preprocess.get("standardize", False), NO_CALL)
+    if "text" in preprocess:
+        preprocess["text"] = as_names("text", preprocess["text"])
+        if not preprocess["text"]:
             raise wrong("text", "a column name, or a list of them", [])
-        TextOptions.from_values(steps)  # both only for their checks
-        Weighting.from_values(steps)
-    elif stray := steps.keys() & set(TEXT_KEYS):
+        TextOptions.from_values(preprocess)  # both only for their checks
+        Weighting.from_values(preprocess)
+    elif stray := preprocess.keys() & set(TEXT_KEYS):
         raise UserError(f"preprocess has {min(stray)}, which goes with text; name the column, as in {{text: 'body'}}")
-    return steps
+    return preprocess
 
 
-def learn(features: FeatureSet, declared: tuple[Feature, ...], steps: dict[str, Any]) -> tuple[Preparation, FeatureSet]:
-    """What the steps learn from one group's training rows, and those rows once prepared."""
-    features, arrays = compact(features), {}
-    if "text" in steps:
-        features, arrays["idf"] = _choose_terms(features, declared, Weighting.from_values(steps))
-    preparation = Preparation(declared, steps, describe(features, declared) | arrays)
-    if not steps:
-        return preparation, features
-    only = np.zeros(len(features), np.int64)
-    if "impute" in steps:
-        preparation.arrays |= learn_imputation(features.values, preparation.level_counts, steps["impute"])
-    features = Replay([preparation])(replace(features, values=features.values.copy()), only)
-    if steps.get("standardize"):
-        from duckmine.kernels.scaling import rescale
-
-        center, scale = rescale(features.values, np.array([0, len(features)]), ~features.categorical, False)
-        preparation.arrays |= {"center": np.nan_to_num(center[0]), "scale": scale[0]}
-    return preparation, features
+def chosen_terms(
+    census: Census, features: tuple[Feature, ...], preprocess: dict[str, Any]
+) -> tuple[pa.Table | None, Arrays]:
+    """The terms that are neither too rare nor too common, and for a text their `idf`. A MAP keeps all its keys."""
+    if census.terms is None:
+        return None, {}
+    tables, all_idf = [], []
+    for column, kind in (feature for feature in features if feature.kind in SPARSE_KINDS):
+        own = census.terms.filter(pc.equal(census.terms["feature"], column.name))
+        kept, idf = np.arange(len(own)), np.ones(len(own))
+        if kind == "text":
+            kept, idf = Weighting.from_values(preprocess).choose(own["documents"].to_numpy(), census.rows)
+        tables.append(own.select(["feature", "key"]).take(kept))
+        all_idf.append(idf)
+    return pa.concat_tables(tables), {"idf": np.concatenate(all_idf)} if "text" in preprocess else {}
 
 
-def _choose_terms(
-    features: FeatureSet, declared: tuple[Feature, ...], weighting: Weighting
-) -> tuple[FeatureSet, np.ndarray]:
-    """Drop the terms that are too rare or too common. A MAP keeps all its keys."""
-    assert features.sparse is not None and features.terms is not None
-    kept, idf = np.ones(len(features.terms), bool), np.ones(len(features.terms))
-    for feature in declared:
-        if feature.kind == "text":
-            own = terms_of(features, feature)
-            chosen, weights = weighting.learn(features.sparse[:, own])
-            kept[own] = False
-            kept[own][chosen], idf[own][chosen] = True, weights
-    return replace(features, sparse=features.sparse[:, kept], terms=features.terms.filter(kept)), idf[kept]
+def learn_preprocessing(preparation: Preparation, samples: Parts, census: Census) -> Parts:
+    """Add the fills and scales to `preparation`, and give the samples once they are prepared."""
+    from duckmine.kernels.space.scaling import measure_parts
+
+    preprocess, arrays = preparation.preprocess, preparation.arrays
+    if not preprocess:
+        return samples
+    is_number = preparation.level_counts < 0
+
+    def measure(parts: Parts) -> Any:
+        return measure_parts(parts.through(attrgetter("features.values"))) if len(is_number) else np.zeros((2, 1, 0))
+
+    if preprocess.get("impute") == "mean":
+        arrays["fill"] = measure(samples)[0]
+        arrays["fill"][np.isinf(arrays["fill"])] = np.nan
+        for column, (_, counts) in census.levels.items():
+            arrays["fill"][0, column] = counts.argmax() if len(counts) else np.nan
+    elif "impute" in preprocess:
+        arrays |= learn_imputation(samples.whole.features.values, preparation.level_counts, preprocess["impute"])
+    samples = samples.through(_replayed, Replay([preparation]))
+    if not preprocess.get("standardize"):
+        return samples
+    center, scale = measure(samples)
+    arrays["center"] = np.where(is_number & np.isfinite(center[0]), center[0], 0)
+    arrays["scale"] = np.where(is_number, scale[0], 1)
+    return samples.through(_standardized, arrays["center"], arrays["scale"])
+
+
+def _replayed(sample: Sample, replay: Replay) -> Sample:
+    features = replace(sample.features, values=sample.features.values.copy())
+    return replace(sample, features=replay(features, np.zeros(len(sample), np.int64)))
+
+
+def _standardized(sample: Sample, center: np.ndarray, scale: np.ndarray) -> Sample:
+    """In place, on the copy that `_replayed` made."""
+    from duckmine.kernels.space.scaling import apply_scaling
+
+    apply_scaling(sample.features.values, np.array([0, len(sample)]), center[None], scale[None])
+    return sample
 
 
 def check_preparation(preparation: Preparation, stored: int) -> None:
@@ -92,12 +118,12 @@ def check_preparation(preparation: Preparation, stored: int) -> None:
     counted = [size for feature, size in zip(features, sizes, strict=True) if feature.kind not in ("number", "vector")]
     require(min(sizes) >= 0 and max(sizes) <= stored, "a size is out of range")
     expect(arrays, "vocabulary", str, sum(counted))
-    if "impute" in preparation.steps:
-        check_imputation(arrays, preparation.level_counts, preparation.steps["impute"])
-    if preparation.steps.get("standardize") or "scale" in arrays:
+    if "impute" in preparation.preprocess:
+        check_imputation(arrays, preparation.level_counts, preparation.preprocess["impute"])
+    if preparation.preprocess.get("standardize") or "scale" in arrays:
         expect(arrays, "center", float, len(preparation.dense))
         require(expect(arrays, "scale", float, len(preparation.dense)) > 0, "a scale is not positive")
-    if "text" in preparation.steps:
+    if "text" in preparation.preprocess:
         expect(arrays, "idf", float, len(preparation.terms))
 
 
@@ -105,13 +131,16 @@ class Replay:
     """Applies the steps of many models, in place, to rows that have their own model's codes."""
 
     def __init__(self, preparations: Sequence[Preparation]) -> None:
-        self.steps, arrays = preparations[0].steps, [each.arrays for each in preparations]
+        self.preprocess, arrays = preparations[0].preprocess, [each.arrays for each in preparations]
         self.scaling = [np.stack([each[name] for each in arrays]) for name in ("center", "scale") if name in arrays[0]]
-        if "impute" in self.steps:
+        if "impute" in self.preprocess:
             counts = np.stack([each.level_counts for each in preparations])
-            self.imputer = Imputer(arrays, counts, self.steps["impute"], self.steps.get("k", 0))
-        if "text" in self.steps:
-            self.weighting, self.idf = Weighting.from_values(self.steps), np.concatenate([a["idf"] for a in arrays])
+            self.imputer = Imputer(arrays, counts, self.preprocess["impute"], self.preprocess.get("k", 0))
+        if "text" in self.preprocess:
+            self.weighting, self.idf = (
+                Weighting.from_values(self.preprocess),
+                np.concatenate([a["idf"] for a in arrays]),
+            )
             features = preparations[0].features
             sizes = np.stack([each["sizes"] for each in arrays]) * [f.kind in SPARSE_KINDS for f in features]
             # Where each feature's terms begin and end in `idf`, for each model.
@@ -120,14 +149,14 @@ class Replay:
             self.texts = [index for index, feature in enumerate(features) if feature.kind == "text"]
 
     def __call__(self, features: FeatureSet, models: np.ndarray) -> FeatureSet:
-        if "impute" in self.steps:
+        if "impute" in self.preprocess:
             rows = np.flatnonzero(~features.complete)
             features.values[rows] = self.imputer.filled(features.values[rows], models[rows])
             features = replace(features, complete=~np.isnan(features.values).any(axis=1))
         if self.scaling:
             center, scale = (part[models] for part in self.scaling)
             features.values[:] = (features.values - center) / scale
-        if "text" in self.steps:
+        if "text" in self.preprocess:
             self._weigh(features.sparse, models)
         return features
 

@@ -6,16 +6,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from duckmine.core.arrow import Columns
-from duckmine.core.call import Call
-from duckmine.core.collecting import WholeStep
-from duckmine.core.declaration import Argument, arguments_of, declare, kind_of
-from duckmine.core.groups import GROUP
-from duckmine.core.kinds import ColumnNames, common
-from duckmine.core.rows import Rows
-from duckmine.core.shapes import Body, plan_summary
-from duckmine.core.sql import quote
+from duckmine.declare.table_functions import BY, Decorated
+from duckmine.encode.arrow import Columns
+from duckmine.engine.placing import plan_summary
+from duckmine.engine.rows import Rows
+from duckmine.engine.whole_steps import WholeStep
 from duckmine.models.storage import ModelSource, ModelTable, read_models
+from duckmine.plan.call import Argument, Call
+from duckmine.plan.signatures import arguments_of, declare, kind_of
+from duckmine.plan.source import GROUP
+from duckmine.plan.sql import quote
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np
@@ -37,10 +37,10 @@ def by_model_groups(call: Call) -> Call:
     return replace(call, values=call.values | {"by": [column.name for column in call["model"].group_columns]})
 
 
-def model_function(returns: Mapping[str, str], example: str) -> Callable[[Body], Body]:
+def model_function(returns: Mapping[str, str], example: str) -> Callable[[Decorated], Decorated]:
     """The body gets one group's `model`, and gives a table. Results start with the model's group columns."""
 
-    def decorate(body: Body) -> Body:
+    def decorate(body: Decorated) -> Decorated:
         options = arguments_of(body, supplied=("model",))
 
         def run(call: Call, rows: Rows) -> Columns:
@@ -65,7 +65,7 @@ def model_function(returns: Mapping[str, str], example: str) -> Callable[[Body],
 
         sent_back = {name: "VARCHAR" if kind == PREDICTED else kind for name, kind in returns.items()}
         step = WholeStep(body.__name__, run, {GROUP: "INTEGER", **sent_back})
-        arguments = [Argument("model", kind_of(ModelSource)), *options, Argument("by", common(ColumnNames()), None)]
+        arguments = [Argument("model", kind_of(ModelSource)), *options, BY]
         declare(body, example, arguments, plan)
         return body
 

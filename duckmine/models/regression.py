@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from duckmine.core.feature_set import FeatureSet
-from duckmine.models.additive import AdditiveMethod, Parts, first_slots
-from duckmine.models.method import Arrays, Sample, needs_all_rows
-from duckmine.models.model import Model, require
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.models.additive import AdditiveMethod, Summands, first_slots
+from duckmine.models.model import Model
+from duckmine.models.preparation import Arrays, require
+from duckmine.models.sample import Sample, Samples
 from duckmine.models.vocabulary import level_counts_of
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint, require_memory
@@ -80,10 +82,10 @@ class Design:
 
         return factor_of(self.dense(batch.features), batch.targets.astype(float, copy=False))
 
-    def factor(self, sample: Sample) -> Factor:
+    def factor(self, samples: Samples) -> Factor:
         from duckmine.kernels.linear.least_squares import merge_factors
 
-        return merge_factors(sample.map(self._factor_part))
+        return merge_factors(samples.parts.map(self._factor_part))
 
     def _factor_part(self, sample: Sample) -> Factor:
         from duckmine.kernels.linear.least_squares import merge_factors
@@ -119,7 +121,7 @@ class Design:
 def _fit_wide(sample: Sample, design: Design, l2: float) -> tuple[Arrays, np.ndarray]:
     """The parameters that both methods have, and the (m, n) scores of the training rows."""
     from duckmine.kernels.linear.logistic import wide_ridge
-    from duckmine.kernels.scaling import rescale
+    from duckmine.kernels.space.scaling import rescale
 
     features, rows, places = sample.features, len(sample), design.first[design.numbers] + 1
     cells = (design.width + rows) * max(sample.classes, 1)
@@ -151,6 +153,11 @@ def _fit_wide(sample: Sample, design: Design, l2: float) -> tuple[Arrays, np.nda
     }, scores
 
 
+def _is_mostly_zeros(design: Design, features: FeatureSet) -> bool:
+    filled = features.values.size + (0 if features.sparse is None else features.sparse.nnz)
+    return design.width > 200 + 4 * filled / len(features)
+
+
 def _widest_column(features: FeatureSet) -> str:
     widths: Counter[str] = Counter()
     for name, levels in zip(features.names, features.levels, strict=True):
@@ -163,25 +170,24 @@ def _widest_column(features: FeatureSet) -> str:
 class Regression(AdditiveMethod):
     """`estimates` and `std_errors` are (1 + terms, m). An aliased term is NaN, and so is one not `included`."""
 
-    def fit_terms(self, sample: Sample, stepwise: bool, l2: float) -> Arrays:
-        if len(sample) <= _TOO_SMALL_FOR_THREADS:
-            return self._fit_terms(sample, stepwise, l2)
-        from duckmine.kernels.blas import serial_blas
+    def fit_terms(self, samples: Samples, stepwise: bool, l2: float) -> Arrays:
+        from duckmine.kernels.linear.blas import serial_blas
 
-        with serial_blas():
-            return self._fit_terms(sample, stepwise, l2)
-
-    def _fit_terms(self, sample: Sample, stepwise: bool, l2: float) -> Arrays:
-        design, outputs = Design(sample.features), max(sample.classes - 1, 1)
-        if len(sample) < 2:
-            raise TooFewRows(2, len(sample))
+        if samples.rows < 2:
+            raise TooFewRows(2, samples.rows)
         if stepwise and l2:
             raise UserError("the options stepwise and l2 do not go together, as AIC needs a fit with no penalty")
-        filled = sample.features.values.size + (0 if sample.features.sparse is None else sample.features.sparse.nnz)
+        with serial_blas() if samples.rows > _TOO_SMALL_FOR_THREADS else nullcontext():
+            return self._fit_terms(samples, stepwise, l2)
+
+    def _fit_terms(self, samples: Samples, stepwise: bool, l2: float) -> Arrays:
+        design = Design(samples.example.features)
+        outputs = max(samples.example.classes - 1, 1)
         too_many = design.width * outputs > MOST_COEFFICIENTS
-        if too_many and not sample.in_memory:
-            raise needs_all_rows(f"a fit of over {MOST_COEFFICIENTS:,} coefficients", "use fewer levels or terms")
-        if l2 and sample.in_memory and (too_many or design.width > 200 + 4 * filled / len(sample)):
+        sample = samples.parts.whole
+        if too_many:
+            sample = samples.whole(f"a fit of over {MOST_COEFFICIENTS:,} coefficients", "use fewer levels or terms")
+        if l2 and sample and (too_many or _is_mostly_zeros(design, sample.features)):
             parameters, scores = _fit_wide(sample, design, l2)
             return parameters | self.figures(sample, scores)
         if too_many:
@@ -189,9 +195,9 @@ class Regression(AdditiveMethod):
                 f"the model would have {design.width * outputs:,} coefficients, over {MOST_COEFFICIENTS:,}, and "
                 f"{_widest_column(sample.features)}; pass options := {{l2: 1}}, or leave that column out"
             )
-        return self.fit_factored(sample, design, stepwise, l2)
+        return self.fit_factored(samples, design, stepwise, l2)
 
-    def fit_factored(self, sample: Sample, design: Design, stepwise: bool, l2: float) -> Arrays:
+    def fit_factored(self, samples: Samples, design: Design, stepwise: bool, l2: float) -> Arrays:
         raise NotImplementedError
 
     def figures(self, sample: Sample, scores: np.ndarray) -> Arrays:
@@ -212,7 +218,7 @@ class Regression(AdditiveMethod):
         model.expect("figures", float, 3 if model.labels else 2)
         require(outputs > 0 and model.rows > 0, "it has too few classes or rows")
 
-    def parts(self, model: Model) -> Parts:
+    def summands(self, model: Model) -> Summands:
         counts, estimates = model.preparation.level_counts, model["estimates"]
         effects = np.zeros((len(estimates), max(len(model.labels), 1)))
         effects[:, -estimates.shape[1] :] = np.where(estimates == estimates, estimates, 0)
@@ -228,7 +234,7 @@ class Regression(AdditiveMethod):
         is_level = ~is_number & (inputs < len(counts))
         average = np.zeros_like(zero)
         np.add.at(average, inputs[is_level], model["means"][is_level, None] * effects[1:][is_level])
-        return Parts(False, effects[0], zero, weight, average, table)
+        return Summands(False, effects[0], zero, weight, average, table)
 
     def linear_weights(self, model: Model) -> np.ndarray | None:
         return np.nan_to_num(model["estimates"][:, 0]) if len(model.labels) <= 2 else None

@@ -6,9 +6,9 @@ import json
 from functools import lru_cache
 from typing import NamedTuple
 
-from duckmine.core.schema import Column, struct_fields
-from duckmine.core.sql import struct
-from duckmine.models.model import DENSE_KINDS, SPARSE_KINDS, Feature, require
+from duckmine.models.preparation import DENSE_KINDS, SPARSE_KINDS, Feature, require
+from duckmine.plan.schema import Column, struct_fields
+from duckmine.plan.sql import struct
 
 # DuckDB casts one struct to another only if they share a field, as an INSERT among other models needs.
 _SHARED_FIELD = "__duckmine_any"

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from duckmine.core.matching import BOOLEAN, EXACT_NUMBER, FLOAT, MOMENT, TEXT, fold, own_reading
-from duckmine.core.schema import Column
 from duckmine.models.dialects import Dialect
 from duckmine.models.formulas import SqlInput, number
+from duckmine.plan.matching import BOOLEAN, EXACT_NUMBER, FLOAT, MOMENT, TEXT, fold, own_reading
+from duckmine.plan.schema import Column
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 

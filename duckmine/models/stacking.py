@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from duckmine.core.feature_set import FeatureSet
-from duckmine.core.matching import TEXT, Matcher, Pair
+from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.vocabulary import width_at
+from duckmine.plan.matching import TEXT, Matcher, Pair
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
 

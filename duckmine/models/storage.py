@@ -10,29 +10,21 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any
 
-from duckmine.core.arrow import Columns, doubles, lists
-from duckmine.core.kinds import TableName
-from duckmine.core.matching import Pair
-from duckmine.core.schema import Column, Table
-from duckmine.models.method import Arrays, all_methods, starts
-from duckmine.models.model import (
-    Damaged,
-    Feature,
-    Model,
-    Preparation,
-    StoredClasses,
-    expect,
-    require,
-)
-from duckmine.models.preprocess import check_preparation, checked_steps
+from duckmine.encode.arrow import Columns, doubles, lists
+from duckmine.models.model import Model, StoredClasses, all_methods
+from duckmine.models.preparation import Arrays, Damaged, Feature, Preparation, expect, require, starts
+from duckmine.models.preprocess import check_preparation, checked_preprocess
 from duckmine.models.signature import Signature, features_in_type, read_signature
+from duckmine.plan.kinds import TableName
+from duckmine.plan.matching import Pair
+from duckmine.plan.schema import Column, Table
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa
 from duckmine.text.options import FORMAT_1_WORDS, TextOptions
 
 if TYPE_CHECKING:
-    from duckmine.core.call import Call
+    from duckmine.plan.call import Call
 
 FORMAT_VERSION = 2
 STORED = {
@@ -101,9 +93,9 @@ def write_models(models: Sequence[Model], target: str | None, prediction_type: s
             models[0].method.name,
             target,
             json.dumps(models[0].options),
-            json.dumps(preparation.steps),
+            json.dumps(preparation.preprocess),
         )
-        signature = Signature(preparation.features, prediction_type, _word_rules(preparation.steps)).to_json()
+        signature = Signature(preparation.features, prediction_type, _word_rules(preparation.preprocess)).to_json()
         for model in models:
             checkpoint()
             rows.append(_as_row(model, settings, signature))
@@ -114,8 +106,8 @@ def write_models(models: Sequence[Model], target: str | None, prediction_type: s
     return columns | {"classes": [model.labels for model in models]}
 
 
-def _word_rules(steps: dict[str, Any]) -> str:
-    return TextOptions.from_values(steps).word_rules if "text" in steps else ""
+def _word_rules(preprocess: dict[str, Any]) -> str:
+    return TextOptions.from_values(preprocess).word_rules if "text" in preprocess else ""
 
 
 @dataclass(frozen=True)
@@ -161,7 +153,7 @@ class ModelTable(Table):
 class _ModelName(TableName):
     def check(self, name: str, value: Any, call: Call) -> ModelTable:
         table = super().check(name, value, call)
-        return ModelTable(table.name, table.row_type)
+        return ModelTable(table.name, table.row_type, relation=table.relation)
 
 
 ModelSource = Annotated[ModelTable, _ModelName()]
@@ -214,11 +206,11 @@ def _places(layout: str) -> list[tuple[str, str, str, slice, tuple[int, ...]]]:
 
 
 @lru_cache(maxsize=8)
-def _settings(options: str, preprocess: str, version: int) -> tuple[dict[str, Any], dict[str, Any]]:
-    steps = checked_steps(json.loads(preprocess))
-    if version == 1 and "text" in steps:
-        steps[FORMAT_1_WORDS] = True
-    return dict(json.loads(options)), steps
+def _settings(options: str, stored: str, version: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    preprocess = checked_preprocess(json.loads(stored))
+    if version == 1 and "text" in preprocess:
+        preprocess[FORMAT_1_WORDS] = True
+    return dict(json.loads(options)), preprocess
 
 
 @lru_cache(maxsize=256)
@@ -250,14 +242,14 @@ def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays, class
         parts[part][name] = joined[column][place].reshape(shape)
     method, labels = all_methods()[header["method"]], expect(parts[""], "labels", str, None).tolist()
     require((method.task == "regression") == (not labels) and len(set(labels)) == len(labels), "its classes are wrong")
-    options, steps = _settings(header["options"], header["preprocess"], header["format_version"])
+    options, preprocess = _settings(header["options"], header["preprocess"], header["format_version"])
     if header["format_version"] == 1:
         signature = Signature(table.features, "VARCHAR" if labels else "DOUBLE")
     else:
         signature = read_signature(expect(parts[""], "signature", str, 1)[0])
     features = signature.features
-    preparation = Preparation(features, steps, parts["preparation"])
-    require(("text" in preparation.steps) == any(kind == "text" for _, kind in features), "preprocess differs")
+    preparation = Preparation(features, preprocess, parts["preparation"])
+    require(("text" in preparation.preprocess) == any(kind == "text" for _, kind in features), "preprocess differs")
     check_preparation(preparation, sum(map(len, joined.values())))
     model = Model(method, options, preparation, labels, int(header["training_rows"]), parts["parameters"])
     model.stored_as = _stored_classes(table, classes, labels, signature, header["format_version"])

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from duckmine.core.feature_set import FeatureSet
-from duckmine.models.method import Arrays, Method, Sample, Scorer, starts
-from duckmine.models.model import Damaged, Model, require
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.models.model import Method, Model, Scorer
+from duckmine.models.preparation import Arrays, Damaged, require, starts
+from duckmine.models.sample import Sample
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np

@@ -1,21 +1,24 @@
-"""Fits one group's model. Class balancing and self-training are here, for every classifier."""
+"""Fits one group's model, on rows in parts wherever they lie. Balancing and self-training serve every classifier."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from operator import getitem
 from typing import Any
 
-from duckmine.core.feature_set import FeatureSet
-from duckmine.core.inputs import LabelSet
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.encode.inputs import LabelSet
+from duckmine.models.census import Census, Labelled, census_of, compact, merged, narrowed, places_among
 from duckmine.models.inputs import has_target
-from duckmine.models.method import Method, Sample
-from duckmine.models.model import SPARSE_KINDS, Feature, Model
+from duckmine.models.model import Method, Model, all_methods
 from duckmine.models.predicting import Predictor
-from duckmine.models.preprocess import learn
-from duckmine.models.vocabulary import compact, renumber
-from duckmine.runtime.errors import TooFewRows
-from duckmine.runtime.job import checkpoint
+from duckmine.models.preparation import SPARSE_KINDS, Feature, Preparation
+from duckmine.models.preprocess import chosen_terms, learn_preprocessing
+from duckmine.models.sample import Sample, Samples, needs_all_rows
+from duckmine.models.vocabulary import describe
+from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np, pa, pc
+from duckmine.runtime.parts import MemoryParts, Parts
 
 CLASSIFIER_OPTIONS = ("balance", "self_train", "self_train_rounds")
 
@@ -27,22 +30,33 @@ class Recipe:
     method: Method
     options: dict[str, Any]
     features: tuple[Feature, ...]
-    steps: dict[str, Any]
+    preprocess: dict[str, Any]
     seed: int
     target: str | None
 
 
+def obstacle(recipe: Recipe) -> UserError | None:
+    """What keeps this recipe from being trained in passes, if anything."""
+    if not recipe.method.works_in_passes:
+        others = ", ".join(repr(name) for name, method in all_methods().items() if method.works_in_passes)
+        return needs_all_rows(f"method {recipe.method.name!r}", f"use one of {others}")
+    if recipe.preprocess.get("impute", "mean") != "mean":
+        return needs_all_rows(f"imputing by {recipe.preprocess['impute']!r}", "impute by 'mean'")
+    if recipe.options.get("self_train") is not None:
+        return needs_all_rows("self_train", "leave it out")
+    return None
+
+
 def fit_model(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
-    """`targets` are floats with NaN for gaps, or a `LabelSet`; for clustering, starting labels or None."""
-    model = _fit_labelled(recipe, features, targets)
+    """For rows in memory. `targets` are floats with NaN for none, or a `LabelSet`; for clustering, perhaps None."""
+    model = fit_parts(recipe, MemoryParts([Labelled(features, targets)]))
     if recipe.options.get("self_train") is None:
         return model
     targets = LabelSet(targets.codes.copy(), targets.levels)
     for _ in range(recipe.options["self_train_rounds"]):
-        checkpoint()
         if not _label_confident_rows(model, features, targets, recipe.options["self_train"]):
             break
-        model = _fit_labelled(recipe, features, targets)
+        model = fit_parts(recipe, MemoryParts([Labelled(features, targets)]))
     return model
 
 
@@ -60,66 +74,94 @@ def _label_confident_rows(model: Model, features: FeatureSet, targets: LabelSet,
     return bool(confident.any())
 
 
-def _fit_labelled(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
+def fit_parts(recipe: Recipe, parts: Parts) -> Model:
+    """For parts that are each `Labelled`."""
     method = recipe.method
+    usable = parts.through(_usable, recipe)
+    censuses = usable.map(census_of)
+    census = merged(censuses)
+    if not census.rows or ("impute" in recipe.preprocess and not method.takes_gaps):
+        _require_values(recipe, parts, census.rows)
+    usable = usable.only([each.rows > 0 for each in censuses])
+    terms, idf = chosen_terms(census, recipe.features, recipe.preprocess)
+    samples = usable.through(_as_sample, recipe, census._replace(terms=terms))
+    preparation = Preparation(recipe.features, recipe.preprocess, describe(_example(samples).features, recipe.features))
+    preparation.arrays |= idf
+    samples = learn_preprocessing(preparation, samples, census)
+    labels = usable.first(_class_names, census.classes.codes) if census.classes else []
+    given: Any = Samples(samples, _example(samples), census.rows)
+    if not method.works_in_passes:
+        given = _in_value_order(samples.whole) if method.needs_order else samples.whole
+    options = {name: value for name, value in recipe.options.items() if name not in CLASSIFIER_OPTIONS}
+    parameters = {name: _as_stored(array) for name, array in method.fit(given, **options).items()}
     if method.task == "clustering":
-        targets = np.zeros(len(features)) if targets is None else targets.codes
-    usable = has_target(targets)
-    if not method.takes_gaps:
-        # Imputation fills every column that has a value.
-        fillable = "impute" in recipe.steps and not np.isnan(features.values[usable]).all(axis=0).any()
-        usable &= features.complete | fillable
-    if not usable.any():
-        labelled = features.values[has_target(targets)]
-        raise no_usable_rows(recipe, features.names, len(labelled), np.count_nonzero(labelled == labelled, axis=0))
-    if not usable.all():
-        features, targets = features[usable], targets[usable]
-    preparation, features = learn(features, recipe.features, recipe.steps)
-    model = Model(method, recipe.options, preparation, [], len(features), {})
-    if isinstance(targets, LabelSet):
-        used, codes = renumber(targets.codes, len(targets.levels))
-        model.labels, targets = targets.levels.take(used).to_pylist(), codes
-    weights = np.ones(len(targets))
-    if recipe.options.get("balance"):
-        weights = class_weights(np.bincount(targets), recipe)[targets]
-    sample = Sample(features, targets, weights, len(model.labels), recipe.seed)
-    return with_parameters(model, _in_value_order(sample) if method.needs_order else sample)
+        labels = [str(cluster) for cluster in range(1, len(parameters["sizes"]) + 1)]
+    return Model(method, recipe.options, preparation, labels, census.rows, parameters)
 
 
-def no_usable_rows(recipe: Recipe, names: list[str], rows: int, present: np.ndarray) -> TooFewRows:
-    """`rows` have a target, and `present` counts those of them that have a value in each column."""
+def _with_targets(rows: Labelled, recipe: Recipe) -> tuple[Labelled, np.ndarray]:
+    """The rows, with k-means's starting labels as plain numbers, and which of them have a target."""
+    if recipe.method.task == "clustering":
+        rows = rows._replace(targets=np.zeros(len(rows.features)) if rows.targets is None else rows.targets.codes)
+    return rows, has_target(rows.targets)
+
+
+def _usable(rows: Labelled, recipe: Recipe) -> Labelled:
+    rows, usable = _with_targets(rows, recipe)
+    if not recipe.method.takes_gaps and "impute" not in recipe.preprocess:
+        usable &= rows.features.complete
+    return rows if usable.all() else Labelled(rows.features[usable], rows.targets[usable])
+
+
+def _count_values(rows: Labelled, recipe: Recipe) -> tuple[list[str], int, np.ndarray]:
+    rows, usable = _with_targets(rows, recipe)
+    return rows.features.names, int(usable.sum()), np.count_nonzero(~np.isnan(rows.features.values[usable]), axis=0)
+
+
+def _require_values(recipe: Recipe, parts: Parts, usable_rows: int) -> None:
+    """Refuse rows of which none is usable, or a column that imputation has nothing to fill from, and name the cause."""
+    all_names, counts, present_in_parts = zip(*parts.map(_count_values, recipe), strict=True)
+    names, rows, present = all_names[0], sum(counts), np.sum(present_in_parts, axis=0)
     if not rows:
-        return TooFewRows(1, 0, f"the target {recipe.target!r} has no value: the method")
-    if (present == rows).all():
-        names = [repr(column.name) for column, kind in recipe.features if kind in SPARSE_KINDS]
-        return TooFewRows(1, 0, f"every row has a missing value in {' or '.join(names)}: the method")
-    worst = present.argmin()
-    if not present[worst]:
-        return TooFewRows(1, 0, f"column {names[worst]!r} has no value, so leave it out: the method")
-    cause = (
-        f"every row has a missing value, most often in column {names[worst]!r} ({rows - present[worst]:,} of {rows:,})"
-    )
-    return TooFewRows(1, 0, f"{cause}, so leave that out or pass preprocess := {{impute: 'median'}}: the method")
+        cause = f"the target {recipe.target!r} has no value"
+    elif not present.all():
+        cause = f"column {names[present.argmin()]!r} has no value, so leave it out"
+    elif usable_rows:
+        return
+    elif (present == rows).all():
+        sparse = [repr(column.name) for column, kind in recipe.features if kind in SPARSE_KINDS]
+        cause = f"every row has a missing value in {' or '.join(sparse)}"
+    else:
+        cause = (
+            f"every row has a missing value, most often in column {names[present.argmin()]!r} "
+            f"({rows - present.min():,} of {rows:,}), so leave that out or pass preprocess := {{impute: 'median'}}"
+        )
+    raise TooFewRows(1, 0, f"{cause}: the method")
 
 
-def class_weights(counts: np.ndarray, recipe: Recipe) -> np.ndarray:
-    """The weight of a row of each class."""
-    return counts.sum() / (len(counts) * counts) if recipe.options["balance"] else np.ones(len(counts))
+def _as_sample(rows: Labelled, recipe: Recipe, census: Census) -> Sample:
+    features = narrowed(rows.features, census.levels, census.terms)
+    if census.classes is None:
+        return Sample(features, rows.targets, np.ones(len(features)), 0, recipe.seed)
+    kept, counts = census.classes
+    targets = places_among(rows.targets.codes, kept, len(rows.targets.levels))
+    weights = (census.rows / (len(kept) * counts))[targets] if recipe.options["balance"] else np.ones(len(targets))
+    return Sample(features, targets, weights, len(kept), recipe.seed)
 
 
-def with_parameters(model: Model, sample: Sample) -> Model:
-    own = {name: value for name, value in model.options.items() if name not in CLASSIFIER_OPTIONS}
-    model.parameters = {name: _as_stored(array) for name, array in model.method.fit(sample, **own).items()}
-    if model.method.task == "clustering":
-        model.labels = [str(cluster) for cluster in range(1, len(model["sizes"]) + 1)]
-    return model
+def _class_names(rows: Labelled, codes: np.ndarray) -> list[str]:
+    return rows.targets.levels.take(codes).to_pylist()
+
+
+def _example(samples: Parts) -> Sample:
+    return samples.first(getitem, np.arange(0)) if samples.whole is None else samples.whole
 
 
 def _in_value_order(sample: Sample) -> Sample:
-    from duckmine.kernels.row_order import row_hashes, value_order
+    from duckmine.kernels.space.row_order import row_hashes, value_order
 
-    columns, terms = [sample.features.values, sample.targets], sample.features.sparse
-    if terms is not None:
+    columns = [sample.features.values, sample.targets]
+    if (terms := sample.features.sparse) is not None:
         # A row's terms count as the sum of their hashes, cut to what a double holds.
         sums = np.pad(row_hashes(np.column_stack([terms.indices, terms.data]), 0).cumsum(), (1, 0))
         columns.append(np.diff(sums[terms.indptr]) >> 11)

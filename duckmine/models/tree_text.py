@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
 
-from duckmine.core.arrow import Columns
-from duckmine.core.sql import literal
+from duckmine.encode.arrow import Columns
 from duckmine.models.formulas import MOST_CHARACTERS, SqlInput, number, too_large
 from duckmine.models.model import Model
 from duckmine.models.stored_trees import TreeMethod, split_count, tree_count, trees_of
+from duckmine.plan.sql import literal
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
@@ -48,7 +48,7 @@ class TreeText:
         rule = self.rules[self.first_rules[node]]
         index, dense = int(rule["feature"]), self.model.preparation.dense
         name, kind = self.model.names[index], dense[index][0].column.type if index < len(dense) else ""
-        if kind == "BOOLEAN" and not rule["level_count"] and "impute" not in self.model.preparation.steps:
+        if kind == "BOOLEAN" and not rule["level_count"] and "impute" not in self.model.preparation.preprocess:
             return f"{name} = {literal(bool(side))}"
         column = self._readable_inputs[index]
         return self._sends(rule, side, column, lambda value: _readable(self.model.in_source_units(index, value), kind))

@@ -6,45 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from duckmine.core.feature_set import FeatureSet
-from duckmine.core.matching import Matcher, Pair
-from duckmine.core.schema import Table
-from duckmine.models.method import Arrays
-from duckmine.models.model import SPARSE_KINDS, Feature, Preparation
+from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.new_rows import pair_of
+from duckmine.models.preparation import SPARSE_KINDS, Arrays, Feature, Preparation
+from duckmine.plan.matching import Matcher, Pair
+from duckmine.plan.schema import Table
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
-
-
-def renumber(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The codes below `count` that occur, and each code's place among them."""
-    if count > 8 * len(codes):
-        return np.unique(codes, return_inverse=True)
-    present = np.bincount(codes, minlength=count) > 0
-    return present.nonzero()[0], (present.cumsum() - 1)[codes]
 
 
 def level_counts_of(features: FeatureSet) -> np.ndarray:
     """For each column of the matrix, its number of levels; -1 for a number."""
     return np.array([-1 if levels is None else len(levels) for levels in features.levels], np.int64)
-
-
-def compact(features: FeatureSet) -> FeatureSet:
-    """The same rows, less the levels and terms that none of them has."""
-    values, levels = features.values, list(features.levels)
-    for index, known in enumerate(levels):
-        if known is not None:
-            present = ~np.isnan(values[:, index])
-            used, codes = renumber(values[present, index].astype(np.int64), len(known))
-            if len(used) < len(known):
-                values = values.copy() if values is features.values else values
-                values[present, index], levels[index] = codes, known.take(used)
-    sparse, terms = features.sparse, features.terms
-    if sparse is not None and terms is not None:
-        used, indices = renumber(sparse.indices, sparse.shape[1])
-        data = np.nan_to_num(sparse.data)
-        sparse, terms = type(sparse)((data, indices, sparse.indptr), (len(values), len(used))), terms.take(used)
-    return FeatureSet(values, features.names, levels, features.complete, sparse, terms)
 
 
 def terms_of(features: FeatureSet, feature: Feature) -> slice:

@@ -8,8 +8,8 @@ from pathlib import Path
 import duckdb
 
 import duckmine
-from duckmine.core.schema import Column
-from duckmine.core.sql import aliased, literal, quote
+from duckmine.plan.schema import Column
+from duckmine.plan.sql import aliased, literal, quote
 from duckmine.publishing.interrupting import interruptible
 from duckmine.publishing.live_views import LiveView, NotLive
 from duckmine.publishing.relations import Database, Relation, columns_of, name_key, readable

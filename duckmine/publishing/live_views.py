@@ -11,10 +11,10 @@ from typing import Any
 
 import duckdb
 
-from duckmine.core.declaration import DECLARATIONS
-from duckmine.core.kinds import as_names
-from duckmine.core.scalars import plain_macros
-from duckmine.core.sql import quote
+from duckmine.declare.scalars import plain_macros
+from duckmine.plan.call import DECLARATIONS
+from duckmine.plan.kinds import as_names
+from duckmine.plan.sql import quote
 from duckmine.publishing.relations import Database, Relation, dotted, name_key
 from duckmine.publishing.scoring import scoring_query
 from duckmine.runtime.errors import UserError

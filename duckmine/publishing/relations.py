@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
-from duckmine.core.schema import Column
-from duckmine.core.sql import literal, quote
+from duckmine.plan.schema import Column
+from duckmine.plan.sql import literal, quote
 from duckmine.runtime.errors import UserError
 
 # These came with DuckDB 1.4 or later, so the older storage format cannot hold them.

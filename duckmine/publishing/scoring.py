@@ -4,9 +4,6 @@ import uuid
 
 from duckdb import DuckDBPyConnection
 
-from duckmine.core.matching import TEXT, Pair
-from duckmine.core.schema import Table
-from duckmine.core.sql import aliased
 from duckmine.models.dialects import DIALECTS, Dialect
 from duckmine.models.formulas import SqlInput, too_large
 from duckmine.models.model import Model
@@ -15,6 +12,9 @@ from duckmine.models.plain_sql import ModelSql, own_input
 from duckmine.models.reading import several_rows
 from duckmine.models.sql_inputs import category_input
 from duckmine.models.storage import ModelTable, read_models
+from duckmine.plan.matching import TEXT, Pair
+from duckmine.plan.schema import Table
+from duckmine.plan.sql import aliased
 from duckmine.runtime.errors import UserError
 
 # Every query of a view plans it again, in a time that grows faster than its length.

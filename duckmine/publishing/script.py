@@ -8,7 +8,7 @@ from typing import Any
 
 import duckdb
 
-from duckmine.core.schema import Column
+from duckmine.plan.schema import Column
 
 SHOWN_ROWS = 50
 _IMAGE_TYPES = {b"\x89PNG": "image/png", b"<?xml": "image/svg+xml", b"<svg": "image/svg+xml"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import duckdb
 
-from duckmine.core.sql import literal, template
+from duckmine.plan.sql import literal, template
 from duckmine.publishing.relations import Database
 from duckmine.runtime.errors import UserError
 

@@ -27,7 +27,7 @@ class NeedsAllRows(UserError):
 
 
 class Cancelled(UserError):
-    """The user pressed Ctrl-C."""
+    """The user pressed Ctrl-C, or the query is over."""
 
     def __init__(self) -> None:
         super().__init__("interrupted")
@@ -43,3 +43,11 @@ def sentence(function: str, error: Exception) -> str:
         return f"{function}: the numbers are too large or too small to work with; rescale them."
     logging.getLogger("duckmine").debug("%s failed", function, exc_info=error)
     return f"{function}: internal error, please report it ({type(error).__name__}: {error})."
+
+
+def infinite(name: str) -> UserError:
+    return UserError(f"column {name!r} holds an infinity; filter those rows out or make them NULL")
+
+
+def not_an_id(name: str) -> UserError:
+    return UserError(f"column {name!r} in id has NULL or repeated values; name a column that tells rows apart")

@@ -1,13 +1,13 @@
 """The work that one thread is doing for a query: its thread count, memory limit, cancellation and progress."""
 
-from collections.abc import Iterator
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from ctypes import c_int
 from dataclasses import dataclass, field
 
 from duckmine.runtime.errors import Cancelled, UserError
+from duckmine.runtime.helpers import Helpers
 from duckmine.runtime.lazy import np
 from duckmine.runtime.progress import Progress
 
@@ -22,7 +22,11 @@ class Job:
     interrupts_at_start: int = field(default_factory=lambda: _interrupts.value)
     progress: Progress | None = None
     temp_directory: str = ""  # as in DuckDB, empty turns spilling off
-    helpers: Executor | None = None
+    helpers: Helpers | None = None
+    is_abandoned: Callable[[], bool] = bool  # by its query, for which no one waits any more
+
+    def is_cancelled(self) -> bool:
+        return self.interrupts_at_start != _interrupts.value or self.is_abandoned()
 
 
 _current: ContextVar[Job | None] = ContextVar("job", default=None)
@@ -46,7 +50,7 @@ def running(job: Job) -> Iterator[None]:
     finally:
         _current.reset(token)
         if job.helpers:
-            job.helpers.shutdown()
+            job.helpers.close()
         if not shared:
             progress.close()
 
@@ -66,15 +70,15 @@ def share_interrupt_count(count: c_int) -> None:
 def checkpoint(done: int = 0, total: int = 0) -> None:
     """Stop here if the job was cancelled. Long work calls this several times a second, with its progress."""
     job = current_job()
-    if job.interrupts_at_start != _interrupts.value:
+    if job.is_cancelled():
         raise Cancelled
     if job.progress:
         job.progress.report(done, total)
 
 
-def require_memory(size: float, purpose: str, remedy: str) -> None:
-    """Refuse work that needs `size` bytes when that is more than DuckDB's `memory_limit`."""
-    limit = current_job().memory_limit
+def require_memory(size: float, purpose: str, remedy: str, limit: int = 0) -> None:
+    """Refuse work that needs `size` bytes when that is more than `limit`, by default DuckDB's `memory_limit`."""
+    limit = limit or current_job().memory_limit
     if size > limit:
         raise UserError(
             f"{purpose} would need {size / 1e6:,.0f} MB, over the memory_limit of {limit / 1e6:,.0f} MB; "

@@ -2,19 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from duckmine.runtime.job import Job, checkpoint, current_job, running
+from duckmine.runtime.helpers import Helpers
+from duckmine.runtime.job import checkpoint, current_job, running
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def _helpers(job: Job) -> Executor:
-    job.helpers = job.helpers or ThreadPoolExecutor(job.threads - 1, "duckmine")
-    return job.helpers
 
 
 def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -27,19 +23,20 @@ def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
         return [work(items[0])]
     job = current_job()
     results: list[Any] = [None] * len(items)
-    tickets = itertools.count()
+    indices = itertools.count()
     failures: dict[int, BaseException] = {}
 
     def take_turns() -> None:
         with running(replace(job, threads=1, helpers=None)):
-            while not failures and (index := next(tickets)) < len(items):
+            while not failures and (index := next(indices)) < len(items):
                 try:
                     checkpoint(index, len(items))
                     results[index] = work(items[index])
                 except BaseException as error:
                     failures[index] = error
 
-    helping = [_helpers(job).submit(take_turns) for _ in range(min(job.threads, len(items)) - 1)]
+    helpers = job.helpers = job.helpers or Helpers(job.threads - 1)
+    helping = [helpers.submit(take_turns) for _ in range(min(job.threads, len(items)) - 1)]
     take_turns()
     wait(helping)
     if failures:

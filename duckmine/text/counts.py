@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from duckmine.core.declaration import kind_of
-from duckmine.core.udf import one_array
+from duckmine.encode.arrow import one_array
+from duckmine.plan.signatures import kind_of
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
 from duckmine.runtime.threads import parallel_blocks, parallel_map
@@ -78,12 +78,8 @@ class Weighting:
         keeps_rare = self.min_docs <= (1 if type(self.min_docs) is int else 0)
         return self.weight == "tfidf" or not keeps_rare or type(self.max_docs) is int or self.max_docs < 1
 
-    def learn(self, counts: csr_array) -> tuple[np.ndarray, np.ndarray]:
-        """The columns that are in enough documents and not in too many, and their inverse document frequency."""
-        return self.choose(np.bincount(counts.indices, minlength=counts.shape[1]), counts.shape[0])
-
     def choose(self, documents: np.ndarray, total: int) -> tuple[np.ndarray, np.ndarray]:
-        """The same, from how many of the `total` documents have each term."""
+        """The terms that are in enough of the `total` documents and not in too many, and their inverse frequency."""
         low, high = (documents / total if type(n) is float else documents for n in (self.min_docs, self.max_docs))
         kept = np.flatnonzero((documents > 0) & (low >= self.min_docs) & (high <= self.max_docs))
         return kept, np.log((1 + total) / (1 + documents[kept])) + 1

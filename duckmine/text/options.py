@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from duckmine.core.kinds import Choice, Kind, Number, kind_of_builtin, wrong
+from duckmine.plan.call import Kind
+from duckmine.plan.kinds import Choice, Number, kind_of_builtin, wrong
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import pa, pc
 from duckmine.text.spelling import Spelling
 
 if TYPE_CHECKING:
-    from duckmine.core.call import Call
+    from duckmine.plan.call import Call
 
 TOKEN_DEFAULTS: dict[str, Any] = {
     "stem": False,

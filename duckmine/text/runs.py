@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from duckmine.core.arrow import lists
+from duckmine.encode.arrow import lists
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np, pa
 from duckmine.text.strings import arrow_of, spans_of

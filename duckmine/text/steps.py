@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from duckmine.core.arrow import Columns, lists
-from duckmine.core.call import Call
-from duckmine.core.groups import GROUP
-from duckmine.core.streaming import Transform, stream_step
+from duckmine.encode.arrow import Columns, lists
+from duckmine.engine.prepared import Transform
+from duckmine.engine.source_streams import RESULT, SourceStream, stream_step
+from duckmine.plan.call import Call
+from duckmine.plan.queries import uncollated
+from duckmine.plan.source import GROUP, Scan
+from duckmine.plan.sql import aliased, literal, template
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa
 from duckmine.text.counts import Weighting, count_tokens
@@ -102,3 +105,31 @@ def weigh_documents(call: Call, context: pa.Array) -> Transform:
         return {"terms": lists(weights.indptr, terms, missing), "weights": lists(weights.indptr, weights.data, missing)}
 
     return transform
+
+
+def _sent(call: Call) -> dict[str, str]:
+    return {"text": f"{call['text'].sql}::VARCHAR", "group": GROUP if call.by else "0::INTEGER"}
+
+
+def partial_sums(call: Call, step: SourceStream, scan: Scan) -> str:
+    columns = {name: f"unnest({RESULT}.{name})" for name in step.returns if name != "error"}
+    columns |= {name: uncollated(call, columns[name]) for name in ("term", "word") if name in columns}
+    return f"SELECT {aliased(columns)} FROM ({step.sql(call, scan, _sent(call))})"
+
+
+def weighted_documents(call: Call, scan: Scan) -> str:
+    """The scan's rows with each document's terms and weights in `RESULT`."""
+    weighting = Weighting.from_values(call.values)
+    if not weighting.needs_vocabulary:
+        return weigh_documents.sql(call, scan, _sent(call))
+    vocabulary = template(
+        "text_vocabulary",
+        partial_sums=partial_sums(call, count_documents, scan),
+        relation=scan.relation,
+        low="documents::DOUBLE / total" if type(weighting.min_docs) is float else "documents",
+        high="documents::DOUBLE / total" if type(weighting.max_docs) is float else "documents",
+        min_docs=literal(weighting.min_docs),
+        max_docs=literal(weighting.max_docs),
+        **_sent(call),
+    )
+    return weigh_documents.sql(call, scan, _sent(call), vocabulary)

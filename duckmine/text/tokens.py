@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 from weakref import WeakValueDictionary
 
-from duckmine.core.kinds import TRAILING, Kind, Parameter
+from duckmine.plan.call import TRAILING, Kind, Parameter
 from duckmine.runtime.forking import in_forked_child
 from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.lazy import np, pa, pc
@@ -16,8 +16,8 @@ from duckmine.text.runs import Phrases, Tokens, ngrams
 from duckmine.text.strings import arrow_of, bytes_of, spans_of
 
 if TYPE_CHECKING:
-    from duckmine.core.call import Call
     from duckmine.kernels.text.spans import Spans
+    from duckmine.plan.call import Call
 
 # Past this many bytes of distinct spellings the memo starts afresh, so that memory stays flat.
 _MEMO_BYTES = 8_000_000

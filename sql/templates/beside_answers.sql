@@ -4,4 +4,4 @@ SELECT source.* EXCLUDE (__duckmine_proof), $added
 FROM (SELECT *, $proof AS __duckmine_proof FROM $relation) source POSITIONAL JOIN ($answers) answers
 WHERE CASE WHEN __duckmine_proof = answers.__duckmine_row THEN true
            WHEN __duckmine_proof IS NULL THEN false
-           ELSE error($changed) END
+           ELSE $changed END

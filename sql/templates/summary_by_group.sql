@@ -1,4 +1,4 @@
-WITH __duckmine_source AS MATERIALIZED ($source), $groups
+WITH $ctes
 SELECT keys.* EXCLUDE (__duckmine_group), $columns
 FROM (SELECT *, row_number() OVER () AS __duckmine_row FROM ($answers)) answers
 JOIN __duckmine_groups keys USING (__duckmine_group)

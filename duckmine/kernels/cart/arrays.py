@@ -6,7 +6,7 @@ import numpy as np
 
 from duckmine.kernels.cart.rules import RULE
 from duckmine.kernels.cart.state import Harvest
-from duckmine.kernels.jit import borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_kernel
 
 
 class Trees(NamedTuple):

@@ -11,8 +11,8 @@ from duckmine.kernels.cart.sorting import gather_ranks, sort_run
 from duckmine.kernels.cart.splits import LevelTable, NodeRows, arrange_levels, best_cut, without_gaps
 from duckmine.kernels.cart.state import Growth, Limits, Scratch
 from duckmine.kernels.cart.tails import end_of_run, enrol, read_tail, rebuild_run
-from duckmine.kernels.jit import borrowing_inline
-from duckmine.kernels.row_order import mix
+from duckmine.kernels.compile.decorators import borrowing_inline
+from duckmine.kernels.space.row_order import mix
 
 
 @borrowing_inline

@@ -7,8 +7,8 @@ import numpy as np
 from duckmine.kernels.cart.arrays import Trees
 from duckmine.kernels.cart.rules import LEFT, RIGHT, UNDECIDED, side_of_level
 from duckmine.kernels.cart.terms import SPARSE_SHARE, Terms, terms_of, value_at
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.vectors import lowest_bit
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import lowest_bit
 from duckmine.runtime.threads import parallel_blocks
 
 # Trees are summed in brackets of this many, here and in SQL, so that both round alike.

@@ -13,7 +13,7 @@ from duckmine.kernels.cart.runs import GAP, keep_rows, ranks_of, sorted_runs
 from duckmine.kernels.cart.state import NODE, Growth, Harvest, Limits, working_arrays
 from duckmine.kernels.cart.tails import NO_TAILS, Tails, tails_of
 from duckmine.kernels.cart.terms import SPARSE_SHARE
-from duckmine.kernels.jit import borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.runtime.job import current_job
 from duckmine.runtime.threads import parallel_map
 

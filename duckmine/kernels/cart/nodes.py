@@ -8,8 +8,8 @@ from duckmine.kernels.cart.runs import partition
 from duckmine.kernels.cart.splits import LevelTable, NodeRows
 from duckmine.kernels.cart.state import Growth, Harvest, Limits, Scratch
 from duckmine.kernels.cart.surrogates import complete_rules, place_undecided
-from duckmine.kernels.jit import borrowing_inline, long_kernel
-from duckmine.kernels.row_order import mix
+from duckmine.kernels.compile.decorators import borrowing_inline, long_kernel
+from duckmine.kernels.space.row_order import mix
 
 
 @long_kernel

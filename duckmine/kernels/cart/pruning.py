@@ -6,7 +6,7 @@ from duckmine.kernels.cart.arrays import flatten, parents_of, right_offsets
 from duckmine.kernels.cart.descent import leaves_reached
 from duckmine.kernels.cart.growth import Training, grow, selected
 from duckmine.kernels.cart.state import Harvest, Limits
-from duckmine.kernels.jit import borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.runtime.threads import parallel_map
 
 # A split that saves exactly the price is dropped, whatever the rounding.

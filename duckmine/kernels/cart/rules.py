@@ -9,7 +9,7 @@ import numpy as np
 
 from duckmine.kernels.cart.runs import GAP, POSITION
 from duckmine.kernels.cart.terms import Terms, value_at
-from duckmine.kernels.jit import borrowing_inline
+from duckmine.kernels.compile.decorators import borrowing_inline
 
 LEFT, RIGHT, UNDECIDED = range(3)
 MAX_SURROGATES = 5

@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.runtime.threads import parallel_blocks
 
 POSITION = 2**32 - 1

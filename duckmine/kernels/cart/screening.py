@@ -10,8 +10,8 @@ import numpy as np
 
 from duckmine.kernels.cart.runs import GAP
 from duckmine.kernels.cart.splits import LEAST_BALANCE, NodeRows
-from duckmine.kernels.jit import borrowing_inline
-from duckmine.kernels.vectors import least, load, maximum, minimum, shift_in, splat, store, where_below
+from duckmine.kernels.compile.decorators import borrowing_inline
+from duckmine.kernels.compile.vectors import least, load, maximum, minimum, shift_in, splat, store, where_below
 
 FEWEST_SCREENED = 24  # No fewer than a vector holds.
 MOST_BUCKETS = 1024

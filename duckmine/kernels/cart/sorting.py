@@ -3,8 +3,8 @@
 import numpy as np
 
 from duckmine.kernels.cart.runs import GAP
-from duckmine.kernels.jit import borrowing_inline
-from duckmine.kernels.vectors import count_bits, lanes_below, load, splat, store
+from duckmine.kernels.compile.decorators import borrowing_inline
+from duckmine.kernels.compile.vectors import count_bits, lanes_below, load, splat, store
 
 MOST_DIGIT_BITS = 11
 _FEW = 64

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.cart.runs import GAP, POSITION, ZERO
-from duckmine.kernels.jit import borrowing_inline
-from duckmine.kernels.vectors import lowest_bit
+from duckmine.kernels.compile.decorators import borrowing_inline
+from duckmine.kernels.compile.vectors import lowest_bit
 
 # Gains this close are a tie, which the earlier feature or cut wins whatever the rounding.
 TIE = 1 + 1e-11

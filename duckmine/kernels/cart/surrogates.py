@@ -18,7 +18,7 @@ from duckmine.kernels.cart.sorting import gather_ranks, sort_run
 from duckmine.kernels.cart.state import Growth, Scratch
 from duckmine.kernels.cart.tails import agreement_bound, read_tail, rebuild_run
 from duckmine.kernels.cart.terms import value_at
-from duckmine.kernels.jit import borrowing_inline
+from duckmine.kernels.compile.decorators import borrowing_inline
 
 # In place of a surrogate's cut, while its agreement is only a bound.
 _UNCHECKED = 2**62

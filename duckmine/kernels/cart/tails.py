@@ -11,8 +11,8 @@ import numpy as np
 from duckmine.kernels.cart.runs import POSITION, ZERO
 from duckmine.kernels.cart.splits import NodeRows
 from duckmine.kernels.cart.terms import NO_TERMS, Terms, terms_of
-from duckmine.kernels.jit import borrowing_inline
-from duckmine.kernels.vectors import lowest_bit
+from duckmine.kernels.compile.decorators import borrowing_inline
+from duckmine.kernels.compile.vectors import lowest_bit
 
 
 class Tails(NamedTuple):

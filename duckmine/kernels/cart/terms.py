@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline
+from duckmine.kernels.compile.decorators import borrowing_inline
 
 # With more than this share of cells at their lowest value, skipping those is quicker than reading them.
 SPARSE_SHARE = 0.95

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import Space
-from duckmine.kernels.vectors import load, splat, total
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import load, splat, total
+from duckmine.kernels.space.metrics import Space
 
 # A sparse row's distance comes from a dot product, unless that cancels more than four digits.
 _TRUSTED = 1e-4

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from duckmine.kernels.centroids.cluster_sums import TOP
-from duckmine.kernels.jit import borrowing_inline
-from duckmine.kernels.scattered_rows import prefetch, store_transposed
-from duckmine.kernels.vectors import (
+from duckmine.kernels.compile.decorators import borrowing_inline
+from duckmine.kernels.compile.vectors import (
     aligned_zeros,
     load,
     maximum,
@@ -18,6 +17,7 @@ from duckmine.kernels.vectors import (
     store,
     where_below,
 )
+from duckmine.kernels.space.scattered_rows import prefetch, store_transposed
 
 TILE = 32  # rows that are screened together, as two vectors
 _SHRINK = 2.0 ** (50 - TOP)  # brings zoomed values to where their squares fit float32

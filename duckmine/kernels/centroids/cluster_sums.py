@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import Space
-from duckmine.kernels.vectors import load, splat, store
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import load, splat, store
+from duckmine.kernels.space.metrics import Space
 
 # Zoomed values stay below 2 ** TOP, where a sum of squares cannot overflow and the fewest squares underflow.
 TOP = 450

@@ -8,9 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline
-from duckmine.kernels.metrics import COSINE, EUCLIDEAN, GOWER, JACCARD, MANHATTAN, MATCHING, Space, distance
-from duckmine.kernels.vectors import absolute, load, maximum, multiply_add, splat, square_root, store, where_below
+from duckmine.kernels.compile.decorators import borrowing_inline
+from duckmine.kernels.compile.vectors import (
+    absolute,
+    load,
+    maximum,
+    multiply_add,
+    splat,
+    square_root,
+    store,
+    where_below,
+)
+from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, GOWER, JACCARD, MANHATTAN, MATCHING, Space, distance
 
 TILE = 32
 # Below this share of two sparse points' sizes, subtracting their overlap loses too many digits.

@@ -13,9 +13,7 @@ import numpy as np
 
 from duckmine.kernels.centroids.cluster_sums import Frame
 from duckmine.kernels.centroids.kmeans_parts import (
-    InMemory,
     Part,
-    Parts,
     Survey,
     in_memory,
     label_means,
@@ -25,8 +23,9 @@ from duckmine.kernels.centroids.kmeans_parts import (
     survey_of,
 )
 from duckmine.kernels.centroids.kmeans_start import Start, best_start
-from duckmine.kernels.metrics import COSINE, unit_rows
+from duckmine.kernels.space.metrics import COSINE, unit_rows
 from duckmine.runtime.errors import TooFewRows
+from duckmine.runtime.parts import MemoryParts, Parts
 
 
 @dataclass(frozen=True)
@@ -120,7 +119,7 @@ def cosine_from_chord(distances: np.ndarray) -> np.ndarray:
     return distances**2 / 2
 
 
-def _assign(parts: InMemory, frame: Frame, centers: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _assign(parts: MemoryParts, frame: Frame, centers: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's nearest centre, as a position in `order`, and its distance."""
     labels, distances = zip(*parts.map(_nearest, frame, centers, np.argsort(order).astype(np.int32)), strict=True)
     return np.concatenate(labels), np.concatenate(distances)

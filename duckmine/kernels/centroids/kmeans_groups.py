@@ -6,8 +6,8 @@ from duckmine.kernels.centroids.kmeans import Settings, cosine_from_chord, numbe
 from duckmine.kernels.centroids.kmeans_parts import has_direction
 from duckmine.kernels.centroids.kmeans_search import search_groups
 from duckmine.kernels.centroids.kmeans_start import SEARCH_WORK, compiled_whole, default_restarts, sample_size, work
-from duckmine.kernels.metrics import space_of, unit_rows
-from duckmine.kernels.search_space import point_hashes
+from duckmine.kernels.space.metrics import space_of, unit_rows
+from duckmine.kernels.space.search_space import point_hashes
 from duckmine.runtime.threads import parallel_map
 
 

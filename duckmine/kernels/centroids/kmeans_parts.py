@@ -1,25 +1,26 @@
 """Rows in parts, and Lloyd's algorithm as passes over them.
 
-A pass is `parts.map(step, *arguments)`, and its results merge to the same bits for any split and order of the rows.
+A pass is `parts.map(work, *arguments)`, and its results merge to the same bits for any split and order of the rows.
 What a `Part` remembers between passes only saves time, so a source may as well build its parts anew for each.
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from duckmine.kernels.centroids.center_distances import copy_row, own_distances
 from duckmine.kernels.centroids.cluster_sums import Frame, add_labelled_rows, frame_of, magnitudes, move_to_means
 from duckmine.kernels.centroids.nearest_center import Assignment, new_assignment, reassign
-from duckmine.kernels.metrics import COSINE, space_of, unit_rows
-from duckmine.kernels.search_space import point_hashes
+from duckmine.kernels.space.metrics import COSINE, space_of, unit_rows
+from duckmine.kernels.space.search_space import point_hashes
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import checkpoint, current_job, require_memory
+from duckmine.runtime.parts import MemoryParts, Parts
 from duckmine.runtime.threads import parallel_map
 
 Result = TypeVar("Result")
@@ -81,20 +82,7 @@ def has_direction(values: Any, metric: str) -> np.ndarray:
     return np.any(values, axis=1) if isinstance(values, np.ndarray) else values.count_nonzero(axis=1) > 0
 
 
-class Parts(Protocol):
-    def map(self, step: Callable[..., Result], *arguments: Any) -> list[Result]:
-        """`step(part, *arguments)` for every `Part`. A step's arguments and result can be pickled."""
-
-
-@dataclass
-class InMemory:
-    parts: list[Part]
-
-    def map(self, step: Callable[..., Result], *arguments: Any) -> list[Result]:
-        return parallel_map(lambda part: step(part, *arguments), self.parts)
-
-
-def in_memory(values: Any, metric: str, k: int, labels: np.ndarray | None = None) -> InMemory:
+def in_memory(values: Any, metric: str, k: int, labels: np.ndarray | None = None) -> MemoryParts:
     """A part for each thread, in row order; fewer if their sums for `k` clusters would outweigh the rows."""
     worthwhile = min(k * values.size // _THREAD_WORTHY, max(values.size, 2**23) // (k * values.shape[1] or 1))
     cuts = np.linspace(0, values.shape[0], 1 + max(1, min(current_job().threads, worthwhile)), dtype=int)
@@ -102,7 +90,7 @@ def in_memory(values: Any, metric: str, k: int, labels: np.ndarray | None = None
     def part(rows: slice) -> Part:
         return Part(values[rows], metric, None if labels is None else labels[rows])
 
-    return InMemory(parallel_map(part, [slice(*ends) for ends in pairwise(cuts)]))
+    return MemoryParts(parallel_map(part, [slice(*ends) for ends in pairwise(cuts)]))
 
 
 @dataclass

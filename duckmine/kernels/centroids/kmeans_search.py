@@ -8,9 +8,9 @@ import numpy as np
 from duckmine.kernels.centroids.center_distances import copy_row, own_distances
 from duckmine.kernels.centroids.cluster_sums import Frame, frame_of, magnitudes, move_to_means
 from duckmine.kernels.centroids.nearest_center import Assignment, new_assignment, reassign
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import COSINE, Space
-from duckmine.kernels.row_order import mix
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.space.metrics import COSINE, Space
+from duckmine.kernels.space.row_order import mix
 
 
 @borrowing_inline

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.centroids.kmeans_parts import InMemory, Part, Parts, Survey, last, lloyd, survey_of
+from duckmine.kernels.centroids.kmeans_parts import Part, Survey, last, lloyd, survey_of
 from duckmine.kernels.centroids.kmeans_search import add_seed, new_seeding, search_groups, weighted_sum
-from duckmine.kernels.jit import borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.runtime.job import checkpoint
+from duckmine.runtime.parts import MemoryParts, Parts
 from duckmine.runtime.threads import parallel_map
 
 _BUCKETS = 2**16
@@ -114,7 +115,7 @@ def _coreset(parts: Parts, survey: Survey, metric: str, count: int, seed: int) -
     """
     copies = np.maximum(1.0, sum(parts.map(_bucket_counts)) - 2 * survey.rows / _BUCKETS - 4)
     pilot = _sample(parts, metric, _PILOT_ROWS, seed + 1, copies, None)
-    pilot_parts, center = InMemory([pilot]), np.zeros((1, survey.width))
+    pilot_parts, center = MemoryParts([pilot]), np.zeros((1, survey.width))
     center, weight = last(lloyd(pilot_parts, survey_of(pilot_parts), center, 1))
     squares = pilot.squared_distances(survey.frame, center)
     typical = max(weighted_sum(pilot.weights, squares) / weight[0], 1.0)
@@ -123,14 +124,14 @@ def _coreset(parts: Parts, survey: Survey, metric: str, count: int, seed: int) -
 
 def _search(sample: Part, k: int, restarts: int, max_iter: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The first and last centres of the best run. It equals `search_groups`, but can be cancelled."""
-    survey = survey_of(InMemory([sample]))
+    survey = survey_of(MemoryParts([sample]))
 
     def run(restart: int) -> tuple[float, np.ndarray, np.ndarray]:
         rows, seeds, room = copy.copy(sample), np.zeros((k, sample.width)), new_seeding(len(sample), k, sample.width)
         for index in range(k):
             checkpoint()
             add_seed(rows.space, rows.weights, survey.frame.zoom, seeds, index, (seed, restart), room)
-        centers, _ = last(lloyd(InMemory([rows]), survey, seeds, max_iter))
+        centers, _ = last(lloyd(MemoryParts([rows]), survey, seeds, max_iter))
         return weighted_sum(rows.weights, rows.squared_distances(survey.frame, centers)), seeds, centers
 
     return min(parallel_map(run, range(restarts)), key=lambda result: result[0])[1:]

@@ -13,10 +13,10 @@ import numpy as np
 from duckmine.kernels.centroids.center_distances import dense_distance, sparse_distance, squared_length
 from duckmine.kernels.centroids.center_screen import fill_table, new_screen, screen
 from duckmine.kernels.centroids.cluster_sums import Frame, add_row
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import Space
-from duckmine.kernels.scattered_rows import prefetch
-from duckmine.kernels.vectors import aligned_zeros, load, splat, store
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import aligned_zeros, load, splat, store
+from duckmine.kernels.space.metrics import Space
+from duckmine.kernels.space.scattered_rows import prefetch
 
 _BATCH = 2048
 

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckmine.kernels.centroids.distance_sums import TILE, by_kind, fill_tile, sum_run
-from duckmine.kernels.centroids.kmeans_parts import InMemory, Part, label_means, survey_of
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import COSINE, Space, as_space, space_of
-from duckmine.kernels.search_space import distinct_points, in_safe_units, point_hashes, without_empty_rows
-from duckmine.kernels.vectors import aligned_zeros
+from duckmine.kernels.centroids.kmeans_parts import Part, label_means, survey_of
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import aligned_zeros
+from duckmine.kernels.space.metrics import COSINE, Space, as_space, space_of
+from duckmine.kernels.space.search_space import distinct_points, in_safe_units, point_hashes, without_empty_rows
 from duckmine.runtime.job import checkpoint
+from duckmine.runtime.parts import MemoryParts
 from duckmine.runtime.threads import parallel_map
 
 _TASK = 2**22  # this many values against one tile take a few hundredths of a second
@@ -124,9 +125,9 @@ def _by_means(values: Any, labels: np.ndarray) -> np.ndarray:
     """Cosine distance is half a squared distance, whose mean over a cluster follows from its mean and variance."""
     labels = np.unique_inverse(labels).inverse_indices
     part, sizes = Part(values, "euclidean", labels), np.bincount(labels).astype(float)
-    survey = survey_of(InMemory([part]))
+    survey = survey_of(MemoryParts([part]))
     own, other, widths = np.empty(len(labels)), np.full(len(labels), np.inf), np.empty(len(labels))
-    for cluster, mean in enumerate(label_means(InMemory([part]), survey, len(sizes))):
+    for cluster, mean in enumerate(label_means(MemoryParts([part]), survey, len(sizes))):
         checkpoint()
         squares, members = part.squared_distances(survey.frame, mean[None]), labels == cluster
         squares += squares[members].mean()

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_kernel
-from duckmine.kernels.vectors import absolute, load, minimum, splat, store
+from duckmine.kernels.compile.decorators import borrowing_kernel
+from duckmine.kernels.compile.vectors import absolute, load, minimum, splat, store
 
 FARTHEST = 1e150
 """Bounds what is squared, so that scores stay finite."""

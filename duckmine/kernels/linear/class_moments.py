@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import kernel
+from duckmine.kernels.compile.decorators import kernel
 
 
 class ClassMoments(NamedTuple):

@@ -8,8 +8,8 @@ from functools import reduce
 
 import numpy as np
 
-from duckmine.kernels.blas import serial_blas
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.linear.blas import serial_blas
 from duckmine.kernels.linear.cross_products import block_products, block_rows, typical_rows
 from duckmine.runtime.threads import parallel_blocks
 

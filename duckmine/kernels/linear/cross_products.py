@@ -8,8 +8,8 @@ from functools import reduce
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.vectors import aligned_zeros, load, multiply_add, splat, store, total
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import aligned_zeros, load, multiply_add, splat, store, total
 from duckmine.runtime.threads import parallel_blocks
 
 _LANES = 8

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import inline, kernel
+from duckmine.kernels.compile.decorators import inline, kernel
 
 # A column is aliased when this share of it is left unexplained by those before it, as in R's lm.
 _ALIASED = 1e-7

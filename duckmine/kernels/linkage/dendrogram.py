@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.disjoint_sets import find_leader
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.linkage.ordered_points import OrderedPoints
+from duckmine.kernels.space.disjoint_sets import find_leader
 
 
 class Merges(NamedTuple):

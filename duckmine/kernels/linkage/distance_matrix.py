@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import Space, distance
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.proximity.point_tree import LEAF_SIZE, PointTree, build_tree
 from duckmine.kernels.proximity.tree_walk import Walk, make_full, new_walk, scan_leaf
-from duckmine.kernels.search_space import without_empty_rows
+from duckmine.kernels.space.metrics import Space, distance
+from duckmine.kernels.space.search_space import without_empty_rows
 from duckmine.runtime.threads import parallel_blocks, parallel_map
 
 # Points are measured a tile at a time, so that their coordinates stay in cache for a whole block of rows.

@@ -8,7 +8,7 @@ from duckmine.kernels.linkage.matrix_linkage import link_by_matrix
 from duckmine.kernels.linkage.ordered_points import OrderedPoints
 from duckmine.kernels.linkage.single_linkage import single_merges
 from duckmine.kernels.linkage.ward_linkage import ward_merges
-from duckmine.kernels.metrics import EUCLIDEAN, Space
+from duckmine.kernels.space.metrics import EUCLIDEAN, Space
 from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.threads import parallel_map
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import lanes_at_most, lanes_below, least, load, lowest_bit, minimum, splat
 from duckmine.kernels.linkage.dendrogram import Merges
 from duckmine.kernels.linkage.distance_matrix import Pairs, fill_rows, for_groups, for_row_blocks, pair_cost, row_start
 from duckmine.kernels.linkage.pairwise_median import cross_median
 from duckmine.kernels.proximity.tree_walk import Walk, new_walk
-from duckmine.kernels.vectors import lanes_at_most, lanes_below, least, load, lowest_bit, minimum, splat
 from duckmine.runtime.job import checkpoint, require_memory
 
 LINKAGES = ("single", "complete", "average", "mcquitty", "pairwise_median", "ward_d", "ward", "centroid", "wpgmc")

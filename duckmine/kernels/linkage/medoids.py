@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.linkage.distance_matrix import Pairs, fill_rows, for_groups, for_row_blocks, pairs_of
 from duckmine.kernels.linkage.ordered_points import OrderedPoints
 from duckmine.kernels.proximity.tree_walk import Walk, new_walk

@@ -4,10 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import (
+    lanes_at_most,
+    lanes_below,
+    least,
+    load,
+    lowest_bit,
+    minimum,
+    splat,
+    where_below,
+)
 from duckmine.kernels.proximity.point_tree import LEAF_SIZE, PointTree
 from duckmine.kernels.proximity.tree_walk import Walk, descend, next_node, scan_leaf
-from duckmine.kernels.vectors import lanes_at_most, lanes_below, least, load, lowest_bit, minimum, splat, where_below
 
 
 class Candidates(NamedTuple):

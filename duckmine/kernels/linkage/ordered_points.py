@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.metrics import Space, as_space
-from duckmine.kernels.search_space import hashes_by_group, in_safe_units
+from duckmine.kernels.space.metrics import Space, as_space
+from duckmine.kernels.space.search_space import hashes_by_group, in_safe_units
 
 
 class OrderedPoints(NamedTuple):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.linkage.distance_matrix import Pairs, fill_rows, pairs_of, rows_a_block
-from duckmine.kernels.metrics import EUCLIDEAN, Space, distance
 from duckmine.kernels.proximity.tree_walk import Walk, new_walk
+from duckmine.kernels.space.metrics import EUCLIDEAN, Space, distance
 from duckmine.runtime.threads import parallel_blocks
 
 _SMALLEST_SURE = 1e-140

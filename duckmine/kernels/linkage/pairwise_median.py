@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import least, load, minimum, splat, store, total, where_below
 from duckmine.kernels.linkage.distance_matrix import Pairs
-from duckmine.kernels.metrics import distance
-from duckmine.kernels.vectors import least, load, minimum, splat, store, total, where_below
+from duckmine.kernels.space.metrics import distance
 
 # Calling it costs as much as measuring a few columns.
 _distance = borrowing_inline(distance.py_func)  # type: ignore[attr-defined]

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.disjoint_sets import find_leader
-from duckmine.kernels.jit import borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.linkage.dendrogram import Merges
 from duckmine.kernels.linkage.nearest_cluster import (
     Candidates,
@@ -20,6 +19,7 @@ from duckmine.kernels.linkage.nearest_cluster import (
 )
 from duckmine.kernels.proximity.point_tree import build_tree
 from duckmine.kernels.proximity.tree_walk import Walk, new_walk
+from duckmine.kernels.space.disjoint_sets import find_leader
 from duckmine.runtime.threads import parallel_blocks
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.linkage.dendrogram import Merges
 from duckmine.kernels.linkage.nearest_cluster import Candidates, candidates_of, cheapest_partner, searches_per_task
 from duckmine.kernels.proximity.point_tree import LEAF_SIZE, PointTree, build_tree

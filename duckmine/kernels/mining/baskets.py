@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.scattered_rows import prefetch
-from duckmine.kernels.vectors import count_bits, lanes_below, load, lowest_bit, splat, store
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import count_bits, lanes_below, load, lowest_bit, splat, store
+from duckmine.kernels.space.scattered_rows import prefetch
 from duckmine.runtime.threads import parallel_blocks, parallel_map
 
 ITEM_BITS = 30

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.mining.baskets import (
     Baskets,
     Tally,

@@ -2,15 +2,14 @@
 
 A frequent itemset has at least its share of its count in some partition. So one pass gathers each partition's
 frequent itemsets, and a second counts them all (Savasere, Omiecinski and Navathe, "An efficient algorithm for
-mining association rules in large databases", 1995). The steps take and give plain arrays, and may run anywhere.
+mining association rules in large databases", 1995). The passes take and give plain arrays, and may run anywhere.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import kernel
+from duckmine.kernels.compile.decorators import kernel
 from duckmine.kernels.mining.baskets import (
     ITEM_BITS,
     ITEMS,
@@ -36,8 +35,9 @@ from duckmine.kernels.mining.itemset_tree import (
     subset_node,
     union,
 )
-from duckmine.kernels.row_order import mix
+from duckmine.kernels.space.row_order import mix
 from duckmine.runtime.job import require_memory
+from duckmine.runtime.parts import Parts
 from duckmine.runtime.threads import parallel_blocks
 
 # How many itemsets may be held on the way to a result, if max_results is not larger still.
@@ -45,12 +45,12 @@ WORKING_LIMIT = 10_000_000
 
 
 class Partitions(NamedTuple):
-    """`map(step, *arguments)` gives `step(baskets, *arguments)` for each partition, in order of group.
+    """`baskets` has a part for each partition, in order of group.
 
     No basket is divided. `spread[item]` is the number of partitions that the item's group is spread over.
     """
 
-    map: Callable[..., list[Any]]
+    baskets: Parts
     spread: np.ndarray
 
 
@@ -81,15 +81,15 @@ def _partition_of_lines(lines: np.ndarray, first: np.ndarray, spread: np.ndarray
 def frequent_itemsets(partitions: Partitions, min_counts: np.ndarray, max_size: int, kind: int, limit: int) -> Tree:
     """What `mine` would give on all partitions together, though perhaps in another order."""
     if partitions.spread.max() == 1:
-        tree = concatenate(partitions.map(mine, min_counts, max_size, kind, limit))
+        tree = concatenate(partitions.baskets.map(mine, min_counts, max_size, kind, limit))
     else:
         shares = -(-min_counts // partitions.spread)
         # It takes the itemsets of one more item to tell which are closed or maximal.
         longest = max_size + (kind != ALL)
         # Some candidates will prove infrequent, so there may be more of them than of results.
         most = 2 * max(limit, WORKING_LIMIT)
-        candidates = union(partitions.map(mine, shares, longest, ALL, most, int(partitions.spread.max())))
-        counts = np.sum(partitions.map(count_itemsets, candidates), axis=0)
+        candidates = union(partitions.baskets.map(mine, shares, longest, ALL, most, int(partitions.spread.max())))
+        counts = np.sum(partitions.baskets.map(count_itemsets, candidates), axis=0)
         tree = select(candidates._replace(counts=counts), counts >= min_counts[candidates.items])
         if kind != ALL:
             covered = tree.sizes > max_size

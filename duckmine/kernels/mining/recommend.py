@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.mining.baskets import END, Baskets, insert_sorted, positions_by_key
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.threads import parallel_blocks

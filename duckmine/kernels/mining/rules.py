@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, kernel
+from duckmine.kernels.compile.vectors import count_bits
 from duckmine.kernels.mining.eclat import ALL, Quota, TooMany
 from duckmine.kernels.mining.itemset_tree import LONGEST, Children, Tree, children_of, read_path, subset_node
 from duckmine.kernels.mining.partitioned_itemsets import WORKING_LIMIT, Partitions, frequent_itemsets
-from duckmine.kernels.vectors import count_bits
 from duckmine.runtime.threads import parallel_blocks
 
 _RULES_PER_BLOCK = 2**17

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.disjoint_sets import all_leaders, find_leader, unite
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import Space
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import lowest_bit
 from duckmine.kernels.proximity.neighbors import Pairs, Search, reduced_radii
 from duckmine.kernels.proximity.point_tree import PointTree
 from duckmine.kernels.proximity.tree_walk import Walk, descend, new_walk, next_node, scan_leaf
-from duckmine.kernels.search_space import hashes_by_group, in_safe_units
-from duckmine.kernels.vectors import lowest_bit
+from duckmine.kernels.space.disjoint_sets import all_leaders, find_leader, unite
+from duckmine.kernels.space.metrics import Space
+from duckmine.kernels.space.search_space import hashes_by_group, in_safe_units
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.threads import parallel_blocks
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_kernel
-from duckmine.kernels.metrics import COSINE, EUCLIDEAN, MANHATTAN, Space, as_space
+from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.proximity.lof_on_line import factors_on_line
 from duckmine.kernels.proximity.neighbors import Pairs, Search, require_room
 from duckmine.kernels.proximity.product_search import squared_distance
 from duckmine.kernels.proximity.shortlists import NO_ROW, Shortlists
-from duckmine.kernels.search_space import distinct_points, in_safe_units
+from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, MANHATTAN, Space, as_space
+from duckmine.kernels.space.search_space import distinct_points, in_safe_units
 from duckmine.runtime.job import current_job
 from duckmine.runtime.threads import parallel_blocks
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.runtime.threads import parallel_blocks, parallel_map
 
 _ROWS_A_RUN, _STEPS_A_BLOCK = 2**14, 2**20

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_kernel
-from duckmine.kernels.metrics import COSINE, EUCLIDEAN, JACCARD, Space, as_space
+from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.proximity.point_tree import PointTree, build_tree
 from duckmine.kernels.proximity.product_search import ProductSearch
 from duckmine.kernels.proximity.shortlists import NO_ROW, Shortlists, for_all, for_nearest, put_in_order
 from duckmine.kernels.proximity.sparse_search import SparseSearch
 from duckmine.kernels.proximity.tree_search import TreeSearch
 from duckmine.kernels.proximity.tree_walk import make_full
-from duckmine.kernels.search_space import without_empty_rows
+from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, JACCARD, Space, as_space
+from duckmine.kernels.space.search_space import without_empty_rows
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.threads import parallel_blocks
 

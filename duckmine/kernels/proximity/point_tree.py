@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import COSINE, EUCLIDEAN
-from duckmine.kernels.vectors import aligned_zeros
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import aligned_zeros
+from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN
 from duckmine.runtime.threads import parallel_blocks
 
 LEAF_SIZE, FAN_OUT = 32, 16

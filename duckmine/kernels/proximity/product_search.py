@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import Space
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import aligned_zeros, lanes_at_most, load, lowest_bit, multiply_add, splat, total
 from duckmine.kernels.proximity.shortlists import Shortlists, loses_ties, offer
-from duckmine.kernels.vectors import aligned_zeros, lanes_at_most, load, lowest_bit, multiply_add, splat, total
+from duckmine.kernels.space.metrics import Space
 
 # A step takes 4 queries against a tile of 64 rows, whose sums fill 16 vector registers.
 _TILE, _QUERIES = 64, 4

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline
-from duckmine.kernels.vectors import aligned_zeros, load, shift_in, splat, store, where_below
+from duckmine.kernels.compile.decorators import borrowing_inline
+from duckmine.kernels.compile.vectors import aligned_zeros, load, shift_in, splat, store, where_below
 
 NO_ROW = 2**31 - 1
 # A longer list of the nearest is a heap until `put_in_order`.

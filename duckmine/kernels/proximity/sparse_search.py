@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import COSINE, EUCLIDEAN, JACCARD, MANHATTAN, Space, distance
-from duckmine.kernels.proximity.shortlists import Shortlists, loses_ties, offer
-from duckmine.kernels.vectors import (
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import (
     aligned_zeros,
     lanes_at_most,
     load,
@@ -22,6 +20,8 @@ from duckmine.kernels.vectors import (
     store,
     where_below,
 )
+from duckmine.kernels.proximity.shortlists import Shortlists, loses_ties, offer
+from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, JACCARD, MANHATTAN, Space, distance
 
 _LANES = 8
 # The overlaps of this many rows stay in cache.

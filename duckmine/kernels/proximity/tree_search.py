@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import aligned_zeros, load, lowest_bit, splat, store, where_below
 from duckmine.kernels.proximity.point_tree import FAN_OUT, LEAF_SIZE, PointTree
 from duckmine.kernels.proximity.shortlists import Shortlists, loses_ties, offer, start_over
 from duckmine.kernels.proximity.tree_walk import MAX_DEPTH, Walk, descend, new_walk, next_node, scan_leaf
-from duckmine.kernels.vectors import aligned_zeros, load, lowest_bit, splat, store, where_below
 
 _MARGIN = 0.3  # of the gap between the farthest and the mean; more makes more offers, and less more second walks
 

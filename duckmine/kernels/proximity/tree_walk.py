@@ -19,10 +19,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.metrics import COSINE, EUCLIDEAN, GOWER, JACCARD, MATCHING
-from duckmine.kernels.proximity.point_tree import FAN_OUT, LEAF_SIZE, PointTree
-from duckmine.kernels.vectors import (
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import (
     absolute,
     lanes_at_most,
     least,
@@ -34,6 +32,8 @@ from duckmine.kernels.vectors import (
     store,
     where_below,
 )
+from duckmine.kernels.proximity.point_tree import FAN_OUT, LEAF_SIZE, PointTree
+from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, GOWER, JACCARD, MATCHING
 
 MAX_DEPTH = 8  # enough for 2**37 rows
 _LANES = np.arange(FAN_OUT, dtype=np.float64)

@@ -5,7 +5,7 @@ Unsigned indices spare the check for negative ones.
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_kernel
 
 
 def recode(offsets: np.ndarray, codes: np.ndarray, new_codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

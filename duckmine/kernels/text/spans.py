@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
-from duckmine.kernels.vectors import VECTOR_BYTES, load, store
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import VECTOR_BYTES, load, store
 
 PADDING = VECTOR_BYTES
 """Strings are read and written a vector at a time, so their buffer goes on this far past the last one."""

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import VECTOR_BYTES, lanes_below, load, lowest_bit
 from duckmine.kernels.text.spans import PADDING, Spans, copy_string
-from duckmine.kernels.vectors import VECTOR_BYTES, lanes_below, load, lowest_bit
 
 _MASKS = np.frombuffer(b"".join(bytes([255] * size).ljust(8, b"\0") for size in range(9)), np.uint64)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)

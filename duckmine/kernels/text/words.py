@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from duckmine.kernels.jit import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import lanes_at_most, load, lowest_bit, splat
 from duckmine.kernels.text.spans import Spans
-from duckmine.kernels.vectors import lanes_at_most, load, lowest_bit, splat
 
 _OTHER, _LETTER, _MARK, _APOSTROPHE = range(4)
 _FIRST_UNSPACED_BYTE = 0xE0

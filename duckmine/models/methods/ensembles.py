@@ -6,13 +6,14 @@ import itertools
 import math
 from typing import Annotated, Any
 
-from duckmine.core.call import Call
-from duckmine.core.kinds import Count, Kind, Number
 from duckmine.models.formulas import Formula, SqlInput, best_of, number, softmax
-from duckmine.models.method import Arrays, Sample
-from duckmine.models.model import Model, require
+from duckmine.models.model import Model
+from duckmine.models.preparation import Arrays, require
+from duckmine.models.sample import Sample
 from duckmine.models.stored_trees import TreeMethod, arrays_of, joined, presorted, tree_count, trees_of
 from duckmine.models.tree_text import TreeSql
+from duckmine.plan.call import Call, Kind
+from duckmine.plan.kinds import Count, Number
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.lazy import np

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal, cast
+from operator import attrgetter
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from duckmine.core.feature_set import FeatureSet
-from duckmine.core.features import FeatureInput
-from duckmine.core.inputs import LabelSet
-from duckmine.core.kinds import Count, Kind, Natural
-from duckmine.core.kmeans_options import Restarts, as_centers, settings_in_passes, settings_of
-from duckmine.core.points import PointSet, PointsInput
-from duckmine.models.additive import AdditiveMethod, Parts
-from duckmine.models.method import Arrays, Sample
-from duckmine.models.model import Model, require
-from duckmine.models.passes import SampleInParts
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.encode.features import FeatureInput
+from duckmine.encode.inputs import LabelSet
+from duckmine.encode.points import PointSet, PointsInput
+from duckmine.models.additive import AdditiveMethod, Summands
+from duckmine.models.kmeans_options import Restarts, Unclustered, as_centers, kernel_parts, settings_of_parts
+from duckmine.models.model import Model
+from duckmine.models.preparation import Arrays, require
+from duckmine.models.sample import Sample, Samples
+from duckmine.plan.call import Kind
+from duckmine.plan.kinds import Count, Natural
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
-    from duckmine.core.call import Call
+    from duckmine.plan.call import Call
 
 
 class _Init(Kind):
@@ -31,21 +32,16 @@ class _Init(Kind):
         return value if isinstance(value, str) else as_centers(name, value)
 
 
-def _on_features(sample: Sample, step: Callable[..., Any], *arguments: Any) -> Any:
-    return step(sample.features, *arguments)
+def _points(sample: Sample, prepare: Callable[[FeatureSet], PointSet], labelled: bool) -> Unclustered:
+    return Unclustered(prepare(sample.features), LabelSet(sample.targets, None) if labelled else None)
 
 
-def _points(prepare: Callable[[FeatureSet], PointSet], labelled: bool, sample: Sample) -> tuple[PointSet, Any]:
-    return prepare(sample.features), LabelSet(sample.targets, None) if labelled else None
-
-
-def _squared_error(sample: Sample, read: Callable[[Sample], tuple[PointSet, Any]], centers: np.ndarray) -> float:
+def _squared_error(rows: Unclustered, centers: np.ndarray) -> float:
     from duckmine.kernels.centroids.kmeans import assign
 
-    points, _ = read(sample)
-    _, distances = assign(points.values, points.metric, centers)
+    _, distances = assign(rows.points.values, rows.points.metric, centers)
     with np.errstate(over="ignore"):
-        return (distances if points.metric == "cosine" else distances**2).sum()
+        return (distances if rows.points.metric == "cosine" else distances**2).sum()
 
 
 class KMeans(AdditiveMethod):
@@ -54,10 +50,11 @@ class KMeans(AdditiveMethod):
     name = "kmeans"
     task = "clustering"
     works_in_passes = True
+    labels_option = "init"
 
     def fit(
         self,
-        sample: Sample,
+        samples: Samples,
         k: Count | None = None,
         init: Annotated[Any, _Init()] = None,
         restarts: Restarts | None = None,
@@ -67,9 +64,8 @@ class KMeans(AdditiveMethod):
         seed: Natural | None = None,
     ) -> Arrays:
         from duckmine.kernels.centroids import kmeans
-        from duckmine.kernels.centroids.kmeans_parts import in_memory
 
-        features = sample.features
+        features = samples.example.features
         for index in np.flatnonzero(features.categorical):
             name = features.names[index]
             raise UserError(
@@ -77,18 +73,14 @@ class KMeans(AdditiveMethod):
             )
         if standardize and features.sparse is not None:
             raise UserError("a MAP or text has no z-scores; leave the option standardize out")
-        prepare = PointsInput(FeatureInput([], []), metric, standardize).preparation(partial(sample.map, _on_features))
-        read = partial(_points, prepare, isinstance(init, str))
-        options = {"restarts": restarts, "max_iter": max_iter, "seed": sample.seed if seed is None else seed}
-        points, start = read(sample)
-        if isinstance(sample, SampleInParts):
-            settings, maker = settings_in_passes(cast(Any, sample), read, k, init, **options)
-            parts: Any = sample.derive(maker)
-        else:
-            settings, labels = settings_of(points, k, init if start is None else start, **options)
-            parts = in_memory(points.values, metric, settings.k, labels)
-        centers, sizes = kmeans.fit(parts, settings)
-        sse, width = sum(sample.map(_squared_error, read, centers)), centers.shape[1]
+        reader = PointsInput(FeatureInput([], []), metric, standardize)
+        prepare = reader.preparation(samples.parts.through(attrgetter("features")))
+        parts = samples.parts.through(_points, prepare, isinstance(init, str))
+        points = prepare(features[:0])
+        options = {"restarts": restarts, "max_iter": max_iter, "seed": samples.example.seed if seed is None else seed}
+        settings, present = settings_of_parts(parts, points, k, init, **options)
+        centers, sizes = kmeans.fit(kernel_parts(parts, present, settings), settings)
+        sse, width = sum(parts.map(_squared_error, centers)), centers.shape[1]
         return {
             "centers": centers,
             "sizes": sizes,
@@ -108,16 +100,18 @@ class KMeans(AdditiveMethod):
         model.expect("cosine", int, 1)
         model.expect("sse", float, 1)
 
-    def parts(self, model: Model) -> Parts:
+    def summands(self, model: Model) -> Summands:
         dense, centers = len(model.preparation.dense), model["centers"].T
         shift, unit = model["shift"][:dense, None], model["unit"][:dense, None]
         zero = np.zeros_like(centers[:dense])
         if model["cosine"][0]:
-            return Parts(False, np.zeros(centers.shape[1]), zero + shift, centers[:dense] / unit, zero, centers[dense:])
+            return Summands(
+                False, np.zeros(centers.shape[1]), zero + shift, centers[:dense] / unit, zero, centers[dense:]
+            )
         # Measuring in a power of two near the centres' spread keeps squares within range, and ties exact.
         zoom = math.ldexp(1, -max(math.frexp(np.ptp(centers, axis=1).max(initial=0))[1], -1000))
         terms = centers[dense:] * zoom
-        return Parts(
+        return Summands(
             True, -(terms**2).sum(axis=0), centers[:dense] * unit + shift, zero + zoom / unit, zero, 2 * terms * zoom
         )
 

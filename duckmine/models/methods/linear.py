@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from duckmine.core.kinds import NonNegative
-from duckmine.models.method import Arrays, Sample
 from duckmine.models.model import Model
+from duckmine.models.preparation import Arrays
 from duckmine.models.regression import Design, Regression
+from duckmine.models.sample import Sample, Samples
+from duckmine.plan.kinds import NonNegative
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
@@ -51,11 +52,11 @@ class LinearRegression(Regression):
     task = "regression"
     works_in_passes = True
 
-    def fit(self, sample: Sample, stepwise: bool = False, l2: NonNegative = 0.0) -> Arrays:
-        return self.fit_terms(sample, stepwise, l2)
+    def fit(self, samples: Samples, stepwise: bool = False, l2: NonNegative = 0.0) -> Arrays:
+        return self.fit_terms(samples, stepwise, l2)
 
-    def fit_factored(self, sample: Sample, design: Design, stepwise: bool, l2: float) -> Arrays:
-        return finish(design.factor(sample), design, len(sample), stepwise, l2)
+    def fit_factored(self, samples: Samples, design: Design, stepwise: bool, l2: float) -> Arrays:
+        return finish(design.factor(samples), design, samples.rows, stepwise, l2)
 
     def figures(self, sample: Sample, scores: np.ndarray) -> Arrays:
         deviations = sample.targets - np.array([scores[0], np.full(len(sample), sample.targets.mean())])

@@ -6,10 +6,11 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from duckmine.core.kinds import NonNegative
-from duckmine.models.method import Arrays, Sample
 from duckmine.models.model import Model
+from duckmine.models.preparation import Arrays
 from duckmine.models.regression import Design, Regression
+from duckmine.models.sample import Sample, Samples
+from duckmine.plan.kinds import NonNegative
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np
@@ -31,7 +32,7 @@ class _Problem:
         from duckmine.kernels.linear.least_squares import LeastSquares
 
         self.sample, self.design, self.l2 = sample, design, l2
-        self.squares = LeastSquares(design.factor(sample), l2)
+        self.squares = LeastSquares(design.factor(Samples.of(sample)), l2)
         self.class_weights = np.bincount(sample.targets, sample.weights)
 
     def fit(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, Optimum]:
@@ -75,11 +76,12 @@ class LogisticRegression(Regression):
     def fit(self, sample: Sample, stepwise: bool = False, l2: NonNegative = 0.0) -> Arrays:
         if sample.classes < 2:
             raise TooFewRows(2, sample.classes, unit="classes")
-        return self.fit_terms(sample, stepwise, l2)
+        return self.fit_terms(Samples.of(sample), stepwise, l2)
 
-    def fit_factored(self, sample: Sample, design: Design, stepwise: bool, l2: float) -> Arrays:
+    def fit_factored(self, samples: Samples, design: Design, stepwise: bool, l2: float) -> Arrays:
         from duckmine.kernels.linear.logistic import coupling
 
+        sample = samples.parts.whole
         width, outputs = design.width + 1, sample.classes - 1
         hessians = (width * outputs) ** 2 * min(68, 4 + len(sample) // design.block)
         require_memory(8 * (len(sample) * width + hessians), f"fitting {width:,} terms", "use fewer rows or levels")

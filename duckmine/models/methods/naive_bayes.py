@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from typing import TYPE_CHECKING
 
-from duckmine.core.feature_set import FeatureSet
-from duckmine.core.kinds import NonNegative
-from duckmine.models.additive import AdditiveMethod, Parts, first_slots
-from duckmine.models.method import Arrays, Sample
-from duckmine.models.model import Model, require
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.models.additive import AdditiveMethod, Summands, first_slots
+from duckmine.models.model import Model
+from duckmine.models.preparation import Arrays, require
+from duckmine.models.sample import Sample, Samples
 from duckmine.models.vocabulary import level_counts_of
+from duckmine.plan.kinds import NonNegative
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pc
@@ -90,11 +91,11 @@ class NaiveBayes(AdditiveMethod):
     task = "classification"
     takes_gaps = counts_booleans = works_in_passes = True
 
-    def fit(self, sample: Sample, smoothing: NonNegative = 1.0) -> Arrays:
+    def fit(self, samples: Samples, smoothing: NonNegative = 1.0) -> Arrays:
         from duckmine.kernels.linear.class_moments import merge_moments
 
-        bounds = _slot_bounds(sample.features)
-        moments, class_weights = zip(*sample.map(_summarize_part, bounds), strict=True)
+        bounds = _slot_bounds(samples.example.features)
+        moments, class_weights = zip(*samples.parts.map(_summarize_part, bounds), strict=True)
         return finish(merge_moments(moments), np.sum(class_weights, axis=0), bounds, smoothing)
 
     def check(self, model: Model) -> None:
@@ -105,11 +106,11 @@ class NaiveBayes(AdditiveMethod):
         require(model.expect("deviations", float, len(counts), classes) >= 0, "a deviation is negative")
         require(model.expect("likelihoods", float, slots, classes) > 0, "a likelihood is not positive")
 
-    def parts(self, model: Model) -> Parts:
+    def summands(self, model: Model) -> Summands:
         varies = model["deviations"] > 0
         deviations = np.where(varies, model["deviations"], 1)
         weight, offset = varies * 0.5**0.5 / deviations, -np.log(deviations)
-        return Parts(True, np.log(model["priors"]), model["means"], weight, offset, np.log(model["likelihoods"]))
+        return Summands(True, np.log(model["priors"]), model["means"], weight, offset, np.log(model["likelihoods"]))
 
     def importance(self, model: Model) -> np.ndarray:
         """The information that an input gives about the class, taking a number's overall spread as Gaussian."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Literal
 
-from duckmine.core.kinds import Count, FoldCount, NonNegative
 from duckmine.models.formulas import Formula, SqlInput, choice
-from duckmine.models.method import Arrays, Sample
-from duckmine.models.model import Model, require
+from duckmine.models.model import Model
+from duckmine.models.preparation import Arrays, require
+from duckmine.models.sample import Sample
 from duckmine.models.stored_trees import TreeMethod, arrays_of, presorted, split_count, tree_count
 from duckmine.models.tree_text import TreeSql
+from duckmine.plan.kinds import Count, FoldCount, NonNegative
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import current_job
 from duckmine.runtime.lazy import np

@@ -1,0 +1,1 @@
+"""Reads a source as baskets of items, and partitions them for mining."""

@@ -1,0 +1,153 @@
+"""The plan and steps of `itemsets` and `assoc_rules`. SQL counts and prunes the items, and Python mines the rest."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from duckmine.baskets.checks import checked_items
+from duckmine.baskets.on_workers import counts_on_workers, mined_on_workers
+from duckmine.baskets.partitions import partitions_of
+from duckmine.baskets.shapes import Shape
+from duckmine.encode.arrow import Columns, lists
+from duckmine.engine.rows import Rows
+from duckmine.engine.whole_steps import WholeStep, whole_step
+from duckmine.plan.call import Call
+from duckmine.plan.queries import refusal
+from duckmine.plan.source import GROUP
+from duckmine.plan.sql import aliased, literal, template
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np, pa
+
+if TYPE_CHECKING:
+    from duckmine.kernels.mining.itemset_tree import Tree
+
+_ITEM_FIELDS = "group_number, lines, baskets, label, sides := in_antecedent::INTEGER + 2 * in_consequent::INTEGER"
+
+
+def _is_own_label(call: Call) -> bool:
+    return Shape(call).item.type in {"TINYINT", "SMALLINT", "INTEGER", "BIGINT"}
+
+
+def items_behind(call: Call, labels: str) -> str:
+    """SQL for the items behind a column of label lists."""
+    if _is_own_label(call):
+        return f"answers.{labels}::{Shape(call).item.type}[]"
+    return f"list_select((FROM __duckmine_levels), answers.{labels})"
+
+
+def _least_count(call: Call) -> int | None:
+    """The count that replaces `min_support`, if there is one."""
+    return call["min_count"] or (1 if call.arguments.get("most_frequent") else None)
+
+
+def _allowed(shape: Shape, side: str) -> str:
+    """SQL for whether an item may be on that side of a rule."""
+    listed = shape.call.arguments.get(side)
+    if listed is None:
+        return "true"
+    among = shape.is_among(listed)
+    problem = UserError(f"no basket holds an item that {side} lists, such as {listed[0]!r}; check the spelling")
+    unknown = refusal(shape.call, problem)
+    return f"CASE WHEN (SELECT bool_or({among}) FROM __duckmine_supports) THEN {among} ELSE {unknown} END"
+
+
+def plan_mining(call: Call, step: WholeStep, columns: dict[str, str]) -> str:
+    call.check_summary(columns)
+    shape, count = Shape(call), _least_count(call)
+    frequent_items = template(
+        "frequent_items",
+        frequent=f"lines >= {count}" if count else f"lines / baskets::DOUBLE >= {literal(call['min_support'])}",
+        label="item::BIGINT" if _is_own_label(call) else "dense_rank() OVER (ORDER BY item ASC)",
+        checked=checked_items(call, shape.is_wide),
+        in_antecedent=_allowed(shape, "antecedent"),
+        in_consequent=_allowed(shape, "consequent"),
+    )
+    if call.source.on_workers:
+        ctes, answers = counts_on_workers(shape), mined_on_workers(shape, step, _ITEM_FIELDS)
+    else:
+        ctes = f"{shape.ctes()}, {shape.item_counts()}"
+        context = f"SELECT list(struct_pack({_ITEM_FIELDS}) ORDER BY number ASC) FROM __duckmine_items"
+        answers = step.sql(call, shape.coded_lines(), {"lines": "lines"}, context)
+    keys, join = shape.group_keys(f"mined.{GROUP}")
+    ctes = f"{ctes}, {frequent_items}"
+    return template("mined_baskets", ctes=ctes, answers=answers, columns=aliased(columns), keys=keys, key_join=join)
+
+
+class _FrequentItems:
+    """What SQL found out about the items, as arrays by item number, and the baskets that hold them."""
+
+    def __init__(self, call: Call, rows: Rows) -> None:
+        listed = rows.context.flatten()
+        fields = (np.array(field) for field in listed.flatten()[:5])
+        groups, self.lines, self.baskets, self.labels, sides = fields
+        self.in_antecedent, self.in_consequent = sides & 1 > 0, sides & 2 > 0
+        self.groups = groups.astype(np.int32)
+        self.max_size = min(call["max_size"] or len(groups), len(groups))
+        if count := _least_count(call):
+            self.min_counts = np.full(len(groups), count)
+        else:
+            # The product can be off by a rounding: 0.07 * 100 > 7, while 7 / 100 == 0.07.
+            nearest = np.rint(call["min_support"] * self.baskets).astype(np.int64)
+            self.min_counts = nearest + (nearest / self.baskets < call["min_support"])
+        keys = listed.field("key") if call.worker_query else None
+        self.partitions = partitions_of(rows, self.groups, self.lines, self.min_counts, keys)
+
+    def lists(self, tree: Tree, nodes: np.ndarray) -> pa.Array:
+        from duckmine.kernels.mining.itemset_tree import item_lists
+
+        return lists(*item_lists(tree, nodes, self.labels))
+
+    def counts(self, tree: Tree, nodes: np.ndarray) -> Columns:
+        last = tree.items[nodes]
+        return {GROUP: self.groups[last], "baskets": self.baskets[last], "count": tree.counts[nodes]}
+
+
+_COUNTS = {GROUP: "INTEGER", "baskets": "BIGINT", "count": "BIGINT"}
+
+
+@whole_step({**_COUNTS, "items": "BIGINT[]"})
+def mine_itemsets(call: Call, rows: Rows) -> Columns:
+    from duckmine.kernels.mining.eclat import KINDS
+    from duckmine.kernels.mining.partitioned_itemsets import frequent_itemsets
+
+    items = _FrequentItems(call, rows)
+    kind, limit = KINDS[call["kind"]], call["max_results"]
+    tree = frequent_itemsets(items.partitions, items.min_counts, items.max_size, kind, limit)
+    nodes = np.flatnonzero(tree.counts).astype(np.int32)
+    return {**items.counts(tree, nodes), "items": items.lists(tree, nodes)}
+
+
+@whole_step(
+    {
+        **_COUNTS,
+        "antecedent": "BIGINT[]",
+        "consequent": "BIGINT[]",
+        "antecedent_count": "BIGINT",
+        "consequent_count": "BIGINT",
+    }
+)
+def mine_rules(call: Call, rows: Rows) -> Columns:
+    from duckmine.kernels.mining.rules import Criteria, association_rules, counts_for_top
+
+    items, limit = _FrequentItems(call, rows), call["max_results"]
+    criteria = Criteria(
+        items.baskets,
+        items.in_antecedent,
+        items.in_consequent,
+        call["min_confidence"],
+        call["min_lift"] or 0.0,
+        items.max_size,
+        call["max_consequent"],
+        call["redundant"],
+    )
+    partitions, min_counts = items.partitions, items.min_counts
+    if call["most_frequent"]:
+        min_counts = counts_for_top(partitions, min_counts, items.groups, criteria, call["most_frequent"], limit)
+    tree, whole, antecedents, consequents = association_rules(partitions, min_counts, criteria, limit)
+    return {
+        **items.counts(tree, whole),
+        "antecedent": items.lists(tree, antecedents),
+        "consequent": items.lists(tree, consequents),
+        "antecedent_count": tree.counts[antecedents],
+        "consequent_count": tree.counts[consequents],
+    }

@@ -1,0 +1,58 @@
+"""Baskets in files that the workers of a cluster read. A hash of the basket brings its lines to one worker.
+
+One step counts the items and baskets, from which SQL picks the frequent items as ever. A second mines those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from duckmine.baskets.partitions import capacity
+from duckmine.baskets.shapes import Shape
+from duckmine.encode.arrow import Columns
+from duckmine.engine.remote.files import on_workers
+from duckmine.engine.remote.reading import PIECE
+from duckmine.engine.rows import Rows, split
+from duckmine.engine.whole_steps import WholeStep, whole_step
+from duckmine.plan.call import Call
+from duckmine.plan.source import GROUP, ROW
+from duckmine.plan.sql import sort_key, template
+from duckmine.runtime.lazy import pa
+
+
+def _on_piece(name: str, shape: Shape) -> str:
+    keys = {"basket_key": sort_key("basket"), "item_key": sort_key(shape.group, "item")}
+    return template(name, lines=shape.lines_of(PIECE, ROW), group=shape.group, **keys)
+
+
+def counts_on_workers(shape: Shape) -> str:
+    """The CTEs of item_counts.sql, behind `__duckmine_groups` if there are groups."""
+    call = shape.call
+    groups = call.source.scan().ctes + ", " if call.by else ""
+    counts = _count_baskets.sql_on_workers(call, _on_piece("piece_item_counts", shape), bool(call.by))
+    return groups + template("item_counts_on_workers", counts=counts, type=shape.item.type)
+
+
+def mined_on_workers(shape: Shape, step: WholeStep, fields: str) -> str:
+    """The step's answers. Its context lists those `fields` of the frequent items, and then each one's `key`."""
+    listed = f"struct_pack({fields}, key := {sort_key('group_number', 'item')})"
+    context = f"SELECT list({listed} ORDER BY number ASC) FROM __duckmine_items"
+    call, files, sent, context = on_workers(shape.call, _on_piece("piece_lines", shape), bool(shape.call.by), context)
+    return step.sql(call, f"{files} WHERE EXISTS (FROM __duckmine_items)", sent, context)
+
+
+@whole_step({GROUP: "INTEGER", "item": "VARCHAR", "lines": "BIGINT", "baskets": "BIGINT"})
+def _count_baskets(_: Call, rows: Rows) -> Iterator[Columns]:
+    total = sum(rows.parts.map(len))
+    piles = rows.parts.deal(_split_by_hash, total // capacity(rows.parts.room, total) + 1)
+    return rows.parts.joined([pile.parts for pile in piles.values()]).each(_add_up)
+
+
+def _split_by_hash(table: pa.Table, piles: int) -> dict[int, pa.Table]:
+    return split(table, table["draw"].to_numpy() % piles)
+
+
+def _add_up(tables: list[pa.Table]) -> pa.Table:
+    grouped = pa.concat_tables(tables).group_by([GROUP, "item"], use_threads=False)
+    sums = grouped.aggregate([("lines", "sum"), ("basket", "count_distinct")])
+    return sums.rename_columns({"lines_sum": "lines", "basket_count_distinct": "baskets"})

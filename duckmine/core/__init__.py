@@ -1,1 +1,0 @@
-"""Declaring functions, planning calls, and moving rows between SQL and the kernels."""

@@ -1,0 +1,53 @@
+"""Refuses a text column that stands where numbers are needed, with the value that made it text.
+
+Planning sees only types, and a query must bind before it can raise anything. So the call is planned as if the column
+held numbers, over a source that looks at the values and raises.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from duckmine.encode.arrow import plain
+from duckmine.engine import udf
+from duckmine.plan.call import Call
+from duckmine.plan.misread_text import misreading
+from duckmine.plan.schema import Column, Table, shown
+from duckmine.plan.sql import aliased, literal, quote, struct_type, template
+from duckmine.runtime.errors import UnwantedText, UserError, sentence
+from duckmine.runtime.lazy import pa
+
+
+def _explain(names: pa.Array, values: pa.Array) -> pa.Array:
+    function, table, column, message = plain(names)[0].as_py()
+    levels = plain(values).flatten()
+    if len(levels):
+        example = f"{message} (it has values such as {shown(min(levels.to_pylist()))})"
+        message = misreading(Table(table, ""), Column(column, "VARCHAR"), levels) or example
+    return pa.array([sentence(function, UserError(message))])
+
+
+_EXPLAIN = udf.define("explain_text", _explain, "VARCHAR")
+
+
+def refusing_text(call: Call, refusals: list[UnwantedText]) -> Call:
+    """The call with those columns as numbers. Reading its source raises the first refusal."""
+    source, first = call.table, refusals[0]
+    numbers = {refusal.column: f"try_cast({quote(refusal.column)} AS DOUBLE)" for refusal in refusals}
+    relation = template(
+        "unwanted_text",
+        source=source.sql,
+        numbers=aliased(numbers),
+        explain=_EXPLAIN,
+        names=literal([call.function, source.name, first.column, str(first)]),
+        column=quote(first.column),
+    )
+    row_type = struct_type(
+        {column.name: "DOUBLE" if column.name in numbers else column.type for column in source.columns}
+    )
+    return replace(
+        call,
+        row_types=call.row_types | {"source": row_type},
+        relations=call.relations | {"source": relation},
+        settings=call.settings | {"on_workers": False},
+    )

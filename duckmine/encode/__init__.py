@@ -1,0 +1,1 @@
+"""From Arrow columns to the arrays that kernels take, and back."""

@@ -1,0 +1,90 @@
+"""A whole step's body runs as a fit, on a thread of its own, while SQL polls it.
+
+Between two polls DuckDB can see an interrupt or a time limit. It then drops the query, and with it the last poll's
+answer. A fit that finds no such answer alive knows that its query is over.
+"""
+
+from __future__ import annotations
+
+import atexit
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from dataclasses import replace
+
+from duckmine.runtime.errors import Cancelled, sentence
+from duckmine.runtime.forking import in_forked_child
+from duckmine.runtime.job import Job, interrupt, running
+from duckmine.runtime.lazy import np
+
+# DuckDB looks at the clock about once in twenty polls.
+_POLL_SECONDS = 0.02
+_GRACE_SECONDS = 0.1
+RUNNING = -1
+
+_fits = weakref.WeakSet["Fit"]()
+in_forked_child(_fits.clear)
+_exiting = threading.Event()
+
+
+class Fit:
+    """`work` gives a count of pages, and starts at the first poll. `discard` is called if no poll takes that count."""
+
+    def __init__(self, job: Job, work: Callable[[], int], discard: Callable[[], None]) -> None:
+        self._job = replace(job, is_abandoned=self._is_abandoned)
+        self._work, self._discard = work, discard
+        self._thread = threading.Thread(target=self._run, name="duckmine fit", daemon=True)
+        self._ended, self._taken = threading.Event(), threading.Event()
+        self._pages, self._error = RUNNING, ""
+        self._answers: list[weakref.ref] = []
+        self._last_poll = time.monotonic()
+
+    def poll(self, rows: int) -> tuple[np.ndarray, str]:
+        """So many times the count of pages, or `RUNNING`, in an array for DuckDB to hold. Also any error."""
+        answer = np.empty(rows, np.int64)
+        self._answers = [*self._answers[-1:], weakref.ref(answer)]
+        error = ""
+        try:
+            if _exiting.is_set():
+                raise Cancelled
+            if self._thread.ident is None:
+                _fits.add(self)
+                self._thread.start()
+            if self._ended.wait(_POLL_SECONDS):
+                self._taken.set()
+                error = self._error
+            elif self._job.is_cancelled():  # it may be compiling, and so far from a checkpoint
+                raise Cancelled
+        except (Cancelled, KeyboardInterrupt):
+            error = sentence(self._job.function, Cancelled())
+        answer[:] = self._pages if self._taken.is_set() else RUNNING
+        self._last_poll = time.monotonic()
+        return answer, error
+
+    def _is_abandoned(self) -> bool:
+        is_held = any(answer() is not None for answer in self._answers)
+        return not is_held and time.monotonic() - self._last_poll > _GRACE_SECONDS
+
+    def _run(self) -> None:
+        try:
+            with running(self._job):
+                self._pages = self._work()
+        except Exception as problem:
+            self._error = sentence(self._job.function, problem)
+        self._ended.set()
+        while not self._taken.wait(_POLL_SECONDS):
+            if self._is_abandoned():
+                self._discard()
+                return
+
+
+@atexit.register
+def _end_fits() -> None:
+    """A daemon thread that is still in DuckDB or in a kernel when Python ends would abort the process."""
+    _exiting.set()
+    if threads := [fit._thread for fit in list(_fits) if fit._thread.is_alive()]:
+        interrupt()
+        for thread in threads:
+            thread.join()
+        time.sleep(_GRACE_SECONDS)  # for their queries to unwind

@@ -1,0 +1,64 @@
+"""What a streamed step keeps between batches. It is only a cache, and is emptied once idle."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from duckmine.encode.arrow import Columns, plain
+from duckmine.plan.call import Call
+from duckmine.runtime.forking import in_forked_child, process_lock
+from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
+from duckmine.runtime.lazy import pa
+from duckmine.runtime.turns import Turns
+
+Transform = Callable[["pa.RecordBatch"], Columns]
+
+_MOST_CACHED = 16
+
+
+@dataclass
+class Prepared:
+    """Has either a `transform`, or the `error` that kept it from being made."""
+
+    call: Call
+    transform: Transform | None = None
+    error: str | None = None
+    last_used: float = 0.0
+    turns: Turns = field(default_factory=Turns)
+    _plain_type: pa.DataType | None = None
+
+    def read(self, rows: pa.StructArray) -> pa.RecordBatch:
+        if rows.type != self._plain_type:  # quicker than to ask whether it is plain
+            rows = plain(rows)
+            self._plain_type = rows.type
+        return pa.RecordBatch.from_struct_array(rows)
+
+
+_cache: dict[tuple[str, int], Prepared] = {}
+_lock = process_lock()
+in_forked_child(_cache.clear)
+
+
+def _sweep() -> bool:
+    with _lock:
+        for key in [key for key, entry in _cache.items() if time.monotonic() - entry.last_used > IDLE_SECONDS]:
+            del _cache[key]
+        return bool(_cache)
+
+
+_sweeper = Sweeper(_sweep)
+
+
+def recall(step: str, key: int) -> Prepared | None:
+    return _cache.get((step, key))
+
+
+def remember(step: str, key: int, prepared: Prepared) -> None:
+    with _lock:
+        prepared.last_used = time.monotonic()
+        _cache[step, key] = prepared
+        if len(_cache) > _MOST_CACHED:
+            del _cache[min(_cache, key=lambda each: _cache[each].last_used)]
+    _sweeper.wake()

@@ -1,0 +1,92 @@
+"""A source of Parquet files, which the workers of a cluster read for themselves.
+
+The caller's connection lists the files with a digest of each footer, and sends that list in place of the rows. A
+worker reads a file only if it finds the same digest. So it reads the file that the caller sees, and none that the
+caller may not read, even for SQL that calls a step directly.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from urllib.parse import unquote
+
+from duckmine.engine.remote.dask_parts import DaskParts, Session, dask_of
+from duckmine.engine.remote.reading import PIECE, Piece, read_piece, sorted_group
+from duckmine.engine.remote.tasks import Held
+from duckmine.engine.rows import Rows
+from duckmine.plan.call import Call
+from duckmine.plan.source import GROUP
+from duckmine.plan.sql import aliased, literal, struct, template
+from duckmine.runtime.lazy import pa
+
+_PIECE_ROWS = 2**20
+_PIECE_BYTES = 2**27
+
+
+def may_be_files(call: Call) -> bool:
+    """Whether there is a cluster, and the source has the name of Parquet files. A table can have such a name too."""
+    name = call.values.get("source")
+    return isinstance(name, str) and name.lower().endswith(".parquet") and bool(dask_of(call))
+
+
+def workers_can_read(call: Call, note: str) -> bool:
+    """`note` is that of plan_on_files.sql. Workers tell groups apart by their bytes, so a collation rules them out."""
+    are_files = note == "UBIGINT" + call.table.row_type
+    can_number_rows = not any(map(call.table.find, ["file_index", "file_row_number"]))
+    allowed = call.settings["enable_external_access"] and not call.settings["collation"]
+    return are_files and can_number_rows and allowed
+
+
+def from_piece(columns: dict[str, str]) -> str:
+    return f"SELECT {aliased(columns)} FROM {PIECE}"
+
+
+def on_workers(call: Call, query: str, grouped: bool, context: str) -> tuple[Call, str, dict[str, str], str]:
+    """The arguments of `WholeStep.sql` with which its body gets, as its rows, the result of `query` on each `PIECE`.
+
+    If `grouped`, the CTE `__duckmine_groups` must be in scope.
+    """
+    keys = f"SELECT list({sorted_group(call, 'keys')} ORDER BY {GROUP} ASC) FROM __duckmine_groups keys"
+    files = literal(call.source.name)
+    listing = template("parquet_listing", files=files, footers=template("parquet_footers", files=files))
+    sent = {name: name for name in ("number", "path", "digest", "row_count", "size")}
+    both = struct({"keys": f"({keys})" if grouped else "NULL::BLOB[]", "own": f"({context})"})
+    return replace(call, worker_query=query), f"({listing})", sent, f"SELECT {both}"
+
+
+def _hive_partitions(paths: list[str]) -> list[dict[str, str]]:
+    """What the caller's DuckDB takes from each path as written: its `name=value` folders, if all paths have them."""
+    found = []
+    for path in paths:
+        folders = [folder.split("=") for folder in re.split(r"[/\\]", path)[:-1] if folder.count("=") == 1]
+        found.append({unquote(name): value for name, value in reversed(folders) if name})
+    return found if all(each.keys() == found[0].keys() for each in found) else [{}] * len(paths)
+
+
+def _pieces(listing: pa.Table) -> Iterator[Piece]:
+    offset, files = 0, listing.sort_by("number").to_pylist()
+    source_rows = sum(file["row_count"] for file in files)
+    for file, partitions in zip(files, _hive_partitions([file["path"] for file in files]), strict=True):
+        path, count = file["path"] if "://" in file["path"] else os.path.abspath(file["path"]), file["row_count"]
+        rows = min(_PIECE_ROWS, 1 + _PIECE_BYTES * count // max(file["size"], 1))
+        for start in range(0, count, rows):
+            yield Piece(path, file["digest"], offset, start, min(start + rows, count), partitions, source_rows)
+        offset += count
+
+
+@contextmanager
+def wherever_they_lie(call: Call, rows: Rows) -> Iterator[Rows]:
+    """The rows themselves, or the workers' if these only list files. Nothing stays on the workers afterwards."""
+    if call.worker_query is None or not rows.count:
+        yield rows
+        return
+    pieces = list(_pieces(rows.table()))
+    keys, context = rows.context.flatten()
+    with closing(Session(call)) as session:
+        listed = DaskParts(session, [Held(piece) for piece in pieces])
+        tables = listed.derive(read_piece, call, keys.flatten() if keys[0].is_valid else None)
+        yield Rows(tables, sum(piece.stop - piece.start for piece in pieces), context)

@@ -1,0 +1,124 @@
+"""A stream step over a call's source. If workers have the rows, they run it, and its answers join the caller's scan."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+from duckmine.encode.arrow import Columns, to_struct
+from duckmine.engine import udf
+from duckmine.engine.prepared import remember
+from duckmine.engine.remote.files import from_piece
+from duckmine.engine.remote.proofs import beside_answers, proof
+from duckmine.engine.remote.reading import PIECE
+from duckmine.engine.rows import Rows
+from duckmine.engine.stream_steps import Prepare, StreamStep, packed_context
+from duckmine.engine.whole_steps import WholeStep
+from duckmine.plan.call import Call
+from duckmine.plan.source import GROUP, ROW, Scan
+from duckmine.plan.sql import aliased, literal, quote, struct, struct_type, template
+from duckmine.runtime.job import checkpoint
+from duckmine.runtime.lazy import pa
+
+RESULT = "__duckmine_result"
+FACTS = "__duckmine_facts"
+REQUESTS = "requests"
+_CONTEXT = "__duckmine_context"
+
+_steps: dict[str, SourceStream] = {}
+
+
+class SourceStream(StreamStep):
+    """`facts` are the SQL types of what SQL is told once: the one row of `transform.facts`."""
+
+    def __init__(self, name: str, prepare: Prepare, returns: Mapping[str, str], facts: Mapping[str, str]) -> None:
+        super().__init__(name, prepare, returns)
+        self._results = dict(returns)
+        self._has_facts = bool(facts)
+        self._facts = {"key": "BIGINT", **facts}
+        opened = struct_type({FACTS: struct_type(self._facts), _CONTEXT: "BLOB[]"})
+        self._opener = udf.define(name + "_opening", self._open, opened)
+        self._on_workers = WholeStep(name + "_on_workers", self._gather, {ROW: "BIGINT", GROUP: "INTEGER", **returns})
+        _steps[self.udf] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _step_named, (self.udf,)
+
+    def sql(
+        self,
+        call: Call,
+        scan: Scan,
+        columns: dict[str, str],
+        context: str | None = None,
+        needed: str = "true",
+        on_request: Mapping[str, list[str]] | None = None,
+    ) -> str:
+        """A query for the rows of `scan`, in order, with the struct `RESULT`, and `FACTS` if the step has any.
+
+        `context` is a query for a single value, which reaches `prepare` as an Arrow array of length one. A row that
+        is not `needed` may get NULLs. The lists `on_request` are NULL unless the fact `REQUESTS` is true.
+        """
+        if call.source.aligns_on_workers:
+            return self._sql_on_workers(call, scan, columns, context)
+        text, relation, unwanted = call.to_json(), scan.relation, ""
+        for name, members in (on_request or {}).items():
+            columns = columns | {name: f"CASE WHEN {FACTS}.{REQUESTS} THEN [{', '.join(members)}] END"}
+        if context is None:
+            key = str(int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest()) + 2**62)
+            first, second = self.tries(key, columns, literal(text))
+        else:
+            first, second = self.tries(f"{FACTS}.key", columns, literal(text), f"{_CONTEXT}[1]")
+            relation = self._opened(call, relation, context)
+            unwanted = f", {_CONTEXT}" if self._has_facts else f", {_CONTEXT}, {FACTS}"
+        pieces = {"first_try": first, "second_try": second, "type": struct_type(self.returns)}
+        return template("stream_step", relation=relation, needed=needed, unwanted=unwanted, **pieces)
+
+    def _opened(self, call: Call, relation: str, context: str | None) -> str:
+        opened = f"SELECT opened.* FROM (SELECT {self._opener}({literal(call.to_json())}, ({context})) AS opened)"
+        return f"({template('with_context', relation=relation, context=opened)})"
+
+    def _open(self, text: pa.Array, context: pa.Array) -> pa.Array:
+        """An error waits for the first batch, as an empty source has an empty result."""
+        key = udf.new_token()
+        prepared = self._prepare(key, text, context)
+        remember(self.udf, key, prepared)  # a failure too, as no other query has this key
+        facts = to_struct({"key": [key], **getattr(prepared.transform, "facts", {})}, self._facts, 1)
+        return pa.StructArray.from_arrays([facts, packed_context(context)], [FACTS, _CONTEXT])
+
+    def _answer(self, keys: pa.Array, rows: pa.Array, contexts: pa.Array | None = None) -> pa.Array:
+        return self._answer_one_key(keys[0].as_py(), rows, contexts)
+
+    def _sql_on_workers(self, call: Call, scan: Scan, columns: dict[str, str], context: str | None) -> str:
+        grouped = bool(scan.numbered)
+        own = {ROW: proof(call, columns.values(), on_worker=True), GROUP: GROUP if grouped else "0"}
+        query = from_piece(own | columns) + f" ORDER BY {PIECE}.{ROW} ASC" * grouped
+        answers = self._on_workers.sql_on_workers(call, query, grouped, context or "NULL")
+        added = {GROUP: f"answers.{GROUP}"} if grouped else {}
+        added[RESULT] = struct({name: f"answers.{quote(name)}" for name in self._results})
+        answered = beside_answers(call, scan.rows, answers, aliased(added), columns.values())
+        if not self._has_facts:
+            return answered
+        return f"SELECT * EXCLUDE ({_CONTEXT}) FROM {self._opened(call, f'({answered})', context)}"
+
+    def _gather(self, call: Call, rows: Rows) -> Iterator[Columns]:
+        return chain.from_iterable(rows.parts.each(self._answer_piece, call, rows.context))
+
+    def _answer_piece(self, table: pa.Table, call: Call, context: pa.Array) -> list[pa.RecordBatch]:
+        transform = self.prepare(call, context)
+        answers = []
+        for batch in table.to_batches():
+            checkpoint()
+            columns = {ROW: batch[ROW], GROUP: batch[GROUP], **transform(batch.drop_columns([ROW, GROUP]))}
+            answers.append(pa.RecordBatch.from_struct_array(to_struct(columns, self._on_workers.returns, len(batch))))
+        return answers
+
+
+def _step_named(name: str) -> SourceStream:
+    return _steps[name]
+
+
+def stream_step(returns: Mapping[str, str], **facts: str) -> Callable[[Prepare], SourceStream]:
+    """Declare a step for a `sql_function` to build on."""
+    return lambda prepare: SourceStream(prepare.__name__.lstrip("_") + "_step", prepare, returns, facts)

@@ -1,0 +1,195 @@
+"""The steps of `impute`, which work out the fills as lists of each type of feature."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from duckmine.encode.arrow import Columns, lists, to_arrow, to_batch
+from duckmine.encode.categories import refuse_misread_text
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.encode.features import FeatureInput
+from duckmine.encode.groups import raw_columns
+from duckmine.engine.piles import by_pile, in_source_order
+from duckmine.engine.rows import Rows
+from duckmine.engine.whole_steps import whole_step
+from duckmine.models.imputation import Imputer, learn_imputation
+from duckmine.models.preparation import starts
+from duckmine.models.stacking import stacked
+from duckmine.models.vocabulary import level_counts_of, width_at
+from duckmine.plan.call import Call
+from duckmine.plan.matching import Pair
+from duckmine.plan.schema import Column
+from duckmine.plan.source import GROUP, ROW
+from duckmine.runtime.errors import TooFewRows
+from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.threads import parallel_map
+
+LIST_OF_TYPE = {"number": "numbers", "category": "texts", "vector": "vectors"}
+
+
+def inputs_of(call: Call) -> FeatureInput:
+    """The features, and then the other predictors. Booleans take a mode, not a mean."""
+    columns = list(dict.fromkeys(call["features"].columns + (call["predictors"] or [])))
+    categorical = call["features"].categorical + [column for column in columns if column.is_boolean]
+    return FeatureInput(columns, categorical, call.source)
+
+
+def reference_inputs(call: Call) -> FeatureInput:
+    """The same of the reference, whose numbers arrive as DOUBLE."""
+    inputs, reference = inputs_of(call), call["reference"]
+    columns, categorical = [], []
+    for column in inputs.columns:
+        is_number = inputs.type_of(column) == "number"
+        columns.append(Column(column.name, "DOUBLE" if is_number else reference.column(column.name, "features").type))
+        if column in call["features"].categorical or (inputs.type_of(column) == "category" and not columns[-1].is_text):
+            categorical.append(columns[-1])
+    return FeatureInput(columns, categorical, reference)
+
+
+def _places(features: FeatureSet, inputs: FeatureInput) -> dict[Column, slice]:
+    places, start = {}, 0
+    for column in inputs.columns:
+        width = width_at(features.names, start, column.name)
+        places[column], start = slice(start, start + width), start + width
+    return places
+
+
+def _learn(
+    call: Call, values: np.ndarray, groups: np.ndarray, level_counts: np.ndarray, predictors: np.ndarray, count: int
+) -> Imputer:
+    """From rows that are sorted by their `groups`, of which there are `count`."""
+    offsets = np.append(0, np.bincount(groups, minlength=count).cumsum()) if call.by else None
+    learned = learn_imputation(values, level_counts, call["method"], offsets)
+    counts = np.broadcast_to(level_counts, (count, len(level_counts)))
+    return Imputer([learned], counts, call["method"], call["k"], predictors)
+
+
+def _reference_table(call: Call, rows: Rows) -> pa.Table | None:
+    if call["reference"] is None:
+        return None
+    reference = pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows.context.flatten())])
+    if not len(reference) and not call.by:
+        raise TooFewRows(1, 0, "reference")
+    return reference
+
+
+def sent_for(inputs: FeatureInput) -> dict[Column, dict[str, str]]:
+    """For each column, the SQL that is sent for it, by name."""
+    return {
+        column: {f"c{number}.{i}": sql for i, sql in enumerate(replace(inputs, columns=[column]).select())}
+        for number, column in enumerate(inputs.columns)
+    }
+
+
+def _read(table: pa.Table, inputs: FeatureInput, places: list[int]) -> FeatureSet:
+    """The inputs at those places."""
+    chosen = replace(inputs, columns=[inputs.columns[place] for place in places])
+    return chosen.read([column for place in places for column in raw_columns(table, f"c{place}")])
+
+
+def _read_both(call: Call, table: pa.Table, reference: pa.Table | None, places: list[int]) -> FeatureSet:
+    """The source's rows, and then any reference's. A column that has nothing to fill or to teach may be an id."""
+    inputs = inputs_of(call)
+    features = _read(table, inputs, places)
+    teacher, teaching = inputs, features
+    if reference is not None:
+        teacher = reference_inputs(call)
+        teaching = _read(reference, teacher, places)
+    if call["method"] in ("knn", "regression"):
+        teacher.prepare(teaching, np.array([0, len(teaching)]))
+    for index, (name, levels) in enumerate(zip(features.names, features.levels, strict=True)):
+        if name in inputs.suspects:
+            refuse_misread_text(call.source, inputs.suspects[name], levels)
+        if name in teacher.suspects and np.isnan(features.values[:, index]).any():
+            replace(teacher, columns=[teacher.suspects[name]]).prepare(teaching, np.array([0, len(teaching)]))
+    if reference is None:
+        return features
+    pairs = {
+        new.name: Pair(new, known, "reference") for new, known in zip(inputs.columns, teacher.columns, strict=True)
+    }
+    return stacked(features, teaching, pairs)
+
+
+_FILLS = {"numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"}
+
+
+@whole_step(returns=_FILLS)
+def typical_fills(call: Call, rows: Rows) -> Columns:
+    """One row, whose fills serve all rows. Each column is read alone, which needs no matrix of all."""
+    inputs, table, reference = inputs_of(call), rows.table(), _reference_table(call, rows)
+    first_teaching = 0 if reference is None else rows.count
+
+    def typical(place: int) -> pa.Array:
+        column, own = inputs.columns[place], _read_both(call, table, reference, [place])
+        fill = learn_imputation(own.values[first_teaching:], level_counts_of(own), call["method"])["fill"]
+        return _members(inputs.type_of(column), fill, own, [slice(0, len(own.names))])
+
+    answers: dict[str, list] = {name: [[]] for name in _FILLS}
+    for column, fill in zip(inputs.columns, parallel_map(typical, range(len(inputs.columns))), strict=True):
+        answers[LIST_OF_TYPE[inputs.type_of(column) or ""]][0] += fill.to_pylist()
+    return answers
+
+
+@whole_step(returns={ROW: "BIGINT", **_FILLS})
+def row_fills(call: Call, rows: Rows) -> Columns | Iterator[Columns]:
+    if rows.are_at_hand:
+        return _fills(call, rows)
+    return in_source_order(by_pile(call, rows, _fill_pile), rows.count, _FILLS)
+
+
+def _fill_pile(call: Call, rows: Rows) -> pa.Table:
+    return pa.table(to_batch(_fills(call, rows), row_fills.returns))
+
+
+def _fills(call: Call, rows: Rows) -> Columns:
+    """A row with a gap gets a list of all its features of each type; the other rows get empty lists."""
+    inputs, table = inputs_of(call), rows.table()
+    rows.close()
+    numbers, reference = table[ROW].to_numpy(), _reference_table(call, rows)
+    features = _read_both(call, table, reference, list(range(len(inputs.columns))))
+    groups = np.zeros(len(features), np.int64)
+    if call.by:
+        groups[:] = np.concatenate([each[GROUP].to_numpy() for each in (table, reference) if each is not None])
+    del table
+    places = _places(features, inputs)
+    wanted, predictors = np.zeros((2, len(features.names)), bool)
+    for marks, columns in ((wanted, call["features"].columns), (predictors, call["predictors"] or inputs.columns)):
+        for column in columns:
+            marks[places[column]] = True
+    teaching: Any = slice(0 if call["reference"] is None else len(numbers), None)
+    if call.by:
+        teaching = teaching.start + np.argsort(groups[teaching].astype(np.min_scalar_type(groups.max())), kind="stable")
+    order = np.argsort(numbers, kind="stable")
+    has_gap = ~features.complete[order]
+    changed = order[has_gap]
+    given = features.values.take(changed, axis=0)
+    filled, gappy = given.copy(), np.isnan(given).any(axis=0)
+    # A feature that is no predictor is filled on its own, so that its gaps cost the others no donors.
+    for run in (wanted & predictors, *np.eye(len(wanted), dtype=bool)[wanted & ~predictors]):
+        if (run & gappy).any():
+            used: Any = slice(None) if (run | predictors).all() else run | predictors
+            values, counts = np.ascontiguousarray(features[teaching].values[:, used]), level_counts_of(features)[used]
+            imputer = _learn(call, values, groups[teaching], counts, predictors[used], groups.max() + 1)
+            filled[:, used] = np.where(run[used], imputer.filled(given[:, used], groups[changed]), filled[:, used])
+    answers, lists_before = {ROW: numbers[order]}, np.append(0, has_gap.cumsum())
+    for kind, name in LIST_OF_TYPE.items():
+        own = [places[column] for column in call["features"].columns if inputs.type_of(column) == kind]
+        answers[name] = lists(lists_before * len(own), _members(kind, filled, features, own))
+    return answers
+
+
+def _members(kind: str | None, filled: np.ndarray, features: FeatureSet, places: list[slice]) -> pa.Array:
+    """The features at `places`, which are of one kind, row after row."""
+    columns = [index for place in places for index in range(place.start, place.stop)]
+    values = filled.take(columns, axis=1)
+    if kind == "category":
+        levels = [features.levels[index] for index in columns]
+        codes = to_arrow((values + starts(levels)[:-1]).ravel(), pa.float64()).cast(pa.int64())
+        return pa.concat_arrays([pa.array([], pa.large_string()), *levels]).take(codes)
+    numbers = to_arrow(values.ravel(), pa.float64())
+    if kind == "number":
+        return numbers
+    widths = np.tile(np.array([place.stop - place.start for place in places], int), len(filled))
+    return lists(np.append(0, widths.cumsum()), numbers)

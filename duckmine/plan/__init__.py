@@ -1,0 +1,1 @@
+"""From a call to SQL: its arguments, its source, schemas and quoting. Nothing here sees a row."""

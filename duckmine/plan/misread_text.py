@@ -1,0 +1,119 @@
+"""Numbers and dates that a reader left as text, for an 'NA', a decimal comma or a date format: why, and the remedy."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime
+
+from duckmine.plan.schema import Column, Table, shown
+from duckmine.plan.sql import literal
+from duckmine.runtime.lazy import pa, pc
+
+# A code with a leading zero, such as 007, is not a number.
+_DIGITS = r"0|[1-9]\d*|\d*([.,'’\pZ]\d{2,3})*[.,]\d+|\d+([.,'’\pZ]\d{3})+"
+NUMBER = rf"^[\s\pZ'(]*[-+−]?[$€£]?\pZ?-?({_DIGITS})([eE][-+]?\d+)?\pZ?[%€$£)-]?[\s\pZ]*$"
+_PLAIN_NUMBER = re.compile(r"\s*[-+]?\d*\.?\d+([eE][-+]?\d+)?\s*")
+_DECIMAL_COMMA = re.compile(r",(\d{1,2}|\d{4,})(?![\d,.])|\.\d{3}[.,]\d|\b0,\d")
+_THOUSANDS_COMMA = re.compile(r",\d{3}[.,]\d")
+_ONLY_DIGITS = re.compile(r"\s*[-+]?[\d.,]+\s*")
+
+_DAY_FORMATS = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y"),
+    *("%d/%m/%y", "%m/%d/%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%d/%b/%Y"),
+    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%a, %d %b %Y", "%A, %B %d, %Y", "%A, %d %B %Y"),
+    *("%a %b %d %Y", "%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y", "%b-%y"),
+)
+_CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %H:%M", "T%H:%M:%S", "T%H:%M:%SZ")
+DATE = r"^\W*(\pL+\W+)?(\d{1,4}[-./ ]?\pL{3,9}|\pL{3,9}|\d{1,4})([-./ ,]+\d{1,4})?[-./ ,]*\d{2,4}([ ,T]+\d+:\d+.*)?$"
+_SAMPLED_DATES = 40
+
+
+def misreading(table: Table, column: Column, levels: pa.Array) -> str | None:
+    """If the distinct texts `levels` are numbers or dates: a sentence that says so, and how to read them."""
+    for pattern, advise in ((NUMBER, _advice_for_numbers), (DATE, _advice_for_dates)):
+        matches = pc.match_substring_regex(levels, pattern)
+        values, others = levels.filter(matches), levels.filter(pc.invert(matches))
+        # The others must be few enough to be marks for missing values, or slips. Codes such as tickets have many more.
+        if len(others) < len(values) and len(others) <= max(20, len(levels) / 10):
+            return advise(table, column, sorted(values.to_pylist()), sorted(others.to_pylist()))
+    return None
+
+
+def _advice_for_numbers(table: Table, column: Column, numbers: list[str], marks: list[str]) -> str:
+    odd = [number for number in numbers if not _PLAIN_NUMBER.fullmatch(number)]
+    example = (marks or odd or numbers)[0]
+    problem = f"column {column.name!r} is text but holds numbers, and has the value {shown(example)}"
+    if any(re.search(r"[(−]|-\s*$", number) for number in odd):
+        return f"{problem}; write its negative numbers, such as {shown(min(odd))}, with a leading minus and cast it"
+    has_thousands_comma = any(map(_THOUSANDS_COMMA.search, odd))
+    has_decimal_comma = any(map(_DECIMAL_COMMA.search, odd)) and not has_thousands_comma
+    if any("," in number for number in odd) and not (has_thousands_comma or has_decimal_comma):
+        return f"{problem}; {_either_comma(table, column, next(number for number in odd if ',' in number))}"
+    if table.is_csv and (odd or marks) and all(map(_ONLY_DIGITS.fullmatch, odd)):
+        options = [_separator_options(column, numbers, has_decimal_comma)] if odd else []
+        return f"{problem}; {_read_csv(table, options, marks)}"
+    value = _without_marks(column, marks)
+    if has_decimal_comma:
+        value = f"replace(regexp_replace({value}, '[^-0-9,]', '', 'g'), ',', '.')"
+    elif odd:
+        value = f"regexp_replace({value}, '[^-0-9.]', '', 'g')"
+    return f"{problem}; {_in_a_cte(column, f'{value}::DOUBLE')}"
+
+
+def _either_comma(table: Table, column: Column, example: str) -> str:
+    """For numbers such as 1,250, which only their author can read."""
+    question = f"if the comma in {shown(example)} marks thousands"
+    if table.is_csv:
+        return f"use read_csv with {_separator_options(column, [], False)} {question}, else decimal_separator = ','"
+    value = f"regexp_replace({column.sql}, '[^-0-9.]', '', 'g')::DOUBLE"
+    return f"{_in_a_cte(column, value)} {question}, else replace the comma by a point"
+
+
+def _separator_options(column: Column, numbers: list[str], has_decimal_comma: bool) -> str:
+    types = f"types = {{{literal(column.name)}: 'DOUBLE'}}"
+    if not has_decimal_comma:
+        return f"thousands = ',', {types}"
+    has_points = any("." in number for number in numbers)
+    return f"decimal_separator = ',', thousands = '.', {types}" if has_points else "decimal_separator = ','"
+
+
+def _advice_for_dates(table: Table, column: Column, dates: list[str], marks: list[str]) -> str | None:
+    sample = dates[:: len(dates) // _SAMPLED_DATES + 1]
+    clocks = _CLOCK_FORMATS[1:] if ":" in sample[0] else [""]
+    formats = [day + clock for day in _DAY_FORMATS for clock in clocks if _all_read(sample, day + clock)]
+    if not formats:
+        return None
+    problem = f"column {column.name!r} is text but holds dates, and has the value {shown((marks or dates)[0])}"
+    other = f" (or {literal(formats[1])})" if formats[1:] and "%m" in formats[1] else ""
+    if table.is_csv:
+        option = "timestampformat" if ":" in formats[0] else "dateformat"
+        return f"{problem}; {_read_csv(table, [f'{option} = {literal(formats[0])}'], marks)}{other}"
+    return f"{problem}; {_in_a_cte(column, f'strptime({_without_marks(column, marks)}, {literal(formats[0])})')}{other}"
+
+
+def _all_read(dates: list[str], date_format: str) -> bool:
+    try:
+        return all(datetime.strptime(date.strip(), date_format).year >= 1700 for date in dates)
+    except ValueError:
+        return False
+
+
+def _read_csv(table: Table, options: list[str], marks: list[str]) -> str:
+    """`nullstr` replaces the empty field as the mark for a missing value, so one mark comes with that hint."""
+    hint = ""
+    if len(marks) == 1:
+        options = [*options, f"nullstr = {literal(marks[0])}"]
+        hint = f" (nullstr = {literal(['', *marks])} if it has empty fields too)"
+    elif marks:
+        options = [*options, f"nullstr = {literal(['', *marks])}"]
+    return f"read it as WITH t AS (FROM read_csv({literal(table.name)}, {', '.join(options)})){hint}"
+
+
+def _without_marks(column: Column, marks: list[str]) -> str:
+    if len(marks) > 1:
+        return f"if({column.sql} IN {literal(marks)}, NULL, {column.sql})"
+    return f"nullif({column.sql}, {literal(marks[0])})" if marks else column.sql
+
+
+def _in_a_cte(column: Column, value: str) -> str:
+    return f"convert it with SELECT * REPLACE ({value} AS {column.sql})"
