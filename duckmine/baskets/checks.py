@@ -11,7 +11,7 @@ from duckmine.engine.rows import Rows
 from duckmine.engine.whole_steps import whole_step
 from duckmine.plan.call import Call
 from duckmine.plan.schema import Column, shown
-from duckmine.plan.sql import literal
+from duckmine.plan.sql import error_with, literal, template
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import pa
 
@@ -28,6 +28,10 @@ def how_to_split(call: Call, column: Column, separator: str = ",") -> str:
     return f"split it with SELECT regexp_split_to_array(trim({column.sql}), {pattern}) AS items"
 
 
+def how_to_cast(column: Column) -> str:
+    return f"cast it with SELECT {column.sql}::VARCHAR[] AS items"
+
+
 def _suspects(call: Call) -> list[Column]:
     listed = call["categorical"] or []
     return [column for column in call["items"] if (column.element or column).is_text and column not in listed]
@@ -42,13 +46,30 @@ def checked_items(call: Call, is_wide: bool) -> str:
     return f"(SELECT count(*) = 0 FROM ({_check_items.sql(call, counts, {'item': 'item', 'lines': 'lines'}, context)}))"
 
 
+def checked_against_rules(call: Call, is_wide: bool) -> str:
+    """SQL that is true, unless an item that the rules lack holds several of theirs, or a wide item's level is one."""
+    if not (suspects := _suspects(call)):
+        return "true"
+    problem = (
+        f"column {suspects[0].name!r} has the rules' items in another shape, as in '\0'; "
+        f"make each basket a list of its items, {AS_IT_IS}"
+    )
+    return template(
+        "hidden_items",
+        names=literal([column.name for column in call["items"]] if is_wide else []),
+        equals="=" * is_wide,
+        least=1 if is_wide else 2,
+        refusal=error_with(call.function, UserError(problem), "item"),
+    )
+
+
 @whole_step({"refused": "BOOLEAN"})
 def _check_items(call: Call, rows: Rows) -> Columns:
     table, context, suspects = rows.table().sort_by("item"), rows.context[0].as_py(), _suspects(call)
     lines = dict(zip(table["item"].to_pylist(), table["lines"].to_pylist(), strict=True))
     lines_by_column = _by_column(suspects, lines) if context["is_wide"] else {suspects[0]: lines}
     if len(call["items"]) == 1 and sum(lines.values()) <= context["baskets"]:
-        _refuse_unsplit(call, suspects[0], lines_by_column[suspects[0]], context["is_wide"])
+        _refuse_unsplit(call, suspects[0], lines_by_column[suspects[0]])
     if context["is_wide"]:
         _refuse_positions(call, lines_by_column)
     for column, own in lines_by_column.items():
@@ -66,9 +87,13 @@ def _by_column(columns: list[Column], lines: dict[str, int]) -> dict[Column, dic
     return found
 
 
-def _refuse_unsplit(call: Call, column: Column, lines: dict[str, int], is_wide: bool) -> None:
+def _refuse_unsplit(call: Call, column: Column, lines: dict[str, int]) -> None:
     """For baskets of one item each. Spaces alone are a sign only where the column can give no result."""
-    is_useless = is_wide and call.function == "assoc_rules"
+    is_useless = call["basket"] is None and call.function == "assoc_rules"
+    if all(text.startswith("[") and text.endswith("]") for text in lines) and lines:
+        raise UserError(
+            f"column {column.name!r} holds lists as text, such as {shown(min(lines))}; {how_to_cast(column)}"
+        )
     for separator in _SEPARATORS:
         holders = [text for text in lines if separator in text.strip()]
         are_most = sum(lines[text] for text in holders) > sum(lines.values()) / 4

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from duckmine.baskets.checks import checked_against_rules
 from duckmine.baskets.partitions import partitions_of
 from duckmine.baskets.shapes import Shape
 from duckmine.encode.arrow import Columns
@@ -54,6 +55,7 @@ def plan_recommending(call: Call, rules: Table) -> str:
         rule_group=f"keys.{GROUP}" if grouped else "0",
         group=shape.group,
         matches=_wide_matches(call, shape, pair) if shape.is_wide else _item_matches(call, pair),
+        checked=checked_against_rules(call, shape.is_wide),
         no_antecedent=refusal(call, UserError("a row of rules has an empty antecedent; filter it out")),
     )
     keys, join = shape.group_keys(f"numbers.{GROUP}")

@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from duckmine.baskets.checks import how_to_split
+from duckmine.baskets.checks import how_to_cast, how_to_split
 from duckmine.baskets.partitions import lines_within
 from duckmine.plan.call import Call
 from duckmine.plan.kinds import ColumnNames
@@ -142,7 +142,8 @@ class Shape:
                 raise UserError(
                     f"column {columns[0].name!r} in items holds one item a row; "
                     "name the column that tells baskets apart, as in basket := 'order_id', or if each row is a "
-                    f"basket, {how_to_split(self.call, columns[0])}"
+                    f"basket, {how_to_split(self.call, columns[0])} (with its own separator in place of the comma), "
+                    f"or if it is a list in brackets, {how_to_cast(columns[0])}"
                 )
             items = ", ".join(uncollated(self.call, self._wide_item(column)) for column in columns)
             return f"unnest(list_append(list_filter([{items}], lambda item: item IS NOT NULL), NULL))"

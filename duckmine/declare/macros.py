@@ -12,7 +12,7 @@ import threading
 from collections import deque
 from dataclasses import replace
 
-from duckmine.declare.unwanted_text import refusing_text
+from duckmine.declare.unwanted_text import like_reference, refusing_text
 from duckmine.engine.remote.files import may_be_files, workers_can_read
 from duckmine.engine.remote.reading import SHARED_SETTINGS
 from duckmine.engine.udf import define_planning
@@ -75,7 +75,10 @@ def _planned(call: Call) -> str:
         except UserError as error:
             if not isinstance(error, UnwantedText) or len(refusals) == _MOST_REPLANS:
                 raise refusals[0] if refusals else error from None
-            refusals.append(error)
+            if conformed := like_reference(call, error.column):
+                call = conformed
+            else:
+                refusals.append(error)
 
 
 def _refusal(function: str, error: Exception) -> str:

@@ -11,7 +11,9 @@ from dataclasses import replace
 from duckmine.encode.arrow import plain
 from duckmine.engine import udf
 from duckmine.plan.call import Call
+from duckmine.plan.matching import as_number, pair_with
 from duckmine.plan.misread_text import misreading
+from duckmine.plan.queries import read_as_they_are
 from duckmine.plan.schema import Column, Table, shown
 from duckmine.plan.sql import aliased, literal, quote, struct_type, template
 from duckmine.runtime.errors import UnwantedText, UserError, sentence
@@ -42,9 +44,23 @@ def refusing_text(call: Call, refusals: list[UnwantedText]) -> Call:
         names=literal([call.function, source.name, first.column, str(first)]),
         column=quote(first.column),
     )
-    row_type = struct_type(
-        {column.name: "DOUBLE" if column.name in numbers else column.type for column in source.columns}
-    )
+    return _with_source(call, relation, dict.fromkeys(numbers, "DOUBLE"))
+
+
+def like_reference(call: Call, name: str) -> Call | None:
+    """The call with that text column read as its `reference` has it, if that is as numbers or times."""
+    source, reference = call.table, call.table_in("reference") if call.values.get("reference") else None
+    known = reference and reference.find(name)
+    if not (reference and known and known.is_numeric):
+        return None
+    number = as_number(call.function, source, pair_with(reference, source.column(name, "features"), "features"))
+    typed = Column(name, known.type if known.is_temporal else "DOUBLE")
+    value = read_as_they_are({name: typed.from_double(f"({number})")})
+    return _with_source(call, f"(SELECT * REPLACE ({value}) FROM {source.sql})", {name: typed.type})
+
+
+def _with_source(call: Call, relation: str, new_types: dict[str, str]) -> Call:
+    row_type = struct_type({column.name: column.type for column in call.table.columns} | new_types)
     return replace(
         call,
         row_types=call.row_types | {"source": row_type},

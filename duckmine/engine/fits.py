@@ -63,8 +63,8 @@ class Fit:
         return answer, error
 
     def _is_abandoned(self) -> bool:
-        is_held = any(answer() is not None for answer in self._answers)
-        return not is_held and time.monotonic() - self._last_poll > _GRACE_SECONDS
+        is_overdue = time.monotonic() - self._last_poll > _GRACE_SECONDS
+        return is_overdue and all(answer() is None for answer in self._answers)
 
     def _run(self) -> None:
         try:

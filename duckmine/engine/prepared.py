@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from duckmine.encode.arrow import Columns, plain
 from duckmine.plan.call import Call
 from duckmine.runtime.forking import in_forked_child, process_lock
 from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
 from duckmine.runtime.lazy import pa
-from duckmine.runtime.turns import Turns
 
 Transform = Callable[["pa.RecordBatch"], Columns]
 
@@ -26,7 +25,6 @@ class Prepared:
     transform: Transform | None = None
     error: str | None = None
     last_used: float = 0.0
-    turns: Turns = field(default_factory=Turns)
     _plain_type: pa.DataType | None = None
 
     def read(self, rows: pa.StructArray) -> pa.RecordBatch:

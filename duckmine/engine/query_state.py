@@ -22,7 +22,6 @@ from duckmine.runtime.forking import in_forked_child, process_lock
 from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
 from duckmine.runtime.job import Job
 from duckmine.runtime.lazy import np, pa
-from duckmine.runtime.turns import Turns
 
 Key = tuple[int, int]
 """The numbers of a connection and of its query."""
@@ -44,7 +43,6 @@ class QueryState:
         self.pages: dict[int, Pages] = {}
         self.failure: UserError | None = None
         self.last_used = time.monotonic()
-        self.turns = Turns()
         self._unjoined: list[Batch] = []
         self._unjoined_type: pa.DataType | None = None
         self._file: SpillFile | None = None
@@ -174,8 +172,6 @@ def _collect(connections: pa.Array, queries: pa.Array, rows: pa.StructArray) -> 
     """
     query, limits = divmod(queries[0].as_py(), _MOST_LIMITS)
     key = connections[0].as_py(), query
-    if known := _states.get(key):
-        known.turns.wait()
     with _lock:
         ticket = _state_of(key, _limits[limits]).add(rows)
     _sweeper.wake()

@@ -90,7 +90,6 @@ class StreamStep:
             prepared = self._prepare(key, text, _unpacked(context[0]) if context[0].is_valid else context)
         error = prepared.error
         if prepared.transform:
-            prepared.turns.wait()
             try:
                 with running(prepared.call.job()):
                     answers = to_struct(prepared.transform(prepared.read(rows)), self.returns, len(rows))

@@ -10,7 +10,7 @@ from typing import Any
 from duckmine.encode.arrow import one_array
 from duckmine.plan.sql import PREFIX
 from duckmine.runtime.lazy import pa
-from duckmine.runtime.turns import keep_thread_state
+from duckmine.runtime.thread_state import keep_thread_state
 
 BATCH_ROWS = 2048
 

@@ -3,9 +3,9 @@
 from typing import Annotated, Any
 
 from duckmine.declare import AnyColumn, Call, Column, Number, NumberColumn, Source, UserError, sql_function, wrong
-from duckmine.plan.matching import Pair, as_number, matches_of_values
+from duckmine.plan.matching import Pair, as_number, fold_sql, matches_of_values
 from duckmine.plan.queries import finite, group_of_input, refusal, regression_figures, summary
-from duckmine.plan.sql import literal, template
+from duckmine.plan.sql import error_with, literal, template
 
 Depth = Annotated[float, Number("a share of the rows, above 0 and at most 1", lambda depth: 0 < depth <= 1)]
 
@@ -51,8 +51,22 @@ def _on_cells(call: Call, actual: Column, predicted: Column, query: str, columns
         )
         cast = "" if actual.type == predicted.type else "::VARCHAR"
         labels = [f"actual{cast}", f"coalesce(known_value{cast}, predicted{cast})"]
-    cells = template("label_cells", matches=matched, actual=labels[0], predicted=labels[1], query=query)
+    checked = "true"
+    if actual.is_text and predicted.is_text:
+        checked = template("one_spelling", folded=fold_sql("actual::VARCHAR"), refusal=_two_spellings(call, actual))
+    cells = template(
+        "label_cells", matches=matched, actual=labels[0], predicted=labels[1], checked=checked, query=query
+    )
     return summary(call, inputs, cells, columns, order, streams=True)
+
+
+def _two_spellings(call: Call, actual: Column) -> str:
+    """SQL that refuses the labels `one` and `other`."""
+    problem = UserError(
+        f"column {actual.name!r} spells one label in two ways, '\0' and '\0'; "
+        f"make them one, as with lower(trim({actual.sql})), or rename one"
+    )
+    return error_with(call.function, problem, "one", "other")
 
 
 def _have_common_type(*columns: Column) -> bool:
@@ -81,6 +95,13 @@ def confusion_matrix(call: Call, source: Source, actual: AnyColumn, predicted: A
 
 
 def _is_hit(call: Call, actual: Column, positive: Any) -> str:
+    if isinstance(positive, str) and actual.is_text:
+        problem = UserError(
+            f"positive is {positive!r}, but column {actual.name!r} has '\0'; spell them alike, or pass a BOOLEAN column"
+        )
+        label = actual.as_text()
+        is_near = f"{label} <> {literal(positive)} AND lower(trim({label})) = lower(trim({literal(positive)}))"
+        return f"if({is_near}, {error_with(call.function, problem, label)}, {is_positive(actual, positive)})"
     if positive is not None:
         return is_positive(actual, positive)
     required = UserError(f"column {actual.name!r} is not boolean or 0/1; pass the value that is a hit as positive")
@@ -128,7 +149,7 @@ def ranking_metrics(
     inspecting the top `depth` of the rows. A tie at that cut counts pro rata. Rows with no `actual` are `missing`, and
     left out. Rows with no score are `unscored`, and rank last.
     """
-    query = template("ranking_metrics", grp=group_of_input(call), depth=literal(depth))
+    query = template("ranking_metrics", grp=group_of_input(call), depth=literal(depth), auc=template("auc"))
     columns = ["n", "missing", "base_rate", "auc", "average_precision", "precision", "recall", "lift", "unscored"]
     return summary(call, *ranking(call, actual, score, positive, query), columns)
 

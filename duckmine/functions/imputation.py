@@ -32,6 +32,7 @@ from duckmine.plan.matching import Pair, as_number
 from duckmine.plan.queries import STATISTICS, beside_statistics, matching_groups, read_as_they_are, refusal
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import aliased, quote, struct, template
+from duckmine.runtime.errors import UnwantedText
 
 _FEATURES = FeatureKind(
     "a number, boolean, date, time, text or a list of numbers",
@@ -51,29 +52,12 @@ class _Predictors(ColumnNames):
         return []
 
 
-def _from_double(column: Column, value: str) -> str:
-    """The reverse of `Column.as_double`."""
-    microseconds = f"round({value} * 1e6)::BIGINT"
-    if column.type == "DATE":
-        return f"DATE '1970-01-01' + round({value})::INTEGER"
-    if column.type.startswith("TIMESTAMP"):
-        value = f"to_timestamp({value})" if column.type.endswith("ZONE") else f"make_timestamp({microseconds})"
-    elif column.is_temporal:
-        origin = "" if column.type == "INTERVAL" else "TIME '00:00' + "
-        value = f"{origin}to_microseconds({microseconds})"
-    elif column.is_integer or column.is_boolean:
-        value = f"round({value})"
-    return f"({value})::{column.type}"
-
-
 def _in_own_type(call: Call, column: Column, value: str) -> str:
     """A regression can give what the type cannot hold, such as a negative UINTEGER."""
     if column.type == "DOUBLE":
         return value
     beyond = UserError(f"a fill for column {column.name!r} does not fit {column.type}; cast the column to DOUBLE")
-    return (
-        f"CASE WHEN {value} IS NOT NULL THEN coalesce(try({_from_double(column, value)}), {refusal(call, beyond)}) END"
-    )
+    return f"CASE WHEN {value} IS NOT NULL THEN coalesce(try({column.from_double(value)}), {refusal(call, beyond)}) END"
 
 
 def _level_in_own_type(call: Call, column: Column, level: str) -> str:
@@ -87,7 +71,7 @@ def _level_in_own_type(call: Call, column: Column, level: str) -> str:
 
 
 def _filled(call: Call, column: Column, kind: str, answer: str) -> str:
-    own = f"source.{column.sql}"
+    own = f"source.{column.sql}" + "::DOUBLE" * (column.type == "DOUBLE")  # it may have been whole numbers
     if column.element:
         member = column.element.nan_as_null(f"{own}[__duckmine_at]")
         members = f"coalesce({member}, {_in_own_type(call, column.element, '__duckmine_fill')})"
@@ -104,11 +88,19 @@ def _select_filled(call: Call, inputs: FeatureInput, answers: str) -> str:
         own = (column for column in call["features"].columns if inputs.type_of(column) == kind)
         for position, column in enumerate(own, 1):
             answer = f"{answers}.{name}[{position}]"
-            if column.type != '"NULL"':
-                result[column.name] = _filled(call, column, kind, answer)
-            elif reference is not None:  # a bare NULL has no type to keep
-                result[column.name] = _filled(call, reference.column(column.name, "features"), kind, answer)
+            typed = _with_type_of_result(column, kind, reference)
+            if typed.type != '"NULL"':
+                result[column.name] = _filled(call, typed, kind, answer)
     return aliased(result)
+
+
+def _with_type_of_result(column: Column, kind: str, reference: Table | None) -> Column:
+    """A bare NULL has no type to keep. Where the reference has fractions, a column is whole only by chance."""
+    theirs = reference.column(column.name, "features") if reference else column
+    has_fractions = theirs.is_number and not theirs.is_integer and theirs.type != '"NULL"'
+    if column.is_integer and has_fractions and kind == "number":
+        return Column(column.name, "DOUBLE")
+    return theirs if column.type == '"NULL"' else column
 
 
 def _conformed(call: Call, reference: Table, inputs: FeatureInput, column: Column) -> str:
@@ -117,6 +109,9 @@ def _conformed(call: Call, reference: Table, inputs: FeatureInput, column: Colum
     pair = Pair(theirs, column, repr(call.source.name))
     if kind == "number":
         return as_number(call.function, reference, pair)
+    is_misread = column.is_text and theirs.is_numeric and not theirs.is_boolean and theirs.type != '"NULL"'
+    if is_misread and column not in call["features"].categorical:
+        raise UnwantedText(column.name, str(pair.mismatch()))
     is_listed = column in call["features"].categorical or theirs.is_boolean or column.is_boolean
     if feature_type(theirs) != kind and not (is_listed and pair.reading):
         raise pair.mismatch()
@@ -155,7 +150,8 @@ def impute(
     `method` is 'mean' or 'median' (categories and booleans take the mode), 'knn' or 'regression'. The last two learn
     from the rows that have no gap, and go by `predictors`, which default to the features. 'knn' averages the `k`
     nearest such rows, weighted by exp(-distance), where numbers are z-scores and a different category counts 1.
-    `reference` names another table to learn from. A column with no value at all stays as it is.
+    `reference` names another table to learn from; where it has fractions, integers become DOUBLE. A column with no
+    value at all stays as it is.
     """
     if predictors and method in ("mean", "median"):
         raise UserError(

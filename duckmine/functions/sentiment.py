@@ -59,7 +59,7 @@ def _entries(lexicon: Table) -> str:
         raise UserError(f"lexicon names {lexicon.name!r}, which needs a text column word and a number column score")
     return (
         f"SELECT list(({word.sql}::VARCHAR, {score.as_double()})::STRUCT(word VARCHAR, score DOUBLE)) "
-        f"FROM {lexicon.sql} WHERE {word.sql}::VARCHAR <> '' AND NOT isnan({score.as_double()})"
+        f"FROM {lexicon.sql} WHERE trim({word.sql}::VARCHAR) <> '' AND NOT isnan({score.as_double()})"
     )
 
 

@@ -12,7 +12,7 @@ from duckmine.hosts.chunks import ArrowBridge, call_on_text
 from duckmine.hosts.signals import chain_interrupt_handler
 from duckmine.runtime.errors import Cancelled, sentence
 from duckmine.runtime.job import share_interrupt_count
-from duckmine.runtime.turns import keep_thread_state
+from duckmine.runtime.thread_state import keep_thread_state
 
 # The second is for a client whose own database is called duckmine.
 _CATALOGS = ("duckmine", "duckmine_extension")

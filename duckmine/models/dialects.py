@@ -21,7 +21,8 @@ class Dialect:
     """A list's member. `{1}` counts from 1, and `{2}` from 0."""
     seconds: str | None = None
     """A date or timestamp as seconds since 1970."""
-    truth: str = "{0}"
+    truth: str | None = "{0}"
+    """None where any text would pass for false. There `double` must not let it pass for 0 either."""
     booleans: tuple[str, str] = ("false", "true")
     greatest: str = "greatest"
     deepest_case: int | None = None
@@ -63,18 +64,20 @@ _POSTGRES = Dialect(
 )
 _SQLITE = Dialect(
     "sqlite",
-    double="CAST({0} AS REAL)",
+    double="CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END",
     folded="lower(trim({0}))",
     exact="CAST({0} AS TEXT) COLLATE BINARY",
     seconds="round((julianday({0}) - 2440587.5) * 86400000) / 1000",
+    truth=None,
     greatest="max",
 )
 _MYSQL = Dialect(
     "mysql",
-    double="CAST({0} AS DOUBLE)",
+    double="CASE WHEN {0} REGEXP '^ *[-+]?[0-9]*[.]?[0-9]+([eE][-+]?[0-9]+)? *$' THEN CAST({0} AS DOUBLE) END",
     folded="CAST(lower(trim(CONVERT({0} USING utf8mb4))) AS BINARY)",
     exact="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
     seconds="CAST(timestampdiff(MICROSECOND, '1970-01-01', {0}) AS DOUBLE) / 1e6",
+    truth=None,
 )
 _SPARK = Dialect(
     "spark",

@@ -9,7 +9,7 @@ from typing import Any
 
 from duckmine.models.dialects import Dialect
 from duckmine.models.formulas import SqlInput, number
-from duckmine.plan.matching import BOOLEAN, EXACT_NUMBER, FLOAT, MOMENT, TEXT, fold, own_reading
+from duckmine.plan.matching import BOOLEAN, EXACT_NUMBER, FLOAT, MOMENT, TEXT, TRUTH, fold, own_reading
 from duckmine.plan.schema import Column
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
@@ -32,8 +32,12 @@ def number_input(dialect: Dialect, column: Column, position: int = 0) -> str:
         seconds = _seconds(dialect, column)
         return f"({seconds} / {number(86400)})" if column.type == "DATE" else seconds
     elif column.is_boolean and dialect.name == "duckdb":  # the column may be numbers or text by the time this runs
-        return dialect.not_nan.format(f"coalesce(try_cast({value} AS DOUBLE), {value}::BOOLEAN::DOUBLE)")
-    elif column.is_boolean:
+        word = f"nullif(trim({value}::VARCHAR), '')"
+        return dialect.not_nan.format(f"coalesce(try_cast({value} AS DOUBLE), {word}::BOOLEAN::DOUBLE)")
+    elif column.is_boolean and dialect.truth is None:
+        words = " ".join(f"WHEN '{word}' THEN {number(truth)}" for word, truth in TRUTH.items() if word.isalpha())
+        return f"CASE {dialect.folded.format(value)} {words} ELSE {dialect.double.format(value)} END"
+    elif column.is_boolean and dialect.truth:
         truth = dialect.truth.format(value)
         return f"CASE WHEN {truth} THEN {number(1)} WHEN NOT {truth} THEN {number(0)} END"
     return dialect.not_nan.format(dialect.double.format(value))
@@ -42,7 +46,8 @@ def number_input(dialect: Dialect, column: Column, position: int = 0) -> str:
 def _seconds(dialect: Dialect, column: Column) -> str:
     if dialect.seconds is None or not (column.is_moment or dialect.name in ("duckdb", "postgres")):
         raise no_form(dialect, f"the time in {column.name!r}")
-    return dialect.double.format(dialect.seconds.format(dialect.identifier(column.name)))
+    seconds = dialect.seconds.format(dialect.identifier(column.name))
+    return dialect.double.format(seconds) if dialect.truth else f"({seconds})"
 
 
 def category_input(dialect: Dialect, column: Column, levels: Sequence[str], merges: bool = False) -> SqlInput:

@@ -7,7 +7,7 @@ from typing import Any
 
 from duckmine.encode.arrow import Columns
 from duckmine.encode.inputs import LabelSet
-from duckmine.models.census import Labelled, compact
+from duckmine.models.census import Labelled, compact, tally
 from duckmine.models.inputs import has_target
 from duckmine.models.predicting import Predictor
 from duckmine.models.training import Recipe, codes_of, fit_model
@@ -25,20 +25,24 @@ PREDICTIONS = {
     "fold": "VARCHAR",
     "n": "BIGINT",
     "missing": "BIGINT",
-    "scores": "DOUBLE[]",
-    # Regression has these beside its predictions, the `scores`.
+    # Regression has each row's value and prediction.
     "numbers": "DOUBLE[]",
+    "predictions": "DOUBLE[]",
     "baseline": "DOUBLE",
-    # A classifier has each row's class and guess, and each score's class and whether that is its row's.
+    # A classifier has the count of each pair of a class and a guess.
     "classes": "INTEGER[]",
     "guesses": "INTEGER[]",
+    "counts": "BIGINT[]",
     "positive": "INTEGER",
-    "scored_classes": "INTEGER[]",
-    "hits": "BOOLEAN[]",
+    # It also has each hit's class, the misses of that class, and those that score lower than the hit and the same.
+    "hit_classes": "INTEGER[]",
+    "misses": "BIGINT[]",
+    "lower_misses": "BIGINT[]",
+    "tied_misses": "BIGINT[]",
 }
 """The columns of `predict_folds`, which has a row for each fold."""
 
-_BYTES_A_SCORE = 64  # in numpy, in Arrow and in DuckDB
+_BYTES_A_ROW = 84  # in numpy, in Arrow and in DuckDB
 _FOLD = f"({GROUP}::BIGINT << 32) + place"
 
 Test = tuple[int, str, "np.ndarray"]
@@ -69,7 +73,7 @@ def predict_folds(recipe: Recipe, rows: Labelled, tests: Iterator[Test], positiv
     """`positive` is the code of the class that F1 and AUC are for, if they are not means over the classes."""
     features, target = compact(rows.features), rows.targets
     folds: list[dict[str, Any]] = []
-    scores = 0
+    rows_held = 0
     for repeat, name, is_test in tests:
         model = fit_model(recipe, features[~is_test], target[~is_test])
         judged = np.flatnonzero(is_test & has_target(target))
@@ -80,10 +84,10 @@ def predict_folds(recipe: Recipe, rows: Labelled, tests: Iterator[Test], positiv
         if isinstance(target, LabelSet):
             fold |= _of_classifier(actual.codes, codes_of(model, target), outputs, positive)
         else:
-            fold |= {"numbers": actual, "scores": outputs[:, 0], "baseline": np.nanmean(target[~is_test])}
+            fold |= {"numbers": actual, "predictions": outputs[:, 0], "baseline": np.nanmean(target[~is_test])}
         folds.append(fold)
-        scores += len(fold["scores"])
-        require_memory(_BYTES_A_SCORE * scores, "holding the predictions of all folds", "lower repeats")
+        rows_held += len(outputs)
+        require_memory(_BYTES_A_ROW * rows_held, "holding the predictions of all folds", "lower repeats")
     return {name: [fold.get(name) for fold in folds] for name in PREDICTIONS}
 
 
@@ -91,24 +95,34 @@ def _of_classifier(actual: np.ndarray, known: np.ndarray, probabilities: np.ndar
     """`known` is the code of each column of `probabilities`."""
     # Near 1 the first of two classes has ties where the second's probabilities still differ, so the second is scored.
     scored = np.array([positive]) if positive is not None else known[1:] if len(known) == 2 else np.unique(actual)
+    width = int(max(actual.max(initial=0), known.max())) + 1
+    cells = tally(actual.astype(np.int64) * width + known[probabilities.argmax(axis=1)], width * width)
+    ranks = [_ranks_of_hits(code, actual == code, probabilities[:, known == code].sum(axis=1)) for code in scored]
+    classes, misses, lower, tied = np.hstack([np.zeros((4, 0), np.int64), *ranks])
     return {
-        "classes": actual.astype(np.int32),
-        "guesses": known[probabilities.argmax(axis=1)].astype(np.int32),
+        "classes": (cells.codes // width).astype(np.int32),
+        "guesses": (cells.codes % width).astype(np.int32),
+        "counts": cells.counts,
         "positive": positive,
-        "scored_classes": scored.astype(np.int32).repeat(len(actual)),
-        "hits": (scored[:, None] == actual).ravel(),
-        "scores": np.array([probabilities[:, known == code].sum(axis=1) for code in scored]).ravel(),
+        "hit_classes": classes.astype(np.int32),
+        "misses": misses,
+        "lower_misses": lower,
+        "tied_misses": tied,
     }
+
+
+def _ranks_of_hits(code: int, is_hit: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """numpy sorts several times as fast as a window does, and leaves SQL a row for each hit in place of each score."""
+    hits, misses = np.sort(scores[is_hit]), np.sort(scores[~is_hit])
+    lower = misses.searchsorted(hits, "left")
+    tied = misses.searchsorted(hits, "right") - lower
+    return np.array(np.broadcast_arrays(code, len(misses), lower, tied), np.int64)
 
 
 def fold_figures(call: Call, is_classifier: bool) -> str:
     """A query for each fold's `metric` and `value`, from the answers of `predict_folds`."""
     if is_classifier:
-        ranking = template("ranking_metrics", grp="input.grp", depth=1)
-        ranking = template(
-            "thresholds", grp="input.grp", without_positives="true", without_scores="true", query=ranking
-        )
-        metrics = {"classification_metrics": template("classification_metrics"), "ranking_metrics": ranking}
+        metrics = {"classification_metrics": template("classification_metrics"), "auc": template("auc")}
         figures, names = template("fold_classification", grp=_FOLD, **metrics), ["accuracy", "f1", "auc"]
     else:
         metrics = {"regression_metrics": regression_figures(call, "input.grp", "baseline")}

@@ -131,8 +131,12 @@ class Call:
     @cached_property
     def table(self) -> Table:
         """The first table argument, against which the others are checked."""
-        first = next(argument for argument in self.declaration.arguments if argument.kind.names_a_table)
-        return first.kind.check(first.name, self.values[first.name], self)
+        return self.table_in(self.declaration.tables[0])
+
+    def table_in(self, name: str) -> Table:
+        """That table argument, with no check of the others."""
+        argument = next(argument for argument in self.declaration.arguments if argument.name == name)
+        return argument.kind.check(name, self.values[name], self)
 
     @cached_property
     def source(self) -> Source:

@@ -23,7 +23,11 @@ def wrong(name: str, expected: str, value: Any) -> UserError:
 
 def unsuitable(column: Column, message: str, takes_numbers: bool = True) -> UserError:
     """The refusal of one of the source's columns for its type."""
-    return UnwantedText(column.name, message) if takes_numbers and column.type == "VARCHAR" else UserError(message)
+    return (
+        UnwantedText(column.name, message)
+        if takes_numbers and column.is_text and column.type != "UUID"
+        else UserError(message)
+    )
 
 
 class Builtin(Kind):

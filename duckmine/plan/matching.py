@@ -23,12 +23,12 @@ from typing import Any, NamedTuple
 
 from duckmine.plan.misread_text import DATE, NUMBER
 from duckmine.plan.schema import Column, Table, shown
-from duckmine.plan.sql import error_sql, literal, template
+from duckmine.plan.sql import error_sql, error_with, literal, template
 from duckmine.runtime.errors import UserError, sentence
 from duckmine.runtime.lazy import pa, pc
 
 SPACES = " \t\n\r\xa0\u3000"
-_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
+TRUTH = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 _ISO_DAY = r"^\d{4}-\d\d-\d\d"
 
 
@@ -79,7 +79,7 @@ class Reading(NamedTuple):
 
 
 TEXT = Reading(str, "NULL")
-BOOLEAN = Reading(_TRUTH.__getitem__, "try_cast({0} AS BOOLEAN)")
+BOOLEAN = Reading(TRUTH.__getitem__, "try_cast({0} AS BOOLEAN)")
 EXACT_NUMBER = Reading(
     _number,
     "coalesce(if(try_cast({0} AS DOUBLE) % 1 = 0, try_cast({0} AS HUGEINT)::VARCHAR, NULL), "
@@ -267,7 +267,7 @@ def as_number(function: str, source: Table, pair: Pair) -> str:
         return f"{new.sql}::DOUBLE"
     if known.type == '"NULL"' and new.is_numeric:
         return new.as_double()
-    if new.type == "VARCHAR":
+    if new.is_text:
         return _text_as_number(function, source, pair)
     if not new.is_numeric or _origin(new) != _origin(known):
         raise pair.mismatch()
@@ -285,7 +285,7 @@ def _origin(column: Column) -> str:
 
 def _text_as_number(function: str, source: Table, pair: Pair) -> str:
     """A blank is a missing value. Any other text must read as the known column's type."""
-    known, text = pair.known, f"trim({pair.new.sql}, {literal(SPACES)})"
+    known, text = pair.known, f"trim({pair.new.as_text()}, {literal(SPACES)})"
     if known.is_moment:
         number = f"({MOMENT.sql.format(f'lower({text})')}) / {'86400e6' if known.type == 'DATE' else '1e6'}"
     elif known.is_temporal:
@@ -298,5 +298,5 @@ def _text_as_number(function: str, source: Table, pair: Pair) -> str:
     else:
         remedy = f"make it NULL, as with nullif({pair.new.sql}, '\0'), or cast the column"
     problem = f"column {pair.new.name!r} has the text '\0', but is {known.type} in {pair.table}; {remedy}"
-    message = f" || {pair.new.sql}[:60] || ".join(map(literal, sentence(function, UserError(problem)).split("\0")))
-    return f"CASE WHEN {text} <> '' THEN coalesce({number}, error({message})) END"
+    refusal = error_with(function, UserError(problem), *[pair.new.as_text()] * 2)
+    return f"CASE WHEN {text} <> '' THEN coalesce({number}, {refusal}) END"

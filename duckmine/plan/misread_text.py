@@ -15,6 +15,10 @@ NUMBER = rf"^[\s\pZ'(]*[-+−]?[$€£]?\pZ?-?({_DIGITS})([eE][-+]?\d+)?\pZ?[%�
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?\d*\.?\d+([eE][-+]?\d+)?\s*")
 _DECIMAL_COMMA = re.compile(r",(\d{1,2}|\d{4,})(?![\d,.])|\.\d{3}[.,]\d|\b0,\d")
 _THOUSANDS_COMMA = re.compile(r",\d{3}[.,]\d")
+_THOUSANDS_POINT = re.compile(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?![\d.,])")
+_NEGATIVE = re.compile(r"[(−]|-\s*$")
+_MISSING = re.compile(r"[\W_]*(n\W?a|nan|null|none|nil|missing|unknown|\\N)?[\W_]*|#.*", re.IGNORECASE)
+_CODE = r"^0\d+$"
 _ONLY_DIGITS = re.compile(r"\s*[-+]?[\d.,]+\s*")
 
 _DAY_FORMATS = (
@@ -30,34 +34,49 @@ _SAMPLED_DATES = 40
 
 def misreading(table: Table, column: Column, levels: pa.Array) -> str | None:
     """If the distinct texts `levels` are numbers or dates: a sentence that says so, and how to read them."""
+    if pc.any(pc.match_substring_regex(levels, _CODE)).as_py() and len(pc.unique(pc.utf8_length(levels))) == 1:
+        return None  # codes of one width, such as postal codes
     for pattern, advise in ((NUMBER, _advice_for_numbers), (DATE, _advice_for_dates)):
         matches = pc.match_substring_regex(levels, pattern)
         values, others = levels.filter(matches), levels.filter(pc.invert(matches))
         # The others must be few enough to be marks for missing values, or slips. Codes such as tickets have many more.
         if len(others) < len(values) and len(others) <= max(20, len(levels) / 10):
-            return advise(table, column, sorted(values.to_pylist()), sorted(others.to_pylist()))
+            marks = sorted(others.to_pylist(), key=lambda mark: (bool(_MISSING.fullmatch(mark)), mark))
+            return _with_doubt(advise(table, column, sorted(values.to_pylist()), marks), marks)
     return None
 
 
-def _advice_for_numbers(table: Table, column: Column, numbers: list[str], marks: list[str]) -> str:
+def _with_doubt(advice: tuple[str, str] | None, marks: list[str]) -> str | None:
+    """A value such as '3+' or 'XL' says something, so the remedy that makes it NULL comes with a condition."""
+    if advice and marks and not _MISSING.fullmatch(marks[0]):
+        return "{}; correct it if it stands for a value, and only if it marks a missing one, {}".format(*advice)
+    return advice and "; ".join(advice)
+
+
+def _advice_for_numbers(table: Table, column: Column, numbers: list[str], marks: list[str]) -> tuple[str, str]:
+    """The problem, and its remedy."""
     odd = [number for number in numbers if not _PLAIN_NUMBER.fullmatch(number)]
     example = (marks or odd or numbers)[0]
     problem = f"column {column.name!r} is text but holds numbers, and has the value {shown(example)}"
-    if any(re.search(r"[(−]|-\s*$", number) for number in odd):
-        return f"{problem}; write its negative numbers, such as {shown(min(odd))}, with a leading minus and cast it"
+    for negative in filter(_NEGATIVE.search, odd):
+        return problem, f"write its negative numbers, such as {shown(negative)}, with a leading minus and cast it"
     has_thousands_comma = any(map(_THOUSANDS_COMMA.search, odd))
     has_decimal_comma = any(map(_DECIMAL_COMMA.search, odd)) and not has_thousands_comma
     if any("," in number for number in odd) and not (has_thousands_comma or has_decimal_comma):
-        return f"{problem}; {_either_comma(table, column, next(number for number in odd if ',' in number))}"
+        return problem, _either_comma(table, column, next(number for number in odd if "," in number))
     if table.is_csv and (odd or marks) and all(map(_ONLY_DIGITS.fullmatch, odd)):
         options = [_separator_options(column, numbers, has_decimal_comma)] if odd else []
-        return f"{problem}; {_read_csv(table, options, marks)}"
+        return problem, _read_csv(table, options, marks)
     value = _without_marks(column, marks)
+    with_points = [number for number in numbers if "." in number]
+    if odd and with_points and all(map(_THOUSANDS_POINT.search, with_points)) and not has_decimal_comma:
+        digits = _in_a_cte(column, f"regexp_replace({value}, '[^-0-9]', '', 'g')::DOUBLE")
+        return problem, f"{digits} if the point in {shown(with_points[0])} marks thousands, else with '[^-0-9.]'"
     if has_decimal_comma:
         value = f"replace(regexp_replace({value}, '[^-0-9,]', '', 'g'), ',', '.')"
     elif odd:
         value = f"regexp_replace({value}, '[^-0-9.]', '', 'g')"
-    return f"{problem}; {_in_a_cte(column, f'{value}::DOUBLE')}"
+    return problem, _in_a_cte(column, f"{value}::DOUBLE")
 
 
 def _either_comma(table: Table, column: Column, example: str) -> str:
@@ -77,7 +96,7 @@ def _separator_options(column: Column, numbers: list[str], has_decimal_comma: bo
     return f"decimal_separator = ',', thousands = '.', {types}" if has_points else "decimal_separator = ','"
 
 
-def _advice_for_dates(table: Table, column: Column, dates: list[str], marks: list[str]) -> str | None:
+def _advice_for_dates(table: Table, column: Column, dates: list[str], marks: list[str]) -> tuple[str, str] | None:
     sample = dates[:: len(dates) // _SAMPLED_DATES + 1]
     clocks = _CLOCK_FORMATS[1:] if ":" in sample[0] else [""]
     formats = [day + clock for day in _DAY_FORMATS for clock in clocks if _all_read(sample, day + clock)]
@@ -87,8 +106,8 @@ def _advice_for_dates(table: Table, column: Column, dates: list[str], marks: lis
     other = f" (or {literal(formats[1])})" if formats[1:] and "%m" in formats[1] else ""
     if table.is_csv:
         option = "timestampformat" if ":" in formats[0] else "dateformat"
-        return f"{problem}; {_read_csv(table, [f'{option} = {literal(formats[0])}'], marks)}{other}"
-    return f"{problem}; {_in_a_cte(column, f'strptime({_without_marks(column, marks)}, {literal(formats[0])})')}{other}"
+        return problem, _read_csv(table, [f"{option} = {literal(formats[0])}"], marks) + other
+    return problem, _in_a_cte(column, f"strptime({_without_marks(column, marks)}, {literal(formats[0])})") + other
 
 
 def _all_read(dates: list[str], date_format: str) -> bool:

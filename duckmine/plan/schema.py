@@ -111,6 +111,20 @@ class Column:
         number = f"try({number})" if self.type in {"TIMESTAMP_S", "TIMESTAMP_MS"} else number
         return f"CASE WHEN {self.sql} IS NOT NULL THEN coalesce({number}, 'inf'::DOUBLE) END"
 
+    def from_double(self, value: str) -> str:
+        """The reverse of `as_double`."""
+        microseconds = f"round({value} * 1e6)::BIGINT"
+        if self.type == "DATE":
+            return f"DATE '1970-01-01' + round({value})::INTEGER"
+        if self.type.startswith("TIMESTAMP"):
+            value = f"to_timestamp({value})" if self.type.endswith("ZONE") else f"make_timestamp({microseconds})"
+        elif self.is_temporal:
+            origin = "" if self.type == "INTERVAL" else "TIME '00:00' + "
+            value = f"{origin}to_microseconds({microseconds})"
+        elif self.is_integer or self.is_boolean:
+            value = f"round({value})"
+        return f"({value})::{self.type}"
+
     def nan_as_null(self, value: str = "") -> str:
         """SQL for the column, or for another `value` of its type, with NULL for NaN."""
         value = value or self.sql

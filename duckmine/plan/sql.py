@@ -70,3 +70,10 @@ def template(name: str, /, **pieces: object) -> str:
 def error_sql(function: str, error: Exception) -> str:
     """SQL that raises the function's error when a row reaches it."""
     return f"error({literal(sentence(function, error))})"
+
+
+def error_with(function: str, error: Exception, *texts: str) -> str:
+    """SQL that raises the error, with the start of each of the SQL `texts` in place of a NUL in its message."""
+    start, *pieces = map(literal, sentence(function, error).split("\0"))
+    rest = "".join(f" || ({text})[:60] || {piece}" for text, piece in zip(texts, pieces, strict=True))
+    return f"error({start}{rest})"

@@ -12,7 +12,7 @@ from duckmine.plan.schema import Column
 from duckmine.plan.sql import aliased, literal, quote
 from duckmine.publishing.interrupting import interruptible
 from duckmine.publishing.live_views import LiveView, NotLive
-from duckmine.publishing.relations import Database, Relation, columns_of, name_key, readable
+from duckmine.publishing.relations import Database, Relation, columns_of, name_key, readable, without_enums
 from duckmine.publishing.replacing import replacing
 from duckmine.publishing.targets import MARK, check_replaceable, mark_file, mark_folder
 from duckmine.runtime.errors import UserError
@@ -71,7 +71,10 @@ class Planner:
             return self._table(relation, f"table, from a view ({reason})")
 
     def _table(self, relation: Relation, outcome: str) -> Plan:
-        query = f"SELECT {readable(self._columns(relation))} FROM {relation.in_source}"
+        columns, rows = self._columns(relation), relation.in_source
+        if relation.definition and self._chosen != set(self._database):
+            rows = f"(SELECT {without_enums(columns)} FROM {rows})"
+        query = f"SELECT {readable(columns)} FROM {rows}"
         empty = ", ".join(f"NULL::{c.type} AS {c.sql}" for c in columns_of(self._database.con, query))
         self._bare.execute(f"CREATE TABLE {relation.sql} AS SELECT {empty}")
         return Plan(relation, query, outcome)

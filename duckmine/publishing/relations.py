@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from duckdb import DuckDBPyConnection
 
 from duckmine.plan.schema import Column
-from duckmine.plan.sql import literal, quote
+from duckmine.plan.sql import aliased, literal, quote
 from duckmine.runtime.errors import UserError
 
 # These came with DuckDB 1.4 or later, so the older storage format cannot hold them.
 _NEW_TYPE = re.compile(r"\b(VARIANT|GEOMETRY|TIME_NS|TIMESTAMPTZ_NS|TUPLE)($|[(),\[])")
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+_ENUM_OR_NAME = re.compile(r"""(?P<name>"[^"]*")|\bENUM\((?:'[^']*'|, )*\)""")
 
 
 def name_key(name: str) -> str:
@@ -90,6 +91,16 @@ class Database:
 
 def columns_of(con: DuckDBPyConnection, query: str) -> list[Column]:
     return [Column(name, sql_type) for name, sql_type, *_ in con.execute(f"DESCRIBE {query}").fetchall()]
+
+
+def without_enums(columns: list[Column]) -> str:
+    """A select list of `columns` with text in place of each ENUM, whose type lists values that no row may have."""
+    return aliased({column.name: _enums_as_text(column) for column in columns})
+
+
+def _enums_as_text(column: Column) -> str:
+    plain = _ENUM_OR_NAME.sub(lambda found: found["name"] or "VARCHAR", column.type)
+    return column.sql if plain == column.type else f"{column.sql}::{plain}"
 
 
 def readable(columns: list[Column]) -> str:

@@ -99,7 +99,11 @@ class MemoryParts(Parts):
     def derive(self, work: Work, *arguments: Any) -> MemoryParts:
         return MemoryParts(self.map(work, *arguments))
 
-    through = derive
+    def through(self, work: Work, *arguments: Any) -> MemoryParts:
+        """A lone part skips the threads, whose bookkeeping adds up over thousands of small groups."""
+        return (
+            MemoryParts([work(self.values[0], *arguments)]) if len(self.values) == 1 else self.derive(work, *arguments)
+        )
 
     def only(self, wanted: list[bool]) -> MemoryParts:
         return MemoryParts(list(compress(self.values, wanted)))

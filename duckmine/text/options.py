@@ -110,7 +110,7 @@ def _stopwords(value: Any, spelling: Spelling) -> frozenset[str]:
         return _built_in_stopwords(spelling) if value else frozenset()
     if not isinstance(value, list) or not all(isinstance(word, str | None) for word in value):
         raise wrong("stopwords", "true, false or a list of words", value)
-    return frozenset(spelling.normal_word(word) for word in value if word)
+    return frozenset(spelling.listed_word(word) for word in value if word)
 
 
 @cache
@@ -148,7 +148,7 @@ def _synonyms(value: Any, spelling: Spelling) -> tuple[tuple[str, str], ...]:
         return ()
     if not isinstance(value, dict) or not all(isinstance(word, str) and word for word in value.values()):
         raise wrong("synonyms", "a MAP from word to word, such as MAP {'chair': 'seat'}", value)
-    return tuple({spelling.normal_word(word): spelling.normal_word(synonym) for word, synonym in value.items()}.items())
+    return tuple({spelling.listed_word(word): spelling.listed_word(synonym) for word, synonym in value.items()}.items())
 
 
 def _pattern(value: Any) -> str | None:

@@ -65,7 +65,7 @@ def own_lexicon(entries: list[tuple[str, float]], spelling: Spelling) -> dict[st
     """A user's lexicon on the built-in one's scale, so that its units do not matter."""
     largest = max((abs(score) for _, score in entries), default=0) or 1
     return _means(
-        (spelling.normal_word(word).replace("\ufe0f", ""), score / largest * _TOP_SCORE) for word, score in entries
+        (spelling.listed_word(word).replace("\ufe0f", ""), score / largest * _TOP_SCORE) for word, score in entries
     )
 
 

@@ -74,6 +74,10 @@ class Spelling:
         word = self.fold(word)
         return word if word.isalnum() and word.isascii() else word.translate(self._one_apostrophe)
 
+    def listed_word(self, word: str) -> str:
+        """A word of the user's own list, whose outer spaces are no part of it."""
+        return self.normal_word(word if self.of_format_1 else word.strip())
+
     def search_for(self, pattern: str) -> tuple[str, int]:
         """An RE2 pattern to search for, and the number of its group that is the word. RE2's `\\w` knows only ASCII.
 

@@ -3,6 +3,7 @@ WITH counted AS MATERIALIZED (SELECT grp, actual, predicted, count(*) AS count F
 cells AS MATERIALIZED (
     SELECT grp, actual, predicted, actual = predicted AS correct, sum(count)::BIGINT AS count
     FROM (SELECT grp, $actual AS actual, $predicted AS predicted, count FROM counted LEFT JOIN ($matches) ON predicted = new_value)
+    WHERE $checked
     GROUP BY ALL
 )
 FROM ($query)

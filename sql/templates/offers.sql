@@ -28,6 +28,7 @@ __duckmine_items AS MATERIALIZED (
     FROM __duckmine_rule_items
     LEFT JOIN (SELECT group_number, item, sum(lines)::BIGINT AS lines FROM __duckmine_matched GROUP BY ALL)
     USING (group_number, item)
+    WHERE $checked
 ),
 -- The baskets' own items, under the numbers of the rules' items that they stand for.
 __duckmine_bought AS MATERIALIZED (

@@ -2,6 +2,6 @@
     SELECT * REPLACE ($numbers) FROM $source
     WHERE (
         SELECT error($explain($names, list(value)))::BOOLEAN
-        FROM (SELECT DISTINCT $column COLLATE C AS value FROM $source WHERE $column IS NOT NULL LIMIT 1_000_000)
+        FROM (SELECT DISTINCT $column::VARCHAR COLLATE C AS value FROM $source WHERE $column IS NOT NULL LIMIT 1_000_000)
     )
 )

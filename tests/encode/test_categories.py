@@ -189,3 +189,60 @@ def test_the_telco_file_leads_by_its_errors_to_a_model_that_scores_a_new_file_al
     found = con.sql(scores.format(f"{tmp_path}/new.csv")).fetchall()
     assert len(found) == 4835
     assert found == con.sql(f"{scores.format('t')} WHERE {chosen}").fetchall()
+
+
+@pytest.mark.parametrize("value", ["3+", "XL", "<0.5"])
+def test_a_value_that_says_something_is_not_first_called_missing(con, value):
+    table(con, f"CASE range WHEN 3 THEN '{value}' WHEN 4 THEN '?' ELSE (range % 9)::VARCHAR END")
+    assert f"has the value '{value}'; correct it if" in refusal(con, f"FROM {CALLS[0].format('')}")
+
+
+def test_postal_codes_are_a_category(con):
+    table(con, "['02134', '10001', '94110', '60601'][1 + range % 4]")
+    assert con.execute(f"FROM {CALLS[0].format('')}").fetchall()
+
+
+def test_a_point_that_may_mark_thousands_is_not_taken_for_a_decimal_one(con):
+    table(con, "['950 €', '1.200 €', '12.000 €'][1 + range % 3]", 3)
+    message = refusal(con, "FROM box_stats('t', 'x')")
+    assert "if the point in '1.200 €' marks thousands" in message
+    assert column(con, f"SELECT x FROM ({with_remedy('t', message)})") == [950, 1200, 12000]
+
+
+def test_the_negative_number_that_is_shown_is_one(con):
+    table(con, "['$5', '($7)'][1 + range % 2]")
+    assert "such as '($7)'" in refusal(con, "FROM box_stats('t', 'x')")
+
+
+@pytest.mark.parametrize("saved", ["items::VARCHAR", "to_json(items)::VARCHAR"])
+def test_baskets_that_were_saved_as_lists_show_the_cast(con, saved):
+    con.execute(f"CREATE TABLE t AS SELECT {saved} AS items FROM unnest(?) u(items)", [BASKETS])
+    for items in ("'items'", "['*']"):
+        remedy = re.search(r"cast it with (SELECT .* AS items)", refusal(con, f"FROM itemsets('t', {items})"))[1]
+        assert column(con, f"{remedy} FROM t") == BASKETS
+
+
+def test_baskets_that_were_split_at_the_wrong_mark_are_refused(con):
+    con.execute("CREATE TABLE t AS SELECT [array_to_string(items, ' ')] AS items FROM unnest(?) u(items)", [BASKETS])
+    assert "several items in one text, such as 'bread milk'" in refusal(con, "FROM assoc_rules('t', 'items')")
+
+
+def test_recommend_refuses_baskets_that_hide_the_rules_items(con):
+    con.execute("CREATE TABLE t AS SELECT row_number() OVER () id, items FROM unnest(?) u(items)", [BASKETS])
+    con.execute("CREATE TABLE rules AS FROM assoc_rules('t', 'items')")
+    con.execute("CREATE VIEW joined AS SELECT id, [array_to_string(items, ', ')] AS items FROM t")
+    con.execute("CREATE VIEW spread AS SELECT id, items[1] a, items[2] b FROM t")
+    for source, items in (("joined", "'items'"), ("spread", "['*']")):
+        assert "the rules' items in another shape" in refusal(
+            con, f"FROM recommend('{source}', {items}, 'rules', 'id')"
+        )
+    con.execute("CREATE VIEW unknown AS SELECT 1 AS id, ['milk', 'jam, sweet'] AS items")
+    assert column(con, "SELECT item FROM recommend('unknown', 'items', 'rules', 'id')") == ["bread"]
+
+
+def test_the_metrics_refuse_one_label_in_two_spellings(con):
+    con.execute("CREATE TABLE t(kind, guess, p) AS VALUES ('spam', 'spam', 3), ('Spam', 'spam', 2), ('ham', 'ham', 1)")
+    for name in ("classification_metrics", "confusion_matrix"):
+        assert "two ways, 'Spam' and 'spam'" in refusal(con, f"FROM {name}('t', 'kind', 'guess')")
+    assert "has 'Spam'; spell them alike" in refusal(con, "FROM ranking_metrics('t', 'kind', 'p', positive := 'spam')")
+    assert column(con, "SELECT accuracy FROM classification_metrics('t', 'kind', 'kind')") == [1, 1, 1]

@@ -1,4 +1,4 @@
-"""Rows reach Python whole and in place, at a size where batches are joined and threads take turns."""
+"""Rows reach Python whole and in place, at a size where batches are joined."""
 
 import sys
 
@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import duckmine
 from duckmine.engine import query_state
-from duckmine.runtime import turns
+from duckmine.runtime import thread_state
 
 ROWS = 300_000
 
@@ -54,7 +54,7 @@ def test_calls_in_one_query_keep_their_rows_apart(con, values):
 
 
 def test_the_threads_of_closed_databases_leave_only_so_many_states(monkeypatch):
-    monkeypatch.setattr(turns, "_MOST_KEPT", len(turns._kept) + 1)
+    monkeypatch.setattr(thread_state, "_MOST_KEPT", len(thread_state._kept) + 1)
     before = len(sys._current_exceptions())
     for _ in range(4):
         with duckmine.connect() as con:

@@ -114,7 +114,8 @@ def test_groups_may_be_null_lack_hits_or_be_named_like_inner_columns():
     [
         (["y", "n"], "", "pass the value"),
         ([1, 2], "", "pass the value"),
-        (["y", "n"], ", 'Y'", "never holds"),
+        (["y", "n"], ", 'maybe'", "never holds"),
+        (["y", "n"], ", 'Y'", "has 'y'; spell them alike"),
         ([0, 1], ", 0.6", "never holds"),
     ],
 )

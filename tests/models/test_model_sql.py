@@ -160,3 +160,15 @@ def test_dialects_that_are_written_from_their_manuals(con):
     con.execute("CREATE OR REPLACE TABLE m AS FROM train('t', 'x', 'y', 'regression_tree', {min_split: 2, cp: 0})")
     with pytest.raises(duckdb.Error, match="nests CASE over 10 deep"):
         column(con, "FROM model_sql('m', 'tsql')")
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "mysql"])
+def test_a_file_that_was_imported_as_text_scores_as_its_values(con, dialect):
+    con.execute(
+        "CREATE TABLE t AS SELECT range AS x, range % 2 = 0 AS flag, x + 9 * flag::INTEGER + 1 AS y FROM range(9)"
+    )
+    con.execute("CREATE TABLE m AS FROM train('t', ['x', 'flag'], 'y', 'linear_regression')")
+    con.execute("""CREATE TABLE imported(id, x, flag) AS VALUES
+        (1, '2.50', 'Yes'), (2, ' 0', ' NO '), (3, '1e1', '1'), (4, '', 'Yes'), (5, 'NA', 'No'), (6, '3', '')""")
+    [sql] = column(con, f"FROM model_sql('m', '{dialect}')")
+    assert DATABASES[dialect](con.table("imported"), sql) == pytest.approx([12.5, 1, 20, None, None, None])

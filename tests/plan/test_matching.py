@@ -220,3 +220,23 @@ def test_rules_of_wide_baskets_meet_flags_that_were_read_another_way(con, mined,
 def test_positive_meets_text_by_value(con):
     con.execute("CREATE TABLE t AS FROM (VALUES ('Yes', 2), ('No', 1)) v(a, s)")
     assert column(con, "SELECT auc FROM ranking_metrics('t', 'a', 's', positive := true)") == [1]
+
+
+@pytest.mark.parametrize("new", ["[NULL, NULL]::VARCHAR[]", "['', ' 4']", "[NULL, '4']::ENUM('4')[]", "[NULL, 4]"])
+@pytest.mark.parametrize(
+    "call", ["impute('{}', 'x', 'mean', {})", "standardize('{}', 'x', {})", "boxplot_score('{}', 'x', {})"]
+)
+def test_a_column_that_is_text_or_whole_by_chance_is_read_as_its_reference(con, call, new):
+    con.execute("CREATE TABLE past AS SELECT range / 2 AS x FROM range(8)")
+    con.execute(f"CREATE TABLE new AS FROM unnest({new}) u(x)")
+    con.execute("CREATE TABLE clean AS SELECT try_cast(x::VARCHAR AS DOUBLE) AS x FROM new")
+    found, expected = (con.sql("FROM " + call.format(name, "reference := 'past'")) for name in ("new", "clean"))
+    assert found.fetchall() == expected.fetchall()
+
+
+def test_a_data_frames_categories_are_read_as_flags_and_dates(con):
+    con.execute("""CREATE TABLE t AS SELECT range % 2 = 0 AS flag, DATE '2020-01-01' + range::INTEGER AS day,
+        range + 9 * flag::INTEGER AS y FROM range(9);
+        CREATE TABLE m AS FROM train('t', '*', 'y', 'linear_regression');
+        CREATE TABLE new AS SELECT 'Yes'::ENUM('No', 'Yes') AS flag, '2020-01-03'::ENUM('2020-01-03') AS day""")
+    assert column(con, "SELECT prediction FROM predict('new', 'm')") == pytest.approx([11])

@@ -340,3 +340,16 @@ def test_a_view_does_not_see_the_text_columns_that_its_tables_gain(tmp_path, que
     assert "v: view" in export(source, tmp_path / "bi.duckdb").output
     with duckdb.connect(tmp_path / "bi.duckdb") as bare, duckdb.connect(source) as original:
         assert bare.sql("FROM v").fetchall() == original.sql("FROM v").fetchall()
+
+
+@pytest.mark.parametrize("target", ["bi.duckdb", "folder"])
+def test_the_levels_of_an_enum_stay_behind_with_their_rows(tmp_path, target):
+    script = """
+        CREATE TABLE staff AS SELECT team, [team] AS teams, {"ENUM('a')": team} AS held
+        FROM unnest(['sales', 'secret''s, )']::ENUM('sales', 'secret''s, )')[]) u(team);
+        CREATE VIEW shown AS FROM staff WHERE team = 'sales'"""
+    assert export(source_of(tmp_path, script), tmp_path / target, "shown").exit_code == 0
+    file = tmp_path / target / "shown.parquet" if target == "folder" else tmp_path / target
+    assert b"secret" not in file.read_bytes()
+    rows = duckdb.sql(f"FROM '{file}'") if target == "folder" else duckdb.connect(file).table("shown")
+    assert rows.fetchall() == [("sales", ["sales"], {"ENUM('a')": "sales"}, "sales")]

@@ -122,3 +122,10 @@ def test_a_lexicon_matches_inside_a_sentence_without_spaces(con):
     con.execute("CREATE OR REPLACE TABLE given AS SELECT unnest(['我很喜欢这个', '服务很糟糕']) AS body")
     found = con.sql("SELECT sentiment FROM sentiment('given', 'body', 'words')").fetchall()
     assert found == [("positive",), ("negative",)]
+
+
+def test_outer_spaces_in_the_users_lists_do_not_count(con):
+    con.execute("CREATE TABLE t AS SELECT 'the fab chair' AS body; CREATE TABLE own AS SELECT 'fab ' word, 1 score")
+    assert con.sql("SELECT sentiment FROM sentiment('t', 'body', lexicon := 'own')").fetchall() == [("positive",)]
+    words = "tokenize(body, stopwords := [' the'], synonyms := MAP {'chair ': ' seat'})"
+    assert con.sql(f"SELECT {words} FROM t").fetchall() == [(["fab", "seat"],)]
