@@ -13,6 +13,7 @@ from duckmine.runtime.lazy import np
 _MOST_DOTS = 40
 _CHANCE: dict[str, Any] = {"color": MUTED, "linewidth": 1, "linestyle": (0, (4, 3))}
 _AXES = {
+    "calibration": ("predicted probability", "observed share"),
     "gains": ("share of rows inspected", "share of hits found"),
     "lift": ("share of rows inspected", "lift"),
     "pr": ("recall", "precision"),
@@ -54,11 +55,18 @@ def draw_curves(canvas: Canvas) -> None:
     axes.set_ylim(-0.02 * top, 1.03 * top)
     canvas.name_axes(*_AXES[kind])
     keys = [*_line_keys(canvas), Line2D([], [], **_CHANCE)]
-    canvas.legend(keys, [*canvas.levels, "by chance"], axis_title(column) if column else "")
+    canvas.legend(
+        keys,
+        [*canvas.levels, "as predicted" if kind == "calibration" else "by chance"],
+        axis_title(column) if column else "",
+    )
 
 
 def _draw_curve(axes: Axes, kind: str, x: np.ndarray, y: np.ndarray, level: int) -> None:
     """Precision is drawn in steps, whose area is the average precision. It ends at the base rate."""
+    if kind == "calibration":
+        axes.plot(x, y, color=color(level), linestyle=dashes(level), marker="o", markersize=4)
+        return
     start = y[0] if kind in {"pr", "lift"} else 0
     steps = "steps-pre" if kind == "pr" else "default"
     axes.plot(np.r_[0, x], np.r_[start, y], color=color(level), linestyle=dashes(level), drawstyle=steps)

@@ -39,7 +39,7 @@ class _Layout:
     """The nodes that are shown, parents first, and the room that they take."""
 
     def __init__(self, model: Model, tree: int, max_leaves: int) -> None:
-        self.classes = list(model.labels)
+        self.classes = [] if "baseline" in model.parameters else list(model.labels)
         self.nodes = _open_largest(_linked(model, tree), max_leaves)
         widths = np.zeros(max(node.depth for node in self.nodes) + 1)
         for node in self.nodes:
@@ -72,7 +72,7 @@ def _rounded(value: float) -> str:
 def _linked(model: Model, tree: int) -> _Node:
     """The root of the tree that `tree_nodes` lists."""
     columns, nodes = node_rows(model, tree), dict[int, _Node]()
-    names = ("node", "parent", "condition", "size", "prediction")
+    names = ("node", "parent", "condition", "size", "step" if "baseline" in model.parameters else "prediction")
     for number, parent, condition, size, prediction in zip(*(columns[name] for name in names), strict=True):
         if parent is None:
             nodes[number] = _Node("all rows", size, prediction, 0)

@@ -63,10 +63,12 @@ def plan_summary(
     columns: dict[str, str],
     can_be_spread: bool = False,
     then: str = "",
+    context: str = "NULL",
 ) -> str:
     """The step's answers, which carry `GROUP`, behind their group columns. `columns` refer to `answers.<name>`.
 
-    `then` is a query over the step's `__duckmine_answers`, whose result takes their place.
+    `then` is a query over the step's `__duckmine_answers`, whose result takes their place. `context` is for a step that
+    is not spread.
     """
     call.check_summary(columns)
     source = call.source
@@ -75,9 +77,9 @@ def plan_summary(
         answers = _answers_of_workers(call, step, sent)
     elif source.by:
         fields = {name: f"__duckmine_sent.{quote(name)}" for name in sent}
-        answers = step.sql(call, scan.numbered, fields | {GROUP: GROUP})
+        answers = step.sql(call, scan.numbered, fields | {GROUP: GROUP}, context)
     else:
-        answers = step.sql(call, source.sql, sent)
+        answers = step.sql(call, source.sql, sent, context)
     if then:
         answers = f"WITH __duckmine_answers AS MATERIALIZED ({answers}) FROM ({then})"
     if not source.by:

@@ -2,12 +2,24 @@
 
 from typing import Annotated, Any
 
-from duckmine.declare import AnyColumn, Call, Column, Number, NumberColumn, Source, UserError, sql_function, wrong
+from duckmine.declare import (
+    AnyColumn,
+    Call,
+    Column,
+    Number,
+    NumberColumn,
+    Source,
+    UserError,
+    sql_function,
+    up_to,
+    wrong,
+)
 from duckmine.plan.matching import Pair, as_number, fold_sql, matches_of_values
 from duckmine.plan.queries import finite, group_of_input, refusal, regression_figures, summary
 from duckmine.plan.sql import error_with, literal, template
 
 Depth = Annotated[float, Number("a share of the rows, above 0 and at most 1", lambda depth: 0 < depth <= 1)]
+Bins = Annotated[int, up_to(1_000_000)]
 
 _GUESSES = "WITH guesses AS (SELECT churned, visits < 4 AS guess FROM customers)\n"
 _RISKS = "WITH risks AS (SELECT churned, -visits AS risk FROM customers)\n"
@@ -127,16 +139,28 @@ def is_positive(actual: Column, positive: Any) -> str:
     return f"CASE WHEN {label} IS NOT NULL THEN {label} IS NOT DISTINCT FROM {value} END"
 
 
-def ranking(
-    call: Call, actual: Column, score: Column, positive: Any, query: str = "FROM thresholds", grp: str = ""
-) -> tuple[dict[str, str], str]:
-    """The inputs, and `query` behind the CTEs `totals` and `thresholds`."""
+def _scored_hits(call: Call, actual: Column, score: Column, positive: Any) -> tuple[dict[str, str], dict[str, str]]:
+    """The inputs, and what a template raises if they have no hit or no score."""
     unmatched = UserError(f"positive is {positive!r}, which column {actual.name!r} never holds; pass one of its values")
     without_positives = "true" if positive is None else refusal(call, unmatched)
     no_scores = UserError(f"column {score.name!r} in score is NULL in every row; if it is from a MAP, check the key")
     refusals = {"without_positives": without_positives, "without_scores": refusal(call, no_scores)}
-    query = template("thresholds", grp=grp or group_of_input(call), query=query, **refusals)
-    return {"hit": _is_hit(call, actual, positive), "score": finite(call, score)}, query
+    return {"hit": _is_hit(call, actual, positive), "score": finite(call, score)}, refusals
+
+
+def ranking(
+    call: Call, actual: Column, score: Column, positive: Any, query: str = "FROM thresholds", grp: str = ""
+) -> tuple[dict[str, str], str]:
+    """The inputs, and `query` behind the CTEs `totals` and `thresholds`."""
+    inputs, refusals = _scored_hits(call, actual, score, positive)
+    return inputs, template("thresholds", grp=grp or group_of_input(call), query=query, **refusals)
+
+
+def calibration(call: Call, actual: Column, score: Column, positive: Any, bins: int) -> tuple[dict[str, str], str]:
+    """The inputs, and a query for each bin."""
+    inputs, refusals = _scored_hits(call, actual, score, positive)
+    outside = UserError(f"column {score.name!r} in score has a value outside 0 to 1; pass a probability")
+    return inputs, template("calibration", bins=bins, no_probability=refusal(call, outside), **refusals)
 
 
 @sql_function(example=_RISKS + "FROM ranking_metrics('risks', 'churned', 'risk', depth := 0.2)")
@@ -175,3 +199,19 @@ def roc_curve(call: Call, source: Source, actual: AnyColumn, score: NumberColumn
 def lift_curve(call: Call, source: Source, actual: AnyColumn, score: NumberColumn, positive: Any = None) -> str:
     """At each `threshold`: `depth` (share of rows inspected), `gain` (share of hits found) and `lift`, their ratio."""
     return _curve(call, actual, score, positive, "depth", "gain", "lift")
+
+
+@sql_function(
+    example="WITH risks AS (SELECT churned, 1 / (1 + visits) AS risk FROM customers)\n"
+    "FROM calibration_curve('risks', 'churned', 'risk')"
+)
+def calibration_curve(
+    call: Call, source: Source, actual: AnyColumn, score: NumberColumn, positive: Any = None, bins: Bins = 10
+) -> str:
+    """Whether probabilities mean what they say: `bin`, `n`, the mean score as `predicted`, and the share `observed`.
+
+    The `bins` cut 0 to 1 into equal parts, from 1. An empty one has no row, and rows with a gap are left out.
+    """
+    return summary(
+        call, *calibration(call, actual, score, positive, bins), ["bin", "n", "predicted", "observed"], "bin"
+    )

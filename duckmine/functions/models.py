@@ -4,31 +4,28 @@ from __future__ import annotations
 
 from typing import Any
 
-from duckmine.declare import REQUIRED, Call, Columns, Groups, Parts, TooFewRows, checkpoint, np, summary_function
-from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, method_of, recipe_of
+from duckmine.declare import (
+    Call,
+    Columns,
+    Fingerprints,
+    FoldCount,
+    Groups,
+    Parts,
+    Source,
+    TooFewRows,
+    UserError,
+    checkpoint,
+    np,
+    sql_function,
+    summary_function,
+)
+from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, Weights, recipe_of
 from duckmine.models.census import Labelled
 from duckmine.models.model import Model
-from duckmine.models.signature import features_sql
-from duckmine.models.storage import STORED, write_models
+from duckmine.models.reading import model_function
+from duckmine.models.results import MODEL_COLUMNS, model_columns, written
 from duckmine.models.training import fit_model, fit_parts, obstacle
-
-
-def _prediction_type(call: Call) -> str:
-    return {"regression": "DOUBLE", "clustering": "INTEGER"}.get(method_of(call).task) or call["target"].column.type
-
-
-def _model_columns(call: Call, columns: dict[str, str]) -> dict[str, str]:
-    first = {name: columns[name] for name in ("format_version", "method", "target")}
-    typed = {
-        "features": features_sql(call["features"].features),
-        "classes": f"{columns.pop('classes')}::{_prediction_type(call)}[]",
-    }
-    return first | typed | columns
-
-
-def _written(call: Call, models: list[Model]) -> Columns:
-    target = None if method_of(call).task == "clustering" else call["target"].column.name
-    return write_models(models, target, _prediction_type(call))
+from duckmine.models.tuning import plan_tuning
 
 
 def _has_passes(call: Call) -> bool:
@@ -36,19 +33,19 @@ def _has_passes(call: Call) -> bool:
 
 
 def _labelled(data: dict[str, Any]) -> Labelled:
-    return Labelled(data["features"], data.get("target"))
+    return Labelled(data["features"], data.get("target"), data.get("weight"))
 
 
 def _train_in_passes(call: Call, parts: Parts) -> Columns:
     if refusal := obstacle(recipe := recipe_of(call)):
         raise refusal
-    return _written(call, [fit_parts(recipe, parts.through(_labelled))])
+    return written(call, [fit_parts(recipe, parts.through(_labelled))])
 
 
 @summary_function(
-    returns={**STORED, "classes": "VARCHAR[]"},
+    returns=MODEL_COLUMNS,
     example="FROM train('customers', ['age', 'visits', 'region'], target := 'churned', method := 'naive_bayes')",
-    finish=_model_columns,
+    finish=model_columns,
     in_passes=_train_in_passes,
     has_passes=_has_passes,
 )
@@ -57,14 +54,17 @@ def train(
     groups: Groups,
     features: TrainingFeatures,
     target: Target = False,
-    method: ReadLater = REQUIRED,
+    method: ReadLater = None,
     options: ReadLater = None,
     preprocess: ReadLater = None,
+    weight: Weights | None = None,
 ) -> Columns:
     """A model: an ordinary table with one row for each group, to store and to pass to `predict`.
 
-    `method` is 'linear_regression', 'logistic_regression', 'naive_bayes', 'regression_tree', 'classification_tree',
-    'regression_forest', 'classification_forest', 'adaboost' or 'kmeans' (which has no `target`), and `options` is a
+    With no `method` it is 'classification_boosting' for a target that is boolean, text or listed in `categorical`, and
+    otherwise 'regression_boosting'. These take `weight`, by which a weight of 2 counts as two such rows. The other
+    methods are 'linear_regression', 'logistic_regression', 'naive_bayes', 'regression_tree', 'classification_tree',
+    'regression_forest', 'classification_forest', 'adaboost' and 'kmeans' (which has no `target`). `options` is a
     struct of its settings. Every classifier also takes `balance: true` and `self_train: 0.9`. `preprocess` is a struct
     of steps that the model learns and replays, such as `{impute: 'knn', standardize: true}` or
     `{text: 'body', stem: true, weight: 'tfidf'}`. Rows with a NULL target are left out, unless the model self-trains.
@@ -74,8 +74,54 @@ def train(
         checkpoint(index, len(groups))
         rows = slice(groups.offsets[index], groups.offsets[index + 1])
         try:
-            fitted[index] = fit_model(recipe, features[rows], None if target is None else target[rows])
+            fitted[index] = fit_model(recipe, Labelled(features, target, weight).only(rows))
         except TooFewRows:
             if not call.by:
                 raise
-    return {**_written(call, list(fitted.values())), "group": np.array(list(fitted), int)}
+    return {**written(call, list(fitted.values())), "group": np.array(list(fitted), int)}
+
+
+@sql_function(
+    example="WITH model AS (FROM tune('customers', 'visits', 'spend', 'regression_tree', {max_depth: [2, 4]}))\n"
+    "FROM model_summary('model')"
+)
+def tune(
+    call: Call,
+    source: Source,
+    fingerprints: Fingerprints,
+    features: TrainingFeatures,
+    target: Target = False,
+    method: ReadLater = None,
+    grid: ReadLater = None,
+    metric: str | None = None,
+    folds: FoldCount = 5,
+    options: ReadLater = None,
+    preprocess: ReadLater = None,
+    weight: Weights | None = None,
+) -> str:
+    """A model, as from `train`: the candidate that cross-validates best, fitted again on all rows.
+
+    `method` is a name or a list. `grid` is a struct of lists, such as `{leaves: [8, 32], l2: [0, 5]}`, and each key
+    goes to the methods that have it; without one, each method tries a few usual values. `options` are the same for
+    all candidates, and so are the folds. `metric` is one of `cross_validate`'s, by default 'log_loss' or 'mse'.
+    """
+    return plan_tuning(call)
+
+
+@model_function(
+    returns={"rank": "INTEGER", **dict.fromkeys(("method", "options", "metric"), "VARCHAR")}
+    | dict.fromkeys(("mean", "std_error"), "DOUBLE"),
+    example="WITH model AS (FROM tune('customers', 'visits', 'spend', ['linear_regression', 'regression_tree']))\n"
+    "FROM trials('model')",
+)
+def trials(model: Model) -> Columns:
+    """What `tune` tried, best first: `rank`, `method`, `options`, `metric`, `mean`, `std_error`.
+
+    `options` is JSON of those that the grid set. `mean` and `std_error` are those of the metric over the folds.
+    """
+    if "trials" not in model.parameters:
+        raise UserError("the model is not from tune, so it has no trials; make it with tune")
+    methods, options, metrics = model.expect("trials", str, None, 3).T
+    means, errors = model.expect("trial_figures", float, len(methods), 2).T
+    ranks = np.arange(1, len(methods) + 1)
+    return {"rank": ranks, "method": methods, "options": options, "metric": metrics, "mean": means, "std_error": errors}

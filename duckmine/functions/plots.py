@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from duckmine.declare import AnyColumn, AnyTable, Call, Count, NumberColumn, Source, UserError, sql_function, up_to
 from duckmine.drawing.panels import FEW_VALUES, MOST_LEVELS
 from duckmine.drawing.queries import coordinate, plot_query
-from duckmine.functions.evaluation import ranking
+from duckmine.functions.evaluation import calibration, ranking
 from duckmine.models.reading import by_model_groups
 from duckmine.models.storage import ModelSource
 from duckmine.plan.queries import refusal
@@ -107,16 +107,20 @@ def plot_curve(
     actual: AnyColumn,
     score: NumberColumn,
     positive: Any = None,
-    kind: Literal["gains", "lift", "pr", "roc"] = "gains",
+    kind: Literal["gains", "lift", "pr", "roc", "calibration"] = "gains",
     color: AnyColumn | None = None,
     title: str | None = None,
     format: Format = "svg",
 ) -> str:
     """How well high scores find the rows where `actual` is `positive`, beside what chance gives, as `image`.
 
-    `kind` is 'gains' or 'lift' (as `lift_curve`), 'pr' (as `pr_curve`) or 'roc' (as `roc_curve`). Each value of
-    `color`, such as the name of a model, gets its own curve.
+    `kind` is 'gains' or 'lift' (as `lift_curve`), 'pr' (as `pr_curve`), 'roc' (as `roc_curve`) or 'calibration' (as
+    `calibration_curve`). Each value of `color`, such as the name of a model, gets its own curve.
     """
+    if kind == "calibration":
+        inputs, bins = calibration(call, actual, score, positive, 10)
+        points = f"SELECT grp, predicted AS x, bin AS turn, observed AS y FROM ({bins})"
+        return plot_query(call, inputs, points, ["x", "turn", "y"], level="color", required=["hit"])
     inputs, thresholds = ranking(call, actual, score, positive, grp="input.grp")
     x, y = _CURVES[kind]
     points = f'SELECT grp, "{x}" AS x, inspected AS turn, "{y}" AS y FROM ({thresholds})'

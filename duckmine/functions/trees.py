@@ -19,15 +19,17 @@ _MODEL = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 's
         "size": "BIGINT",
         "prediction": PREDICTED,
         "is_leaf": "BOOLEAN",
+        "step": "DOUBLE",
     },
     example=_MODEL.format("") + "FROM tree_nodes('model')",
 )
 def tree_nodes(model: Model, tree: Count = 1) -> Columns:
-    """The nodes of a tree, depth first: `node`, `parent`, `condition`, `size`, `prediction`, `is_leaf`.
+    """The nodes of a tree, depth first: `node`, `parent`, `condition`, `size`, `prediction`, `is_leaf`, `step`.
 
     `condition` leads from the parent to the node, and `size` counts its training rows. As in rpart, the children of
     node n are 2n, which has the lower mean, and 2n + 1; a tree more than 62 deep is numbered in order instead.
-    `tree` picks one tree of a forest or of AdaBoost.
+    `tree` picks one tree of a forest or of boosting. In gradient boosting, `step` is what the node adds to the score,
+    and a classifier's `prediction` is the class that the step favours.
     """
     nodes, classes = node_rows(model, tree), dict(zip(model.labels, model.classes.texts, strict=True))
     return {**nodes, "prediction": [classes.get(label, label) for label in nodes["prediction"]]}

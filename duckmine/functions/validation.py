@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Annotated, Any
 
 from duckmine.declare import (
-    REQUIRED,
     Call,
     Column,
     ColumnName,
@@ -27,11 +26,12 @@ from duckmine.declare import (
     summary_function,
     up_to,
 )
-from duckmine.encode.inputs import FingerprintInput, Input, LabelInput
+from duckmine.encode.inputs import ColumnInput, FingerprintInput, Input, LabelInput, NumberInput
 from duckmine.functions.evaluation import is_positive
-from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, method_of, recipe_of
+from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, Weights, method_of, recipe_of
 from duckmine.models.census import Labelled
-from duckmine.models.validation import PREDICTIONS, dealt_folds, fold_figures, own_folds, predict_folds
+from duckmine.models.validation import PREDICTIONS, dealt_folds, fold_figures, folds_in_time, own_folds, predict_folds
+from duckmine.plan.call import LAST
 from duckmine.plan.sql import sort_key
 
 Repeats = Annotated[int, up_to(1000)]
@@ -145,6 +145,11 @@ class _Positive(Kind):
         return _Hits(is_positive(ColumnName().check("target", call.values["target"], call), value))
 
 
+class _Time(ColumnInput):
+    position = LAST
+
+
+Times = Annotated["np.ndarray", _Time(NumberInput, "a number, date or timestamp", lambda c: c.is_number or c.is_moment)]
 Hits = Annotated["np.ndarray", _Positive()]
 
 
@@ -153,6 +158,8 @@ def _with_typed_fold(call: Call, columns: dict[str, str]) -> dict[str, str]:
         raise UserError("method 'kmeans' has no target to validate against; use choose_k")
     if call["fold"] is not None and call["repeats"] > 1:
         raise UserError("repeats would give the same folds again when fold is given; leave one out")
+    if call["time"] is not None and (call["fold"] is not None or call["repeats"] > 1):
+        raise UserError("time makes its own folds, once; leave out fold and repeats")
     fold = f"{columns['fold']}::{'INTEGER' if call['fold'] is None else call['fold'].column.type}"
     return {"repeat": columns["repeat"], "fold": fold, "metric": "answers.metric", "value": "answers.value"}
 
@@ -163,31 +170,37 @@ def _with_typed_fold(call: Call, columns: dict[str, str]) -> dict[str, str]:
     "FROM cross_validate('customers', ['visits', 'member'], 'churned', 'logistic_regression', folds := 5)\n"
     "GROUP BY metric ORDER BY metric",
     finish=_with_typed_fold,
-    then=lambda call: fold_figures(call, method_of(call).task == "classification"),
+    then=lambda call: fold_figures(call, method_of(call).task),
 )
 def cross_validate(
     call: Call,
     fingerprints: Fingerprints,
     features: TrainingFeatures,
     target: Target = False,
-    method: ReadLater = REQUIRED,
+    method: ReadLater = None,
     options: ReadLater = None,
     preprocess: ReadLater = None,
     folds: FoldCount = 10,
     repeats: Repeats = 1,
     fold: LabelsWithGaps | None = None,
     positive: Hits | None = None,
+    weight: Weights | None = None,
+    time: Times | None = None,
 ) -> Columns:
     """Trains on all folds but one and scores that one, for each: `repeat`, `fold`, `metric`, `value`.
 
     The metrics are `n` (test rows scored) and `missing` (those with no target or no prediction), then `mae`, `mse`,
     `nmse` (against the training mean) and `r2`, or `accuracy`, `f1` and `auc` (of the class `positive`, else the mean
-    over classes). The other arguments are those of `train`, and `preprocess` is learned anew in each fold. Folds are
-    stratified for a classifier, and do not depend on the features. `fold` names a column of your own folds, in
-    which NULL means always training.
+    over classes) and `log_loss`. The other arguments are those of `train`; `preprocess` is learned anew in each fold,
+    and `weight` counts in the metrics too. Folds are stratified for a classifier, and do not depend on the features.
+    `fold` names a column of your own folds, in which NULL means always training. With `time`, the folds are stretches
+    of that column, and each is scored by a model of the earlier rows only.
     """
     hit = None
     if positive is not None:
         hit = int(target.codes[positive][0]) if positive.any() else -1  # a group may lack the class
-    tests = dealt_folds(fingerprints, target, folds, repeats, call["seed"]) if fold is None else own_folds(fold)
-    return predict_folds(recipe_of(call), Labelled(features, target), tests, hit)
+    if time is not None:
+        tests = folds_in_time(time, folds)
+    else:
+        tests = dealt_folds(fingerprints, target, folds, repeats, call["seed"]) if fold is None else own_folds(fold)
+    return predict_folds([recipe_of(call)], Labelled(features, target, weight), tests, hit)

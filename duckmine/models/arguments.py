@@ -7,16 +7,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.features import FeatureKind
-from duckmine.encode.inputs import Input
-from duckmine.models.inputs import ModelInput, target_input
+from duckmine.encode.inputs import ColumnInput, Input
+from duckmine.models.inputs import ModelInput, WeightInput, target_input
 from duckmine.models.model import Method, all_methods
 from duckmine.models.preparation import Feature
 from duckmine.models.preprocess import as_struct, checked_preprocess
 from duckmine.models.training import Recipe
-from duckmine.plan.call import REQUIRED, Argument, Kind
+from duckmine.plan.call import LAST, REQUIRED, Argument, Kind
 from duckmine.plan.kinds import Choice, ColumnName, ColumnNames, Count, Share
+from duckmine.plan.schema import Column
 from duckmine.plan.signatures import arguments_of, kind_of
 from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
     from duckmine.plan.call import Call
@@ -28,20 +30,46 @@ _FOR_CLASSIFIERS = [
 ]
 
 
+def is_listed_as_categorical(call: Call, column: Column) -> bool:
+    return column in ColumnNames().check("categorical", call.values["categorical"] or [], call)
+
+
+def methods_of(call: Call) -> list[Method]:
+    """By default boosting, for the kind of target. Only `tune`, which has a `grid`, takes several."""
+    named = call.values["method"]
+    if named is None:
+        return [_default_method(call)]
+    names = named if isinstance(named, list) and named and "grid" in call.values else [named]
+    methods = list(dict.fromkeys(all_methods()[Choice(*all_methods()).check("method", each, call)] for each in names))
+    if len({method.task for method in methods}) > 1:
+        raise UserError("method lists methods for different kinds of target; keep the classifiers, or the others")
+    if "grid" in call.values and methods[0].task == "clustering":
+        raise UserError("method 'kmeans' has no target to tune against; use choose_k")
+    return methods
+
+
 def method_of(call: Call) -> Method:
-    return all_methods()[Choice(*all_methods()).check("method", call.values["method"], call)]
+    return methods_of(call)[0]
+
+
+def _default_method(call: Call) -> Method:
+    if call.values["target"] is None:
+        raise UserError("target is required; name the column to predict, or pass method := 'kmeans'")
+    target = ColumnName().check("target", call.values["target"], call)
+    is_number = target.is_numeric and not (target.is_boolean or is_listed_as_categorical(call, target))
+    return all_methods()["regression_boosting" if is_number else "classification_boosting"]
 
 
 @cache
-def _declared_options(method: Method) -> list[Argument]:
+def declared_options(method: Method) -> list[Argument]:
     own = arguments_of(type(method).fit, supplied=("self", "sample", "samples"))
     return own + _FOR_CLASSIFIERS * (method.task == "classification")
 
 
-def _options(call: Call) -> dict[str, Any]:
-    method = method_of(call)
-    declared = _declared_options(method)
-    given = as_struct("options", call.values["options"], [option.name for option in declared], repr(method.name))
+def checked_options(call: Call, method: Method, value: Any) -> dict[str, Any]:
+    """Every option of the method, from that struct or else by default."""
+    declared = declared_options(method)
+    given = as_struct("options", value, [option.name for option in declared], repr(method.name))
     options = {}
     for option in declared:
         name, default = option.name, option.default
@@ -51,9 +79,14 @@ def _options(call: Call) -> dict[str, Any]:
     return options
 
 
+def _options(call: Call) -> dict[str, Any]:
+    return checked_options(call, method_of(call), call.values["options"])
+
+
 def _starting_labels(call: Call) -> str | None:
     """The column that the method's `labels_option` names. It takes the place of a target."""
-    init = _options(call).get(method_of(call).labels_option or "")
+    options = {} if "grid" in call.values else _options(call)
+    init = options.get(method_of(call).labels_option or "")
     return init if isinstance(init, str) else None
 
 
@@ -72,16 +105,24 @@ class _Target(ColumnName):
         if value is None:
             return None
         column = super().check(name, value, call)
-        is_categorical = name == "init" or column in ColumnNames().check(
-            "categorical", call.values["categorical"] or [], call
-        )
-        return target_input(column, method.task, is_categorical)
+        is_categorical = name == "init" or is_listed_as_categorical(call, column)
+        return target_input(column, method.task, is_categorical, is_guessed=call.values["method"] is None)
+
+
+class _Weight(ColumnInput):
+    position = LAST
+
+    def check(self, name: str, value: Any, call: Call) -> Input:
+        for method in methods_of(call):
+            if not method.takes_weights:
+                raise UserError(f"method {method.name!r} takes no weight; leave it out, or use boosting")
+        return super().check(name, value, call)
 
 
 class _Features(FeatureKind):
     def check(self, name: str, value: Any, call: Call) -> Any:
         given, preprocess = super().check(name, value, call), checked_preprocess(call.values["preprocess"])
-        if method_of(call).counts_booleans:
+        if any(method.counts_booleans for method in methods_of(call)):
             given.categorical += [column for column in given.columns if column.is_boolean]
         start = _starting_labels(call)
         columns = [column for column in given.columns if start is None or column != call.table.find(start)]
@@ -96,12 +137,17 @@ class _Features(FeatureKind):
         return ModelInput(tuple(features), preprocess, call.table, given.categorical)
 
 
-def recipe_of(call: Call) -> Recipe:
+def recipe_with(call: Call, method: Method, options: dict[str, Any]) -> Recipe:
     inputs, target = call["features"], call["target"] and call["target"].column.name
-    return Recipe(method_of(call), _options(call), inputs.features, inputs.preprocess, call["seed"], target)
+    return Recipe(method, options, inputs.features, inputs.preprocess, call["seed"], target)
+
+
+def recipe_of(call: Call) -> Recipe:
+    return recipe_with(call, method_of(call), _options(call))
 
 
 TrainingFeatures = Annotated[FeatureSet, _Features()]
 Target = Annotated[Any, _Target()]
+Weights = Annotated["np.ndarray", _Weight(WeightInput, "a number", lambda column: column.is_number)]
 ReadLater = Annotated[Any, Kind()]
 """`method`, `options` and `preprocess`, which `recipe_of` reads together."""

@@ -15,6 +15,11 @@ class Labelled(NamedTuple):
 
     features: FeatureSet
     targets: Any
+    weights: np.ndarray | None = None
+
+    def only(self, rows: Any) -> Labelled:
+        targets, weights = (None if each is None else each[rows] for each in (self.targets, self.weights))
+        return Labelled(self.features[rows], targets, weights)
 
 
 class Tally(NamedTuple):
@@ -58,7 +63,7 @@ class Census(NamedTuple):
 
 
 def census_of(rows: Labelled) -> Census:
-    features, targets = rows
+    features, targets, _ = rows
     classes = tally(targets.codes, len(targets.levels)) if isinstance(targets, LabelSet) else None
     levels = {
         column: tally(features.values[:, column], len(known))

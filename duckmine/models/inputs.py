@@ -15,7 +15,7 @@ from duckmine.plan.kinds import unsuitable
 from duckmine.plan.schema import Column, Table
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
-from duckmine.runtime.parts import Parts, Work
+from duckmine.runtime.parts import Parts, Work, unchanged
 from duckmine.text.counts import count_matrix
 from duckmine.text.options import TextOptions
 from duckmine.text.tokens import Tokenizer, tokenizer_for
@@ -105,13 +105,52 @@ class _NumberTarget(NumberInput):
         return np.ones(len(data), bool)
 
 
-def target_input(column: Column, task: str, is_categorical: bool) -> Input:
+class _GuessedNumberTarget(_NumberTarget):
+    """No method was named, and two values may as well be classes."""
+
+    def prepare(self, data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        self._refuse_two_values([_few_values(data)])
+        return data
+
+    def preparation(self, parts: Parts) -> Work:
+        self._refuse_two_values(parts.map(_few_values))
+        return unchanged
+
+    def _refuse_two_values(self, of_parts: list[np.ndarray]) -> None:
+        if len(values := np.unique(np.concatenate(of_parts))) == 2:
+            raise UserError(
+                f"the target {self.column.name!r} has only the values {values[0]:g} and {values[1]:g}; pass "
+                "method := 'classification_boosting' for their probabilities, or 'regression_boosting' for a mean"
+            )
+
+
+def _few_values(values: np.ndarray) -> np.ndarray:
+    """Up to three that differ."""
+    lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+    found = np.append([lowest, highest], values[(values > lowest) & (values < highest)][:1])
+    return found[~np.isnan(found)]
+
+
+class WeightInput(NumberInput):
+    """Rows whose weight is 0 or missing stay out."""
+
+    def read(self, columns: list[pa.ChunkedArray]) -> np.ndarray:
+        weights = super().read(columns)
+        if (weights < 0).any():
+            raise UserError(f"column {self.column.name!r} in weight has a negative value; filter those rows out")
+        return weights
+
+    def usable(self, data: np.ndarray) -> np.ndarray:
+        return data > 0
+
+
+def target_input(column: Column, task: str, is_categorical: bool, is_guessed: bool) -> Input:
     """Rows with no target are kept: NaN for regression, and otherwise the code -1."""
     if task != "regression":
         return _ClassTarget(column, keep_missing=True, as_it_is=is_categorical)
     if not column.is_numeric:
         raise unsuitable(column, f"the target {column.name!r} is {column.type[:60]}; use a classifier, or cast it")
-    return _NumberTarget(column)
+    return _GuessedNumberTarget(column) if is_guessed else _NumberTarget(column)
 
 
 def has_target(targets: np.ndarray | LabelSet) -> np.ndarray:

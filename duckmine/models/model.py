@@ -96,6 +96,8 @@ class Method:
     task: ClassVar[Literal["regression", "classification", "clustering"]]
     takes_gaps: ClassVar[bool] = False
     """If not, rows with a gap stay out of the fit and get NULL."""
+    takes_weights: ClassVar[bool] = False
+    """If so, a row whose weight is 2 counts as two such rows."""
     counts_booleans: ClassVar[bool] = False
     """If so, a boolean feature is a category, and otherwise the number 0 or 1."""
     works_in_passes: ClassVar[bool] = False
@@ -104,6 +106,9 @@ class Method:
     """An option that may name a column of starting labels, which then take the place of a target."""
     needs_order: ClassVar[bool] = True
     """If so, the sample is shuffled by its values and the seed, so draws and ties may go by position."""
+
+    grid: ClassVar[dict[str, list[Any]]] = {}
+    """What `tune` tries if it is given no grid."""
 
     fit: Callable[..., Arrays]
     """`fit(self, sample, ...)`. The further parameters are the options, annotated as in a function's declaration."""

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.additive import AdditiveMethod, Summands, first_slots
@@ -169,6 +169,8 @@ def _widest_column(features: FeatureSet) -> str:
 
 class Regression(AdditiveMethod):
     """`estimates` and `std_errors` are (1 + terms, m). An aliased term is NaN, and so is one not `included`."""
+
+    grid: ClassVar = {"l2": [0, 1, 10, 100]}
 
     def fit_terms(self, samples: Samples, stepwise: bool, l2: float) -> Arrays:
         from duckmine.kernels.linear.blas import serial_blas

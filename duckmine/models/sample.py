@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.runtime.errors import NeedsAllRows, UserError
 from duckmine.runtime.lazy import np
 from duckmine.runtime.parts import MemoryParts, Parts
+from duckmine.runtime.threads import parallel_blocks
+
+Shared = TypeVar("Shared")
 
 
 @dataclass
 class Sample:
     """Prepared rows in memory. Every level of a category, and every class, occurs in the group that they are from.
 
-    `targets` are float64 values, or int64 codes below `classes`. `weights` are positive, with a mean of 1.
+    `targets` are float64 values, or int64 codes below `classes`. `weights` are positive. They have a mean of 1, unless
+    the user's `weight` is a factor in them, which is then also given as `counts`.
     """
 
     features: FeatureSet
@@ -23,12 +28,14 @@ class Sample:
     weights: np.ndarray
     classes: int
     seed: int
+    counts: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, rows: Any) -> Sample:
-        return replace(self, features=self.features[rows], targets=self.targets[rows], weights=self.weights[rows])
+        counts = None if self.counts is None else self.counts[rows]
+        return Sample(self.features[rows], self.targets[rows], self.weights[rows], self.classes, self.seed, counts)
 
 
 @dataclass
@@ -38,6 +45,13 @@ class Samples:
     parts: Parts
     example: Sample
     rows: int
+    _shared: dict[Any, Any] = field(default_factory=dict)
+
+    def shared(self, make: Callable[[Samples], Shared]) -> Shared:
+        """`make(self)`, which is kept for further fits to these rows."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return self._shared[make]
 
     @staticmethod
     def of(sample: Sample) -> Samples:
@@ -55,3 +69,20 @@ def needs_all_rows(what: str, remedy: str) -> UserError:
         f"{what} needs all rows at once, and they do not fit the memory_limit; {remedy}, "
         "use fewer rows or features, or raise memory_limit"
     )
+
+
+def feature_hashes(features: FeatureSet, seed: int) -> np.ndarray:
+    """A random-looking uint64 for each row, which equal rows share."""
+    from duckmine.kernels.space.row_order import row_hashes
+
+    values = np.require(features.values, float, ["C", "W"])
+    hashes = np.concatenate(parallel_blocks(lambda i, j: row_hashes(values[i:j], seed), len(values), 2**16))
+    return hashes if features.sparse is None else hashes + term_hashes(features.sparse)
+
+
+def term_hashes(terms: Any) -> np.ndarray:
+    """For each row of a CSR matrix, the sum of its entries' hashes."""
+    from duckmine.kernels.space.row_order import row_hashes
+
+    sums = np.pad(row_hashes(np.column_stack([terms.indices, terms.data]), 0).cumsum(), (1, 0))
+    return np.diff(sums[terms.indptr])

@@ -70,7 +70,7 @@ def _layout(shapes: tuple[tuple[str, str, tuple[int, ...]], ...]) -> str:
 
 
 def _as_row(model: Model, settings: tuple, signature: str) -> dict[str, Any]:
-    """`settings` is the start of the header, which all groups share."""
+    """`settings` is the start of the header."""
     arrays = {"labels": np.array(model.labels, object), "signature": np.array([signature], object)}
     arrays |= {f"preparation.{name}": array for name, array in model.preparation.arrays.items()}
     arrays |= {f"parameters.{name}": array for name, array in model.parameters.items()}
@@ -88,16 +88,11 @@ def write_models(models: Sequence[Model], target: str | None, prediction_type: s
     rows = []
     if models:
         preparation = models[0].preparation
-        settings = (
-            FORMAT_VERSION,
-            models[0].method.name,
-            target,
-            json.dumps(models[0].options),
-            json.dumps(preparation.preprocess),
-        )
+        preprocess = json.dumps(preparation.preprocess)
         signature = Signature(preparation.features, prediction_type, _word_rules(preparation.preprocess)).to_json()
         for model in models:
             checkpoint()
+            settings = FORMAT_VERSION, model.method.name, target, json.dumps(model.options), preprocess
             rows.append(_as_row(model, settings, signature))
     columns: dict[str, Any] = {name: [row[name] for row in rows] for name in STORED}
     for name in _LIST_OF_KIND.values() if rows else ():

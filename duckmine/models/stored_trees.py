@@ -65,11 +65,33 @@ def trees_of(model: Model) -> Trees:
 
 
 def tree_count(model: Model) -> int:
-    return len(model["importances"])
+    return len(model["nodes"]) - 2 * split_count(model)
 
 
 def split_count(model: Model) -> int:
-    return (len(model["nodes"]) - tree_count(model)) // 2
+    return int(np.count_nonzero(trees_of(model).rule_counts))
+
+
+def level_counts_of_inputs(model: Model) -> np.ndarray:
+    """For each of `model.names`; -1 for a number."""
+    levels = np.full(len(model.names), -1)
+    levels[: len(model.preparation.dense)] = model.preparation.level_counts
+    return levels
+
+
+def check_trees(model: Model, level_counts: np.ndarray, values_a_node: int) -> int:
+    """Refuse arrays that are not whole trees over inputs with those levels, and count the trees."""
+    from duckmine.kernels.cart.arrays import check_rules, count_whole_trees
+
+    nodes, rules = model.expect("nodes", int, None), model.expect("rules", int, None)
+    model.expect("values", float, len(nodes), values_a_node)
+    thresholds, levels = model.expect("thresholds", float, len(rules)), model.expect("levels", int, None)
+    try:
+        trees = count_whole_trees(nodes, rules, model.rows)
+        check_rules(rules, thresholds, levels, level_counts)
+    except ValueError as fault:
+        raise Damaged(str(fault)) from None
+    return trees
 
 
 class TreeMethod(Method):
@@ -83,20 +105,13 @@ class TreeMethod(Method):
     def finish(self, sums: np.ndarray, tree_counts: np.ndarray, class_counts: np.ndarray) -> np.ndarray:
         return sums / tree_counts[:, None]
 
-    def check(self, model: Model) -> None:
-        from duckmine.kernels.cart.arrays import check_rules, count_whole_trees
+    def node_predictions(self, model: Model, tree: int, values: np.ndarray) -> list[str | None]:
+        """As text, for some nodes of the tree of this number, from 0."""
+        return [model.labels[own.argmax()] if model.labels else repr(float(own[0])) for own in values]
 
-        nodes, rules = model.expect("nodes", int, None), model.expect("rules", int, None)
-        values = model.expect("values", float, len(nodes), len(model.labels) or 1)
-        thresholds, levels = model.expect("thresholds", float, len(rules)), model.expect("levels", int, None)
+    def check(self, model: Model) -> None:
+        trees, values = check_trees(model, level_counts_of_inputs(model), len(model.labels) or 1), model["values"]
         require(_within(values, 0, 1) if model.labels else np.isfinite(values), "a node's value is out of range")
-        levels_of_feature = np.full(len(model.names), -1)
-        levels_of_feature[: len(model.preparation.dense)] = model.preparation.level_counts
-        try:
-            trees = count_whole_trees(nodes, rules, model.rows)
-            check_rules(rules, thresholds, levels, levels_of_feature)
-        except ValueError as fault:
-            raise Damaged(str(fault)) from None
         importances = model.expect("importances", float, trees, len(model.names))
         require(_within(importances, 0, 1), "an importance is out of range")
 

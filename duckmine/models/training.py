@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from operator import getitem
-from typing import Any
+from typing import Any, NamedTuple
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.inputs import LabelSet
@@ -14,7 +14,7 @@ from duckmine.models.model import Method, Model, all_methods
 from duckmine.models.predicting import Predictor
 from duckmine.models.preparation import SPARSE_KINDS, Feature, Preparation
 from duckmine.models.preprocess import chosen_terms, learn_preprocessing
-from duckmine.models.sample import Sample, Samples, needs_all_rows
+from duckmine.models.sample import Sample, Samples, needs_all_rows, term_hashes
 from duckmine.models.vocabulary import describe
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np, pa, pc
@@ -47,16 +47,16 @@ def obstacle(recipe: Recipe) -> UserError | None:
     return None
 
 
-def fit_model(recipe: Recipe, features: FeatureSet, targets: Any) -> Model:
-    """For rows in memory. `targets` are floats with NaN for none, or a `LabelSet`; for clustering, perhaps None."""
-    model = fit_parts(recipe, MemoryParts([Labelled(features, targets)]))
+def fit_model(recipe: Recipe, rows: Labelled) -> Model:
+    """For rows in memory."""
+    model = fit_parts(recipe, MemoryParts([rows]))
     if recipe.options.get("self_train") is None:
         return model
-    targets = LabelSet(targets.codes.copy(), targets.levels)
+    targets = LabelSet(rows.targets.codes.copy(), rows.targets.levels)
     for _ in range(recipe.options["self_train_rounds"]):
-        if not _label_confident_rows(model, features, targets, recipe.options["self_train"]):
+        if not _label_confident_rows(model, rows.features, targets, recipe.options["self_train"]):
             break
-        model = fit_parts(recipe, MemoryParts([Labelled(features, targets)]))
+        model = fit_parts(recipe, MemoryParts([rows._replace(targets=targets)]))
     return model
 
 
@@ -74,8 +74,21 @@ def _label_confident_rows(model: Model, features: FeatureSet, targets: LabelSet,
     return bool(confident.any())
 
 
+class Prepared(NamedTuple):
+    """Rows as a method takes them: `given` is a `Sample`, or `Samples`. Only `balance` of the options bears on it."""
+
+    preparation: Preparation
+    given: Any
+    labels: list[str]
+    rows: int
+
+
 def fit_parts(recipe: Recipe, parts: Parts) -> Model:
     """For parts that are each `Labelled`."""
+    return fit_prepared(recipe, prepare(recipe, parts))
+
+
+def prepare(recipe: Recipe, parts: Parts) -> Prepared:
     method = recipe.method
     usable = parts.through(_usable, recipe)
     censuses = usable.map(census_of)
@@ -84,7 +97,11 @@ def fit_parts(recipe: Recipe, parts: Parts) -> Model:
         _require_values(recipe, parts, census.rows)
     usable = usable.only([each.rows > 0 for each in censuses])
     terms, idf = chosen_terms(census, recipe.features, recipe.preprocess)
-    samples = usable.through(_as_sample, recipe, census._replace(terms=terms))
+    class_weights = None
+    if census.classes and recipe.options["balance"]:
+        totals = np.sum(usable.map(_class_totals), axis=0)[census.classes.codes]
+        class_weights = totals.sum() / (len(totals) * totals)
+    samples = usable.through(_as_sample, recipe, census._replace(terms=terms), class_weights)
     preparation = Preparation(recipe.features, recipe.preprocess, describe(_example(samples).features, recipe.features))
     preparation.arrays |= idf
     samples = learn_preprocessing(preparation, samples, census)
@@ -92,11 +109,16 @@ def fit_parts(recipe: Recipe, parts: Parts) -> Model:
     given: Any = Samples(samples, _example(samples), census.rows)
     if not method.works_in_passes:
         given = _in_value_order(samples.whole) if method.needs_order else samples.whole
+    return Prepared(preparation, given, labels, census.rows)
+
+
+def fit_prepared(recipe: Recipe, prepared: Prepared) -> Model:
+    method, (preparation, given, labels, rows) = recipe.method, prepared
     options = {name: value for name, value in recipe.options.items() if name not in CLASSIFIER_OPTIONS}
     parameters = {name: _as_stored(array) for name, array in method.fit(given, **options).items()}
     if method.task == "clustering":
         labels = [str(cluster) for cluster in range(1, len(parameters["sizes"]) + 1)]
-    return Model(method, recipe.options, preparation, labels, census.rows, parameters)
+    return Model(method, recipe.options, preparation, labels, rows, parameters)
 
 
 def _with_targets(rows: Labelled, recipe: Recipe) -> tuple[Labelled, np.ndarray]:
@@ -110,7 +132,7 @@ def _usable(rows: Labelled, recipe: Recipe) -> Labelled:
     rows, usable = _with_targets(rows, recipe)
     if not recipe.method.takes_gaps and "impute" not in recipe.preprocess:
         usable &= rows.features.complete
-    return rows if usable.all() else Labelled(rows.features[usable], rows.targets[usable])
+    return rows if usable.all() else rows.only(usable)
 
 
 def _count_values(rows: Labelled, recipe: Recipe) -> tuple[list[str], int, np.ndarray]:
@@ -139,14 +161,23 @@ def _require_values(recipe: Recipe, parts: Parts, usable_rows: int) -> None:
     raise TooFewRows(1, 0, f"{cause}: the method")
 
 
-def _as_sample(rows: Labelled, recipe: Recipe, census: Census) -> Sample:
+def _class_totals(rows: Labelled) -> np.ndarray:
+    codes, classes = rows.targets.codes, len(rows.targets.levels)
+    if rows.weights is None:
+        return np.bincount(codes, minlength=classes)
+    order = np.argsort(rows.weights)  # for sums in one order
+    return np.bincount(codes[order], rows.weights[order], classes)
+
+
+def _as_sample(rows: Labelled, recipe: Recipe, census: Census, class_weights: np.ndarray | None) -> Sample:
     features = narrowed(rows.features, census.levels, census.terms)
+    weights = np.ones(len(features)) if rows.weights is None else rows.weights
     if census.classes is None:
-        return Sample(features, rows.targets, np.ones(len(features)), 0, recipe.seed)
-    kept, counts = census.classes
+        return Sample(features, rows.targets, weights, 0, recipe.seed, rows.weights)
+    kept = census.classes.codes
     targets = places_among(rows.targets.codes, kept, len(rows.targets.levels))
-    weights = (census.rows / (len(kept) * counts))[targets] if recipe.options["balance"] else np.ones(len(targets))
-    return Sample(features, targets, weights, len(kept), recipe.seed)
+    weights = weights if class_weights is None else weights * class_weights[targets]
+    return Sample(features, targets, weights, len(kept), recipe.seed, rows.weights)
 
 
 def _class_names(rows: Labelled, codes: np.ndarray) -> list[str]:
@@ -158,13 +189,11 @@ def _example(samples: Parts) -> Sample:
 
 
 def _in_value_order(sample: Sample) -> Sample:
-    from duckmine.kernels.space.row_order import row_hashes, value_order
+    from duckmine.kernels.space.row_order import value_order
 
     columns = [sample.features.values, sample.targets]
     if (terms := sample.features.sparse) is not None:
-        # A row's terms count as the sum of their hashes, cut to what a double holds.
-        sums = np.pad(row_hashes(np.column_stack([terms.indices, terms.data]), 0).cumsum(), (1, 0))
-        columns.append(np.diff(sums[terms.indptr]) >> 11)
+        columns.append(term_hashes(terms) >> 11)  # cut to what a double holds
     return sample[value_order(np.column_stack(columns), sample.seed)]
 
 

@@ -15,6 +15,7 @@ from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
 _CHARACTERS_IN_A_RULE, _CHARACTERS_IN_A_LEVEL = 25, 2
+_NO_VALUE_IS_BELOW = -1e308
 
 
 class TreeText:
@@ -48,9 +49,13 @@ class TreeText:
         rule = self.rules[self.first_rules[node]]
         index, dense = int(rule["feature"]), self.model.preparation.dense
         name, kind = self.model.names[index], dense[index][0].column.type if index < len(dense) else ""
+        if rule["threshold"] <= _NO_VALUE_IS_BELOW:
+            return f"{name} IS {'NOT ' * side}NULL"
         if kind == "BOOLEAN" and not rule["level_count"] and "impute" not in self.model.preparation.preprocess:
             return f"{name} = {literal(bool(side))}"
         column = self._readable_inputs[index]
+        if column.levels is not None and not rule["level_count"]:
+            return f"mean_target({name}) {'>=' if side else '<'} {rule['threshold']:.6g}"
         return self._sends(rule, side, column, lambda value: _readable(self.model.in_source_units(index, value), kind))
 
     def test(self, node: int, side: int, columns: list[SqlInput]) -> str:
@@ -82,11 +87,11 @@ class TreeText:
 def node_rows(model: Model, tree: int) -> Columns:
     """The result of `tree_nodes` for the tree of this number, from 1."""
     if not isinstance(model.method, TreeMethod):
-        raise UserError(f"a model of method {model.method.name!r} has no tree; train a tree, a forest or 'adaboost'")
+        raise UserError(f"a model of method {model.method.name!r} has no tree; train a tree, a forest or boosting")
     if tree > tree_count(model):
         raise UserError(f"tree is {tree:,}, but the model has {tree_count(model):,}; lower it")
     text, values = TreeText(model), model["values"]
-    means = values @ np.arange(values.shape[1]) if model.labels else values[:, 0]
+    means = values @ np.arange(values.shape[1]) if values.shape[1] > 1 else values[:, 0]
     rows = []
     pending: list[tuple[int, int, int | None, str]] = [(int(text.roots[tree - 1]), 1, None, "root")]
     while pending:
@@ -106,8 +111,9 @@ def node_rows(model: Model, tree: int) -> Columns:
         "parent": parents,
         "condition": conditions,
         "size": trees_of(model).sizes[nodes],
-        "prediction": [model.labels[v.argmax()] if model.labels else repr(float(v[0])) for v in values[nodes]],
+        "prediction": model.method.node_predictions(model, tree - 1, values[nodes]),
         "is_leaf": text.to_right[nodes] == 0,
+        "step": values[nodes, 0] if "baseline" in model.parameters else np.full(len(nodes), np.nan),
     }
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
 
 from duckmine.encode.arrow import Columns
 from duckmine.encode.inputs import LabelSet
-from duckmine.models.census import Labelled, compact, tally
+from duckmine.models.census import Labelled, compact, places_among, tally
 from duckmine.models.inputs import has_target
+from duckmine.models.model import Model
 from duckmine.models.predicting import Predictor
-from duckmine.models.training import Recipe, codes_of, fit_model
+from duckmine.models.training import Recipe, codes_of, fit_model, fit_prepared, prepare
 from duckmine.plan.call import Call
 from duckmine.plan.queries import regression_figures
 from duckmine.plan.source import GROUP
@@ -18,6 +20,7 @@ from duckmine.plan.sql import literal, template
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np
+from duckmine.runtime.parts import MemoryParts
 
 PREDICTIONS = {
     "place": "INTEGER",
@@ -28,32 +31,43 @@ PREDICTIONS = {
     # Regression has each row's value and prediction.
     "numbers": "DOUBLE[]",
     "predictions": "DOUBLE[]",
+    "weights": "DOUBLE[]",  # also those of the hits
     "baseline": "DOUBLE",
+    "log_loss": "DOUBLE",
     # A classifier has the count of each pair of a class and a guess.
     "classes": "INTEGER[]",
     "guesses": "INTEGER[]",
-    "counts": "BIGINT[]",
+    "counts": "DOUBLE[]",
     "positive": "INTEGER",
     # It also has each hit's class, the misses of that class, and those that score lower than the hit and the same.
     "hit_classes": "INTEGER[]",
-    "misses": "BIGINT[]",
-    "lower_misses": "BIGINT[]",
-    "tied_misses": "BIGINT[]",
+    "misses": "DOUBLE[]",
+    "lower_misses": "DOUBLE[]",
+    "tied_misses": "DOUBLE[]",
 }
 """The columns of `predict_folds`, which has a row for each fold."""
 
 _BYTES_A_ROW = 84  # in numpy, in Arrow and in DuckDB
 _FOLD = f"({GROUP}::BIGINT << 32) + place"
 
-Test = tuple[int, str, "np.ndarray"]
-"""A fold's repeat, its name, and which rows it holds."""
+METRICS = {"classification": ["accuracy", "f1", "auc", "log_loss"], "regression": ["mae", "mse", "nmse", "r2"]}
+_LEAST_CHANCE = 2.0**-52  # as in scikit-learn
+
+
+class Test(NamedTuple):
+    """A fold. Its model learns from all other rows, or only from those that `is_earlier` marks."""
+
+    repeat: int
+    name: str
+    is_test: np.ndarray
+    is_earlier: np.ndarray | None = None
 
 
 def own_folds(folds: LabelSet) -> Iterator[Test]:
     codes = np.unique(folds.codes)
     if len(codes) < 2:
         raise TooFewRows(2, len(codes), "fold", "values")
-    return ((1, folds.levels[code].as_py(), folds.codes == code) for code in codes[codes >= 0])
+    return (Test(1, folds.levels[code].as_py(), folds.codes == code) for code in codes[codes >= 0])
 
 
 def dealt_folds(fingerprints: np.ndarray, target: Any, folds: int, repeats: int, seed: int) -> Iterator[Test]:
@@ -66,66 +80,114 @@ def dealt_folds(fingerprints: np.ndarray, target: Any, folds: int, repeats: int,
     one_group = np.array([0, len(fingerprints)])
     for repeat in range(1, repeats + 1):
         dealt = deal(shuffled(fingerprints, strata, one_group, seed, repeat), one_group, folds)
-        yield from ((repeat, str(number), dealt == number) for number in range(1, folds + 1))
+        yield from (Test(repeat, str(number), dealt == number) for number in range(1, folds + 1))
 
 
-def predict_folds(recipe: Recipe, rows: Labelled, tests: Iterator[Test], positive: int | None) -> Columns:
-    """`positive` is the code of the class that F1 and AUC are for, if they are not means over the classes."""
-    features, target = compact(rows.features), rows.targets
+def folds_in_time(times: np.ndarray, folds: int) -> Iterator[Test]:
+    """One more stretch of time than folds, each of about as many rows. The first is only learned from."""
+    distinct, counts = np.unique(times, return_counts=True)
+    if len(distinct) <= folds:
+        raise TooFewRows(folds + 1, len(distinct), f"folds := {folds}", "times")
+    steps = np.arange(1, folds + 1)
+    firsts = (counts.cumsum() - counts).searchsorted(steps * len(times) / (folds + 1))
+    # Where many rows share a time, each stretch still gets a time of its own.
+    firsts = np.minimum(np.maximum.accumulate(firsts - steps), len(distinct) - folds - 1) + steps
+    for number, (start, stop) in enumerate(pairwise([*distinct[firsts], np.inf]), 1):
+        yield Test(1, str(number), (times >= start) & (times < stop), times < start)
+
+
+def _models(recipes: list[Recipe], rows: Labelled) -> Iterator[Model]:
+    """Neighbours of one method share their prepared rows, and with them whatever the method keeps, such as bins."""
+    for _, alike in groupby(recipes, lambda recipe: (recipe.method, recipe.options.get("balance"))):
+        prepared = None
+        for recipe in alike:
+            if recipe.options.get("self_train") is None:
+                prepared = prepared or prepare(recipe, MemoryParts([rows]))
+                yield fit_prepared(recipe, prepared)
+            else:
+                yield fit_model(recipe, rows)
+
+
+def predict_folds(recipes: list[Recipe], rows: Labelled, tests: Iterator[Test], positive: int | None) -> Columns:
+    """A row for each fold and recipe. `positive` is the code of the class that F1 and AUC are for, if not for all."""
+    rows = rows._replace(features=compact(rows.features))
     folds: list[dict[str, Any]] = []
     rows_held = 0
-    for repeat, name, is_test in tests:
-        model = fit_model(recipe, features[~is_test], target[~is_test])
-        judged = np.flatnonzero(is_test & has_target(target))
-        answered, outputs = Predictor([model])(features[judged], np.zeros(len(judged), np.int64))
-        actual = target[judged[answered]]
-        fold: dict[str, Any] = {"place": len(folds), "repeat": repeat, "fold": name, "n": len(outputs)}
-        fold["missing"] = int(is_test.sum()) - len(outputs)
-        if isinstance(target, LabelSet):
-            fold |= _of_classifier(actual.codes, codes_of(model, target), outputs, positive)
-        else:
-            fold |= {"numbers": actual, "predictions": outputs[:, 0], "baseline": np.nanmean(target[~is_test])}
-        folds.append(fold)
-        rows_held += len(outputs)
-        require_memory(_BYTES_A_ROW * rows_held, "holding the predictions of all folds", "lower repeats")
+    for repeat, name, is_test, is_earlier in tests:
+        training, test = (
+            rows.only(~is_test if is_earlier is None else is_earlier),
+            rows.only(is_test & has_target(rows.targets)),
+        )
+        for model in _models(recipes, training):
+            answered, outputs = Predictor([model])(test.features, np.zeros(len(test.features), np.int64))
+            actual = test.targets[answered]
+            weights = np.ones(len(outputs)) if test.weights is None else test.weights[answered]
+            fold: dict[str, Any] = {"place": len(folds), "repeat": repeat, "fold": name, "n": len(outputs)}
+            fold["missing"] = int(is_test.sum()) - len(outputs)
+            if isinstance(actual, LabelSet):
+                fold |= _of_classifier(actual.codes, weights, codes_of(model, actual), outputs, positive)
+            else:
+                known = has_target(training.targets)
+                taught = None if training.weights is None else training.weights[known]
+                baseline = np.average(training.targets[known], weights=taught)
+                fold |= {
+                    "numbers": actual,
+                    "predictions": outputs[:, 0],
+                    "weights": weights / (weights.mean() if len(weights) else 1),
+                    "baseline": baseline,
+                }
+            folds.append(fold)
+            rows_held += len(outputs)
+            require_memory(
+                _BYTES_A_ROW * rows_held, "holding the predictions of all folds", "lower repeats, or the size of grid"
+            )
     return {name: [fold.get(name) for fold in folds] for name in PREDICTIONS}
 
 
-def _of_classifier(actual: np.ndarray, known: np.ndarray, probabilities: np.ndarray, positive: int | None) -> dict:
+def _of_classifier(
+    actual: np.ndarray, weights: np.ndarray, known: np.ndarray, probabilities: np.ndarray, positive: int | None
+) -> dict:
     """`known` is the code of each column of `probabilities`."""
     # Near 1 the first of two classes has ties where the second's probabilities still differ, so the second is scored.
     scored = np.array([positive]) if positive is not None else known[1:] if len(known) == 2 else np.unique(actual)
     width = int(max(actual.max(initial=0), known.max())) + 1
-    cells = tally(actual.astype(np.int64) * width + known[probabilities.argmax(axis=1)], width * width)
-    ranks = [_ranks_of_hits(code, actual == code, probabilities[:, known == code].sum(axis=1)) for code in scored]
-    classes, misses, lower, tied = np.hstack([np.zeros((4, 0), np.int64), *ranks])
+    pairs = actual.astype(np.int64) * width + known[probabilities.argmax(axis=1)]
+    cells = tally(pairs, width * width).codes
+    ranks = [_ranks_of_hits(c, actual == c, probabilities[:, known == c].sum(axis=1), weights) for c in scored]
+    classes, hits, misses, lower, tied = np.hstack([np.zeros((5, 0)), *ranks])
+    chances = np.maximum(np.einsum("ij,ij->i", probabilities, known == actual[:, None]), _LEAST_CHANCE)
     return {
-        "classes": (cells.codes // width).astype(np.int32),
-        "guesses": (cells.codes % width).astype(np.int32),
-        "counts": cells.counts,
+        "classes": (cells // width).astype(np.int32),
+        "guesses": (cells % width).astype(np.int32),
+        "counts": np.bincount(places_among(pairs, cells, width * width), weights, len(cells)).astype(float),
         "positive": positive,
         "hit_classes": classes.astype(np.int32),
+        "weights": hits,
         "misses": misses,
         "lower_misses": lower,
         "tied_misses": tied,
+        "log_loss": -np.average(np.log(chances), weights=weights) + 0.0 if len(actual) else None,
     }
 
 
-def _ranks_of_hits(code: int, is_hit: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def _ranks_of_hits(code: int, is_hit: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """numpy sorts several times as fast as a window does, and leaves SQL a row for each hit in place of each score."""
-    hits, misses = np.sort(scores[is_hit]), np.sort(scores[~is_hit])
-    lower = misses.searchsorted(hits, "left")
-    tied = misses.searchsorted(hits, "right") - lower
-    return np.array(np.broadcast_arrays(code, len(misses), lower, tied), np.int64)
+    order = np.argsort(scores)
+    is_hit, scores, weights = is_hit[order], scores[order], weights[order]
+    misses_before = np.append(0, np.cumsum(weights * ~is_hit))
+    lower = misses_before[scores.searchsorted(scores[is_hit], "left")]
+    not_higher = misses_before[scores.searchsorted(scores[is_hit], "right")]
+    return np.array(np.broadcast_arrays(code, weights[is_hit], misses_before[-1], lower, not_higher - lower))
 
 
-def fold_figures(call: Call, is_classifier: bool) -> str:
+def fold_figures(call: Call, task: str) -> str:
     """A query for each fold's `metric` and `value`, from the answers of `predict_folds`."""
-    if is_classifier:
+    if task == "classification":
         metrics = {"classification_metrics": template("classification_metrics"), "auc": template("auc")}
-        figures, names = template("fold_classification", grp=_FOLD, **metrics), ["accuracy", "f1", "auc"]
+        figures = template("fold_classification", grp=_FOLD, **metrics)
     else:
-        metrics = {"regression_metrics": regression_figures(call, "input.grp", "baseline")}
-        figures, names = template("fold_regression", grp=_FOLD, **metrics), ["mae", "mse", "nmse", "r2"]
+        metrics = {"regression_metrics": regression_figures(call, "input.grp", "baseline", is_weighted=True)}
+        figures = template("fold_regression", grp=_FOLD, **metrics)
+    names = METRICS[task]
     values = ", ".join(["n", "missing", *(f"figures.{name}" for name in names)])
     return template("fold_figures", figures=figures, grp=_FOLD, names=literal(["n", "missing", *names]), values=values)

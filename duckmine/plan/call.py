@@ -16,7 +16,7 @@ from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import Job
 
 REQUIRED: Any = object()
-LEADING, TRAILING, COMMON = range(3)
+LEADING, TRAILING, COMMON, LAST = range(4)
 
 
 @dataclass(frozen=True)

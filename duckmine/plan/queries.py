@@ -92,7 +92,7 @@ def beside_statistics(call: Call, reference: Table | None, inputs: dict[str, str
     return f"WITH __duckmine_source AS {stored} (FROM {call.source.sql}) SELECT * FROM ({rows})"
 
 
-def regression_figures(call: Call, grp: str, baseline: str) -> str:
+def regression_figures(call: Call, grp: str, baseline: str, is_weighted: bool = False) -> str:
     """A query for the errors of the input's `predicted` against its `actual`, and against the SQL `baseline`."""
     extreme = refusal(call, UserError("the values are too large or too small to square; rescale them"))
-    return template("regression_metrics", grp=grp, baseline=baseline, extreme=extreme)
+    return template("regression_metrics", grp=grp, baseline=baseline, extreme=extreme, factor="weight * " * is_weighted)

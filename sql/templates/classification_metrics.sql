@@ -4,7 +4,7 @@ WITH totals AS (
     FROM cells
     GROUP BY grp
 ), labels AS (
-    SELECT grp, label, sum(actuals)::BIGINT AS n, sum(predictions) AS guessed,
+    SELECT grp, label, sum(actuals) AS held, try_cast(held AS BIGINT) AS n, sum(predictions) AS guessed,
            sum(actuals * correct::INTEGER)::DOUBLE AS hits
     FROM (
         SELECT grp, correct, actual AS label, count AS actuals, 0 AS predictions FROM cells
@@ -15,5 +15,5 @@ WITH totals AS (
     GROUP BY grp, label
 )
 SELECT labels.*, accuracy, missing,
-       hits / nullif(guessed, 0) AS "precision", hits / nullif(n, 0) AS recall, 2 * hits / (n + guessed) AS f1
+       hits / nullif(guessed, 0) AS "precision", hits / nullif(held, 0) AS recall, 2 * hits / (held + guessed) AS f1
 FROM labels JOIN totals ON labels.grp IS NOT DISTINCT FROM totals.grp

@@ -1,13 +1,14 @@
--- The variance is taken around the least value, since `var_pop` loses digits on numbers that are far from 0.
+-- The input may have a `weight`, with a mean of 1 in each group. `factor` is then "weight * ".
+-- The variance is taken around a first mean, since sums of squares lose digits on numbers that are far from 0.
 WITH pairs AS (
-    SELECT grp, actual - predicted AS miss, CASE WHEN predicted IS NOT NULL THEN actual END AS truth,
-           $baseline AS baseline
+    SELECT *, actual - predicted AS miss, CASE WHEN predicted IS NOT NULL THEN actual END AS truth
     FROM __duckmine_input
 ), origins AS (
-    SELECT $grp AS grp, min(truth) AS origin FROM pairs input GROUP BY ALL
+    SELECT $grp AS grp, least(greatest(avg(${factor}truth), min(truth)), max(truth)) AS origin FROM pairs input GROUP BY ALL
 ), sums AS (
-    SELECT $grp AS grp, count(miss) AS n, count(*) - n AS missing, avg(abs(miss)) AS mae, avg(miss * miss) AS mse,
-           var_pop(truth - origin) AS variance, avg((truth - baseline) * (truth - baseline)) AS baseline_mse
+    SELECT $grp AS grp, count(miss) AS n, count(*) - n AS missing, avg(${factor}abs(miss)) AS mae, avg(${factor}miss * miss) AS mse,
+           avg(${factor}(truth - origin) * (truth - origin)) - avg(${factor}(truth - origin)) ^ 2 AS variance,
+           avg(${factor}(truth - $baseline) * (truth - $baseline)) AS baseline_mse
     FROM pairs input JOIN origins ON $grp IS NOT DISTINCT FROM origins.grp
     GROUP BY ALL
     HAVING count(*) > 0 AND CASE WHEN greatest(max(abs(miss)), max(abs(truth))) > 1e140 OR (mae > 0 AND mae < 1e-140)

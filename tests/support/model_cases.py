@@ -12,6 +12,8 @@ SMALL = {
     "regression_forest": ("amount", "{trees: 3, max_depth: 3}"),
     "classification_forest": ("kind", "{trees: 3, max_depth: 3}"),
     "adaboost": ("kind", "{rounds: 4}"),
+    "regression_boosting": ("amount", "{rounds: 4, leaves: 4, learning_rate: 0.5}"),
+    "classification_boosting": ("kind", "{rounds: 3, leaves: 4, learning_rate: 0.5}"),
     "kmeans": (None, "{k: 3, standardize: true}"),
 }
 

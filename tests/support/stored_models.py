@@ -12,7 +12,7 @@ from model_cases import SMALL, load_mixed, train
 import duckmine
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "models"
-CASES = {method: train(method) for method in SMALL} | {
+CASES = {method: train(method) for method in SMALL if "boosting" not in method} | {
     "median": train("logistic_regression", extra=", {impute: 'median', standardize: true}"),
     "knn": train("linear_regression", extra=", {impute: 'knn', k: 3}"),
     "regression": train("linear_regression", extra=", {impute: 'regression'}"),
@@ -20,6 +20,11 @@ CASES = {method: train(method) for method in SMALL} | {
     "preprocess := {text: 'body', stem: true, weight: 'tfidf'})",
 }
 CASES |= {f"{name}_2": sql for name, sql in CASES.items()}  # those without a number are of format 1
+CASES |= {f"{method}_2": train(method) for method in SMALL if "boosting" in method}
+CASES["tuned_2"] = (
+    "FROM tune('rows', ['x', 'bag', 'day'], 'kind', "
+    "grid := {leaves: [2, 3]}, options := {rounds: 5, min_leaf: 5}, categorical := 'day')"
+)
 CASES["words"] = "FROM train('noted', 'note', 'kind', 'naive_bayes', preprocess := {text: 'note', language: 'turkish'})"
 CASES["pattern"] = r"FROM train('noted', 'note', 'kind', 'naive_bayes', preprocess := {text: 'note', pattern: '\w+'})"
 NOTES = "SELECT *, ['IŞIK café', '東京に行く ışık', 'ser\xadvice don´t'][1 + z % 3] AS note FROM '{}/rows.parquet'"

@@ -65,6 +65,15 @@ def roots_of(rule_counts: np.ndarray) -> np.ndarray:
     return np.append(0, np.searchsorted(finished, np.arange(1, finished[-1] + 1)) + 1)
 
 
+def some_trees(trees: Trees, first: int, stop: int) -> Trees:
+    nodes = slice(*roots_of(trees.rule_counts)[[first, stop]])
+    rules = slice(trees.rule_counts[: nodes.start].sum(), trees.rule_counts[: nodes.stop].sum())
+    levels = slice(trees.level_counts[: rules.start].sum(), trees.level_counts[: rules.stop].sum())
+    return Trees(
+        trees.nodes[nodes], trees.values[nodes], trees.rules[rules], trees.thresholds[rules], trees.levels[levels]
+    )
+
+
 def right_offsets(rule_counts: np.ndarray) -> np.ndarray:
     """How far after each node of whole trees its right child comes; 0 at a leaf."""
     offsets = np.zeros(len(rule_counts), np.int64)
@@ -126,7 +135,7 @@ def check_rules(rules: np.ndarray, thresholds: np.ndarray, levels: np.ndarray, l
         if feature >= len(levels_of_feature):
             raise ValueError("a rule's feature is out of range")
         known, previous = levels_of_feature[feature], -1
-        if not (listed == 0 and abs(threshold) < np.inf if known < 0 else listed >= 2 and threshold != threshold):
+        if not (listed == 0 and abs(threshold) < np.inf if known < 0 else listed >= 1 and threshold != threshold):
             raise ValueError("a rule does not suit its feature")
         for index in range(used, min(used + listed, len(levels))):
             if not previous < levels[index] >> 1 < known:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from duckmine.models.formulas import Formula, SqlInput, best_of, number, softmax
 from duckmine.models.model import Model
@@ -50,6 +50,8 @@ def _drawn(max_features: Any, width: int) -> int:
 
 
 class Forest(TreeMethod):
+    grid: ClassVar = {"min_leaf": [1, 5, 20], "max_features": [0.3, 0.7]}
+
     def fit(
         self,
         sample: Sample,
@@ -93,6 +95,7 @@ class ClassificationForest(Forest):
 class AdaBoost(TreeMethod):
     """Each tree gives its vote to one class, and probabilities are in proportion to exp(votes)."""
 
+    grid: ClassVar = {"max_depth": [1, 2, 4]}
     name, task = "adaboost", "classification"
 
     def fit(self, sample: Sample, rounds: Count = 50, max_depth: Count = 1) -> Arrays:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.additive import AdditiveMethod, Summands, first_slots
@@ -87,6 +87,7 @@ def finish(moments: ClassMoments, class_weights: np.ndarray, bounds: np.ndarray,
 
 
 class NaiveBayes(AdditiveMethod):
+    grid: ClassVar = {"smoothing": [0.1, 1, 10]}
     name = "naive_bayes"
     task = "classification"
     takes_gaps = counts_booleans = works_in_passes = True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from duckmine.models.formulas import Formula, SqlInput, choice
 from duckmine.models.model import Model
@@ -19,6 +19,8 @@ CP_COLUMNS = ("cp", "nsplit", "rel_error", "xerror", "xstd")
 
 
 class SingleTree(TreeMethod):
+    grid: ClassVar = {"cp": [0.03, 0.01, 0.003, 0.001], "min_leaf": [7, 30]}
+
     def fit(
         self,
         sample: Sample,

@@ -1,0 +1,1 @@
+"""Gradient-boosted trees on histograms (Friedman 2001; Ke and others 2017)."""

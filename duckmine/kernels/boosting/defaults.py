@@ -1,0 +1,29 @@
+"""What boosting chooses for a table of a given size. docs/boosting.md says how these were found."""
+
+from duckmine.kernels.boosting.state import Settings
+
+ANY_DEPTH = 2**30
+FOLDS = 5
+WITH_ROUNDS = Settings(0.1, 31, ANY_DEPTH, min_leaf=20.0, l2=0.0, row_share=1.0, feature_share=1.0)
+
+_MOST_ROWS_IN_FOLDS = 100_000
+_MOST_CELLS_IN_FOLDS = 10**7
+
+
+def has_folds(rows: int, cells: int) -> bool:
+    """Otherwise one tenth of the rows is held out. `cells` are read in one round."""
+    return rows <= _MOST_ROWS_IN_FOLDS and cells <= _MOST_CELLS_IN_FOLDS
+
+
+def most_bins(rows: int) -> int:
+    return min(max(rows // 8, 64), 255)
+
+
+def candidates(rows: int, cells: int) -> list[Settings]:
+    if not has_folds(rows, cells):
+        return [Settings(0.1, 63, ANY_DEPTH, min_leaf=20.0, l2=3.0, row_share=1.0, feature_share=0.5)]
+    min_leaf = min(4.0, max(rows / 100, 1.0))
+    return [
+        Settings(0.06, 32, 8, min_leaf, l2=6.0, row_share=0.8, feature_share=0.4),
+        Settings(0.08, 4, ANY_DEPTH, min_leaf, l2=3.0, row_share=0.7, feature_share=0.4),
+    ]

@@ -1,0 +1,63 @@
+"""Which rows are held out together, and the mean targets of a large category's levels, which must not leak."""
+
+import numpy as np
+
+from duckmine.kernels.space.row_order import row_hashes
+
+# A level's mean is drawn to that of all rows as if by this many more.
+_PRIOR_ROWS = 10
+_FOLDS_OF_MEANS = 10
+
+
+def places_of(hashes: np.ndarray, targets: np.ndarray, weights: np.ndarray, are_classes: bool) -> np.ndarray:
+    """Each row's place in a shuffle, class after class, that depends on values alone. Equal rows are neighbours."""
+    order = np.argsort(row_hashes(np.column_stack([hashes >> 11, targets, weights]), 0))
+    if are_classes:
+        order = order[np.argsort(targets[order].astype(np.int16), kind="stable")]
+    places = np.empty(len(order), np.int64)
+    places[order] = np.arange(len(order))
+    return places
+
+
+def stand_for_many(hashes: np.ndarray, counts: np.ndarray, least: int) -> np.ndarray:
+    """The rows of a table of counts: those of some weight that share their features with another row.
+
+    If one were held out whole, its twin with another target would teach the opposite.
+    """
+    _, cells, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
+    return (counts >= least) & (sizes[cells] > 1)
+
+
+def held_out(
+    places: np.ndarray, weights: np.ndarray, is_spread: np.ndarray | bool, fold: int, folds: int
+) -> np.ndarray:
+    """Each row's weight in that fold. A row that `is_spread` has a share in all."""
+    return weights * np.where(is_spread, 1 / folds, places % folds == fold)
+
+
+def level_means(
+    codes: np.ndarray,
+    levels: int,
+    response: np.ndarray,
+    weights: np.ndarray,
+    places: np.ndarray,
+    is_spread: np.ndarray | bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean `response` of each level and of an unseen one; and for each row, its level's in the other folds."""
+    rows = np.flatnonzero(~np.isnan(codes))
+    rows = rows[np.argsort(places[rows])]  # for sums in one order
+    own, weights, response = codes[rows].astype(np.int64), weights[rows], response[rows]
+    is_spread = np.broadcast_to(is_spread, len(codes))[rows]
+    overall = np.average(response, weights=weights)
+    prior = _PRIOR_ROWS * (1 if is_spread.any() else weights.mean())
+
+    def means_by(weights: np.ndarray) -> np.ndarray:
+        excess = np.bincount(own, weights * (response - overall), levels + 1)
+        return overall + excess / (np.bincount(own, weights, levels + 1) + prior)
+
+    of_rows = np.full(len(codes), np.nan)
+    for fold in range(_FOLDS_OF_MEANS):
+        is_in_fold = places[rows] % _FOLDS_OF_MEANS == fold
+        others = weights - held_out(places[rows], weights, is_spread, fold, _FOLDS_OF_MEANS)
+        of_rows[rows[is_in_fold]] = means_by(others)[own[is_in_fold]]
+    return means_by(weights), of_rows

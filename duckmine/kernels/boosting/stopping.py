@@ -1,0 +1,103 @@
+"""Boosting with nothing to tune. Each candidate stops by held-out rows, and the model is the best blend of them.
+
+On a small table every row is held out once, and a candidate is the mean of its folds' sequences.
+"""
+
+from operator import methodcaller
+from typing import NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.boosting.losses import mean_loss
+from duckmine.kernels.boosting.sequence import Problem, Sequence, bytes_of_sequence
+from duckmine.kernels.boosting.state import Nodes, Settings
+from duckmine.runtime.job import current_job, require_memory
+from duckmine.runtime.threads import parallel_map
+
+# Progress is counted in *units*, the sum of the rounds' learning rates, in which any rate gets about as far.
+_UNITS_IN_A_STEP = 0.5
+_UNITS_OF_PATIENCE = 2.0
+_MOST_UNITS = 200
+_MOST_ROUNDS = 20_000
+# A fit that goes on improving has little noise, and loses nothing if its rate grows by itself every so many units.
+_UNITS_OF_SLOW_START = 15
+_HIGHEST_RATE = 0.3
+# The patience starts anew after a fall by these shares of the loss, and of the first loss.
+_LEAST_FALL, _LEAST_FALL_OF_FIRST = 1e-3, 1e-4
+# A candidate is given up if its loss is this much above an earlier one's, after as many units.
+_HOPELESS = 1.05
+_BLEND_PARTS = 4
+
+
+class Fitted(NamedTuple):
+    """A candidate at its best: each fold's `trees`, and the `scores` and `loss` of the rows held out of each."""
+
+    settings: Settings
+    rounds: int
+    units: float
+    loss: float
+    scores: np.ndarray
+    trees: list[Nodes]
+
+
+class Validation:
+    """`held_out` has a row of weights for each fold. The rest of each row's weight is learned from."""
+
+    def __init__(self, problem: Problem, held_out: np.ndarray) -> None:
+        self._problem, self._held_out = problem, held_out
+        self._rows = [np.flatnonzero(weights) for weights in held_out]
+        self._rows = [rows[np.argsort(problem.draws[rows])] for rows in self._rows]  # for sums in one order
+        self._targets = problem.targets[np.concatenate(self._rows)]
+        self._weights = np.concatenate([weights[rows] for weights, rows in zip(held_out, self._rows, strict=True)])
+
+    def loss(self, scores: np.ndarray) -> float:
+        return mean_loss(self._problem.loss, self._targets, self._weights, scores)
+
+    def _sequences(self, settings: Settings, seed: int) -> list[Sequence]:
+        problem, folds = self._problem, len(self._held_out)
+        require_memory(folds * bytes_of_sequence(problem, settings), "boosting", "use fewer rows, features or leaves")
+        weights = problem.weights if len(problem.weights) else 1
+        threads = current_job().threads if folds == 1 else 1
+        return [
+            Sequence(problem, settings, weights - held_out, seed + fold, threads)
+            for fold, held_out in enumerate(self._held_out)
+        ]
+
+    def fit(self, settings: Settings, seed: int, may_hasten: bool, rival: Fitted | None) -> Fitted:
+        """If it `may_hasten`, the learning rate is only the first. `rival` is the best candidate so far."""
+        sequences = self._sequences(settings, seed)
+        first_loss = self.loss(self._scores(sequences))
+        best = Fitted(settings, 0, 0.0, np.inf, np.empty(0), [])
+        rounds, units, last_fall, to_beat = 0, 0.0, 0.0, np.inf
+        while rounds < _MOST_ROUNDS and units < min(last_fall + max(_UNITS_OF_PATIENCE, units / 8), _MOST_UNITS):
+            rate = settings.learning_rate
+            if may_hasten:
+                rate = min(rate * (1 + units / _UNITS_OF_SLOW_START), _HIGHEST_RATE)
+            step = int(min(np.ceil(max(_UNITS_IN_A_STEP, units / 32) / rate), _MOST_ROUNDS))
+            rounds, units = rounds + step, units + step * rate
+            parallel_map(methodcaller("grow_to", rounds, rate), sequences)
+            scores = self._scores(sequences)
+            loss = self.loss(scores)
+            if loss < best.loss or not best.rounds:
+                best = Fitted(settings, rounds, units, loss, scores, [])
+            if loss < to_beat:
+                last_fall, to_beat = units, loss - _LEAST_FALL * loss - _LEAST_FALL_OF_FIRST * first_loss
+            if rival and units > rival.units and best.loss > _HOPELESS * rival.loss:
+                break
+        return best._replace(trees=[each.trees(best.rounds) for each in sequences])
+
+    def _scores(self, sequences: list[Sequence]) -> np.ndarray:
+        return np.hstack([each.scores[:, rows] for each, rows in zip(sequences, self._rows, strict=True)])
+
+    def blend(self, candidates: list[Fitted]) -> tuple[np.ndarray, float]:
+        """Each candidate's share, by greedy selection with replacement (Caruana and others 2004), and the loss."""
+        parts, total = np.zeros(len(candidates)), np.zeros_like(candidates[0].scores)
+        best = parts, np.inf
+        for count in range(1, _BLEND_PARTS + 1):
+            losses = [self.loss((total + each.scores) / count) for each in candidates]
+            chosen = int(np.argmin(losses))
+            parts[chosen] += 1
+            total += candidates[chosen].scores
+            if count == 1 or losses[chosen] < best[1]:
+                best = parts / count, losses[chosen]
+        return best

@@ -1,0 +1,234 @@
+"""Gradient-boosted trees. A model has the same number of trees for each output: one, or with over two classes, each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal
+
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.models.binning import MOST_LEVELS
+from duckmine.models.formulas import MOST_CHARACTERS, Formula, SqlInput, best_of, choice, number, softmax, too_large
+from duckmine.models.model import Model, Scorer
+from duckmine.models.preparation import Arrays, require, starts
+from duckmine.models.sample import Samples
+from duckmine.models.stored_trees import TreeMethod, check_trees, level_counts_of_inputs, tree_count, trees_of
+from duckmine.models.tree_text import TreeSql
+from duckmine.plan.kinds import Count, NonNegative, Number, up_to
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np
+
+FIGURES = ("sequences", "rounds", "learning_rate", "held_out_loss")
+
+_Part = Annotated[float, Number("a number above 0 and at most 1", lambda share: 0 < share <= 1)]
+_Quantile = Annotated[float, Number("a number between 0 and 1", lambda share: 0 < share < 1)]
+_Leaves = Annotated[int, up_to(4096, least=2)]
+
+
+def _settings(**options: Any) -> dict[str, Any]:
+    """Those that were given, in the types that the kernels are compiled for."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return {n: min(value, 2**30) if n in ("leaves", "max_depth") else float(value) for n, value in given.items()}
+
+
+def _by_means(model: Model) -> dict[int, slice]:
+    """For each large category, its place in `level_means`: a number for each level, and one for an unseen level."""
+    levels = model.preparation.level_counts
+    large = np.flatnonzero(levels > MOST_LEVELS)
+    bounds = np.append(0, np.cumsum(levels[large] + 1))
+    return {int(column): slice(*bounds[place : place + 2]) for place, column in enumerate(large)}
+
+
+class _Scoring:
+    """All models' trees side by side. A model with fewer outputs has no trees for the others."""
+
+    def __init__(self, models: Sequence[Model]) -> None:
+        from duckmine.kernels.cart.arrays import Trees
+        from duckmine.kernels.cart.descent import routes_of
+
+        each = list(map(trees_of, models))
+        self._trees = each[0] if len(each) == 1 else Trees(*map(np.concatenate, zip(*each, strict=True)))
+        self._routes = routes_of(self._trees)
+        self._outputs = np.array([len(model["baseline"]) for model in models])
+        counts = np.array(list(map(tree_count, models)))
+        self._first_trees, self._counts = counts.cumsum() - counts, counts // self._outputs
+        self._baselines = np.array([np.resize(model["baseline"], self._outputs.max()) for model in models])
+        self._means = np.concatenate([model["level_means"].ravel() for model in models])
+        self._strides = np.array([model["level_means"].shape[1] for model in models])
+        # For each large category, where each model's means begin, and how many levels it has; -1 where it has none.
+        self._places: dict[int, np.ndarray] = {}
+        for index, start in enumerate(starts([model["level_means"].ravel() for model in models])[:-1]):
+            for column, place in _by_means(models[index]).items():
+                places = self._places.setdefault(column, np.full((2, len(models)), -1))
+                places[:, index] = start + place.start, place.stop - place.start - 1
+
+    def _with_means(self, values: np.ndarray, owners: np.ndarray, output: int) -> np.ndarray:
+        replaced = values.copy() if self._places else values
+        for column, places in self._places.items():
+            rows = np.flatnonzero(
+                (places[0, owners] >= 0) & (output < self._outputs[owners]) & ~np.isnan(values[:, column])
+            )
+            (start, levels), codes = places[:, owners[rows]], values[rows, column].astype(np.int64)
+            replaced[rows, column] = self._means[
+                start + output * self._strides[owners[rows]] + np.where(codes < 0, levels, codes)
+            ]
+        return replaced
+
+    def __call__(self, features: FeatureSet, owners: np.ndarray) -> np.ndarray:
+        """(rows, outputs) scores. Rows of one model are quicker side by side."""
+        from duckmine.kernels.cart.descent import sum_over_trees
+
+        order: Any = np.argsort(owners) if len(self._counts) > 1 else slice(None)
+        features, owners = features[order], owners[order]
+        scores = np.empty((len(features), self._outputs.max()))
+        for output in range(scores.shape[1]):
+            counts = self._counts[owners] * (output < self._outputs[owners])
+            first, values = (
+                self._first_trees[owners] + output * counts,
+                self._with_means(features.values, owners, output),
+            )
+            first[counts == 0] = -1
+            sums = sum_over_trees(self._routes, self._trees.values, values, features.sparse, first, counts)
+            scores[order, output] = self._baselines[owners, output] + sums[:, 0]
+        return scores
+
+
+class Boosting(TreeMethod):
+    """A node's value is its step. The score of an output is its `baseline` and the steps of the leaves reached."""
+
+    grid: ClassVar = {"leaves": [4, 16, 64], "min_leaf": [3, 30]}
+    works_in_passes = takes_weights = True
+
+    def check(self, model: Model) -> None:
+        outputs, large = len(model.labels) if len(model.labels) > 2 else 1, _by_means(model)
+        levels = level_counts_of_inputs(model)
+        levels[list(large)] = -1
+        require(check_trees(model, levels, 1) % outputs == 0, "a class lacks trees")
+        means = model.expect("level_means", float, outputs, max((each.stop for each in large.values()), default=0))
+        for values in (model["values"], means, model.expect("baseline", float, outputs)):
+            require(np.isfinite(values), "a value is not finite")
+        require(model.expect("gains", float, len(model.names)) >= 0, "a gain is out of range")
+        model.expect("figures", float, len(FIGURES))
+
+    def summary(self, model: Model) -> dict[str, float]:
+        figures = dict(zip(FIGURES, model["figures"].tolist(), strict=True))
+        return super().summary(model) | {name: value for name, value in figures.items() if not np.isnan(value)}
+
+    def importance(self, model: Model) -> np.ndarray:
+        return model["gains"]
+
+    def _scores_sql(self, model: Model, columns: list[SqlInput]) -> list[str]:
+        from duckmine.kernels.cart.arrays import some_trees
+
+        trees, scores = trees_of(model), []
+        count = tree_count(model) // len(model["baseline"])
+        for output, baseline in enumerate(model["baseline"]):
+            own, inputs = some_trees(trees, output * count, (output + 1) * count), list(columns)
+            for column, place in _by_means(model).items():
+                inputs[column] = _mean_sql(columns[column], model["level_means"][output, place])
+                if len(inputs[column].sql) * np.count_nonzero(own.features == column) > MOST_CHARACTERS:
+                    raise too_large(f"the levels of {model.names[column]!r}")
+            sql = TreeSql(replace(model, labels=[], parameters=own._asdict()), inputs)
+            scores.append(f"({number(baseline)} + {sql.total(own.values[:, 0])})")
+            if sum(map(len, scores)) > MOST_CHARACTERS:
+                raise too_large(f"{tree_count(model):,} trees")
+        return scores
+
+
+def _mean_sql(category: SqlInput, means: np.ndarray) -> SqlInput:
+    branches = " ".join(
+        f"WHEN {level} THEN {number(mean)}" for level, mean in zip(category.levels or (), means, strict=False)
+    )
+    unseen = f"CASE WHEN {category.sql} IS NOT NULL THEN {number(means[-1])} END"
+    return SqlInput(f"CASE {category.sql} {branches} ELSE {unseen} END")
+
+
+class RegressionBoosting(Boosting):
+    name, task = "regression_boosting", "regression"
+
+    def fit(
+        self,
+        samples: Samples,
+        rounds: Count | None = None,
+        learning_rate: _Part | None = None,
+        leaves: _Leaves | None = None,
+        max_depth: Count | None = None,
+        min_leaf: Count | None = None,
+        l2: NonNegative | None = None,
+        row_share: _Part | None = None,
+        feature_share: _Part | None = None,
+        loss: Literal["squared", "absolute", "poisson", "quantile"] = "squared",
+        quantile: _Quantile | None = None,
+    ) -> Arrays:
+        from duckmine.models.boosting import fit_boosting
+
+        if (loss == "quantile") != (quantile is not None):
+            raise UserError(
+                "the option quantile goes with loss: 'quantile'; pass both, as in {loss: 'quantile', quantile: 0.9}"
+            )
+        sizes = _settings(leaves=leaves, max_depth=max_depth, min_leaf=min_leaf, l2=l2)
+        shares = _settings(learning_rate=learning_rate, row_share=row_share, feature_share=feature_share)
+        return fit_boosting(samples, rounds, sizes | shares, loss, float(quantile or 0.5))
+
+    def scorer(self, models: Sequence[Model]) -> Scorer:
+        score, is_logarithm = _Scoring(models), np.array([model.options.get("loss") == "poisson" for model in models])
+
+        def predict(features: FeatureSet, owners: np.ndarray) -> np.ndarray:
+            scores = score(features, owners)
+            return np.exp(scores, out=scores, where=is_logarithm[owners, None])
+
+        return predict
+
+    def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
+        (score,) = self._scores_sql(model, columns)
+        return Formula(f"exp({score})" if model.options.get("loss") == "poisson" else score)
+
+
+class ClassificationBoosting(Boosting):
+    name, task = "classification_boosting", "classification"
+
+    def fit(
+        self,
+        samples: Samples,
+        rounds: Count | None = None,
+        learning_rate: _Part | None = None,
+        leaves: _Leaves | None = None,
+        max_depth: Count | None = None,
+        min_leaf: Count | None = None,
+        l2: NonNegative | None = None,
+        row_share: _Part | None = None,
+        feature_share: _Part | None = None,
+    ) -> Arrays:
+        options = rounds, learning_rate, leaves, max_depth, min_leaf, l2, row_share, feature_share
+        return RegressionBoosting().fit(samples, *options)
+
+    def scorer(self, models: Sequence[Model]) -> Scorer:
+        from duckmine.kernels.linear import choices
+
+        score, classes = _Scoring(models), np.array([len(model.labels) for model in models])
+
+        def predict(features: FeatureSet, owners: np.ndarray) -> np.ndarray:
+            found, scores = score(features, owners), np.zeros((len(features), classes.max()))
+            scores[:, : found.shape[1]] = found
+            if (is_pair := classes[owners] == 2).any():  # its one score is the log odds of the second class
+                scores[:, 1], scores[:, 0] = np.where(is_pair, found[:, 0], scores[:, 1]), scores[:, 0] * ~is_pair
+            if classes.min() < classes.max():
+                scores[np.arange(classes.max()) >= classes[owners, None]] = -np.inf
+            return choices.softmax(scores)
+
+        return predict
+
+    def node_predictions(self, model: Model, tree: int, values: np.ndarray) -> list[str | None]:
+        """The class that each step favours."""
+        if len(model.labels) == 2:
+            return [model.labels[int(step > 0)] for step in values[:, 0]]
+        own = model.labels[tree * len(model.labels) // tree_count(model)]
+        return [own if step >= 0 else None for step in values[:, 0]]
+
+    def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
+        scores = self._scores_sql(model, columns)
+        if len(model.labels) == 2:
+            return Formula(
+                f"CASE WHEN {scores[0]} > 0 THEN {choice(1)} ELSE {choice(0)} END", softmax([number(0), *scores])
+            )
+        return Formula(best_of(scores), softmax(scores))

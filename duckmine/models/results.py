@@ -1,0 +1,30 @@
+"""Models as the result of `train` and `tune`."""
+
+from __future__ import annotations
+
+from duckmine.encode.arrow import Columns
+from duckmine.models.arguments import method_of
+from duckmine.models.model import Model
+from duckmine.models.signature import features_sql
+from duckmine.models.storage import STORED, write_models
+from duckmine.plan.call import Call
+
+MODEL_COLUMNS = {**STORED, "classes": "VARCHAR[]"}
+
+
+def _prediction_type(call: Call) -> str:
+    return {"regression": "DOUBLE", "clustering": "INTEGER"}.get(method_of(call).task) or call["target"].column.type
+
+
+def model_columns(call: Call, columns: dict[str, str]) -> dict[str, str]:
+    first = {name: columns[name] for name in ("format_version", "method", "target")}
+    typed = {
+        "features": features_sql(call["features"].features),
+        "classes": f"{columns.pop('classes')}::{_prediction_type(call)}[]",
+    }
+    return first | typed | columns
+
+
+def written(call: Call, models: list[Model]) -> Columns:
+    target = None if method_of(call).task == "clustering" else call["target"].column.name
+    return write_models(models, target, _prediction_type(call))

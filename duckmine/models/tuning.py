@@ -1,0 +1,138 @@
+"""The plan and the steps of `tune`. One step predicts the folds, SQL scores them, and a second step fits the winner."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from duckmine.encode.arrow import Columns
+from duckmine.encode.groups import read_inputs, select_inputs
+from duckmine.engine.answering import SummaryAnswering
+from duckmine.engine.placing import plan_summary
+from duckmine.engine.rows import Rows
+from duckmine.engine.whole_steps import WholeStep, whole_step
+from duckmine.models.arguments import checked_options, declared_options, methods_of, recipe_with
+from duckmine.models.census import Labelled
+from duckmine.models.model import Model
+from duckmine.models.preprocess import as_struct
+from duckmine.models.results import MODEL_COLUMNS, model_columns, written
+from duckmine.models.training import Recipe, fit_model
+from duckmine.models.validation import METRICS, PREDICTIONS, dealt_folds, fold_figures, predict_folds
+from duckmine.plan.call import Call
+from duckmine.plan.kinds import Choice
+from duckmine.plan.source import GROUP
+from duckmine.plan.sql import literal, template
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.job import checkpoint
+from duckmine.runtime.lazy import np
+
+_MOST_CANDIDATES = 1_000
+_HIGHER_IS_BETTER = ("accuracy", "f1", "auc", "r2")
+_TUNED = "__duckmine_tuned"
+
+
+class Candidate(NamedTuple):
+    """`varied` has the options that the grid set."""
+
+    recipe: Recipe
+    varied: dict[str, Any]
+
+
+def candidates_of(call: Call) -> list[Candidate]:
+    """Each method with every combination of the grid's values for the options that it has."""
+    methods, candidates = methods_of(call), []
+    keys = list(dict.fromkeys(option.name for method in methods for option in declared_options(method)))
+    fixed, grid = (as_struct(name, call.values[name], keys, "method") for name in ("options", "grid"))
+    for key in fixed.keys() & grid.keys():
+        raise UserError(f"{key} is in both options and grid; leave it out of one")
+    for method in methods:
+        own = {option.name for option in declared_options(method)}
+        searched = method.grid if call.values["grid"] is None else grid
+        lists = {k: v if isinstance(v, list) else [v] for k, v in searched.items() if k in own and k not in fixed}
+        if not 0 < math.prod(map(len, lists.values())) <= _MOST_CANDIDATES:
+            raise UserError(f"grid must give a method 1 to {_MOST_CANDIDATES:,} candidates; change its lists")
+        for values in itertools.product(*lists.values()):
+            varied = dict(zip(lists, values, strict=True))
+            given = {name: value for name, value in (fixed | varied).items() if name in own and value is not None}
+            candidates.append(Candidate(recipe_with(call, method, checked_options(call, method, given)), varied))
+    return candidates
+
+
+def _metric_of(call: Call) -> str:
+    task = methods_of(call)[0].task
+    default = "log_loss" if task == "classification" else "mse"
+    return Choice(*METRICS[task]).check("metric", call["metric"] or default, call)
+
+
+def _predict_candidates(call: Call, fingerprints: np.ndarray, features: Any, target: Any, weight: Any) -> Columns:
+    """A candidate's number stands in `repeat`."""
+    tests = dealt_folds(fingerprints, target, call["folds"], 1, call["seed"])
+    recipes = [candidate.recipe for candidate in candidates_of(call)]
+    answers = predict_folds(recipes, Labelled(features, target, weight), tests, None)
+    return {**answers, "repeat": [place % len(recipes) for place in answers["place"]]}
+
+
+_trial_folds = WholeStep(
+    "tune_folds", SummaryAnswering(_predict_candidates, None, PREDICTIONS), {GROUP: "INTEGER", **PREDICTIONS}
+)
+
+
+def _ranked(call: Call, trials: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Best first, and the first in the grid among equals. A candidate that scored fewer rows had an easier task."""
+    sign = -1 if _metric_of(call) in _HIGHER_IS_BETTER else 1
+    scored = [trial for trial in trials if trial["mean"] is not None]
+    if len({trial["n"] for trial in scored}) > 1:
+        raise UserError("some methods cannot score rows with gaps; pass preprocess := {impute: 'median'}")
+    return sorted(scored, key=lambda trial: (sign * float(f"{trial['mean']:.10g}"), trial["candidate"]))
+
+
+def _common_method(candidates: list[Candidate], ranked: dict[int, list[dict[str, Any]]]) -> str:
+    """The models of one table share their method: the one that wins in the most rows."""
+    rows_won = {candidate.recipe.method.name: 0.0 for candidate in candidates}
+    for best, *_ in ranked.values():
+        rows_won[candidates[best["candidate"]].recipe.method.name] += best["n"]
+    return max(rows_won, key=rows_won.__getitem__)
+
+
+def _with_trials(model: Model, call: Call, candidates: list[Candidate], trials: list[dict[str, Any]]) -> Model:
+    tried = [candidates[trial["candidate"]] for trial in trials]
+    texts = [[each.recipe.method.name, json.dumps(each.varied), _metric_of(call)] for each in tried]
+    figures = [[trial["mean"], trial["std_error"]] for trial in trials]
+    model.parameters |= {"trials": np.array(texts, object), "trial_figures": np.array(figures, float)}
+    return model
+
+
+@whole_step({GROUP: "INTEGER", **MODEL_COLUMNS})
+def _fit_winners(call: Call, rows: Rows) -> Columns:
+    data, groups = read_inputs(call, rows.table())
+    labelled, candidates = Labelled(data["features"], data["target"], data.get("weight")), candidates_of(call)
+    ranked = {each["number"]: _ranked(call, each["trials"]) for each in rows.context[0].as_py() or ()}
+    ranked = {group: trials for group, trials in ranked.items() if trials}
+    if not (ranked or call.by):
+        raise UserError(f"no fold has a value for the metric {_metric_of(call)!r}; pass another metric or fewer folds")
+    method, models = _common_method(candidates, ranked), {}
+    for index, group in enumerate(groups.ids.tolist()):
+        checkpoint(index, len(groups))
+        recipes = (candidates[trial["candidate"]].recipe for trial in ranked.get(group, ()))
+        if recipe := next((each for each in recipes if each.method.name == method), None):
+            model = fit_model(recipe, labelled.only(slice(*groups.offsets[index : index + 2])))
+            models[group] = _with_trials(model, call, candidates, ranked[group])
+    return {GROUP: list(models), **written(call, list(models.values()))}
+
+
+def plan_tuning(call: Call) -> str:
+    candidates_of(call)  # for its checks
+    source = call.source.sql
+    call = replace(call, relations=call.relations | {"source": _TUNED}, settings=call.settings | {"on_workers": False})
+    sent, figures = select_inputs(call), fold_figures(call, methods_of(call)[0].task)
+    kept = {GROUP: f"answers.{GROUP}", "__duckmine_figure": "{candidate: repeat, metric: metric, value: value}"}
+    scored = plan_summary(call, _trial_folds, sent, kept, then=figures)
+    trials = template("trials", scored=scored, metric=literal(_metric_of(call)))
+    columns = model_columns(call, {name: f"answers.{name}" for name in MODEL_COLUMNS})
+    winners = plan_summary(call, _fit_winners, sent, columns, context="FROM __duckmine_trials")
+    return (
+        f"WITH {_TUNED} AS MATERIALIZED (FROM {source}), __duckmine_trials AS MATERIALIZED ({trials}) FROM ({winners})"
+    )
