@@ -1,4 +1,4 @@
-"""Gradient boosting: 100 rounds of 31 leaves, at a learning rate of 0.1. A peer's answer is a held-out row's loss."""
+"""Gradient boosting: 100 rounds of 31 leaves, at a learning rate of 0.1."""
 
 import numpy as np
 
@@ -39,19 +39,19 @@ def training_race(con, models, read=numbers_of, arguments=""):
 
 @job("boosting 1M x 20", target=2)
 def long_table(con):
-    load_labelled(con, 1_000_000, True, held_out=HELD_OUT)
+    load_labelled(con, 1_000_000, True, held_out=HELD_OUT, lean=1)
     return training_race(con, peers(con))
 
 
 @job("boosting 100k x 200", target=2)
 def wide_table(con):
-    load_labelled(con, 100_000, True, 200, HELD_OUT)
+    load_labelled(con, 100_000, True, 200, HELD_OUT, lean=1)
     return training_race(con, peers(con))
 
 
 @job("boosting 100k x 20, 10 classes", target=2)
 def many_classes(con):
-    load_labelled(con, 100_000, False, held_out=HELD_OUT)
+    load_labelled(con, 100_000, False, held_out=HELD_OUT, lean=1)
     for table in ("training", "held_out"):
         con.execute(f"ALTER TABLE {table} ALTER y TYPE INTEGER USING least(greatest(floor(y / 0.6) + 5, 0), 9)")
     return training_race(con, peers(con))
@@ -79,7 +79,7 @@ def _with_categories(fit, columns):
 
 @job("predict, boosting of 100 trees, 1M x 20", target=2)
 def predicting(con):
-    load_labelled(con, 100_000, True, held_out=1_000_000)
+    load_labelled(con, 100_000, True, held_out=1_000_000, lean=1)
     con.execute(f"CREATE TABLE model AS {TRAIN.format(OPTIONS, '')}")
     models = {name: fitted(con, model, numbers_of) for name, model in peers(con).items() if "quantised" not in name}
 
@@ -99,11 +99,11 @@ def predicting(con):
 def tuning(con):
     from sklearn.model_selection import GridSearchCV
 
-    load_labelled(con, 20_000, True, held_out=HELD_OUT)
+    load_labelled(con, 20_000, True, held_out=HELD_OUT, lean=1)
     leaves, rates, sizes = [7, 15, 31], [0.05, 0.1], [5, 50]
     model = peers(con)["LightGBM"]
     grid = {"num_leaves": leaves, "learning_rate": rates, "min_child_samples": sizes}
     race = training_race(con, {"GridSearchCV over LightGBM": GridSearchCV(model, grid, scoring="neg_log_loss")})
     grid = f"{{leaves: {leaves}, learning_rate: {rates}, min_leaf: {sizes}}}"
-    race.sql = f"FROM tune('training', '*', 'y', 'classification_boosting', {grid}, options := {{rounds: 100}}, exclude := 'id')"
+    race.sql = TRAIN.format(grid, ", options := {rounds: 100}").replace("train(", "tune(")
     return race

@@ -12,11 +12,15 @@ from benchmarks.jobs_text import load_documents
 HELD_OUT = 5_000
 
 
-def load_labelled(con, rows, classify, width=20, held_out=HELD_OUT):
-    """The tables `training` and `held_out`. Ten of the features bear on a noisy `y`."""
+def load_labelled(con, rows, classify, width=20, held_out=HELD_OUT, lean=0):
+    """The tables `training` and `held_out`. Ten of the features bear on a noisy `y`.
+
+    Without a `lean`, two of them matter only together, and it is a matter of luck when a greedy method finds that.
+    """
     random = np.random.default_rng(0)
     x = random.normal(size=(rows + held_out, width))
-    y = x[:, 0] * x[:, 1] + np.sin(2 * x[:, 2]) + x[:, 3:10] @ 0.7 ** np.arange(7) + random.normal(size=len(x)) / 2
+    y = x[:, 0] * (x[:, 1] + lean) + np.sin(2 * x[:, 2]) + x[:, 3:10] @ 0.7 ** np.arange(7)
+    y += random.normal(size=len(x)) / 2
     y = (y > 0).astype(np.int32) if classify else y
     # scikit-learn rounds to float32 and merges values within 1e-7, so exact trees agree only if neither matters.
     x = (1000 * x).astype(np.float32).astype(float)

@@ -25,7 +25,8 @@ FROM plot_box('distances', 'log_distance', category := 'inspection');
 
 -- ## Learning from inspections
 -- Classifiers can also learn who tends to cheat. Fraud is rare, so `balance` weights the two classes equally.
--- Self-training adds the uninspected reports that the model is sure about.
+-- Self-training adds the uninspected reports that the model is sure about. With no method, `train` uses gradient
+-- boosting, which here weighs all three outlier scores.
 CREATE TABLE training AS FROM scored WHERE NOT is_test;
 CREATE TABLE testing AS FROM scored WHERE is_test AND inspection IS NOT NULL;
 
@@ -34,6 +35,9 @@ FROM train('training', ['salesperson', 'boxplot_score'], 'inspection', 'naive_ba
 
 CREATE TABLE boosted AS
 FROM train('training', ['salesperson', 'boxplot_score'], 'inspection', 'adaboost', options := {balance: true});
+
+CREATE TABLE gradient_boosted AS
+FROM train('training', ['salesperson', 'boxplot_score', 'lof_score', 'orh_score'], 'inspection');
 
 CREATE TABLE self_trained AS
 FROM train('training', ['salesperson', 'boxplot_score'], 'inspection', 'naive_bayes', options := {self_train: 0.99});
@@ -46,6 +50,7 @@ UNION ALL SELECT 'LOF', inspection, lof_score FROM testing
 UNION ALL SELECT 'ORh', inspection, orh_score FROM testing
 UNION ALL SELECT 'naive Bayes', inspection, probabilities['fraud'] FROM predict('testing', 'bayes')
 UNION ALL SELECT 'AdaBoost', inspection, probabilities['fraud'] FROM predict('testing', 'boosted')
+UNION ALL SELECT 'gradient boosting', inspection, probabilities['fraud'] FROM predict('testing', 'gradient_boosted')
 UNION ALL SELECT 'self-trained Bayes', inspection, probabilities['fraud'] FROM predict('testing', 'self_trained');
 
 SELECT method, precision, recall, lift, auc

@@ -96,6 +96,8 @@ def fit_boosting(
     a_row = min(mean_weight, 1.0) if rounds or np.any(sample.is_spread) else mean_weight
 
     def completed(default: Settings) -> Settings:
+        if np.any(sample.is_spread):  # a row that stands for many is too much to leave out
+            default = default._replace(row_share=1.0)
         chosen = default._replace(min_leaf=default.min_leaf * a_row, l2=default.l2 * a_row)._replace(**given)
         return chosen._replace(min_leaf=chosen.min_leaf / typical, l2=chosen.l2 / typical)
 

@@ -57,6 +57,7 @@ _MIXED = {"features": "[$x, $color]", "metric": "'gower'"}
 _VARIANTS = {
     "assoc_rules": [{"basket": "$basket"}, {"items": "[$hit, $color]"}],
     "boxplot_score": [{}, {"reference": "$clean"}],
+    "calibration_curve": [{"score": "$hit"}],
     "choose_k": [{"max_k": "3"}],
     "classification_metrics": [{"actual": "$color"}],
     "cluster_profile": [{"features": "[$x, $guess]"}],
@@ -64,6 +65,7 @@ _VARIANTS = {
     "cross_validate": [
         {"target": "$amount", "method": "'linear_regression'", "folds": "3"},
         {"target": "$color", "method": "'naive_bayes'", "fold": "$guess", "positive": "'red'"},
+        {"target": "$hit", "options": "{rounds: 2, min_leaf: 3}", "folds": "2", "time": "$id", "weight": "$amount"},
     ],
     "distances": [{}, _MIXED],
     "dtm": [{"weight": "'tfidf'"}],
@@ -79,8 +81,15 @@ _VARIANTS = {
     "regression_metrics": [{"actual": "$x", "predicted": "$y"}],
     "sentiment": [{}, {"lexicon": "$lexicon"}],
     "standardize": [{}, {"reference": "$clean"}],
+    "tune": [{"target": "$hit", "grid": "{leaves: [2, 4]}", "options": "{rounds: 2, min_leaf: 3}", "folds": "2"}],
 }
-_OPTIONS = {"forest": "{trees: 3}", "adaboost": "{rounds: 3}", "kmeans": "{k: 3}", "tree": "{min_split: 6}"}
+_OPTIONS = {
+    "forest": "{trees: 3}",
+    "adaboost": "{rounds: 3}",
+    "boosting": "{learning_rate: 0.5}",
+    "kmeans": "{k: 3}",
+    "tree": "{min_split: 6}",
+}
 _READS = {"centroids": "kmeans", "coefficients": "linear_regression", "model_sql": "logistic_regression"}
 
 
@@ -150,6 +159,8 @@ def _cases_of(function):
         "rules": case_of("assoc_rules", basket="$basket"),
         "tree": case_of("hclust_tree"),
     }
+    if function == "trials":
+        makers["model"] = case_of("tune", **_VARIANTS["tune"][0])
     inputs = {name: makers[name] for name in tables if name in makers}
     variants = _VARIANTS.get(function, [{}])
     return [replace(case_of(function, **v), inputs=inputs, name=str(i or "")) for i, v in enumerate(variants)]

@@ -10,7 +10,7 @@ from duckmine.kernels.space.scattered_rows import prefetch
 
 # The cells of so many columns stay in the first cache, and the bytes of so many rows in the second.
 _COLUMNS_AT_ONCE, _ROWS_AT_ONCE = 20, 2048
-_ROWS_AHEAD = 16
+_ROWS_AHEAD = 48
 
 
 @borrowing_kernel
@@ -92,18 +92,21 @@ def _add_rows(
     """Four rows at a time, which share the loads of the offsets."""
     count = min(len(rows), _ROWS_AT_ONCE)
     for index in range(0, count - 3, 4):
-        for ahead in rows[index + _ROWS_AHEAD : index + _ROWS_AHEAD + 4]:
+        for step in range(4 if index + _ROWS_AHEAD + 4 <= len(rows) else 0):
+            ahead = rows[np.uint64(index + _ROWS_AHEAD + step)]
             prefetch(bins, ahead * bins.shape[1] + first)
             prefetch(bins, ahead * bins.shape[1] + first + len(offsets) - 1)
             prefetch(packed, ahead)
-        a, b, c, d = rows[index], rows[index + 1], rows[index + 2], rows[index + 3]
+        a, b = rows[np.uint64(index)], rows[np.uint64(index + 1)]
+        c, d = rows[np.uint64(index + 2)], rows[np.uint64(index + 3)]
         of_a, of_b, of_c, of_d = packed[a], packed[b], packed[c], packed[d]
         for place in range(len(offsets)):
             offset, column = offsets[place], np.uint64(first + place)
-            histogram[offset + bins[a, column]] += of_a
-            histogram[offset + bins[b, column]] += of_b
-            histogram[offset + bins[c, column]] += of_c
-            histogram[offset + bins[d, column]] += of_d
+            in_a, in_b, in_c, in_d = bins[a, column], bins[b, column], bins[c, column], bins[d, column]
+            histogram[offset + in_a] += of_a
+            histogram[offset + in_b] += of_b
+            histogram[offset + in_c] += of_c
+            histogram[offset + in_d] += of_d
     for row in rows[count - count % 4 : count]:
         for place in range(len(offsets)):
             histogram[offsets[place] + bins[row, first + place]] += packed[row]

@@ -2,7 +2,7 @@
 
 A vector holds 16 float32 or int32 values, or 8 float64 or int64. Loads and stores take a contiguous array of
 any shape and a flat index, and check no bounds. `+`, `+=`, `-` and `*` work on two vectors of one type,
-and `/` on floats.
+`/` on floats, and `&` on integers.
 """
 
 import math
@@ -149,6 +149,7 @@ def _mask(relation: str) -> Any:
 
 for _operator in (operator.add, operator.sub, operator.mul):
     _arithmetic(_operator, _operator.__name__)
+_arithmetic(operator.and_, "and_")
 _arithmetic(operator.iadd, "add")
 _arithmetic(operator.truediv, "div")
 

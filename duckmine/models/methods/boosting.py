@@ -43,12 +43,14 @@ class _Scoring:
     """All models' trees side by side. A model with fewer outputs has no trees for the others."""
 
     def __init__(self, models: Sequence[Model]) -> None:
+        from duckmine.kernels.boosting.scoring import forest_of
         from duckmine.kernels.cart.arrays import Trees
         from duckmine.kernels.cart.descent import routes_of
 
         each = list(map(trees_of, models))
         self._trees = each[0] if len(each) == 1 else Trees(*map(np.concatenate, zip(*each, strict=True)))
-        self._routes = routes_of(self._trees)
+        self._forest = forest_of(self._trees)
+        self._routes: Any = None if self._forest else routes_of(self._trees)
         self._outputs = np.array([len(model["baseline"]) for model in models])
         counts = np.array(list(map(tree_count, models)))
         self._first_trees, self._counts = counts.cumsum() - counts, counts // self._outputs
@@ -76,6 +78,7 @@ class _Scoring:
 
     def __call__(self, features: FeatureSet, owners: np.ndarray) -> np.ndarray:
         """(rows, outputs) scores. Rows of one model are quicker side by side."""
+        from duckmine.kernels.boosting.scoring import sum_of_leaves
         from duckmine.kernels.cart.descent import sum_over_trees
 
         order: Any = np.argsort(owners) if len(self._counts) > 1 else slice(None)
@@ -88,8 +91,11 @@ class _Scoring:
                 self._with_means(features.values, owners, output),
             )
             first[counts == 0] = -1
-            sums = sum_over_trees(self._routes, self._trees.values, values, features.sparse, first, counts)
-            scores[order, output] = self._baselines[owners, output] + sums[:, 0]
+            if self._forest:
+                sums = sum_of_leaves(self._forest, values, features.sparse, first, counts)
+            else:
+                sums = sum_over_trees(self._routes, self._trees.values, values, features.sparse, first, counts)[:, 0]
+            scores[order, output] = self._baselines[owners, output] + sums
         return scores
 
 
@@ -104,6 +110,7 @@ class Boosting(TreeMethod):
         levels = level_counts_of_inputs(model)
         levels[list(large)] = -1
         require(check_trees(model, levels, 1) % outputs == 0, "a class lacks trees")
+        require(trees_of(model).rule_counts <= 1, "a split has several rules")
         means = model.expect("level_means", float, outputs, max((each.stop for each in large.values()), default=0))
         for values in (model["values"], means, model.expect("baseline", float, outputs)):
             require(np.isfinite(values), "a value is not finite")
