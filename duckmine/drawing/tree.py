@@ -13,6 +13,7 @@ from matplotlib.patches import FancyBboxPatch
 
 from duckmine.drawing.canvas import Canvas
 from duckmine.drawing.style import MUTED, color, label
+from duckmine.models.methods.boosting import Boosting
 from duckmine.models.model import Model
 from duckmine.models.reading import several_rows
 from duckmine.models.storage import read_models
@@ -39,8 +40,12 @@ class _Layout:
     """The nodes that are shown, parents first, and the room that they take."""
 
     def __init__(self, model: Model, tree: int, max_leaves: int) -> None:
-        self.classes = [] if "baseline" in model.parameters else list(model.labels)
-        self.nodes = _open_largest(_linked(model, tree), max_leaves)
+        self.classes = [] if isinstance(model.method, Boosting) else list(model.labels)
+        self.nodes, self._step_of = _open_largest(_linked(model, tree), max_leaves), ""
+        if isinstance(model.method, Boosting):
+            [favoured] = model.method.node_predictions(model, tree - 1, np.ones((1, 1)))
+            self._step_of = f"step to {label(str(favoured), 16)}: " if model.labels else "step: "
+            self.nodes[0].condition = "this tree's rows"
         widths = np.zeros(max(node.depth for node in self.nodes) + 1)
         for node in self.nodes:
             node.lines = self._lines(node)
@@ -51,6 +56,7 @@ class _Layout:
 
     def _lines(self, node: _Node) -> list[str]:
         prediction = label(node.prediction, 24) if self.classes else _rounded(float(node.prediction))
+        prediction = self._step_of + prediction
         lines = [*label(node.condition, 26, 3).split("\n"), f"{prediction}  (n = {node.size:,})"]
         return [*lines, f"+ {node.leaves:,} leaves"] if node.children and not node.is_open else lines
 
@@ -72,7 +78,7 @@ def _rounded(value: float) -> str:
 def _linked(model: Model, tree: int) -> _Node:
     """The root of the tree that `tree_nodes` lists."""
     columns, nodes = node_rows(model, tree), dict[int, _Node]()
-    names = ("node", "parent", "condition", "size", "step" if "baseline" in model.parameters else "prediction")
+    names = ("node", "parent", "condition", "size", "step" if isinstance(model.method, Boosting) else "prediction")
     for number, parent, condition, size, prediction in zip(*(columns[name] for name in names), strict=True):
         if parent is None:
             nodes[number] = _Node("all rows", size, prediction, 0)

@@ -19,7 +19,7 @@ from duckmine.declare import (
     sql_function,
     summary_function,
 )
-from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, Weights, recipe_of
+from duckmine.models.arguments import ReadLater, Target, Times, TrainingFeatures, Weights, recipe_of
 from duckmine.models.census import Labelled
 from duckmine.models.model import Model
 from duckmine.models.reading import model_function
@@ -98,12 +98,14 @@ def tune(
     options: ReadLater = None,
     preprocess: ReadLater = None,
     weight: Weights | None = None,
+    time: Times | None = None,
 ) -> str:
     """A model, as from `train`: the candidate that cross-validates best, fitted again on all rows.
 
     `method` is a name or a list. `grid` is a struct of lists, such as `{leaves: [8, 32], l2: [0, 5]}`, and each key
     goes to the methods that have it; without one, each method tries a few usual values. `options` are the same for
-    all candidates, and so are the folds. `metric` is one of `cross_validate`'s, by default 'log_loss' or 'mse'.
+    all candidates, and so are the folds. `metric` is one of `cross_validate`'s, by default 'log_loss' or 'mse',
+    or that of boosting's `loss`. With `time`, the folds are in time order.
     """
     return plan_tuning(call)
 
@@ -121,7 +123,7 @@ def trials(model: Model) -> Columns:
     """
     if "trials" not in model.parameters:
         raise UserError("the model is not from tune, so it has no trials; make it with tune")
-    methods, options, metrics = model.expect("trials", str, None, 3).T
-    means, errors = model.expect("trial_figures", float, len(methods), 2).T
+    methods, options, metrics = model["trials"].T
+    means, errors = model["trial_figures"].T
     ranks = np.arange(1, len(methods) + 1)
     return {"rank": ranks, "method": methods, "options": options, "metric": metrics, "mean": means, "std_error": errors}

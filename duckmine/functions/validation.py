@@ -26,12 +26,11 @@ from duckmine.declare import (
     summary_function,
     up_to,
 )
-from duckmine.encode.inputs import ColumnInput, FingerprintInput, Input, LabelInput, NumberInput
+from duckmine.encode.inputs import FingerprintInput, Input, LabelInput
 from duckmine.functions.evaluation import is_positive
-from duckmine.models.arguments import ReadLater, Target, TrainingFeatures, Weights, method_of, recipe_of
+from duckmine.models.arguments import ReadLater, Target, Times, TrainingFeatures, Weights, method_of, recipe_of
 from duckmine.models.census import Labelled
 from duckmine.models.validation import PREDICTIONS, dealt_folds, fold_figures, folds_in_time, own_folds, predict_folds
-from duckmine.plan.call import LAST
 from duckmine.plan.sql import sort_key
 
 Repeats = Annotated[int, up_to(1000)]
@@ -145,11 +144,6 @@ class _Positive(Kind):
         return _Hits(is_positive(ColumnName().check("target", call.values["target"], call), value))
 
 
-class _Time(ColumnInput):
-    position = LAST
-
-
-Times = Annotated["np.ndarray", _Time(NumberInput, "a number, date or timestamp", lambda c: c.is_number or c.is_moment)]
 Hits = Annotated["np.ndarray", _Positive()]
 
 
@@ -170,7 +164,7 @@ def _with_typed_fold(call: Call, columns: dict[str, str]) -> dict[str, str]:
     "FROM cross_validate('customers', ['visits', 'member'], 'churned', 'logistic_regression', folds := 5)\n"
     "GROUP BY metric ORDER BY metric",
     finish=_with_typed_fold,
-    then=lambda call: fold_figures(call, method_of(call).task),
+    then=lambda call: fold_figures(call, [recipe_of(call)]),
 )
 def cross_validate(
     call: Call,
@@ -194,7 +188,8 @@ def cross_validate(
     over classes) and `log_loss`. The other arguments are those of `train`; `preprocess` is learned anew in each fold,
     and `weight` counts in the metrics too. Folds are stratified for a classifier, and do not depend on the features.
     `fold` names a column of your own folds, in which NULL means always training. With `time`, the folds are stretches
-    of that column, and each is scored by a model of the earlier rows only.
+    of that column, and each is scored by a model of the earlier rows only. Boosting a quantile or a count adds
+    `pinball_loss` or `poisson_deviance`.
     """
     hit = None
     if positive is not None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.features import FeatureKind
-from duckmine.encode.inputs import ColumnInput, Input
+from duckmine.encode.inputs import ColumnInput, Input, NumberInput
 from duckmine.models.inputs import ModelInput, WeightInput, target_input
 from duckmine.models.model import Method, all_methods
 from duckmine.models.preparation import Feature
@@ -119,6 +119,10 @@ class _Weight(ColumnInput):
         return super().check(name, value, call)
 
 
+class _Time(ColumnInput):
+    position = LAST
+
+
 class _Features(FeatureKind):
     def check(self, name: str, value: Any, call: Call) -> Any:
         given, preprocess = super().check(name, value, call), checked_preprocess(call.values["preprocess"])
@@ -149,5 +153,6 @@ def recipe_of(call: Call) -> Recipe:
 TrainingFeatures = Annotated[FeatureSet, _Features()]
 Target = Annotated[Any, _Target()]
 Weights = Annotated["np.ndarray", _Weight(WeightInput, "a number", lambda column: column.is_number)]
+Times = Annotated["np.ndarray", _Time(NumberInput, "a number, date or timestamp", lambda c: c.is_number or c.is_moment)]
 ReadLater = Annotated[Any, Kind()]
 """`method`, `options` and `preprocess`, which `recipe_of` reads together."""

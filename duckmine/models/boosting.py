@@ -29,6 +29,8 @@ class BinnedSample:
         if self.classes > MOST_CLASSES:
             raise UserError(f"the target has {self.classes:,} classes, over a tree's {MOST_CLASSES:,}; merge some")
         self.outputs = self.classes if self.classes > 2 else 1
+        features = samples.example.features
+        self._is_one_category = features.sparse is None and features.categorical.tolist() == [True]
         self.survey = survey = survey_of(samples)
         self.is_spread = bool(len(survey.counts)) and folding.stand_for_many(
             survey.hashes, survey.counts, defaults.FOLDS
@@ -40,12 +42,12 @@ class BinnedSample:
         total = survey.counts.sum() if len(survey.counts) else self.rows
         most_bins = defaults.most_bins(int(min(max(total, self.rows), 2**40)))
         self.columns = columns_of(samples, survey.hashes, [of_rows for _, of_rows in means], most_bins)
-        terms = samples.example.features.sparse
-        self.width = len(samples.example.features.names) + (0 if terms is None else terms.shape[1])
+        self.width = len(features.names) + (0 if features.sparse is None else features.sparse.shape[1])
 
     @cached_property
     def places(self) -> np.ndarray:
-        return folding.places_of(self.survey.hashes, self.survey.targets, self.survey.weights, bool(self.classes))
+        targets, weights, _, hashes, _ = self.survey
+        return folding.places_of(hashes, targets, weights, bool(self.classes), not self._is_one_category)
 
     def _means(self, codes: np.ndarray, levels: int) -> tuple[np.ndarray, np.ndarray]:
         targets, weights = self.survey.targets, self.survey.weights
@@ -92,8 +94,8 @@ def fit_boosting(
         start=start,
         draws=draws.astype(np.uint64),
     )
-    mean_weight = float(np.sort(weights).mean()) if len(problem.weights) else 1.0
-    a_row = min(mean_weight, 1.0) if rounds or np.any(sample.is_spread) else mean_weight
+    usual_weight = float(np.median(weights)) if len(problem.weights) else 1.0
+    a_row = min(usual_weight, 1.0) if rounds or np.any(sample.is_spread) else usual_weight
 
     def completed(default: Settings) -> Settings:
         if np.any(sample.is_spread):  # a row that stands for many is too much to leave out
@@ -101,15 +103,18 @@ def fit_boosting(
         chosen = default._replace(min_leaf=default.min_leaf * a_row, l2=default.l2 * a_row)._replace(**given)
         return chosen._replace(min_leaf=chosen.min_leaf / typical, l2=chosen.l2 / typical)
 
-    if rounds is None and sample.rows >= defaults.FOLDS:
+    if rounds is None and sample.places.max() + 1 >= defaults.FOLDS:
         candidates = list(
             dict.fromkeys(map(completed, defaults.candidates(sample.rows, problem.cells * sample.outputs)))
         )
         grown, figures = _stopped(sample, problem, candidates, typical, "learning_rate" not in given)
     else:
-        grown, figures = _grown(sample, problem, completed(defaults.WITH_ROUNDS), rounds or 1)
+        grown, figures = _grown(
+            sample, problem, completed(defaults.with_rounds(np.sort(weights).sum() / a_row)), rounds or 1
+        )
     if loss.kind in (losses.SQUARED, losses.PINBALL):
         grown.nodes["value"] *= unit
+    grown.nodes["value"] += 0.0  # no step is -0
     with np.errstate(over="ignore"):
         figures[-1] *= np.float64(unit) ** 2 if loss.kind == losses.SQUARED else unit * (1 + (loss_name == "absolute"))
     columns = sample.columns

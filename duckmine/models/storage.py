@@ -250,4 +250,6 @@ def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays, class
     model.stored_as = _stored_classes(table, classes, labels, signature, header["format_version"])
     model.word_rules = signature.word_rules
     method.check(model)
+    if "trials" in model.parameters:
+        model.expect("trial_figures", float, len(model.expect("trials", str, None, 3)), 2)
     return model

@@ -6,6 +6,7 @@ import itertools
 import json
 import math
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from duckmine.encode.arrow import Columns
@@ -20,7 +21,15 @@ from duckmine.models.model import Model
 from duckmine.models.preprocess import as_struct
 from duckmine.models.results import MODEL_COLUMNS, model_columns, written
 from duckmine.models.training import Recipe, fit_model
-from duckmine.models.validation import METRICS, PREDICTIONS, dealt_folds, fold_figures, predict_folds
+from duckmine.models.validation import (
+    PREDICTIONS,
+    dealt_folds,
+    fold_figures,
+    folds_in_time,
+    metrics_of,
+    own_loss_of,
+    predict_folds,
+)
 from duckmine.plan.call import Call
 from duckmine.plan.kinds import Choice
 from duckmine.plan.source import GROUP
@@ -61,16 +70,25 @@ def candidates_of(call: Call) -> list[Candidate]:
     return candidates
 
 
+def _recipes_of(call: Call) -> list[Recipe]:
+    return [candidate.recipe for candidate in candidates_of(call)]
+
+
+@lru_cache(maxsize=1)  # each trial of each group asks
 def _metric_of(call: Call) -> str:
-    task = methods_of(call)[0].task
-    default = "log_loss" if task == "classification" else "mse"
-    return Choice(*METRICS[task]).check("metric", call["metric"] or default, call)
+    """By default what the candidates minimise."""
+    recipes = _recipes_of(call)
+    metrics, is_absolute = metrics_of(recipes), all(recipe.options.get("loss") == "absolute" for recipe in recipes)
+    default = metrics[-1] if metrics[-1] == own_loss_of(recipes[0]) else "mae" if is_absolute else "mse"
+    return Choice(*metrics).check("metric", call["metric"] or default, call)
 
 
-def _predict_candidates(call: Call, fingerprints: np.ndarray, features: Any, target: Any, weight: Any) -> Columns:
+def _predict_candidates(
+    call: Call, fingerprints: np.ndarray, features: Any, target: Any, weight: Any, time: Any
+) -> Columns:
     """A candidate's number stands in `repeat`."""
-    tests = dealt_folds(fingerprints, target, call["folds"], 1, call["seed"])
-    recipes = [candidate.recipe for candidate in candidates_of(call)]
+    folds, recipes = call["folds"], _recipes_of(call)
+    tests = dealt_folds(fingerprints, target, folds, 1, call["seed"]) if time is None else folds_in_time(time, folds)
     answers = predict_folds(recipes, Labelled(features, target, weight), tests, None)
     return {**answers, "repeat": [place % len(recipes) for place in answers["place"]]}
 
@@ -124,11 +142,11 @@ def _fit_winners(call: Call, rows: Rows) -> Columns:
 
 
 def plan_tuning(call: Call) -> str:
-    candidates_of(call)  # for its checks
     source = call.source.sql
     call = replace(call, relations=call.relations | {"source": _TUNED}, settings=call.settings | {"on_workers": False})
-    sent, figures = select_inputs(call), fold_figures(call, methods_of(call)[0].task)
-    kept = {GROUP: f"answers.{GROUP}", "__duckmine_figure": "{candidate: repeat, metric: metric, value: value}"}
+    sent, figures = select_inputs(call), fold_figures(call, _recipes_of(call))
+    figure = "{candidate: answers.repeat, metric: answers.metric, value: answers.value}"
+    kept = {GROUP: f"answers.{GROUP}", "__duckmine_figure": figure}
     scored = plan_summary(call, _trial_folds, sent, kept, then=figures)
     trials = template("trials", scored=scored, metric=literal(_metric_of(call)))
     columns = model_columns(call, {name: f"answers.{name}" for name in MODEL_COLUMNS})

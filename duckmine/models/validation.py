@@ -33,7 +33,7 @@ PREDICTIONS = {
     "predictions": "DOUBLE[]",
     "weights": "DOUBLE[]",  # also those of the hits
     "baseline": "DOUBLE",
-    "log_loss": "DOUBLE",
+    "own_loss": "DOUBLE",  # see `own_loss_of`
     # A classifier has the count of each pair of a class and a guess.
     "classes": "INTEGER[]",
     "guesses": "INTEGER[]",
@@ -50,7 +50,8 @@ PREDICTIONS = {
 _BYTES_A_ROW = 84  # in numpy, in Arrow and in DuckDB
 _FOLD = f"({GROUP}::BIGINT << 32) + place"
 
-METRICS = {"classification": ["accuracy", "f1", "auc", "log_loss"], "regression": ["mae", "mse", "nmse", "r2"]}
+_METRICS = {"classification": ["accuracy", "f1", "auc"], "regression": ["mae", "mse", "nmse", "r2"]}
+_OWN_LOSSES = {"quantile": "pinball_loss", "poisson": "poisson_deviance"}
 _LEAST_CHANCE = 2.0**-52  # as in scikit-learn
 
 
@@ -61,6 +62,27 @@ class Test(NamedTuple):
     name: str
     is_test: np.ndarray
     is_earlier: np.ndarray | None = None
+
+
+def own_loss_of(recipe: Recipe) -> str | None:
+    """The name of the metric that the method minimises, unless all of its task have that anyway."""
+    return "log_loss" if recipe.method.task == "classification" else _OWN_LOSSES.get(recipe.options.get("loss", ""))
+
+
+def metrics_of(recipes: list[Recipe]) -> list[str]:
+    """Those that all these have."""
+    own, *others = set(map(own_loss_of, recipes))
+    return _METRICS[recipes[0].method.task] + ([own] if own and not others else [])
+
+
+def _regression_loss(model: Model, actual: np.ndarray, weights: np.ndarray, predicted: np.ndarray) -> float | None:
+    if model.options.get("loss") not in _OWN_LOSSES or not len(actual):
+        return None
+    from duckmine.kernels.boosting.losses import PINBALL, POISSON, Loss, mean_loss
+
+    if model.options["loss"] == "poisson":
+        return mean_loss(Loss(POISSON), actual, weights, np.log(predicted)[None])
+    return mean_loss(Loss(PINBALL, model.options["quantile"]), actual, weights, predicted[None])
 
 
 def own_folds(folds: LabelSet) -> Iterator[Test]:
@@ -136,6 +158,7 @@ def predict_folds(recipes: list[Recipe], rows: Labelled, tests: Iterator[Test], 
                     "weights": weights / (weights.mean() if len(weights) else 1),
                     "baseline": baseline,
                 }
+                fold["own_loss"] = _regression_loss(model, actual, weights, outputs[:, 0])
             folds.append(fold)
             rows_held += len(outputs)
             require_memory(
@@ -166,7 +189,7 @@ def _of_classifier(
         "misses": misses,
         "lower_misses": lower,
         "tied_misses": tied,
-        "log_loss": -np.average(np.log(chances), weights=weights) + 0.0 if len(actual) else None,
+        "own_loss": -np.average(np.log(chances), weights=weights) + 0.0 if len(actual) else None,
     }
 
 
@@ -180,14 +203,17 @@ def _ranks_of_hits(code: int, is_hit: np.ndarray, scores: np.ndarray, weights: n
     return np.array(np.broadcast_arrays(code, weights[is_hit], misses_before[-1], lower, not_higher - lower))
 
 
-def fold_figures(call: Call, task: str) -> str:
+def fold_figures(call: Call, recipes: list[Recipe]) -> str:
     """A query for each fold's `metric` and `value`, from the answers of `predict_folds`."""
+    task = recipes[0].method.task
     if task == "classification":
         metrics = {"classification_metrics": template("classification_metrics"), "auc": template("auc")}
         figures = template("fold_classification", grp=_FOLD, **metrics)
     else:
         metrics = {"regression_metrics": regression_figures(call, "input.grp", "baseline", is_weighted=True)}
         figures = template("fold_regression", grp=_FOLD, **metrics)
-    names = METRICS[task]
-    values = ", ".join(["n", "missing", *(f"figures.{name}" for name in names)])
+    names = metrics_of(recipes)
+    values = ", ".join(
+        ["n", "missing", *(f"figures.{name}" if name in _METRICS[task] else "own_loss" for name in names)]
+    )
     return template("fold_figures", figures=figures, grp=_FOLD, names=literal(["n", "missing", *names]), values=values)

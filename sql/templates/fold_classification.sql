@@ -6,9 +6,8 @@ WITH cells AS (
         FROM __duckmine_answers
     )
 ), labels AS (
-    SELECT grp, any_value(accuracy) AS accuracy, any_value(log_loss) AS log_loss,
-           avg(f1) FILTER (positive IS NULL OR label = positive) AS f1
-    FROM ($classification_metrics) JOIN (SELECT $grp AS grp, positive, log_loss FROM __duckmine_answers) USING (grp)
+    SELECT grp, any_value(accuracy) AS accuracy, avg(f1) FILTER (positive IS NULL OR label = positive) AS f1
+    FROM ($classification_metrics) JOIN (SELECT $grp AS grp, positive FROM __duckmine_answers) USING (grp)
     GROUP BY grp
 ), hits AS (
     SELECT $grp AS grp, unnest(hit_classes) AS class, unnest(weights) AS tied_hits,

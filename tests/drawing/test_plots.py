@@ -212,6 +212,19 @@ def test_curves_are_scikit_learns_with_their_baselines(con, draw):
         ].get_xydata().tolist()
 
 
+def test_a_calibration_curve_has_a_point_for_each_bin(con, draw):
+    con.execute("CREATE TABLE t AS SELECT if(range < 4, 0.25, 0.85) AS p, range > 2 AS hit FROM range(6)")
+    diagonal, curve = draw("plot_curve('t', 'hit', 'p', kind := 'calibration')").axes[0].lines
+    assert diagonal.get_xydata().tolist() == [[0, 0], [1, 1]]
+    assert curve.get_xydata().tolist() == [[0.25, 0.25], [0.85, 1]]
+
+
+def test_a_boosted_tree_shows_its_steps_and_their_class(con):
+    con.execute("CREATE TABLE t AS SELECT range AS x, if(x < 20, 'low', 'top') AS y FROM range(40)")
+    con.execute("CREATE TABLE m AS FROM train('t', 'x', 'y', options := {rounds: 1})")
+    assert "step to top: 0.2  (n = 20)" in texts(con, "plot_tree('m')")
+
+
 def test_a_group_without_hits_is_noted(con):
     con.execute("CREATE TABLE t AS SELECT false AS hit, range AS score FROM range(5)")
     assert any("has no curve" in text for text in texts(con, "plot_curve('t', 'hit', 'score')"))

@@ -69,7 +69,7 @@ def is_plot(name):
 
 def draws_rows(name):
     """Its random draws follow the rows' values and types."""
-    return bool(re.search("forest|folds|cross_validate$", name))
+    return bool(re.search("forest|boosting|folds|cross_validate$|tune|trials", name))
 
 
 def added(name, found):
@@ -162,7 +162,8 @@ def test_numbers_of_any_type_give_the_same_answer(name, subtests):
         with subtests.test(sql_type):
             found = outcome(CASES[name], f"SELECT * REPLACE (x::{sql_type} AS x) FROM base")
             assert found.rows, found.refusal
-            if name not in ("train", "folds", "cross_validate", "model_sql") and not name.startswith("impute"):
+            is_drawn = name in ("folds", "cross_validate", "tune", "trials")  # by the whole row, with its types
+            if not (is_drawn or name in ("train", "model_sql") or name.startswith("impute")):
                 assert_same(added(name, found), added(name, expected(name)))
 
 
@@ -226,7 +227,7 @@ def test_awkward_and_inner_names_work_for_columns_and_tables(name, subtests):
             with subtests.test(str(start)):
                 found = outcome(case, _renamed("base", names), **names)
                 assert len(found.rows) == len(plain.rows), (found.refusal, names)
-                if name != "train" and name != "model_sql" and not is_plot(name):
+                if name not in ("train", "tune", "model_sql") and not is_plot(name):
                     numbers = [sorted(v for v in leaves(o.rows) if isinstance(v, float)) for o in (found, plain)]
                     assert numbers[0] == pytest.approx(numbers[1])
         finally:

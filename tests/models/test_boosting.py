@@ -252,3 +252,43 @@ def test_the_defaults_are_as_good_as_catboosts_on_real_tables(con, shared, name)
     scored = f"SELECT target::VARCHAR, map_values(probabilities) FROM predict('{name}', 'm') WHERE is_test"
     theirs = f"SELECT loss FROM '{SHARED}/data/tables/peers.csv' WHERE name = '{name}' AND peer = 'catboost'"
     assert log_loss(*zip(*con.sql(scored).fetchall(), strict=True)) < 1.02 * numbers(con, theirs)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_huge_and_tiny_units_change_only_the_units(con, unit):
+    load_mixed(con)
+    con.execute(f"CREATE VIEW scaled AS SELECT x * {unit} AS x, z, amount * {unit} AS amount FROM rows")
+    query = """WITH m AS (FROM train('{0}', ['x', 'z'], 'amount', options := {{rounds: 9}}))
+        SELECT prediction FROM predict('{0}', 'm')"""
+    assert_allclose(numbers(con, query.format("scaled")) / unit, numbers(con, query.format("rows")), atol=1e-6)
+
+
+def noisy_line(con, seed=0):
+    random = np.random.default_rng(seed)
+    a, b = random.normal(size=(2, 3300))
+    load(con, "line", id=np.arange(len(a)), a=a, b=b, y=3 * a + random.normal(size=len(a)))
+    return "SELECT sqrt(avg((prediction - y) ^ 2)) FROM predict('line', 'm') WHERE id >= 300"
+
+
+@pytest.mark.parametrize("copies", [2, 7])
+def test_copies_of_rows_are_not_learned_by_heart(con, copies):
+    error = noisy_line(con)
+    con.execute(f"CREATE TABLE t AS FROM line, range({copies}) WHERE id < 300")
+    con.execute("CREATE TABLE m AS FROM train('t', ['a', 'b'], 'y')")
+    assert numbers(con, error) < 1.2
+    assert numbers(con, "SELECT value FROM model_summary('m') WHERE metric = 'held_out_loss'") > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_heavy_row_does_not_stop_the_fit(con, seed):
+    error = noisy_line(con, seed)
+    con.execute("CREATE TABLE t AS SELECT *, if(id = 0, 10_000, 1) AS w FROM line WHERE id < 300")
+    con.execute("CREATE TABLE m AS FROM train('t', ['a', 'b'], 'y', weight := 'w')")
+    assert numbers(con, error) < 1.5
+
+
+@pytest.mark.parametrize(("levels", "rows", "options"), [(3, 30, "{rounds: 100}"), (200, 1600, "NULL")])
+def test_a_target_that_one_category_decides_is_learned(con, levels, rows, options):
+    con.execute(f"CREATE TABLE t AS SELECT 'g' || range % {levels} AS g, sin(range % {levels}) AS y FROM range({rows})")
+    con.execute(f"CREATE TABLE m AS FROM train('t', 'g', 'y', options := {options})")
+    assert numbers(con, "SELECT avg(abs(prediction - y)) FROM predict('t', 'm')") < 0.1

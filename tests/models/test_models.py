@@ -133,7 +133,7 @@ def test_a_kmeans_model_equals_the_function(con, features, options):
     ("sql", "message"),
     [
         ("train('rows', 'x', 'kind', 'magic')", "method must be one of .*'naive_bayes'"),
-        ("train('rows', 'x', 'kind')", "method"),
+        ("train('rows', 'x', 'kind', 'boosting')", "method"),
         ("train('rows', 'x', method := 'naive_bayes')", "needs a target"),
         ("train('rows', 'x', 'kind', 'kmeans', {k: 2})", "takes no target"),
         ("train('rows', 'x', method := 'kmeans')", "k is required"),

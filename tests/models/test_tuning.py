@@ -115,3 +115,26 @@ def test_the_calibration_curve_is_scikit_learns(con):
     assert_allclose(found, calibration_curve(hits, chances, n_bins=8))
     with pytest.raises(duckdb.Error, match="outside 0 to 1"):
         con.execute("UPDATE t SET p = 100 * p; FROM calibration_curve('t', 'kind', 'p', 'yes')").fetchall()
+
+
+@pytest.mark.parametrize(
+    ("loss", "name", "peer"),
+    [
+        (
+            "loss: 'quantile', quantile: 0.9",
+            "pinball_loss",
+            lambda *given: metrics.mean_pinball_loss(*given, alpha=0.9),
+        ),
+        ("loss: 'poisson'", "poisson_deviance", metrics.mean_poisson_deviance),
+        ("loss: 'absolute'", "mae", metrics.mean_absolute_error),
+    ],
+)
+def test_the_default_metric_follows_the_loss(con, loss, name, peer):
+    con.execute("CREATE TABLE t AS SELECT range AS id, id % 9 AS x, x * (hash(id) % 5)::INTEGER AS y FROM range(300)")
+    arguments = f"'x', 'y', options := {{{loss}, rounds: 9}}"
+    con.execute(f"CREATE TABLE m AS FROM tune('t', {arguments}, grid := {{leaves: [3]}}, folds := 2, time := 'id')")
+    scored = """WITH past AS (FROM t WHERE id < {0}), m AS (FROM train('past', {1}))
+        SELECT y, prediction FROM predict('t', 'm') WHERE id >= {0} AND id < {0} + 100"""
+    with_leaves = arguments.replace("9}", "9, leaves: 3}")
+    expected = np.mean([peer(*numbers(con, scored.format(start, with_leaves)).T) for start in (100, 200)])
+    assert con.sql("SELECT metric, mean FROM trials('m')").fetchall() == [(name, pytest.approx(expected))]

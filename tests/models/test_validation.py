@@ -83,7 +83,8 @@ def test_classification_metrics_equal_scikit_learn_on_own_folds(con, target, pos
         f1 = np.mean([metrics.f1_score(test[target] == label, predicted == label) for _, label in judged])
         auc = np.mean([metrics.roc_auc_score(test[target] == label, shares[:, i]) for i, label in judged])
         accuracy = metrics.accuracy_score(test[target], predicted)
-        assert figures == pytest.approx({"n": len(test), "missing": 0, "accuracy": accuracy, "f1": f1, "auc": auc})
+        expected = {"n": len(test), "missing": 0, "accuracy": accuracy, "f1": f1, "auc": auc}
+        assert figures == pytest.approx(expected | {"log_loss": metrics.log_loss(test[target], shares)})
 
 
 def test_a_class_absent_from_training_shifts_no_other(con):

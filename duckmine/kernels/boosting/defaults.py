@@ -4,10 +4,14 @@ from duckmine.kernels.boosting.state import Settings
 
 ANY_DEPTH = 2**30
 FOLDS = 5
-WITH_ROUNDS = Settings(0.1, 31, ANY_DEPTH, min_leaf=20.0, l2=0.0, row_share=1.0, feature_share=1.0)
 
 _MOST_ROWS_IN_FOLDS = 100_000
 _MOST_CELLS_IN_FOLDS = 10**7
+
+
+def with_rounds(rows: float) -> Settings:
+    min_leaf = float(min(20, max(rows // 20, 1)))
+    return Settings(0.1, 31, ANY_DEPTH, min_leaf, l2=0.0, row_share=1.0, feature_share=1.0)
 
 
 def has_folds(rows: int, cells: int) -> bool:

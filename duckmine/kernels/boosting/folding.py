@@ -7,16 +7,32 @@ from duckmine.kernels.space.row_order import row_hashes
 # A level's mean is drawn to that of all rows as if by this many more.
 _PRIOR_ROWS = 10
 _FOLDS_OF_MEANS = 10
+_MOST_COPIES_IN_A_SMALL_TABLE = 4
 
 
-def places_of(hashes: np.ndarray, targets: np.ndarray, weights: np.ndarray, are_classes: bool) -> np.ndarray:
-    """Each row's place in a shuffle, class after class, that depends on values alone. Equal rows are neighbours."""
-    order = np.argsort(row_hashes(np.column_stack([hashes >> 11, targets, weights]), 0))
+def places_of(
+    hashes: np.ndarray, targets: np.ndarray, weights: np.ndarray, are_classes: bool, may_be_copies: bool
+) -> np.ndarray:
+    """Each row's place in a shuffle, class after class, that depends on values alone. Copies of a row share one."""
+    whole_hashes = row_hashes(np.column_stack([hashes >> 11, targets, weights]), 0)
+    order = np.argsort(whole_hashes)
     if are_classes:
         order = order[np.argsort(targets[order].astype(np.int16), kind="stable")]
+    is_new = np.append(True, np.diff(whole_hashes[order]) != 0)
+    if not is_new.all():
+        is_new |= ~_are_copies(hashes[order], is_new) if may_be_copies else True
     places = np.empty(len(order), np.int64)
-    places[order] = np.arange(len(order))
+    places[order] = is_new.cumsum() - 1
     return places
+
+
+def _are_copies(hashes: np.ndarray, is_new: np.ndarray) -> np.ndarray:
+    """Held out apart, a row that a join has doubled would be known by heart. But where features take few values, equal
+    rows are separate observations: those features are then frequent, or occur with another target too.
+    """
+    _, cells, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
+    is_frequent = sizes > max(len(hashes) / 100, _MOST_COPIES_IN_A_SMALL_TABLE)
+    return ((np.bincount(cells, is_new) == 1) & ~is_frequent)[cells]
 
 
 def stand_for_many(hashes: np.ndarray, counts: np.ndarray, least: int) -> np.ndarray:
@@ -49,7 +65,7 @@ def level_means(
     own, weights, response = codes[rows].astype(np.int64), weights[rows], response[rows]
     is_spread = np.broadcast_to(is_spread, len(codes))[rows]
     overall = np.average(response, weights=weights)
-    prior = _PRIOR_ROWS * (1 if is_spread.any() else weights.mean())
+    prior = _PRIOR_ROWS * (1 if is_spread.any() else np.median(weights))
 
     def means_by(weights: np.ndarray) -> np.ndarray:
         excess = np.bincount(own, weights * (response - overall), levels + 1)

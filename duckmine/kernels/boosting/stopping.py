@@ -49,6 +49,7 @@ class Validation:
         self._rows = [rows[np.argsort(problem.draws[rows])] for rows in self._rows]  # for sums in one order
         self._targets = problem.targets[np.concatenate(self._rows)]
         self._weights = np.concatenate([weights[rows] for weights, rows in zip(held_out, self._rows, strict=True)])
+        self._weights = np.minimum(self._weights, np.quantile(self._weights, 0.99))  # so that no one row decides
 
     def loss(self, scores: np.ndarray) -> float:
         return mean_loss(self._problem.loss, self._targets, self._weights, scores)

@@ -134,7 +134,7 @@ class Boosting(TreeMethod):
             for column, place in _by_means(model).items():
                 inputs[column] = _mean_sql(columns[column], model["level_means"][output, place])
                 if len(inputs[column].sql) * np.count_nonzero(own.features == column) > MOST_CHARACTERS:
-                    raise too_large(f"the levels of {model.names[column]!r}")
+                    raise too_large(f"each split on {model.names[column]!r} lists all its levels; merge the rare ones")
             sql = TreeSql(replace(model, labels=[], parameters=own._asdict()), inputs)
             scores.append(f"({number(baseline)} + {sql.total(own.values[:, 0])})")
             if sum(map(len, scores)) > MOST_CHARACTERS:
