@@ -16,14 +16,14 @@ from duckmine.runtime.threads import parallel_map
 
 # Progress is counted in *units*, the sum of the rounds' learning rates, in which any rate gets about as far.
 _UNITS_IN_A_STEP = 0.5
-_UNITS_OF_PATIENCE = 2.0
+_UNITS_OF_PATIENCE = 3.0
 _MOST_UNITS = 200
 _MOST_ROUNDS = 20_000
 # A fit that goes on improving has little noise, and loses nothing if its rate grows by itself every so many units.
-_UNITS_OF_SLOW_START = 15
+_UNITS_OF_SLOW_START = 40
 _HIGHEST_RATE = 0.3
 # The patience starts anew after a fall by these shares of the loss, and of the first loss.
-_LEAST_FALL, _LEAST_FALL_OF_FIRST = 1e-3, 1e-4
+_LEAST_FALL, _LEAST_FALL_OF_FIRST = 1e-3, 2e-5
 # A candidate is given up if its loss is this much above an earlier one's, after as many units.
 _HOPELESS = 1.05
 _BLEND_PARTS = 4
