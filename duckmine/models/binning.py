@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from duckmine.kernels.boosting.bins import Binned
 
 MOST_LEVELS = 32
-"""A category with more is split by the mean target of its levels."""
+"""A category with more is split by the mean target of its levels. Stored models rest on this number."""
 
 _ROWS_FOR_EDGES = 2**16
 _ENTRIES_IN_A_TERM_BIN = 16

@@ -32,6 +32,7 @@ DISTRIBUTED = [
     f"SELECT * EXCLUDE (sse) FROM kmeans_steps({FILES}, ['x', 'y'], 2, id := 'id', by := 'part', max_iter := 1)",
     f"SELECT id, centroid_distance FROM kmeans({FILES}, 'y', 1, by := ['signed', 'days'])",
     f"FROM predict({FILES}, 'model', by := 'shop')",
+    f"SELECT integers FROM train({FILES}, ['x', 'shop', 'day'], 'y', options := {{rounds: 3}})",
     f"FROM sentiment({FILES}, 'body')",
     f"FROM terms({FILES}, 'body')",
     f"FROM terms({FILES}, 'body', by := 'shop')",
@@ -45,6 +46,7 @@ DISTRIBUTED = [
     f"FROM assoc_rules({FILES}, 'item', 'basket', min_confidence := 0.1, consequent := 1) ORDER BY ALL",
 ]
 LOCAL = [
+    f"SELECT options FROM tune({FILES}, 'x', 'y', grid := {{rounds: [1, 2]}}, folds := 2)",
     "WITH copy AS (FROM 'rows/*/*.parquet') FROM terms('copy', 'body')",
     f"""WITH "rows/*/*.parquet" AS (SELECT 'other words' AS body) FROM terms({FILES}, 'body')""",
     f"FROM kmeans_steps({FILES}, ['x', 'y'], 2, max_iter := 1) SELECT size",

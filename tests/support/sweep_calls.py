@@ -77,7 +77,7 @@ _VARIANTS = {
     "kmeans": [{"k": "3"}, {"init": "$color", "standardize": "true"}],
     "kmeans_steps": [{"init": "$guess", "id": "$id"}],
     "plot_box": [{"category": "$color"}],
-    "ranking_metrics": [{}, {"actual": "$color", "positive": "'red'"}],
+    "ranking_metrics": [{}, {"actual": "$color", "positive": "'blue'"}],
     "regression_metrics": [{"actual": "$x", "predicted": "$y"}],
     "sentiment": [{}, {"lexicon": "$lexicon"}],
     "standardize": [{}, {"reference": "$clean"}],
