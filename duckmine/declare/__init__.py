@@ -10,6 +10,8 @@ from duckmine.encode.groups import Groups
 from duckmine.encode.inputs import Fingerprints, Ids, Labels, LabelSet, LabelsWithGaps, Numbers
 from duckmine.encode.order import Order
 from duckmine.encode.points import OutlierPoints, Points, PointSet, PointsKind
+from duckmine.encode.reasons import REASONS, ReasonCount, as_reasons, reasons_if_asked
+from duckmine.encode.reference import Reference
 from duckmine.engine.placing import plan_rows
 from duckmine.engine.prepared import Transform
 from duckmine.engine.rows import Rows

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from duckmine.encode.groups import select_inputs
-from duckmine.encode.inputs import ColumnInput
+from duckmine.encode.inputs import ColumnInput, Input
+from duckmine.encode.reference import reference_context
 from duckmine.engine.answering import RowAnswering, SummaryAnswering
 from duckmine.engine.placing import plan_added_columns, plan_summary
 from duckmine.engine.whole_steps import WholeStep
@@ -34,10 +35,16 @@ class Like:
     """A result column with the type of the column that `argument` names, or a list of that.
 
     The body gives text, or anything that Arrow can write as text. If the argument is absent, so is the column.
+    If it is `learned`, the column is that of the call's reference, where there is one.
     """
 
     argument: str
     listed: bool = False
+    learned: bool = False
+
+    def input_in(self, call: Call) -> Input | None:
+        given = call[self.argument]
+        return given.in_reference(call) if self.learned and call.teacher else given
 
 
 Types = Mapping[str, str | Like]
@@ -53,7 +60,7 @@ def _result_columns(call: Call, types: Types, finish: Finish | None) -> dict[str
         value = f"answers.{quote(name)}"
         if not isinstance(kind, Like):
             columns[name] = value
-        elif (given := call[kind.argument]) is not None:
+        elif (given := kind.input_in(call)) is not None:
             columns[name] = given.in_own_type(value, kind.listed)
     return finish(call, columns) if finish else columns
 
@@ -93,7 +100,9 @@ def row_function(
     def decorate(body: Decorated) -> Decorated:
         def plan(call: Call) -> str:
             added = aliased(call.added(_result_columns(call, adds, finish)))
-            return plan_added_columns(call, step, select_inputs(call), added, answering.can_be_spread(call))
+            return plan_added_columns(
+                call, step, select_inputs(call), added, answering.can_be_spread(call), reference_context(call)
+            )
 
         arguments = _checked_arguments(body, adds, in_passes, rows=True)
         answering = RowAnswering(body, in_passes, _sent_back(adds))
@@ -122,14 +131,15 @@ def summary_function(
             return WholeStep(name, replace(answering, types=types), {GROUP: "INTEGER", **types})
 
         def plan(call: Call) -> str:
-            are_integers = all(call[name] and call[name].travels_as_integer for name in likes)
+            are_integers = all((given := like.input_in(call)) and given.travels_as_integer for like in likes)
             step = integer_step if are_integers else text_step
             columns = _result_columns(call, returns, finish)
             further = then(call) if then else ""
-            return plan_summary(call, step, select_inputs(call), columns, answering.can_be_spread(call), further)
+            sent, context = select_inputs(call), reference_context(call)
+            return plan_summary(call, step, sent, columns, answering.can_be_spread(call), further, context)
 
         arguments = _checked_arguments(body, returns, in_passes, rows=False)
-        likes = {kind.argument for kind in returns.values() if isinstance(kind, Like)}
+        likes = {kind for kind in returns.values() if isinstance(kind, Like)}
         answering = SummaryAnswering(body, in_passes, _sent_back(returns), has_passes)
         text_step = make_step(body.__name__, answering.types)
         integer_step = make_step(body.__name__ + "_of_integers", _sent_back(returns, "BIGINT")) if likes else text_step

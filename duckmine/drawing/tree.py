@@ -13,10 +13,10 @@ from matplotlib.patches import FancyBboxPatch
 
 from duckmine.drawing.canvas import Canvas
 from duckmine.drawing.style import MUTED, color, label
-from duckmine.models.methods.boosting import Boosting
 from duckmine.models.model import Model
 from duckmine.models.reading import several_rows
 from duckmine.models.storage import read_models
+from duckmine.models.stored_trees import tree_method
 from duckmine.models.tree_text import node_rows
 from duckmine.runtime.lazy import np
 
@@ -40,10 +40,11 @@ class _Layout:
     """The nodes that are shown, parents first, and the room that they take."""
 
     def __init__(self, model: Model, tree: int, max_leaves: int) -> None:
-        self.classes = [] if isinstance(model.method, Boosting) else list(model.labels)
+        method = tree_method(model)
+        self.classes = [] if method.has_steps else list(model.labels)
         self.nodes, self._step_of = _open_largest(_linked(model, tree), max_leaves), ""
-        if isinstance(model.method, Boosting):
-            [favoured] = model.method.node_predictions(model, tree - 1, np.ones((1, 1)))
+        if method.has_steps:
+            [favoured] = method.node_predictions(model, tree - 1, np.ones((1, 1)))
             self._step_of = f"step to {label(str(favoured), 16)}: " if model.labels else "step: "
             self.nodes[0].condition = "this tree's rows"
         widths = np.zeros(max(node.depth for node in self.nodes) + 1)
@@ -78,7 +79,7 @@ def _rounded(value: float) -> str:
 def _linked(model: Model, tree: int) -> _Node:
     """The root of the tree that `tree_nodes` lists."""
     columns, nodes = node_rows(model, tree), dict[int, _Node]()
-    names = ("node", "parent", "condition", "size", "step" if isinstance(model.method, Boosting) else "prediction")
+    names = ("node", "parent", "condition", "size", "step" if tree_method(model).has_steps else "prediction")
     for number, parent, condition, size, prediction in zip(*(columns[name] for name in names), strict=True):
         if parent is None:
             nodes[number] = _Node("all rows", size, prediction, 0)

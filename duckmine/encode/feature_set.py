@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from duckmine.encode.arrow import doubles
 from duckmine.runtime.errors import infinite
+from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa, pc
 from duckmine.runtime.threads import parallel_blocks, parallel_map
 
@@ -53,9 +54,28 @@ class FeatureSet:
         parallel_map(merge_roundings, columns if self.sparse is None else [*columns, self.sparse.data])
         return self
 
+    def with_terms_as_columns(self, terms: np.ndarray | None = None) -> FeatureSet:
+        """With a dense column, named as in `body[refund]`, for each term or for each of those."""
+        if self.sparse is None or self.terms is None:
+            return self
+        terms = np.arange(len(self.terms)) if terms is None else terms
+        size = 16 * len(self) * len(terms)
+        require_memory(size, f"a column for each of {len(terms):,} terms", "keep fewer, as with min_docs")
+        names = [f"{term['feature']}[{term['key']}]" for term in self.terms.take(terms).to_pylist()]
+        values = np.hstack([self.values, self.sparse[:, terms].toarray()])
+        return FeatureSet(values, self.names + names, self.levels + [None] * len(terms), self.complete)
+
     @property
     def categorical(self) -> np.ndarray:
         return np.array([levels is not None for levels in self.levels], bool)
+
+
+def width_at(names: list[str], position: int, name: str) -> int:
+    """How many columns of the matrix, from `position` on, belong to the dense feature `name`."""
+    width = 1
+    while names[position] != name and f"{name}[{width + 1}]" in names[position + width : position + width + 1]:
+        width += 1
+    return width
 
 
 def fill_dense(features: FeatureSet, dense: list[tuple[pa.ChunkedArray, int]]) -> None:

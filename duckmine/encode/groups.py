@@ -49,7 +49,11 @@ def inputs_of(call: Call) -> dict[str, Input]:
 
 def select_inputs(call: Call) -> dict[str, str]:
     """The SQL for every column that the call's inputs need."""
-    return {f"{name}.{i}": sql for name, each in inputs_of(call).items() for i, sql in enumerate(each.select())}
+    return select_from(inputs_of(call))
+
+
+def select_from(inputs: dict[str, Input]) -> dict[str, str]:
+    return {f"{name}.{i}": sql for name, each in inputs.items() for i, sql in enumerate(each.select())}
 
 
 def raw_columns(table: pa.Table, name: str) -> list[pa.ChunkedArray]:
@@ -68,12 +72,24 @@ def usable_rows(inputs: dict[str, Input], data: dict[str, Any]) -> np.ndarray | 
 def read_inputs(call: Call, table: pa.Table) -> tuple[dict[str, Any], Groups]:
     """Each input's data on the usable rows, sorted by group and then in any order that an input asks for."""
     inputs = inputs_of(call)
+    data, groups = usable_by_group(inputs, table, bool(call.by))
+    groups.require(1, "with missing values left out, the method")
+    return {name: inputs[name].prepare(values, groups.offsets) for name, values in data.items()}, groups
+
+
+def usable_by_group(
+    inputs: dict[str, Input], table: pa.Table, grouped: bool, wanted: np.ndarray | None = None
+) -> tuple[dict[str, Any], Groups]:
+    """The same before it is prepared. If `wanted` lists the numbers of some groups, it has no others."""
     data = {name: each.read(raw_columns(table, name)) for name, each in inputs.items()}
     positions = usable_rows(inputs, data)
+    if wanted is not None:
+        is_wanted = np.isin(table[GROUP].to_numpy() if grouped else np.zeros(len(table), int), wanted)
+        positions = np.flatnonzero(is_wanted) if positions is None else positions[is_wanted[positions]]
     usable = slice(None) if positions is None else positions
     keys = [key[usable] for name, each in inputs.items() for key in each.sort_keys(data[name])]
     sizes = np.array([len(table) if positions is None else len(positions)])
-    if call.by:
+    if grouped:
         group_of_row = table[GROUP].to_numpy()
         sizes = np.bincount(group_of_row[usable])
         keys.append(group_of_row[usable].astype(np.min_scalar_type(len(sizes))))  # 16 bits get a radix sort
@@ -81,11 +97,8 @@ def read_inputs(call: Call, table: pa.Table) -> tuple[dict[str, Any], Groups]:
         order = np.lexsort(keys)
         positions = order if positions is None else positions[order]
     ids = np.flatnonzero(sizes)
-    groups = Groups(np.concatenate([[0], np.cumsum(sizes[ids])]), ids, positions, bool(call.by))
-    groups.require(1, "with missing values left out, the method")
-    if positions is not None:
-        data = {name: values[positions] for name, values in data.items()}
-    return {name: inputs[name].prepare(values, groups.offsets) for name, values in data.items()}, groups
+    groups = Groups(np.concatenate([[0], np.cumsum(sizes[ids])]), ids, positions, grouped)
+    return data if positions is None else {name: values[positions] for name, values in data.items()}, groups
 
 
 def run_body(

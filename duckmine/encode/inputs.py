@@ -45,6 +45,14 @@ class Input:
         """A last change to the usable rows, sorted by group; group g is `offsets[g] : offsets[g + 1]`."""
         return data
 
+    def in_reference(self, call: Call) -> Input | None:
+        """The input that reads the same from the call's `teacher`, if the body needs it from there."""
+        return None
+
+    def prepare_beside(self, data: Any, offsets: np.ndarray, known: Any, known_offsets: np.ndarray) -> tuple[Any, Any]:
+        """As `prepare`, for the source's data and for the reference's, which have the same groups."""
+        return self.prepare(data, offsets), self.prepare(known, known_offsets)
+
     def group(self, data: Any, index: int, rows: slice) -> Any:
         """One group's part of the prepared data."""
         return data[rows]
@@ -148,6 +156,10 @@ class IdInput(LabelInput):
     @property
     def travels_as_integer(self) -> bool:  # type: ignore[override]
         return self.column.type in {"SMALLINT", "INTEGER", "BIGINT"}
+
+    def in_reference(self, call: Call) -> Input:
+        assert call.teacher is not None
+        return IdInput(call.teacher.column(self.column.name, "id"), keep_missing=True)
 
     def prepare(self, data: LabelSet, offsets: np.ndarray) -> LabelSet:
         groups = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from duckmine.encode.arrow import Columns, to_batch
-from duckmine.encode.groups import read_inputs, run_body
+from duckmine.encode.groups import Groups, read_inputs, run_body
+from duckmine.encode.reference import read_with_reference
 from duckmine.engine.input_parts import read_in_parts
 from duckmine.engine.piles import by_pile, in_source_order, placed
 from duckmine.engine.remote.proofs import with_proofs
@@ -35,7 +36,7 @@ class Answering:
         return self.in_passes is not None and (self.has_passes is None or self.has_passes(call))
 
     def can_be_spread(self, call: Call) -> bool:
-        return bool(call.by) or self.works_in_passes(call)
+        return call.teacher is None and (bool(call.by) or self.works_in_passes(call))
 
     def by_pile(self, call: Call, rows: Rows) -> Iterator[pa.Table]:
         return by_pile(call, rows, self.on_pile, self.on_parts if self.in_passes else None)
@@ -52,6 +53,10 @@ class Answering:
         raise NotImplementedError
 
 
+def _read(call: Call, table: pa.Table, context: pa.Array) -> tuple[dict[str, Any], Groups]:
+    return read_with_reference(call, table, context) if call.teacher else read_inputs(call, table)
+
+
 class RowAnswering(Answering):
     """Its tables carry `ROW`. `in_passes` gives a function from one part's data to columns."""
 
@@ -65,7 +70,7 @@ class RowAnswering(Answering):
     def on_pile(self, call: Call, rows: Rows) -> pa.Table:
         table = rows.table()
         numbers = table[ROW].to_numpy()
-        data, groups = read_inputs(call, table)
+        data, groups = _read(call, table, rows.context)
         del table
         rows.close()
         answers, group_of_answer = run_body(self.body, call, data, groups, self.types)
@@ -92,7 +97,7 @@ class SummaryAnswering(Answering):
         return self.on_pile(call, rows) if rows.are_at_hand else self.by_pile(call, rows)
 
     def on_pile(self, call: Call, rows: Rows) -> pa.Table:
-        data, groups = read_inputs(call, rows.table())
+        data, groups = _read(call, rows.table(), rows.context)
         rows.close()
         answers, group_of_answer = run_body(self.body, call, data, groups, self.types)
         numbers = groups.ids[group_of_answer] if call.by else np.zeros(len(answers), np.int32)

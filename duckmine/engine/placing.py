@@ -42,11 +42,13 @@ def plan_rows(
     )
 
 
-def plan_added_columns(call: Call, step: WholeStep, sent: dict[str, str], added: str, can_be_spread: bool) -> str:
+def plan_added_columns(
+    call: Call, step: WholeStep, sent: dict[str, str], added: str, can_be_spread: bool, context: str
+) -> str:
     """`plan_rows` for the select list `added`. A step that `can_be_spread` goes to any workers with the rows."""
     source = call.source
     if not (can_be_spread and source.aligns_on_workers):
-        return plan_rows(call, step, sent, lambda columns: f"{columns}, {added}")
+        return plan_rows(call, step, sent, lambda columns: f"{columns}, {added}", context)
     answers = _answers_of_workers(call, step, sent | {ROW: ROW, PROOF: proof(call, sent.values(), on_worker=True)})
     ctes = source.scan().ctes
     return f"{'WITH ' * bool(ctes)}{ctes} FROM ({beside_answers(call, source.sql, answers, added, sent.values())})"

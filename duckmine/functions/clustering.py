@@ -63,7 +63,7 @@ def kmeans(
 
     Clusters are numbered from 1, largest first. `metric` is 'euclidean' or 'cosine'. The best of `restarts`
     k-means++ runs wins; by default there are 2 to 64, more the smaller the data. A run ends when the centres stop
-    moving, or after `max_iter` moves.
+    moving, or after `max_iter` moves. With `standardize := true` it takes categories too, as a flag for each level.
 
     `init` gives the start instead, and makes `k` optional. It names a column of starting labels, or is a list of
     centres in the source's units; clusters are then numbered in the labels' sort order, or in the list's.
@@ -96,7 +96,8 @@ def kmeans_steps(
 ) -> Columns:
     """The run that `kmeans` makes, with a row for each `iteration` (from 0) and `cluster`.
 
-    `centroid` is the mean of the cluster's `size` rows, in the source's units; with `id`, `members` lists them.
+    `centroid` is the mean of the cluster's `size` rows, in the source's units, and then the share of each level of
+    each category. With `id`, `members` lists the rows.
     `sse` adds up the squared distance from every row to the nearest centroid of that iteration. Without starting
     labels, iteration 0 shows the starting centres and the rows nearest to them.
     """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.declare import (
@@ -12,6 +13,7 @@ from duckmine.declare import (
     Parameter,
     PointSet,
     PointsKind,
+    Reference,
     UserError,
     feature_type,
     np,
@@ -20,6 +22,7 @@ from duckmine.declare import (
     summary_function,
     up_to,
 )
+from duckmine.encode.new_columns import checked_features
 from duckmine.plan.call import TRAILING
 from duckmine.plan.kinds import kind_of_builtin
 
@@ -39,11 +42,11 @@ class _CoordinatesKind(FeatureKind):
         return [features, Parameter("standardize", False, TRAILING), *options]
 
     def check(self, name: str, value: Any, call: Call) -> Any:
-        features = super().check(name, value, call)
+        features = checked_features(self, call)
         if set(features.categorical) & set(features.columns):
             raise UserError("categories have no principal components; leave the columns in categorical out")
         standardize = kind_of_builtin(bool).check("standardize", call.values["standardize"], call)
-        return PointsKind().input(features, "euclidean", standardize)
+        return PointsKind().input(call, features, "euclidean", standardize)
 
 
 Coordinates = Annotated[PointSet, _CoordinatesKind()]
@@ -72,12 +75,25 @@ def _column_for_each(call: Call, columns: dict[str, str]) -> dict[str, str]:
     example="FROM pca('customers', ['age', 'income', 'visits', 'spend'], standardize := true) LIMIT 5",
     finish=_column_for_each,
 )
-def pca(features: Coordinates, groups: Groups, components: ComponentCount = 2) -> Columns:
+def pca(
+    features: Coordinates, groups: Groups, components: ComponentCount = 2, reference: Reference | None = None
+) -> Columns:
     """Adds `pc1`, `pc2`, ...: each row's coordinates along the `components` axes of greatest variance.
 
-    The features are centred. Pass `standardize := true` when their units differ.
+    The features are centred. Pass `standardize := true` when their units differ. With `reference`, the axes, the
+    centre and the scales are that table's.
     """
-    scores = _decompose(features, groups, components).scores
+    from duckmine.kernels.linear.principal_components import scores_of_new_rows
+
+    if reference is None:
+        scores = _decompose(features, groups, components).scores
+    else:
+        known = reference["features"]
+        if known.is_sparse:  # keys that only the source has must not bear on the axes
+            used = np.union1d(np.arange(len(known.features.names)), known.values.indices)
+            known, features = (replace(each, values=each.values[:, used]) for each in (known, features))
+        axes = _decompose(known, reference.groups, components).loadings
+        scores = scores_of_new_rows(features.values, groups.offsets, known.values, reference.groups.offsets, axes)
     further = scores[:, 2:] if components > 2 else pa.nulls(len(scores))
     return {"first": scores[:, 0], "second": scores[:, min(1, components - 1)], "further": further}
 

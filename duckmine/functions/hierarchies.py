@@ -17,6 +17,7 @@ from duckmine.declare import (
     OutlierPoints,
     Points,
     PointSet,
+    Reference,
     TooFewRows,
     UserError,
     np,
@@ -144,18 +145,28 @@ def orh_score(
     adds={"cluster": "INTEGER", "is_medoid": "BOOLEAN"},
     example="FROM kmedoids('customers', ['age', 'income', 'region'], k := 4, metric := 'gower') WHERE is_medoid",
 )
-def kmedoids(points: Points, k: Count, groups: Groups, fingerprints: Fingerprints, seed: int) -> Columns:
+def kmedoids(
+    points: Points, k: Count, groups: Groups, fingerprints: Fingerprints, seed: int, reference: Reference | None = None
+) -> Columns:
     """Clusters around `k` typical rows, under any metric. Adds `cluster`, from 1, largest first, and `is_medoid`.
 
     Medoids are swapped with other rows until no swap lowers the total distance to the nearest medoid (PAM).
-    Each cluster has exactly one medoid. With `metric := 'gower'` it takes numbers, categories and gaps together.
-    It holds the distances between all distinct rows.
+    Each cluster has exactly one medoid. With `metric := 'gower'` it takes numbers, categories and missing values
+    together. It holds the distances between all distinct rows. With `reference`, the clusters are that table's, each
+    row joins the nearest of its medoids, and `is_medoid` marks the rows at no distance from it.
     """
-    from duckmine.kernels.linkage.medoids import medoid_clusters
+    from duckmine.kernels.linkage.medoids import medoid_clusters, nearest_medoids
 
-    distinct = _distinct(points, groups, fingerprints, seed)
+    if reference is None:
+        distinct = _distinct(points, groups, fingerprints, seed)
+    else:
+        known = reference["points"]
+        distinct = _distinct(known, reference.groups, np.zeros(len(known), np.uint64), seed)
     counts = np.diff(distinct.offsets)
     if not groups.grouped and counts[0] < k:
         raise TooFewRows(k, counts[0], f"k := {k}", "distinct rows")
     cluster, is_medoid = medoid_clusters(distinct, k)
+    if reference is not None:
+        space = known.followed_by(points).space()
+        cluster, is_medoid = nearest_medoids(space, reference.offsets_with(groups), cluster, is_medoid, k)
     return {"cluster": _only_in(groups, counts >= k, cluster), "is_medoid": _only_in(groups, counts >= k, is_medoid)}

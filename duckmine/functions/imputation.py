@@ -29,9 +29,14 @@ from duckmine.models.imputation_steps import (
 )
 from duckmine.plan.kinds import as_names
 from duckmine.plan.matching import Pair, as_number
-from duckmine.plan.queries import STATISTICS, beside_statistics, matching_groups, read_as_they_are, refusal
-from duckmine.plan.source import GROUP
-from duckmine.plan.sql import aliased, quote, struct, template
+from duckmine.plan.queries import (
+    STATISTICS,
+    beside_statistics,
+    read_as_they_are,
+    refusal,
+    rows_of_reference,
+)
+from duckmine.plan.sql import aliased, quote
 from duckmine.runtime.errors import UnwantedText
 
 _FEATURES = FeatureKind(
@@ -119,17 +124,9 @@ def _conformed(call: Call, reference: Table, inputs: FeatureInput, column: Colum
 
 
 def _reference_rows(call: Call, reference: Table, inputs: FeatureInput) -> str:
-    """A query for one list of all the reference's rows, under `by` with the source's groups that they serve."""
     columns = {column.name: _conformed(call, reference, inputs, column) for column in inputs.columns}
     sent = {name: sql for own in sent_for(reference_inputs(call)).values() for name, sql in own.items()}
-    rows = (
-        f"SELECT {call.source.group_key(reference)} AS __duckmine_key, {read_as_they_are(columns)} FROM {reference.sql}"
-    )
-    if not call.by:
-        return f"SELECT list({struct(sent)}) FROM ({rows})"
-    groups = f"SELECT {call.source.group_key()} AS value, {GROUP} FROM __duckmine_groups"
-    matched = matching_groups(call, groups, reference, "SELECT __duckmine_key AS value FROM __duckmine_reference")
-    return template("reference_by_group", rows=rows, groups=groups, matches=matched, sent=struct(sent | {GROUP: GROUP}))
+    return rows_of_reference(call, reference, read_as_they_are(columns), sent)
 
 
 @sql_function(

@@ -2,71 +2,121 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from duckmine.declare import (
+    REASONS,
     Call,
     Columns,
     FeatureInput,
     FeatureKind,
     FeatureSet,
     Groups,
-    UserError,
+    ReasonCount,
+    Reference,
+    as_reasons,
     np,
-    require_memory,
+    pa,
+    parallel_map,
+    reasons_if_asked,
     row_function,
-    up_to,
 )
-from duckmine.plan.kinds import unsuitable
+from duckmine.encode.inputs import Input
+from duckmine.encode.new_columns import NewFeatures, checked_features, features_of_source
+from duckmine.models.methods.isolation import TreeCount, has_a_value, require_room_for
+from duckmine.models.vocabulary import level_counts_of
 
-Trees = Annotated[int, up_to(1_000_000)]
+_LARGE_GROUP = 32_768  # has all threads to itself
 
 
-class _CompleteRows(FeatureInput):
+@dataclass
+class _RowsWithAValue(Input):
+    features: FeatureInput | NewFeatures
+
+    def select(self) -> list[str]:
+        return self.features.select()
+
     def read(self, columns: list) -> FeatureSet:
-        return super().read(columns).without_roundings()
+        return self.features.read(columns)
 
     def usable(self, data: FeatureSet) -> np.ndarray:
-        return data.complete
+        return has_a_value(data)
+
+    def prepare(self, data: FeatureSet, offsets: np.ndarray) -> FeatureSet:
+        return self.features.prepare(data, offsets)
+
+    def in_reference(self, call: Call) -> Input:
+        assert isinstance(self.features, NewFeatures)
+        return _RowsWithAValue(self.features.known)
+
+    def prepare_beside(
+        self, data: FeatureSet, offsets: np.ndarray, known: FeatureSet, known_offsets: np.ndarray
+    ) -> tuple[FeatureSet, FeatureSet]:
+        assert isinstance(self.features, NewFeatures)
+        both = self.features.together(data, known)
+        return both[len(known) :], both[: len(known)]
 
 
-class _NumericFeatures(FeatureKind):
+class _Features(FeatureKind):
     def check(self, name: str, value: Any, call: Call) -> Any:
-        given = super().check(name, value, call)
-        for column in given.columns:
-            if given.type_of(column) == "category":
-                problem = (
-                    f"column {column.name!r} is a category, which has no range to cut; pass it in by, or use lof_score "
-                    "with metric := 'gower'"
-                )
-                raise UserError(problem) if column in given.categorical else unsuitable(column, problem)
-        return _CompleteRows(given.columns, given.categorical)
+        return _RowsWithAValue(features_of_source(call, checked_features(self, call)))
 
 
-def _with_own_terms(group: FeatureSet) -> np.ndarray:
-    """The dense features, and a column for each term that the group uses."""
-    assert group.sparse is not None
-    terms = np.unique(group.sparse.indices)
-    size = 16 * len(group) * len(terms)
-    require_memory(size, f"a column for each of {len(terms):,} terms", "keep fewer, as with min_docs")
-    return np.hstack([group.values, group.sparse[:, terms].toarray()])
-
-
-@row_function(adds={"iforest_score": "DOUBLE"}, example="FROM iforest_score('customers', ['age', 'income', 'spend'])")
+@row_function(
+    adds={"iforest_score": "DOUBLE", "reasons": REASONS},
+    example="FROM iforest_score('customers', ['age', 'income', 'spend'])",
+    finish=reasons_if_asked,
+)
 def iforest_score(
-    features: Annotated[FeatureSet, _NumericFeatures()], groups: Groups, seed: int, trees: Trees = 100
+    call: Call,
+    features: Annotated[FeatureSet, _Features()],
+    groups: Groups,
+    seed: int,
+    trees: TreeCount = 100,
+    reference: Reference | None = None,
+    reasons: ReasonCount | None = None,
 ) -> Columns:
     """Isolation forest: adds `iforest_score`, about 0.5 or less for an ordinary row and up to 1 for a strange one.
 
     Each of the `trees` cuts 256 random rows at random, and a row that few cuts set apart scores high. The features
-    need no scaling. The score is scikit-learn's `-score_samples`.
-    """
-    from duckmine.kernels.proximity.isolation import isolation_scores
+    need no scaling, and may be categories. A missing value is not strange. The score is scikit-learn's
+    `-score_samples`. To keep the forest, use `train` with the method 'isolation_forest'.
 
-    groups.require(2)
-    if features.sparse is None:
-        return {"iforest_score": isolation_scores(np.ascontiguousarray(features.values), groups.offsets, trees, seed)}
-    parts = (_with_own_terms(features[start:stop]) for start, stop in pairwise(groups.offsets))
-    scores = [isolation_scores(part, np.array([0, len(part)]), trees, seed) for part in parts]
-    return {"iforest_score": np.concatenate(scores)}
+    With `reference`, the trees are grown on that table. `reasons := 3` adds `reasons`, a list of the three features
+    that raise the row's score most: `feature`, `value`, the `typical` value, and the feature's `share` of the rise.
+    """
+    from duckmine.kernels.isolation.forest import Forest
+    from duckmine.kernels.space.typical import typical_values
+
+    known, known_groups = (reference["features"], reference.groups) if reference else (features, groups)
+    shown = features.with_terms_as_columns() if reasons else features[:0]
+    scores = np.full(len(features), np.nan)
+    typical, weights = np.full((2, *shown.values.shape), np.nan)
+
+    def score_group(group: int) -> None:
+        rows = slice(*groups.offsets[group : group + 2])
+        taught = known[slice(*known_groups.offsets[group : group + 2])]
+        terms = np.zeros(0, int) if taught.sparse is None else np.unique(taught.sparse.indices)
+        taught = taught.with_terms_as_columns(terms)
+        forest = Forest(taught.values, level_counts_of(taught), trees, seed)
+        if not (reference or reasons) and forest.has_only_numbers:
+            scores[rows] = forest.own_scores()
+            return
+        require_room_for(trees)
+        values = features[rows].with_terms_as_columns(terms).values if reference else forest.values
+        scores[rows] = forest.scores(values)
+        if reasons:
+            columns = np.append(np.arange(len(features.names)), len(features.names) + terms)
+            weights[rows] = 0
+            weights[rows, columns] = forest.contributions(values)
+            typical[rows, columns] = typical_values(taught.values[None], taught.categorical)
+
+    is_scored, is_large = known_groups.require(2), groups.sizes > _LARGE_GROUP
+    for group in np.flatnonzero(is_scored & is_large).tolist():
+        score_group(group)
+    parallel_map(score_group, np.flatnonzero(is_scored & ~is_large).tolist())
+    return {
+        "iforest_score": scores,
+        "reasons": as_reasons(call, shown, typical, weights) if reasons else pa.nulls(len(scores)),
+    }

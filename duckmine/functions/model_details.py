@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import itertools
 
-from duckmine.declare import Columns, UserError, np
+from duckmine.declare import Call, Columns, UserError, np, sql_function
+from duckmine.models.importance import HeldOut, plan_importance
+from duckmine.models.methods.kmeans import level_shares
 from duckmine.models.model import Model
 from duckmine.models.plain_sql import DialectName, ModelSql
 from duckmine.models.reading import model_function
+from duckmine.models.storage import ModelSource
 
 _BAYES = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'churned', 'naive_bayes'))\n"
 
@@ -24,15 +27,17 @@ def model_summary(model: Model) -> Columns:
     return {"metric": [*figures, *figures_of_method], "value": [*figures.values(), *figures_of_method.values()]}
 
 
-@model_function(returns={"feature": "VARCHAR", "importance": "DOUBLE"}, example=_BAYES + "FROM importance('model')")
-def importance(model: Model) -> Columns:
+@sql_function(example=_BAYES + "FROM importance('model')")
+def importance(call: Call, model: ModelSource, reference: HeldOut | None = None) -> str:
     """Each `feature` and its `importance`, highest first, as shares that sum to 1 (all 0 if none matters).
 
     A list has a row for each position, and a MAP or text one for each term, such as `body[refund]`.
+
+    With `reference`, a table of rows that the model has not seen, it is permutation importance, which does not favour
+    features with many values. Each feature's values are shuffled among those rows, a list or text as a whole. That adds
+    `loss_increase`, the rise in the squared error of the predictions or probabilities, and its `std_error`.
     """
-    values = model.method.importance(model)
-    order = np.argsort(-values, kind="stable")
-    return {"feature": [model.names[index] for index in order], "importance": values[order] / (values.sum() or 1)}
+    return plan_importance(call, reference)
 
 
 @model_function(
@@ -76,19 +81,26 @@ def coefficients(model: Model) -> Columns:
 def centroids(model: Model) -> Columns:
     """The centres of a k-means model: `cluster`, `size`, `feature`, and `value` in the source's units.
 
+    A category has a row for each level, such as `region=north`, with its share of the cluster.
     Under the metric 'cosine' a centre is a direction, of length 1 before any scaling is undone.
     """
     if model.method.name != "kmeans":
         raise UserError(f"a model of method {model.method.name!r} has no centroids; train one with method := 'kmeans'")
-    centers = model["centers"] * model["unit"] + model["shift"]
-    for index in range(len(model.preparation.dense)):
-        centers[:, index] = model.in_source_units(index, centers[:, index])
-    clusters = np.arange(len(centers)).repeat(len(model.names))
+    centers, shares = model["centers"] * model["unit"] + model["shift"], iter(level_shares(model).T)
+    names, values = [], []
+    for index, (name, levels) in enumerate(zip(model.names, model.levels, strict=True)):
+        if levels is None:
+            names.append(name)
+            values.append(model.in_source_units(index, centers[:, index]))
+        else:
+            names += [f"{name}={level}" for level in levels]
+            values += itertools.islice(shares, len(levels))
+    clusters = np.arange(len(centers)).repeat(len(names))
     return {
         "cluster": clusters + 1,
         "size": model["sizes"][clusters],
-        "feature": model.names * len(centers),
-        "value": centers.ravel(),
+        "feature": names * len(centers),
+        "value": np.ravel(values, order="F"),
     }
 
 

@@ -24,7 +24,7 @@ from duckmine.models.census import Labelled
 from duckmine.models.model import Model
 from duckmine.models.reading import model_function
 from duckmine.models.results import MODEL_COLUMNS, model_columns, written
-from duckmine.models.training import fit_model, fit_parts, obstacle
+from duckmine.models.training import final_model, fit_parts, obstacle, summarised
 from duckmine.models.tuning import plan_tuning
 
 
@@ -39,7 +39,8 @@ def _labelled(data: dict[str, Any]) -> Labelled:
 def _train_in_passes(call: Call, parts: Parts) -> Columns:
     if refusal := obstacle(recipe := recipe_of(call)):
         raise refusal
-    return written(call, [fit_parts(recipe, parts.through(_labelled))])
+    rows = parts.through(_labelled)
+    return written(call, [summarised(fit_parts(recipe, rows), rows)])
 
 
 @summary_function(
@@ -64,17 +65,18 @@ def train(
     With no `method` it is 'classification_boosting' for a target that is boolean, text or listed in `categorical`, and
     otherwise 'regression_boosting'. These take `weight`, by which a weight of 2 counts as two such rows. The other
     methods are 'linear_regression', 'logistic_regression', 'naive_bayes', 'regression_tree', 'classification_tree',
-    'regression_forest', 'classification_forest', 'adaboost' and 'kmeans' (which has no `target`). `options` is a
-    struct of its settings. Every classifier also takes `balance: true` and `self_train: 0.9`. `preprocess` is a struct
-    of steps that the model learns and replays, such as `{impute: 'knn', standardize: true}` or
-    `{text: 'body', stem: true, weight: 'tfidf'}`. Rows with a NULL target are left out, unless the model self-trains.
+    'regression_forest', 'classification_forest', 'adaboost', and with no `target` 'kmeans' and 'isolation_forest'.
+    `options` is a struct of its settings. Every classifier also takes `balance: true` and `self_train: 0.9`.
+    `preprocess` is a struct of steps that the model learns and replays, such as
+    `{log: ['income'], impute: 'knn', standardize: true}` or `{text: 'body', stem: true, weight: 'tfidf'}`.
+    Rows with a NULL target are left out, unless the model self-trains.
     """
     recipe, fitted = recipe_of(call), {}
     for index in range(len(groups)):
         checkpoint(index, len(groups))
         rows = slice(groups.offsets[index], groups.offsets[index + 1])
         try:
-            fitted[index] = fit_model(recipe, Labelled(features, target, weight).only(rows))
+            fitted[index] = final_model(recipe, Labelled(features, target, weight).only(rows))
         except TooFewRows:
             if not call.by:
                 raise

@@ -1,8 +1,11 @@
-"""Predicting with a model."""
+"""Predicting with a model, and saying why."""
 
 from __future__ import annotations
 
-from duckmine.declare import Call, Source, sql_function
+from typing import Any
+
+from duckmine.declare import AnyColumn, Call, Count, Source, sql_function
+from duckmine.models.explaining import plan_explaining
 from duckmine.models.scoring import plan_predicting
 from duckmine.models.storage import ModelSource
 
@@ -22,3 +25,23 @@ def predict(source: Source, model: ModelSource, call: Call) -> str:
     NULL.
     """
     return plan_predicting(call, model)
+
+
+@sql_function(
+    example="WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'churned', options := {rounds: 20}))\n"
+    "FROM explain_predictions('customers', 'model', 'id', top := 2) LIMIT 6"
+)
+def explain_predictions(
+    source: Source, model: ModelSource, id: AnyColumn, call: Call, top: Count | None = None, class_: Any = None
+) -> str:
+    """Why each row got its score: `id`, `feature`, `value` (as text), `contribution`, `rank`, `baseline`, `class`.
+
+    The contributions are exact Shapley values, ranked by size, and `top` keeps the largest. A row's `baseline` and all
+    its contributions add up to its score. That is the prediction of a regression or an isolation forest, the
+    probability for a tree or forest of classes, and the log odds for other classifiers. `class` is the label that is
+    explained: by default the second of two, and otherwise the predicted one.
+
+    A category is one feature. A text or MAP gives each term that the row has, such as `body[refund]`, and one more row
+    for all those that it lacks. A row that `predict` cannot score gets one row of NULLs.
+    """
+    return plan_explaining(call, model, id)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from duckmine.declare import (
+    REASONS,
+    Call,
     Columns,
     Count,
     Groups,
@@ -13,15 +13,16 @@ from duckmine.declare import (
     NonNegative,
     OutlierPoints,
     Points,
+    ReasonCount,
+    Reference,
+    as_reasons,
     np,
     pa,
+    reasons_if_asked,
     require_memory,
     row_function,
     summary_function,
 )
-
-if TYPE_CHECKING:
-    from duckmine.kernels.space.metrics import Space
 
 # A row of results as arrays, as Arrow data, and in DuckDB.
 _RESULT_BYTES = 100
@@ -43,8 +44,8 @@ def distances(points: Points, id: Ids, groups: Groups) -> Columns:
     groups.require(2, "a pair")
     counts = groups.sizes * (groups.sizes - 1) // 2
     require_memory(int(counts.sum()) * _RESULT_BYTES, f"{counts.sum():,} pairs", "use neighbors, by or fewer rows")
-    space, codes = _in_order_of_id(points, id, groups)
-    ids = id.text(codes)
+    order = _order_of_id(id, groups)
+    space, ids = points.space(order), id.text(id.codes[order])
     are_numbers = ids.type == pa.int64()
     a, b, lengths = all_pairs(space, groups.offsets, np.array(ids) if are_numbers else np.arange(len(ids)))
     return {
@@ -56,54 +57,100 @@ def distances(points: Points, id: Ids, groups: Groups) -> Columns:
 
 
 @summary_function(
-    returns={"id": Like("id"), "neighbor": Like("id"), "rank": "INTEGER", "distance": "DOUBLE"},
+    returns={"id": Like("id"), "neighbor": Like("id", learned=True), "rank": "INTEGER", "distance": "DOUBLE"},
     example="FROM neighbors('customers', ['age', 'income'], 'id', k := 3, standardize := true) LIMIT 6",
 )
-def neighbors(points: Points, id: Ids, groups: Groups, k: Count = 5) -> Columns:
+def neighbors(points: Points, id: Ids, groups: Groups, k: Count = 5, reference: Reference | None = None) -> Columns:
     """The `k` nearest other rows of each row, as `id`, `neighbor`, `rank` (from 1) and `distance`.
 
     `id` names a column that tells the rows apart. The search is exact. Of equally near rows the lower id comes
-    first, and where there are fewer than `k` other rows, all of them are listed.
+    first, and where there are fewer than `k` other rows, all of them are listed. With `reference`, the neighbours
+    are rows of that table, which has the column `id` too.
     """
-    from duckmine.kernels.proximity.neighbors import Search
+    from duckmine.kernels.proximity.neighbors import search_in
     from duckmine.kernels.space.search_space import in_safe_units
 
-    groups.require(2, "a neighbour")
-    k = max(1, min(k, int(groups.sizes.max()) - 1))
-    require_memory(len(points) * k * _RESULT_BYTES, f"{k:,} neighbours for each of {len(points):,} rows", "lower k")
-    space, codes = _in_order_of_id(points, id, groups)
-    space, exponents = in_safe_units(space, groups.offsets)
-    search = Search(space, groups.offsets)
-    nearest = search.nearest(k)
+    order, offsets = _order_of_id(id, groups), groups.offsets
+    ids = candidates = id.text(id.codes[order])
+    group_of_row = np.repeat(np.arange(len(groups)), groups.sizes)
+    if reference is None:
+        groups.require(2, "a neighbour")
+        k = max(1, min(k, int(groups.sizes.max()) - 1))
+        space, exponents = in_safe_units(points.space(order), offsets)
+    else:
+        k, offsets = min(k, int(reference.groups.sizes.max())), reference.offsets_with(groups)
+        known_order = _order_of_id(reference["id"], reference.groups)
+        candidates = reference["id"].text(reference["id"].codes[known_order])
+        space = reference["points"].followed_by(points).space(np.append(known_order, len(known_order) + order))
+        space, exponents = in_safe_units(space, offsets[[0, -1]])
+        exponents = exponents.repeat(len(groups))
+    require_memory(len(ids) * k * _RESULT_BYTES, f"{k:,} neighbours for each of {len(ids):,} rows", "lower k")
+    nearest = search_in(space, offsets, has_new_rows=reference is not None).nearest(k)
     with np.errstate(over="ignore"):
-        lengths = np.ldexp(nearest.distances, -exponents[search.groups, None])
+        lengths = np.ldexp(nearest.distances, -exponents[group_of_row, None])
     found = nearest.rows >= 0
-    (rows, ranks), ids = np.nonzero(found), id.text(codes)
+    rows, ranks = np.nonzero(found)
     return {
-        "group": search.groups[rows],
+        "group": group_of_row[rows],
         "id": ids.take(rows),
-        "neighbor": ids.take(nearest.rows[found]),
+        "neighbor": candidates.take(nearest.rows[found]),
         "rank": ranks + 1,
         "distance": lengths[found],
     }
 
 
 @row_function(
-    adds={"lof_score": "DOUBLE"},
+    adds={"lof_score": "DOUBLE", "reasons": REASONS},
     example="FROM lof_score('customers', ['age', 'income'], standardize := true) ORDER BY lof_score DESC, id LIMIT 5",
+    finish=reasons_if_asked,
 )
-def lof_score(points: OutlierPoints, groups: Groups, k: Count = 20) -> Columns:
+def lof_score(
+    call: Call,
+    points: OutlierPoints,
+    groups: Groups,
+    k: Count = 20,
+    reference: Reference | None = None,
+    reasons: ReasonCount | None = None,
+) -> Columns:
     """The local outlier factor. Adds `lof_score`: about 1 inside a cluster, and higher the more isolated the row.
 
     It compares the density around a row with that around its `k` nearest neighbours. All rows tied at the k-th
     distance count. Where copies make that distance 0, it is the distance to the nearest different point, so
     scores are always finite. In a group of n <= k rows, k is n - 1. Values that are equal to 12 digits are equal.
-    """
-    from duckmine.kernels.proximity.lof import local_outlier_factors
 
-    groups.require(2, "a neighbour")
-    k = min(k, len(points))
-    return {"lof_score": local_outlier_factors(points.space(), groups.offsets, k, _rounding(points))}
+    With `reference`, each row is judged by the rows of that table alone. `reasons := 3` adds `reasons`, a list of the
+    three features that set the row furthest from its neighbours: `feature`, `value`, the neighbours' `typical` value,
+    and the feature's `share` of the distance.
+    """
+    from duckmine.kernels.proximity.lof import local_outlier_factors, novelty_factors
+
+    known = reference.groups if reference else groups
+    is_scored = np.repeat(known.require(2, "a neighbour"), groups.sizes)
+    k, offsets = min(k, int(known.sizes.max())), groups.offsets
+    if reference:
+        points, offsets = reference["points"].followed_by(points), reference.offsets_with(groups)
+    factors = novelty_factors if reference else local_outlier_factors
+    scores = factors(points.space(), offsets, k, _rounding(points))
+    scores[~is_scored] = np.nan
+    if not reasons:
+        return {"lof_score": scores, "reasons": pa.nulls(len(scores))}
+    return {"lof_score": scores, "reasons": _reasons(call, points, offsets, k, is_scored)}
+
+
+def _reasons(call: Call, points: Points, offsets: np.ndarray, k: int, is_scored: np.ndarray) -> pa.Array:
+    """For the last rows of the points: all of them, or those that follow a reference's."""
+    from duckmine.kernels.proximity.differences import differences_from_neighbors
+
+    features, first = points.features.with_terms_as_columns(), len(points) - len(is_scored)
+    coordinates = features.values.copy()
+    if points.center is not None and points.scale is not None:
+        center, scale = (part.repeat(np.diff(offsets), axis=0) for part in (points.center, points.scale))
+        coordinates[:, : center.shape[1]] = (features.values[:, : center.shape[1]] - center) / scale
+    typical, weights = differences_from_neighbors(
+        points.space(), offsets, first, k, features.values, coordinates, features.categorical
+    )
+    weights[~is_scored] = np.nan
+    return as_reasons(call, features[first:], typical, weights)
 
 
 @row_function(
@@ -122,12 +169,13 @@ def dbscan(points: Points, groups: Groups, eps: NonNegative, min_points: Count =
     return {"cluster": density_clusters(points.space(), groups.offsets, eps * (1 + _rounding(points)), min_points)}
 
 
-def _in_order_of_id(points: Points, ids: Ids, groups: Groups) -> tuple[Space, np.ndarray]:
-    """The points and the codes of their ids, sorted by id within each group."""
-    rows = np.argsort(np.repeat(np.arange(len(groups)), groups.sizes) << 32 | ids.codes)
-    return points.space(rows), ids.codes[rows]
+def _order_of_id(ids: Ids, groups: Groups) -> np.ndarray:
+    """The rows, sorted by id within each group."""
+    return np.argsort(np.repeat(np.arange(len(groups)), groups.sizes) << 32 | ids.codes)
 
 
 def _rounding(points: Points) -> float:
     """The share by which equal distances may come to differ because the values were rescaled or normalised."""
+    if points.metric == "haversine":
+        return 1e-9
     return 1e-11 if points.metric == "cosine" or points.scale is not None else 0.0

@@ -28,7 +28,16 @@ from duckmine.declare import (
 )
 from duckmine.encode.inputs import FingerprintInput, Input, LabelInput
 from duckmine.functions.evaluation import is_positive
-from duckmine.models.arguments import ReadLater, Target, Times, TrainingFeatures, Weights, method_of, recipe_of
+from duckmine.models.arguments import (
+    ReadLater,
+    Target,
+    Times,
+    TrainingFeatures,
+    Weights,
+    method_of,
+    recipe_of,
+    require_target,
+)
 from duckmine.models.census import Labelled
 from duckmine.models.validation import PREDICTIONS, dealt_folds, fold_figures, folds_in_time, own_folds, predict_folds
 from duckmine.plan.sql import sort_key
@@ -148,8 +157,7 @@ Hits = Annotated["np.ndarray", _Positive()]
 
 
 def _with_typed_fold(call: Call, columns: dict[str, str]) -> dict[str, str]:
-    if method_of(call).task == "clustering":
-        raise UserError("method 'kmeans' has no target to validate against; use choose_k")
+    require_target(method_of(call), "validate")
     if call["fold"] is not None and call["repeats"] > 1:
         raise UserError("repeats would give the same folds again when fold is given; leave one out")
     if call["time"] is not None and (call["fold"] is not None or call["repeats"] > 1):

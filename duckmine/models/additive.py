@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from duckmine.encode.feature_set import FeatureSet
+from duckmine.models.contributions import AdditiveExplainer
 from duckmine.models.formulas import MOST_CHARACTERS, Formula, SqlInput, best_of, number, softmax, too_large, total
-from duckmine.models.model import Method, Model, Scorer
+from duckmine.models.model import Explainer, Method, Model, Scorer
 from duckmine.models.preparation import starts
 from duckmine.runtime.lazy import np
+
+if TYPE_CHECKING:
+    from duckmine.kernels.linear.additive import AdditiveModels
 
 
 class Summands(NamedTuple):
@@ -48,18 +52,30 @@ class AdditiveMethod(Method):
     def summands(self, model: Model) -> Summands:
         raise NotImplementedError
 
-    def scorer(self, models: Sequence[Model]) -> Scorer:
-        from duckmine.kernels.linear import additive, choices
+    def mean_addends(self, model: Model) -> np.ndarray:
+        """(inputs, outputs): what each adds to the score of a training row, on average."""
+        raise NotImplementedError
+
+    def _side_by_side(self, models: Sequence[Model]) -> AdditiveModels:
+        from duckmine.kernels.linear.additive import AdditiveModels
 
         squared, biases, *rest = zip(*map(self.summands, models), strict=True)
         bias = _joined([each[None] for each in biases], -np.inf)
         center, weight, offset, table = (_joined(each, 0) for each in rest)
         counts = np.array([model.preparation.level_counts for model in models])
         first = np.column_stack([starts(rest[-1])[:-1], np.maximum(counts, 0)]).cumsum(axis=1)
-        stacked = additive.AdditiveModels(np.array(squared), counts[0] >= 0, bias, center, weight, offset, table, first)
+        return AdditiveModels(np.array(squared), counts[0] >= 0, bias, center, weight, offset, table, first)
+
+    def explainer(self, models: Sequence[Model]) -> Explainer:
+        return AdditiveExplainer(models, self._side_by_side(models), _joined(list(map(self.mean_addends, models)), 0))
+
+    def scorer(self, models: Sequence[Model]) -> Scorer:
+        from duckmine.kernels.linear import additive, choices
+
+        stacked = self._side_by_side(models)
 
         def score(features: FeatureSet, groups: np.ndarray) -> np.ndarray:
-            sparse, scores = features.sparse, additive.with_margin((len(groups), bias.shape[1]))
+            sparse, scores = features.sparse, additive.with_margin((len(groups), stacked.bias.shape[1]))
             terms = np.zeros(len(groups) + 1, np.int64), np.zeros(0, np.int64), np.zeros(0)
             if sparse is not None:
                 terms = sparse.indptr.astype(np.int64), sparse.indices.astype(np.int64), sparse.data

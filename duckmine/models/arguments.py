@@ -14,7 +14,7 @@ from duckmine.models.preparation import Feature
 from duckmine.models.preprocess import as_struct, checked_preprocess
 from duckmine.models.training import Recipe
 from duckmine.plan.call import LAST, REQUIRED, Argument, Kind
-from duckmine.plan.kinds import Choice, ColumnName, ColumnNames, Count, Share
+from duckmine.plan.kinds import Choice, ColumnName, ColumnNames, Count, Share, unsuitable
 from duckmine.plan.schema import Column
 from duckmine.plan.signatures import arguments_of, kind_of
 from duckmine.runtime.errors import UserError
@@ -43,9 +43,15 @@ def methods_of(call: Call) -> list[Method]:
     methods = list(dict.fromkeys(all_methods()[Choice(*all_methods()).check("method", each, call)] for each in names))
     if len({method.task for method in methods}) > 1:
         raise UserError("method lists methods for different kinds of target; keep the classifiers, or the others")
-    if "grid" in call.values and methods[0].task == "clustering":
-        raise UserError("method 'kmeans' has no target to tune against; use choose_k")
+    if "grid" in call.values:
+        require_target(methods[0], "tune")
     return methods
+
+
+def require_target(method: Method, verb: str) -> None:
+    if not method.has_target:
+        remedy = "use choose_k" if method.task == "clustering" else "judge its scores with ranking_metrics"
+        raise UserError(f"method {method.name!r} has no target to {verb} against; {remedy}")
 
 
 def method_of(call: Call) -> Method:
@@ -54,7 +60,9 @@ def method_of(call: Call) -> Method:
 
 def _default_method(call: Call) -> Method:
     if call.values["target"] is None:
-        raise UserError("target is required; name the column to predict, or pass method := 'kmeans'")
+        raise UserError(
+            "target is required; name the column to predict, or pass method := 'kmeans' or 'isolation_forest'"
+        )
     target = ColumnName().check("target", call.values["target"], call)
     is_number = target.is_numeric and not (target.is_boolean or is_listed_as_categorical(call, target))
     return all_methods()["regression_boosting" if is_number else "classification_boosting"]
@@ -98,7 +106,7 @@ class _Target(ColumnName):
 
     def check(self, name: str, value: Any, call: Call) -> Input | None:
         method = method_of(call)
-        if (value is None) != (method.task == "clustering"):
+        if (value is None) == method.has_target:
             remedy = "name the column to predict" if value is None else "leave it out"
             raise UserError(f"method {method.name!r} {'needs a' if value is None else 'takes no'} target; {remedy}")
         name, value = (name, value) if value is not None else ("init", _starting_labels(call))
@@ -123,6 +131,18 @@ class _Time(ColumnInput):
     position = LAST
 
 
+def _logged_column(call: Call, name: str, features: list[Feature]) -> Column:
+    column = ColumnName().check("log", name, call)
+    kind = dict(features).get(column)
+    if kind is None:
+        raise UserError(f"preprocess has column {column.name!r} in log, which is not a feature; leave it out of log")
+    if kind not in ("number", "vector") or column.is_boolean or column.is_moment:
+        raise unsuitable(
+            column, f"preprocess has column {column.name!r} in log, which is no amount; leave it out of log"
+        )
+    return column
+
+
 class _Features(FeatureKind):
     def check(self, name: str, value: Any, call: Call) -> Any:
         given, preprocess = super().check(name, value, call), checked_preprocess(call.values["preprocess"])
@@ -138,6 +158,10 @@ class _Features(FeatureKind):
             raise UserError(f"preprocess names the text column {column.name!r}, which is not a feature; add it to them")
         features = [Feature(column, given.type_of(column) or "") for column in columns if column not in texts]
         features += [Feature(column, "text") for column in texts]
+        if "log" in preprocess:
+            preprocess["log"] = [_logged_column(call, each, features).name for each in preprocess["log"]]
+        if "grid" not in call.values:
+            method_of(call).refuse_unsuitable(features, _options(call), preprocess)
         return ModelInput(tuple(features), preprocess, call.table, given.categorical)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from duckmine.models.preparation import starts
 from duckmine.models.sample import Sample, Samples, feature_hashes
+from duckmine.models.vocabulary import level_counts_of
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np
 from duckmine.runtime.threads import parallel_map
@@ -38,12 +39,8 @@ class Columns(NamedTuple):
     features: np.ndarray
 
 
-def level_counts(sample: Sample) -> np.ndarray:
-    return np.array([-1 if levels is None else len(levels) for levels in sample.features.levels], np.int64)
-
-
 def large_categories(sample: Sample) -> np.ndarray:
-    return np.flatnonzero(level_counts(sample) > MOST_LEVELS)
+    return np.flatnonzero(level_counts_of(sample.features) > MOST_LEVELS)
 
 
 def _lowest_hashes(hashes: np.ndarray) -> np.ndarray:
@@ -124,7 +121,7 @@ def columns_of(samples: Samples, hashes: np.ndarray, means: list[np.ndarray], mo
     """`means` has, for each of the `large_categories`, an (outputs, rows) array that takes its place."""
     from duckmine.kernels.boosting.bins import Binned, bins_of, edges_of, level_edges, transposed
 
-    levels, large = level_counts(samples.example), large_categories(samples.example)
+    levels, large = level_counts_of(samples.example.features), large_categories(samples.example)
     outputs = len(means[0]) if means else 1
     width = len(levels) + len(large) * (outputs - 1)
     require_memory(2 * samples.rows * width, f"boosting on {samples.rows:,} rows", "use fewer rows or features")

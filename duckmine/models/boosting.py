@@ -9,10 +9,11 @@ from duckmine.kernels.boosting import defaults, folding, losses, storing
 from duckmine.kernels.boosting.sequence import Problem, Sequence, bytes_of_sequence, joined
 from duckmine.kernels.boosting.state import Nodes, Settings
 from duckmine.kernels.boosting.stopping import Fitted, Validation
-from duckmine.models.binning import columns_of, large_categories, level_counts, survey_of
+from duckmine.models.binning import columns_of, large_categories, survey_of
 from duckmine.models.preparation import Arrays
 from duckmine.models.sample import Samples
 from duckmine.models.stored_trees import MOST_CLASSES
+from duckmine.models.vocabulary import level_counts_of
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.lazy import np
@@ -35,7 +36,7 @@ class BinnedSample:
         self.is_spread = bool(len(survey.counts)) and folding.stand_for_many(
             survey.hashes, survey.counts, defaults.FOLDS
         )
-        levels = level_counts(samples.example)[large_categories(samples.example)]
+        levels = level_counts_of(features)[large_categories(samples.example)]
         require_memory(16 * self.rows * self.outputs * len(levels), "the means of large categories", "leave some out")
         means = [self._means(codes, count) for codes, count in zip(survey.codes.T, levels, strict=True)]
         self.level_means = np.hstack([np.zeros((self.outputs, 0)), *(of_levels for of_levels, _ in means)])

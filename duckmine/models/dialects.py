@@ -25,6 +25,7 @@ class Dialect:
     """None where any text would pass for false. There `double` must not let it pass for 0 either."""
     booleans: tuple[str, str] = ("false", "true")
     greatest: str = "greatest"
+    ln: str = "ln"
     deepest_case: int | None = None
 
     def identifier(self, name: str) -> str:
@@ -120,6 +121,7 @@ _TSQL = Dialect(
     exact="CAST(CAST({0} AS NVARCHAR(MAX)) AS VARBINARY(MAX))",
     truth="{0} = 1",
     booleans=("CAST(0 AS BIT)", "CAST(1 AS BIT)"),
+    ln="LOG",
     deepest_case=10,
 )
 

@@ -58,6 +58,12 @@ def total(terms: Sequence[str]) -> str:
     return f"({' + '.join(terms) or number(0)})"
 
 
+def any_of(conditions: list[str]) -> str:
+    """Halving keeps the expression shallow."""
+    half = len(conditions) // 2
+    return f"({any_of(conditions[:half])} OR {any_of(conditions[half:])})" if half > 4 else " OR ".join(conditions)
+
+
 def greatest(values: Sequence[str]) -> str:
     return values[0] if len(values) == 1 else f"\0greatest\0({', '.join(values)})"
 

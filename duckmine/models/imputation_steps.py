@@ -8,16 +8,16 @@ from typing import Any
 
 from duckmine.encode.arrow import Columns, lists, to_arrow, to_batch
 from duckmine.encode.categories import refuse_misread_text
-from duckmine.encode.feature_set import FeatureSet
+from duckmine.encode.feature_set import FeatureSet, width_at
 from duckmine.encode.features import FeatureInput
 from duckmine.encode.groups import raw_columns
+from duckmine.encode.stacking import stacked
 from duckmine.engine.piles import by_pile, in_source_order
 from duckmine.engine.rows import Rows
 from duckmine.engine.whole_steps import whole_step
 from duckmine.models.imputation import Imputer, learn_imputation
 from duckmine.models.preparation import starts
-from duckmine.models.stacking import stacked
-from duckmine.models.vocabulary import level_counts_of, width_at
+from duckmine.models.vocabulary import level_counts_of
 from duckmine.plan.call import Call
 from duckmine.plan.matching import Pair
 from duckmine.plan.schema import Column
@@ -90,7 +90,7 @@ def _read(table: pa.Table, inputs: FeatureInput, places: list[int]) -> FeatureSe
 
 
 def _read_both(call: Call, table: pa.Table, reference: pa.Table | None, places: list[int]) -> FeatureSet:
-    """The source's rows, and then any reference's. A column that has nothing to fill or to teach may be an id."""
+    """Any reference's rows, and then the source's. A column that has nothing to fill or to teach may be an id."""
     inputs = inputs_of(call)
     features = _read(table, inputs, places)
     teacher, teaching = inputs, features
@@ -109,7 +109,7 @@ def _read_both(call: Call, table: pa.Table, reference: pa.Table | None, places: 
     pairs = {
         new.name: Pair(new, known, "reference") for new, known in zip(inputs.columns, teacher.columns, strict=True)
     }
-    return stacked(features, teaching, pairs)
+    return stacked(teaching, features, pairs, respells=True)
 
 
 _FILLS = {"numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"}
@@ -119,11 +119,11 @@ _FILLS = {"numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"}
 def typical_fills(call: Call, rows: Rows) -> Columns:
     """One row, whose fills serve all rows. Each column is read alone, which needs no matrix of all."""
     inputs, table, reference = inputs_of(call), rows.table(), _reference_table(call, rows)
-    first_teaching = 0 if reference is None else rows.count
+    teaching = slice(None if reference is None else len(reference))
 
     def typical(place: int) -> pa.Array:
         column, own = inputs.columns[place], _read_both(call, table, reference, [place])
-        fill = learn_imputation(own.values[first_teaching:], level_counts_of(own), call["method"])["fill"]
+        fill = learn_imputation(own.values[teaching], level_counts_of(own), call["method"])["fill"]
         return _members(inputs.type_of(column), fill, own, [slice(0, len(own.names))])
 
     answers: dict[str, list] = {name: [[]] for name in _FILLS}
@@ -151,19 +151,20 @@ def _fills(call: Call, rows: Rows) -> Columns:
     features = _read_both(call, table, reference, list(range(len(inputs.columns))))
     groups = np.zeros(len(features), np.int64)
     if call.by:
-        groups[:] = np.concatenate([each[GROUP].to_numpy() for each in (table, reference) if each is not None])
+        groups[:] = np.concatenate([each[GROUP].to_numpy() for each in (reference, table) if each is not None])
     del table
     places = _places(features, inputs)
     wanted, predictors = np.zeros((2, len(features.names)), bool)
     for marks, columns in ((wanted, call["features"].columns), (predictors, call["predictors"] or inputs.columns)):
         for column in columns:
             marks[places[column]] = True
-    teaching: Any = slice(0 if call["reference"] is None else len(numbers), None)
+    first_of_source = len(features) - len(numbers)
+    teaching: Any = slice(None if reference is None else first_of_source)
     if call.by:
-        teaching = teaching.start + np.argsort(groups[teaching].astype(np.min_scalar_type(groups.max())), kind="stable")
+        teaching = np.argsort(groups[teaching].astype(np.min_scalar_type(groups.max())), kind="stable")
     order = np.argsort(numbers, kind="stable")
-    has_gap = ~features.complete[order]
-    changed = order[has_gap]
+    has_gap = ~features.complete[first_of_source + order]
+    changed = first_of_source + order[has_gap]
     given = features.values.take(changed, axis=0)
     filled, gappy = given.copy(), np.isnan(given).any(axis=0)
     # A feature that is no predictor is filled on its own, so that its gaps cost the others no donors.

@@ -34,6 +34,7 @@ class ModelInput(Input):
     preprocess: dict
     table: Table | None = None
     categorical: Collection[Column] = ()
+    for_free_text: str = "pass preprocess := {text: {}}"
 
     @cached_property
     def _texts(self) -> list[Column]:
@@ -43,7 +44,7 @@ class ModelInput(Input):
     def _others(self) -> FeatureInput:
         columns = [column for column, kind in self.features if kind != "text"]
         listed = [c for c, kind in self.features if kind == "category" and (c in self.categorical or not c.is_text)]
-        return FeatureInput(columns, listed, self.table, "pass preprocess := {text: {}}")
+        return FeatureInput(columns, listed, self.table, self.for_free_text)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:

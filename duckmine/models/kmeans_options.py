@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from duckmine.plan.call import Call
 
 
+NEEDS_Z_SCORES = "a category, whose levels k-means can weigh only against z-scores"
+
+
 def as_centers(name: str, value: Any) -> list[list[float]]:
     """A list of centres. With one feature, a centre may be a bare number."""
     centers = [each if isinstance(each, list) else [each] for each in value] if isinstance(value, list) else []
@@ -37,7 +40,14 @@ class _InitKind(ColumnInput):
         return super().check(name, value, call) if self.named_columns(value) else as_centers(name, value)
 
 
-MeanPoints = Annotated[PointSet, PointsKind("euclidean", "cosine")]
+class _MeanPointsKind(PointsKind):
+    def _problem_with(self, feature_type: str, metric: str, standardize: bool) -> str | None:
+        if feature_type == "category":
+            return None if standardize else f"{NEEDS_Z_SCORES}; pass standardize := true"
+        return super()._problem_with(feature_type, metric, standardize)
+
+
+MeanPoints = Annotated[PointSet, _MeanPointsKind("euclidean", "cosine")]
 Init = Annotated[LabelSet | list[list[float]], _InitKind(lambda column: LabelInput(column, keep_missing=True))]
 Restarts = Annotated[int, up_to(10_000)]
 

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from duckmine.encode.feature_set import FeatureSet
-from duckmine.models.preparation import Arrays, Preparation, expect
+from duckmine.models.preparation import Arrays, Feature, Preparation, expect
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
@@ -24,6 +24,22 @@ Regression has one output. A classifier gives probabilities, and clustering give
 There are as many outputs as the largest model has labels; a smaller model leaves the rest at any value.
 A category's code is NaN for a gap and -1 for a level that the row's model has not seen.
 """
+
+Explainer: TypeAlias = "Callable[[FeatureSet, np.ndarray, np.ndarray], Contributions]"
+"""From the same, and the index of the class to explain in each row, or 0."""
+
+
+class Contributions(NamedTuple):
+    """A row's score is its `baseline` and all its Shapley values.
+
+    `dense` is (n, d). `terms` has a value for each entry of the rows' sparse matrix, and `absent` is (n, sparse
+    features): the sum over the terms that a row lacks.
+    """
+
+    baseline: np.ndarray
+    dense: np.ndarray
+    terms: np.ndarray
+    absent: np.ndarray
 
 
 class StoredClasses(NamedTuple):
@@ -41,7 +57,7 @@ class StoredClasses(NamedTuple):
 class Model:
     """`labels` are the classes or cluster numbers as text, in the order of the outputs; regression has none.
 
-    Only a model that was read from a table has `stored_as` and `word_rules`.
+    Only a model that was read from a table has `stored_as`, `word_rules` and `target`.
     """
 
     method: Method
@@ -52,6 +68,7 @@ class Model:
     parameters: Arrays
     stored_as: StoredClasses | None = None
     word_rules: str = ""
+    target: str | None = None
 
     @property
     def classes(self) -> StoredClasses:
@@ -83,17 +100,18 @@ class Model:
         return [preparation.vocabularies.get(f) for f, _ in preparation.dense] + [None] * len(preparation.terms)
 
     def in_source_units(self, index: int, value: Any) -> Any:
-        """Undo `preprocess := {standardize: true}` on a value of the input `names[index]`."""
+        """Undo the steps `standardize` and `log` on a value of the input `names[index]`."""
         arrays = self.preparation.arrays
-        scaled = "scale" in arrays and index < len(arrays["scale"])
-        return value * arrays["scale"][index] + arrays["center"][index] if scaled else value
+        if "scale" in arrays and index < len(arrays["scale"]):
+            value = value * arrays["scale"][index] + arrays["center"][index]
+        return np.expm1(value) if index in self.preparation.logged else value
 
 
 class Method:
     """A subclass holds no state. Its file imports kernels only inside the functions that use them."""
 
     name: ClassVar[str]
-    task: ClassVar[Literal["regression", "classification", "clustering"]]
+    task: ClassVar[Literal["regression", "classification", "clustering", "outliers"]]
     takes_gaps: ClassVar[bool] = False
     """If not, rows with a gap stay out of the fit and get NULL."""
     takes_weights: ClassVar[bool] = False
@@ -113,6 +131,17 @@ class Method:
     fit: Callable[..., Arrays]
     """`fit(self, sample, ...)`. The further parameters are the options, annotated as in a function's declaration."""
 
+    @property
+    def has_target(self) -> bool:
+        return self.task in ("regression", "classification")
+
+    @property
+    def has_labels(self) -> bool:
+        return self.task in ("classification", "clustering")
+
+    def refuse_unsuitable(self, features: list[Feature], options: dict[str, Any], preprocess: dict[str, Any]) -> None:
+        """While planning, raise for features that the method cannot take with these arguments."""
+
     def check(self, model: Model) -> None:
         """Refuse, through `model.expect` and `require`, stored parameters that the other methods cannot trust."""
         raise NotImplementedError
@@ -120,6 +149,18 @@ class Method:
     def scorer(self, models: Sequence[Model]) -> Scorer:
         """Made once for the models of all groups, and then called for each batch, on several threads at once."""
         raise NotImplementedError
+
+    def can_score(self, features: FeatureSet) -> np.ndarray | None:
+        """Which of the prepared rows get a prediction; None for all."""
+        return None if self.takes_gaps else features.complete
+
+    def explainer(self, models: Sequence[Model]) -> Explainer:
+        """Like `scorer`, for the contributions of the inputs."""
+        raise NotImplementedError
+
+    def is_exponential(self, model: Model) -> bool:
+        """Whether the prediction is e to the power of the score that `explainer` divides up."""
+        return False
 
     def linear_weights(self, model: Model) -> np.ndarray | None:
         """If the prediction, or the log odds of the second of two classes, is linear: its intercept and weights."""

@@ -7,46 +7,34 @@ they are needed. A model that was inserted later may read others, so all others 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
-from duckmine.encode.features import FeatureInput, feature_type
-from duckmine.models.preparation import Feature
-from duckmine.plan.matching import Pair, as_number
+from duckmine.encode import new_columns
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.encode.features import feature_type
+from duckmine.encode.new_columns import SENT_TYPES, as_sent
+from duckmine.models.inputs import ModelInput
+from duckmine.models.preparation import Feature, Preparation
+from duckmine.plan.matching import Pair
 from duckmine.plan.schema import Column, Table
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import pa, pc
 
-_SENT_TYPES = {"number": ["DOUBLE"], "vector": ["DOUBLE[]"], "sparse": ["VARCHAR[]", "DOUBLE[]"]}
 
-
-def pair_of(source: Table, trained: Column) -> Pair:
+def pair_of(source: Table, trained: Column, table: str = "the model") -> Pair:
     """A model's feature or group column, with the source's of that name."""
-    return Pair(source.column(trained.name, "the model"), trained, "the model")
+    return Pair(source.column(trained.name, table), trained, table)
 
 
 def replayed(features: tuple[Feature, ...]) -> tuple[Feature, ...]:
     """The features with the types that `conformed` gives them."""
-    types = {"number": "DOUBLE", "vector": "DOUBLE[]", "sparse": "MAP(VARCHAR, DOUBLE)"}
-    return tuple(Feature(Column(column.name, types.get(kind, "VARCHAR")), kind) for column, kind in features)
+    return tuple(Feature(as_sent(column, kind), kind) for column, kind in features)
 
 
-def conformed(source: Table, feature: Feature) -> list[str]:
+def conformed(function: str, source: Table, feature: Feature, table: str = "the model") -> list[str]:
     """SQL for a feature of new rows, on the scale that it had in training, as `replayed` features are read."""
-    pair, kind = pair_of(source, feature.column), feature.kind
-    column = pair.new
-    if kind in ("category", "text"):
-        if feature_type(column) not in ("number", "category") and column.type != "JSON":
-            raise pair.mismatch()
-        return [column.as_text()]
-    if kind == "number":
-        return [as_number("predict", source, pair)]
-    if column.type == '"NULL"':
-        return [f"NULL::{each}" for each in _SENT_TYPES[kind]]
-    if feature_type(column) != kind:
-        wanted = "a list of numbers" if kind == "vector" else "a MAP or a list of text"
-        raise UserError(f"column {column.name!r} is {column.type[:60]}, but the model needs {wanted}; cast it")
-    return FeatureInput([column], []).select()
+    return new_columns.conformed(function, source, pair_of(source, feature.column, table), feature.kind)
 
 
 def _as_features(column: Column) -> list[Feature]:
@@ -58,15 +46,22 @@ def _as_features(column: Column) -> list[Feature]:
     return [Feature(column, "category"), *(Feature(Column(column.name, each), "number") for each in types)]
 
 
-class SentColumns:
-    """`always` is SQL by name. `on_request` is SQL for each member of some lists, by the list's name."""
+def possible_features(columns: list[Column]) -> list[Feature]:
+    return [feature for column in columns for feature in _as_features(column)]
 
-    def __init__(self, source: Table, expected: tuple[Feature, ...]) -> None:
-        self._source = source
-        possible = [feature for column in source.columns for feature in _as_features(column)]
+
+class SentColumns:
+    """`always` is SQL by name. `on_request` is SQL for each member of some lists, by the list's name.
+
+    Errors call what the features are from `table`.
+    """
+
+    def __init__(self, function: str, source: Table, expected: tuple[Feature, ...], table: str = "the model") -> None:
+        self._conformed = partial(conformed, function, source, table=table)
+        self._source, self._table, possible = source, table, possible_features(source.columns)
         self._places: dict[str, tuple[str, int | None]] = {}
         self.always: dict[str, str] = {}
-        for sql, _ in self._typed_sql(expected or possible):
+        for sql in dict(self._typed_sql(expected or possible)):
             name = f"c{len(self.always)}"
             self.always[name], self._places[sql] = sql, (name, None)
         self.on_request: dict[str, list[str]] = defaultdict(list)
@@ -80,30 +75,55 @@ class SentColumns:
         found: list[tuple[str, str]] = []
         for feature in features:
             with suppress(UserError):
-                found += zip(conformed(self._source, feature), _SENT_TYPES.get(feature.kind, ["VARCHAR"]), strict=True)
+                found += zip(
+                    self._conformed(feature),
+                    SENT_TYPES.get(feature.kind, ["VARCHAR"]),
+                    strict=True,
+                )
         return found
 
     def places(self, features: tuple[Feature, ...]) -> list[tuple[str, int | None]]:
         """For each column that the features are read from: its name, or that of a list and its place there."""
         places = []
         for feature in features:
-            for sql in conformed(self._source, feature):
+            for sql in self._conformed(feature):
                 if sql not in self._places:
-                    raise pair_of(self._source, feature.column).mismatch()
+                    raise pair_of(self._source, feature.column, self._table).mismatch()
                 places.append(self._places[sql])
         return places
 
 
-def picker(places: list[tuple[str, int | None]]) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
-    """From a batch as it was sent to the columns at those `places`."""
-    names = [name for name, _ in places]
+class Reader:
+    """From a batch that was sent for the `expected` features, to the features of a model with this preparation.
 
-    def pick_members(batch: pa.RecordBatch) -> pa.RecordBatch:
-        if not set(names) <= set(batch.column_names):
+    If it `requests`, it needs the lists that are sent on request.
+    """
+
+    def __init__(
+        self,
+        function: str,
+        source: Table,
+        expected: tuple[Feature, ...],
+        preparation: Preparation,
+        table: str = "the model",
+    ) -> None:
+        self._places = SentColumns(function, source, expected, table).places(preparation.features)
+        self._names = [name for name, _ in self._places]
+        self._input = ModelInput(replayed(preparation.features), preparation.preprocess)
+        self.requests = any(member is not None for _, member in self._places)
+
+    def __call__(self, batch: pa.RecordBatch) -> FeatureSet:
+        return self._input.read_batch(self._picked(batch))
+
+    def of_table(self, table: pa.Table) -> FeatureSet:
+        return self._input.read(self._picked(table).columns)
+
+    def _picked(self, rows: pa.RecordBatch | pa.Table) -> pa.RecordBatch | pa.Table:
+        if not self.requests:
+            return rows.select(self._names)
+        if not set(self._names) <= set(rows.column_names):
             raise UserError(
                 "the model has other features than the first in its table; pass it as SELECT * EXCLUDE (features)"
             )
-        columns = [batch[name] if at is None else pc.list_element(batch[name], at) for name, at in places]
-        return pa.record_batch(columns, names)
-
-    return pick_members if any(at is not None for _, at in places) else lambda batch: batch.select(names)
+        columns = [rows[name] if at is None else pc.list_element(rows[name], at) for name, at in self._places]
+        return type(rows).from_arrays(columns, self._names)

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.models.dialects import DIALECTS, Dialect
-from duckmine.models.formulas import MOST_CHARACTERS, SqlInput, filled, number, too_large
+from duckmine.models.formulas import MOST_CHARACTERS, SqlInput, any_of, filled, number, too_large
 from duckmine.models.model import Model
 from duckmine.models.preparation import SPARSE_KINDS
 from duckmine.models.sql_inputs import category_input, no_form, number_input
@@ -56,7 +56,7 @@ class ModelSql:
         raw = [input_of(model, index, self.dialect) for index in range(len(preparation.dense))]
         self.formula = model.method.formula(model, [self._prepared(index, each) for index, each in enumerate(raw)])
         needs_all = not model.method.takes_gaps and not imputation
-        self._is_missing = _any([f"{each.sql} IS NULL" for each in raw]) if needs_all else ""
+        self._is_missing = any_of([f"{each.sql} IS NULL" for each in raw]) if needs_all else ""
 
     def prediction(self) -> str:
         classes = self.model.classes if self.model.labels else None
@@ -85,6 +85,8 @@ class ModelSql:
 
     def _prepared(self, index: int, raw: SqlInput) -> SqlInput:
         arrays, sql = self.model.preparation.arrays, raw.sql
+        if index in self.model.preparation.logged:
+            sql = f"{self.dialect.ln}({number(1)} + {sql})"
         if "fill" in arrays and not np.isnan(fill := arrays["fill"][0, index]):
             sql = f"coalesce({sql}, {number(fill) if raw.levels is None else raw.levels[int(fill)]})"
         if "scale" in arrays and raw.levels is None:
@@ -100,9 +102,3 @@ class ModelSql:
             if max(accumulate(preprocess), default=0) > self.dialect.deepest_case:
                 raise no_form(self.dialect, f"a model that nests CASE over {self.dialect.deepest_case} deep")
         return sql
-
-
-def _any(conditions: list[str]) -> str:
-    """Halving keeps the expression shallow."""
-    half = len(conditions) // 2
-    return f"({_any(conditions[:half])} OR {_any(conditions[half:])})" if half > 4 else " OR ".join(conditions)

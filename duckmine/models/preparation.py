@@ -78,6 +78,12 @@ class Preparation:
         ]
 
     @cached_property
+    def logged(self) -> list[int]:
+        """The columns of the feature matrix that the step `log` changes."""
+        names = self.preprocess.get("log", ())
+        return [index for index, (feature, _) in enumerate(self.dense) if feature.column.name in names]
+
+    @cached_property
     def terms(self) -> list[tuple[Feature, str]]:
         """For each column of the sparse matrix, its feature and its key."""
         return [(f, term) for f, terms in self.vocabularies.items() if f.kind in SPARSE_KINDS for term in terms]

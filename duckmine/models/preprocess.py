@@ -20,7 +20,7 @@ from duckmine.runtime.parts import Parts
 from duckmine.text.counts import TEXT_KEYS, Weighting
 from duckmine.text.options import NO_CALL, TextOptions
 
-_KEYS = ("impute", "k", "standardize", "text", *TEXT_KEYS)
+_KEYS = ("log", "impute", "k", "standardize", "text", *TEXT_KEYS)
 
 
 def as_struct(name: str, value: Any, keys: Sequence[str], owner: str) -> dict[str, Any]:
@@ -42,6 +42,8 @@ def checked_preprocess(value: Any) -> dict[str, Any]:
     elif "k" in preprocess:
         raise UserError("preprocess has k, which goes with impute: 'knn'; add that or leave k out")
     kind_of(bool).check("standardize", preprocess.get("standardize", False), NO_CALL)
+    if "log" in preprocess:
+        preprocess["log"] = as_names("log", preprocess["log"])
     if "text" in preprocess:
         preprocess["text"] = as_names("text", preprocess["text"])
         if not preprocess["text"]:
@@ -82,13 +84,14 @@ def learn_preprocessing(preparation: Preparation, samples: Parts, census: Census
     def measure(parts: Parts) -> Any:
         return measure_parts(parts.through(attrgetter("features.values"))) if len(is_number) else np.zeros((2, 1, 0))
 
+    logged = samples.through(_logged, preparation.logged) if preparation.logged and "impute" in preprocess else samples
     if preprocess.get("impute") == "mean":
-        arrays["fill"] = measure(samples)[0]
+        arrays["fill"] = measure(logged)[0]
         arrays["fill"][np.isinf(arrays["fill"])] = np.nan
         for column, (_, counts) in census.levels.items():
             arrays["fill"][0, column] = counts.argmax() if len(counts) else np.nan
     elif "impute" in preprocess:
-        arrays |= learn_imputation(samples.whole.features.values, preparation.level_counts, preprocess["impute"])
+        arrays |= learn_imputation(logged.whole.features.values, preparation.level_counts, preprocess["impute"])
     samples = samples.through(_replayed, Replay([preparation]))
     if not preprocess.get("standardize"):
         return samples
@@ -96,6 +99,24 @@ def learn_preprocessing(preparation: Preparation, samples: Parts, census: Census
     arrays["center"] = np.where(is_number & np.isfinite(center[0]), center[0], 0)
     arrays["scale"] = np.where(is_number, scale[0], 1)
     return samples.through(_standardized, arrays["center"], arrays["scale"])
+
+
+def _take_logarithms(features: FeatureSet, columns: list[int]) -> None:
+    """In place. Not `log1p`, which would round otherwise than the model's SQL does."""
+    for column in columns:
+        values = features.values[:, column]
+        for value in values[values <= -1][:1]:
+            raise UserError(
+                f"column {features.names[column]!r} has the value {value:g}, but the step log needs values above -1; "
+                "filter those rows out or make them NULL"
+            )
+        values[:] = np.log(1 + values)
+
+
+def _logged(sample: Sample, columns: list[int]) -> Sample:
+    features = replace(sample.features, values=sample.features.values.copy())
+    _take_logarithms(features, columns)
+    return replace(sample, features=features)
 
 
 def _replayed(sample: Sample, replay: Replay) -> Sample:
@@ -118,6 +139,7 @@ def check_preparation(preparation: Preparation, stored: int) -> None:
     counted = [size for feature, size in zip(features, sizes, strict=True) if feature.kind not in ("number", "vector")]
     require(min(sizes) >= 0 and max(sizes) <= stored, "a size is out of range")
     expect(arrays, "vocabulary", str, sum(counted))
+    require(preparation.level_counts[preparation.logged] < 0, "a category has a logarithm")
     if "impute" in preparation.preprocess:
         check_imputation(arrays, preparation.level_counts, preparation.preprocess["impute"])
     if preparation.preprocess.get("standardize") or "scale" in arrays:
@@ -132,6 +154,7 @@ class Replay:
 
     def __init__(self, preparations: Sequence[Preparation]) -> None:
         self.preprocess, arrays = preparations[0].preprocess, [each.arrays for each in preparations]
+        self.logged = preparations[0].logged
         self.scaling = [np.stack([each[name] for each in arrays]) for name in ("center", "scale") if name in arrays[0]]
         if "impute" in self.preprocess:
             counts = np.stack([each.level_counts for each in preparations])
@@ -149,6 +172,7 @@ class Replay:
             self.texts = [index for index, feature in enumerate(features) if feature.kind == "text"]
 
     def __call__(self, features: FeatureSet, models: np.ndarray) -> FeatureSet:
+        _take_logarithms(features, self.logged)
         if "impute" in self.preprocess:
             rows = np.flatnonzero(~features.complete)
             features.values[rows] = self.imputer.filled(features.values[rows], models[rows])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from duckmine.encode.arrow import Columns
 from duckmine.engine.placing import plan_summary
 from duckmine.engine.rows import Rows
 from duckmine.engine.whole_steps import WholeStep
+from duckmine.models.model import Model
 from duckmine.models.storage import ModelSource, ModelTable, read_models
 from duckmine.plan.call import Argument, Call
 from duckmine.plan.signatures import arguments_of, declare, kind_of
@@ -37,6 +38,23 @@ def by_model_groups(call: Call) -> Call:
     return replace(call, values=call.values | {"by": [column.name for column in call["model"].group_columns]})
 
 
+def each_model(call: Call, rows: Rows, names: Iterable[str], answer: Callable[[Model, int], Columns | None]) -> Columns:
+    """The columns of those `names` from `answer(model, its row)`, group after group and with `GROUP`."""
+    table = rows.table()
+    groups = table[GROUP].to_numpy() if call.by else np.zeros(len(table), int)
+    if (most := int(np.bincount(groups).max())) > 1:
+        raise several_rows(call["model"], most)
+    models = read_models(call["model"], table)
+    columns: dict[str, list[Any]] = {name: [] for name in (GROUP, *names)}
+    for index in np.argsort(groups).tolist():
+        checkpoint()
+        if (own := answer(models[index], index)) is not None:
+            for name in names:
+                columns[name] += own[name].tolist() if hasattr(own[name], "tolist") else own[name]
+            columns[GROUP] += [groups[index]] * (len(columns[name]) - len(columns[GROUP]))
+    return columns
+
+
 def model_function(returns: Mapping[str, str], example: str) -> Callable[[Decorated], Decorated]:
     """The body gets one group's `model`, and gives a table. Results start with the model's group columns."""
 
@@ -44,19 +62,8 @@ def model_function(returns: Mapping[str, str], example: str) -> Callable[[Decora
         options = arguments_of(body, supplied=("model",))
 
         def run(call: Call, rows: Rows) -> Columns:
-            table = rows.table()
-            groups = table[GROUP].to_numpy() if call.by else np.zeros(len(table), int)
-            if (most := int(np.bincount(groups).max())) > 1:
-                raise several_rows(call["model"], most)
-            models, values = read_models(call["model"], table), {each.name: call[each.name] for each in options}
-            columns: dict[str, list[Any]] = {name: [] for name in (GROUP, *returns)}
-            for index in np.argsort(groups).tolist():
-                checkpoint()
-                answer = body(models[index], **values)
-                for name in returns:
-                    columns[name] += answer[name].tolist() if hasattr(answer[name], "tolist") else answer[name]
-                columns[GROUP] += [groups[index]] * (len(columns[name]) - len(columns[GROUP]))
-            return columns
+            values = {each.name: call[each.name] for each in options}
+            return each_model(call, rows, returns, lambda model, _: body(model, **values))
 
         def plan(call: Call) -> str:
             model, call = call["model"], by_model_groups(call)

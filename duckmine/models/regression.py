@@ -221,9 +221,7 @@ class Regression(AdditiveMethod):
         require(outputs > 0 and model.rows > 0, "it has too few classes or rows")
 
     def summands(self, model: Model) -> Summands:
-        counts, estimates = model.preparation.level_counts, model["estimates"]
-        effects = np.zeros((len(estimates), max(len(model.labels), 1)))
-        effects[:, -estimates.shape[1] :] = np.where(estimates == estimates, estimates, 0)
+        counts, effects = model.preparation.level_counts, _effects(model)
         inputs, first = term_inputs(counts, len(model.preparation.terms)), first_slots(counts)
         weight, zero = np.zeros((2, len(counts), effects.shape[1]))
         is_number = np.append(counts < 0, False)[np.minimum(inputs, len(counts))]
@@ -233,10 +231,14 @@ class Regression(AdditiveMethod):
         table = np.zeros((len(has_term), effects.shape[1]))
         table[has_term] = effects[1:][~is_number]
         # An unseen level gets the levels' effects, weighted by their shares in training.
-        is_level = ~is_number & (inputs < len(counts))
-        average = np.zeros_like(zero)
-        np.add.at(average, inputs[is_level], model["means"][is_level, None] * effects[1:][is_level])
+        average = self.mean_addends(model)[: len(counts)] * (counts >= 0)[:, None] if first[-1] else zero
         return Summands(False, effects[0], zero, weight, average, table)
+
+    def mean_addends(self, model: Model) -> np.ndarray:
+        inputs, effects = term_inputs(model.preparation.level_counts, len(model.preparation.terms)), _effects(model)
+        means = np.zeros((len(model.names), effects.shape[1]))
+        np.add.at(means, inputs, model["means"][:, None] * effects[1:])
+        return means
 
     def linear_weights(self, model: Model) -> np.ndarray | None:
         return np.nan_to_num(model["estimates"][:, 0]) if len(model.labels) <= 2 else None
@@ -258,6 +260,14 @@ class Regression(AdditiveMethod):
     def rank(self, model: Model) -> float:
         """The number of free coefficients, where that has a meaning."""
         return float(np.count_nonzero(~np.isnan(model["estimates"]))) if has_inference(model) else np.nan
+
+
+def _effects(model: Model) -> np.ndarray:
+    """(1 + terms, outputs). The first class, and a term that is aliased or dropped, have 0."""
+    estimates = model["estimates"]
+    effects = np.zeros((len(estimates), max(len(model.labels), 1)))
+    effects[:, -estimates.shape[1] :] = np.where(estimates == estimates, estimates, 0)
+    return effects
 
 
 def has_inference(model: Model) -> bool:

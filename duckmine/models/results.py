@@ -13,7 +13,10 @@ MODEL_COLUMNS = {**STORED, "classes": "VARCHAR[]"}
 
 
 def _prediction_type(call: Call) -> str:
-    return {"regression": "DOUBLE", "clustering": "INTEGER"}.get(method_of(call).task) or call["target"].column.type
+    task = method_of(call).task
+    if task == "classification":
+        return call["target"].column.type
+    return "INTEGER" if task == "clustering" else "DOUBLE"
 
 
 def model_columns(call: Call, columns: dict[str, str]) -> dict[str, str]:
@@ -26,5 +29,5 @@ def model_columns(call: Call, columns: dict[str, str]) -> dict[str, str]:
 
 
 def written(call: Call, models: list[Model]) -> Columns:
-    target = None if method_of(call).task == "clustering" else call["target"].column.name
+    target = call["target"].column.name if method_of(call).has_target else None
     return write_models(models, target, _prediction_type(call))

@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.encode.arrow import Columns, doubles, lists
+from duckmine.models.feature_summary import check_summary
 from duckmine.models.model import Model, StoredClasses, all_methods
 from duckmine.models.preparation import Arrays, Damaged, Feature, Preparation, expect, require, starts
 from duckmine.models.preprocess import check_preparation, checked_preprocess
@@ -69,16 +70,31 @@ def _layout(shapes: tuple[tuple[str, str, tuple[int, ...]], ...]) -> str:
     return json.dumps({name: [_LIST_OF_KIND[kind], *shape] for name, kind, shape in shapes})
 
 
+def joined_arrays(arrays: Arrays) -> dict[str, Any]:
+    """The columns `layout`, `numbers`, `integers` and `texts`."""
+    parts: dict[str, list] = {"f": [np.empty(0)], "i": [], "O": []}
+    for array in arrays.values():
+        parts[array.dtype.kind].append(array.ravel())
+    layout = _layout(tuple((name, array.dtype.kind, array.shape) for name, array in arrays.items()))
+    return {"layout": layout} | {_LIST_OF_KIND[kind]: np.concatenate(each) for kind, each in parts.items()}
+
+
+def split_arrays(table: pa.Table) -> list[Arrays]:
+    """The reverse, for each row of a table that a step has just made, and so needs no checks."""
+    joined = {name: _split(table[name].combine_chunks(), name) for name in _LIST_OF_KIND.values()}
+    return [
+        {name: joined[column][row][place].reshape(shape) for _, name, column, place, shape in _places(layout)}
+        for row, layout in enumerate(table["layout"].to_pylist())
+    ]
+
+
 def _as_row(model: Model, settings: tuple, signature: str) -> dict[str, Any]:
     """`settings` is the start of the header."""
     arrays = {"labels": np.array(model.labels, object), "signature": np.array([signature], object)}
     arrays |= {f"preparation.{name}": array for name, array in model.preparation.arrays.items()}
     arrays |= {f"parameters.{name}": array for name, array in model.parameters.items()}
-    parts: dict[str, list] = {"f": [np.empty(0)], "i": [], "O": []}
-    for array in arrays.values():
-        parts[array.dtype.kind].append(array.ravel())
-    joined = {_LIST_OF_KIND[kind]: np.concatenate(each) for kind, each in parts.items()}
-    header = *settings, model.rows, _layout(tuple((name, a.dtype.kind, a.shape) for name, a in arrays.items()))
+    joined = joined_arrays(arrays)
+    header = *settings, model.rows, joined["layout"]
     checksum = _checksum(header, joined)
     return {**dict(zip(_HEADER, header, strict=True)), **joined, "checksum": checksum}
 
@@ -236,7 +252,7 @@ def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays, class
     for part, name, column, place, shape in _places(header["layout"]):
         parts[part][name] = joined[column][place].reshape(shape)
     method, labels = all_methods()[header["method"]], expect(parts[""], "labels", str, None).tolist()
-    require((method.task == "regression") == (not labels) and len(set(labels)) == len(labels), "its classes are wrong")
+    require(method.has_labels == bool(labels) and len(set(labels)) == len(labels), "its classes are wrong")
     options, preprocess = _settings(header["options"], header["preprocess"], header["format_version"])
     if header["format_version"] == 1:
         signature = Signature(table.features, "VARCHAR" if labels else "DOUBLE")
@@ -248,7 +264,9 @@ def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays, class
     check_preparation(preparation, sum(map(len, joined.values())))
     model = Model(method, options, preparation, labels, int(header["training_rows"]), parts["parameters"])
     model.stored_as = _stored_classes(table, classes, labels, signature, header["format_version"])
-    model.word_rules = signature.word_rules
+    model.word_rules, model.target = signature.word_rules, header["target"]
+    if "summary_rows" in preparation.arrays:
+        check_summary(preparation)
     method.check(model)
     if "trials" in model.parameters:
         model.expect("trial_figures", float, len(model.expect("trials", str, None, 3)), 2)

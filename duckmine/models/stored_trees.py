@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from duckmine.encode.feature_set import FeatureSet
-from duckmine.models.model import Method, Model, Scorer
-from duckmine.models.preparation import Arrays, Damaged, require, starts
+from duckmine.models.contributions import TreeExplainer
+from duckmine.models.model import Explainer, Method, Model, Scorer
+from duckmine.models.preparation import Arrays, Damaged, require
 from duckmine.models.sample import Sample
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
@@ -64,6 +65,18 @@ def trees_of(model: Model) -> Trees:
     return Trees(*(model[name] for name in Trees._fields))
 
 
+def side_by_side(models: Sequence[Model], values: list[np.ndarray]) -> tuple[Trees, np.ndarray]:
+    """The trees of all models, with those `values` at their nodes, and where each model's begin and the last's end."""
+    from duckmine.kernels.cart.arrays import Trees
+
+    if sum(len(model["nodes"]) + len(model["rules"]) for model in models) >= 2**31:
+        raise UserError("the trees have over two billion nodes and rules; use the models of fewer groups at once")
+    widest = max(own.shape[1] for own in values)
+    each = [trees_of(model)._replace(values=_widened(own, widest)) for model, own in zip(models, values, strict=True)]
+    trees = each[0] if len(each) == 1 else Trees(*map(np.concatenate, zip(*each, strict=True)))
+    return trees, np.cumsum([0, *map(tree_count, models)])
+
+
 def tree_count(model: Model) -> int:
     return len(model["nodes"]) - 2 * split_count(model)
 
@@ -79,7 +92,7 @@ def level_counts_of_inputs(model: Model) -> np.ndarray:
     return levels
 
 
-def check_trees(model: Model, level_counts: np.ndarray, values_a_node: int) -> int:
+def check_trees(model: Model, level_counts: np.ndarray, values_a_node: int, least_size: int = 1) -> int:
     """Refuse arrays that are not whole trees over inputs with those levels, and count the trees."""
     from duckmine.kernels.cart.arrays import check_rules, count_whole_trees
 
@@ -87,7 +100,7 @@ def check_trees(model: Model, level_counts: np.ndarray, values_a_node: int) -> i
     model.expect("values", float, len(nodes), values_a_node)
     thresholds, levels = model.expect("thresholds", float, len(rules)), model.expect("levels", int, None)
     try:
-        trees = count_whole_trees(nodes, rules, model.rows)
+        trees = count_whole_trees(nodes, rules, least_size, model.rows)
         check_rules(rules, thresholds, levels, level_counts)
     except ValueError as fault:
         raise Damaged(str(fault)) from None
@@ -98,6 +111,8 @@ class TreeMethod(Method):
     """The score of a row is the sum of `leaf_values` over the leaves that it reaches, passed through `finish`."""
 
     takes_gaps = True
+    has_steps: ClassVar[bool] = False
+    """If so, a node's value is no prediction, but a step that is added to a score."""
 
     def leaf_values(self, model: Model) -> np.ndarray:
         return model["values"]
@@ -116,16 +131,11 @@ class TreeMethod(Method):
         require(_within(importances, 0, 1), "an importance is out of range")
 
     def scorer(self, models: Sequence[Model]) -> Scorer:
-        from duckmine.kernels.cart.arrays import Trees
         from duckmine.kernels.cart.descent import routes_of, sum_over_trees
 
-        if sum(len(model["nodes"]) + len(model["rules"]) for model in models) >= 2**31:
-            raise UserError("the trees have over two billion nodes and rules; predict with fewer groups at once")
         class_counts = np.array([len(model.labels) or 1 for model in models])
         widest = class_counts.max()
-        each = [trees_of(model)._replace(values=_widened(self.leaf_values(model), widest)) for model in models]
-        trees = each[0] if len(each) == 1 else Trees(*map(np.concatenate, zip(*each, strict=True)))
-        first_trees = starts([model["importances"] for model in models])
+        trees, first_trees = side_by_side(models, [self.leaf_values(model) for model in models])
         routes, tree_counts = routes_of(trees), np.diff(first_trees)
 
         def score(features: FeatureSet, model_of_row: np.ndarray) -> np.ndarray:
@@ -140,12 +150,25 @@ class TreeMethod(Method):
 
         return score if len(models) == 1 else score_in_order
 
+    def shares_of_leaves(self, model: Model) -> np.ndarray:
+        """What each node adds, as a leaf, to the score that is explained for each class."""
+        return model["values"] / tree_count(model)
+
+    def explainer(self, models: Sequence[Model]) -> Explainer:
+        return TreeExplainer(models, *side_by_side(models, list(map(self.shares_of_leaves, models))))
+
     def summary(self, model: Model) -> dict[str, float]:
         trees, splits = tree_count(model), split_count(model)
         return {"trees": trees, "splits": splits, "leaves": splits + trees}
 
     def importance(self, model: Model) -> np.ndarray:
         return model["importances"].sum(axis=0)
+
+
+def tree_method(model: Model) -> TreeMethod:
+    if not isinstance(model.method, TreeMethod):
+        raise UserError(f"a model of method {model.method.name!r} has no tree; train a tree, a forest or boosting")
+    return model.method
 
 
 def _within(values: np.ndarray, low: float, high: float) -> bool:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from operator import getitem
+from operator import attrgetter, getitem
 from typing import Any, NamedTuple
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.inputs import LabelSet
 from duckmine.models.census import Census, Labelled, census_of, compact, merged, narrowed, places_among
+from duckmine.models.feature_summary import summary_of
 from duckmine.models.inputs import has_target
 from duckmine.models.model import Method, Model, all_methods
 from duckmine.models.predicting import Predictor
@@ -58,6 +59,17 @@ def fit_model(recipe: Recipe, rows: Labelled) -> Model:
             break
         model = fit_parts(recipe, MemoryParts([rows._replace(targets=targets)]))
     return model
+
+
+def summarised(model: Model, parts: Parts) -> Model:
+    """The model, with the summary of all the rows that it was given. The parts are each `Labelled`."""
+    model.preparation.arrays |= summary_of(parts.through(attrgetter("features")), model.preparation).arrays()
+    return model
+
+
+def final_model(recipe: Recipe, rows: Labelled) -> Model:
+    """`fit_model`, for a model that is to be stored."""
+    return summarised(fit_model(recipe, rows), MemoryParts([rows]))
 
 
 def codes_of(model: Model, targets: LabelSet) -> np.ndarray:
@@ -123,7 +135,7 @@ def fit_prepared(recipe: Recipe, prepared: Prepared) -> Model:
 
 def _with_targets(rows: Labelled, recipe: Recipe) -> tuple[Labelled, np.ndarray]:
     """The rows, with k-means's starting labels as plain numbers, and which of them have a target."""
-    if recipe.method.task == "clustering":
+    if not recipe.method.has_target:
         rows = rows._replace(targets=np.zeros(len(rows.features)) if rows.targets is None else rows.targets.codes)
     return rows, has_target(rows.targets)
 

@@ -9,13 +9,12 @@ from itertools import pairwise
 from duckmine.encode.arrow import Columns
 from duckmine.models.formulas import MOST_CHARACTERS, SqlInput, number, too_large
 from duckmine.models.model import Model
-from duckmine.models.stored_trees import TreeMethod, split_count, tree_count, trees_of
+from duckmine.models.stored_trees import split_count, tree_count, tree_method, trees_of
 from duckmine.plan.sql import literal
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
 _CHARACTERS_IN_A_RULE, _CHARACTERS_IN_A_LEVEL = 25, 2
-_NO_VALUE_IS_BELOW = -1e308
 
 
 class TreeText:
@@ -32,10 +31,15 @@ class TreeText:
     def children(self, node: int) -> tuple[int, int]:
         return node + 1, node + int(self.to_right[node])
 
+    def _listed(self, rule: np.void) -> np.ndarray:
+        return self.model["levels"][rule["first_level"] :][: rule["level_count"]]
+
     def _sends(self, rule: np.void, side: int, column: SqlInput, write: Callable[[float], str]) -> str:
         if column.levels is None:
             return f"{column.sql} {'>=' if side != rule['flipped'] else '<'} {write(rule['threshold'])}"
-        listed = self.model["levels"][rule["first_level"] :][: rule["level_count"]]
+        if not rule["level_count"]:
+            return f"{column.sql} IS {'NOT ' * side}NULL"
+        listed = self._listed(rule)
         levels = [column.levels[code] for code in listed[listed & 1 == side] >> 1]
         return f"{column.sql} IN ({', '.join(levels) or 'NULL'})"
 
@@ -46,16 +50,20 @@ class TreeText:
 
     def condition(self, node: int, side: int) -> str:
         """The split as a reader would put it, in the source's units."""
+        from duckmine.kernels.cart.arrays import NO_VALUE_IS_BELOW
+
         rule = self.rules[self.first_rules[node]]
         index, dense = int(rule["feature"]), self.model.preparation.dense
         name, kind = self.model.names[index], dense[index][0].column.type if index < len(dense) else ""
-        if rule["threshold"] <= _NO_VALUE_IS_BELOW:
+        if rule["threshold"] <= NO_VALUE_IS_BELOW:
             return f"{name} IS {'NOT ' * side}NULL"
         if kind == "BOOLEAN" and not rule["level_count"] and "impute" not in self.model.preparation.preprocess:
             return f"{name} = {literal(bool(side))}"
         column = self._readable_inputs[index]
         if column.levels is not None and not rule["level_count"]:
             return f"mean_target({name}) {'>=' if side else '<'} {rule['threshold']:.6g}"
+        if column.levels is not None and side and not (self._listed(rule) & 1).any():
+            return f"NOT {self._sends(rule, 0, column, str)}"
         return self._sends(rule, side, column, lambda value: _readable(self.model.in_source_units(index, value), kind))
 
     def test(self, node: int, side: int, columns: list[SqlInput]) -> str:
@@ -86,8 +94,7 @@ class TreeText:
 
 def node_rows(model: Model, tree: int) -> Columns:
     """The result of `tree_nodes` for the tree of this number, from 1."""
-    if not isinstance(model.method, TreeMethod):
-        raise UserError(f"a model of method {model.method.name!r} has no tree; train a tree, a forest or boosting")
+    method = tree_method(model)
     if tree > tree_count(model):
         raise UserError(f"tree is {tree:,}, but the model has {tree_count(model):,}; lower it")
     text, values = TreeText(model), model["values"]
@@ -111,9 +118,9 @@ def node_rows(model: Model, tree: int) -> Columns:
         "parent": parents,
         "condition": conditions,
         "size": trees_of(model).sizes[nodes],
-        "prediction": model.method.node_predictions(model, tree - 1, values[nodes]),
+        "prediction": method.node_predictions(model, tree - 1, values[nodes]),
         "is_leaf": text.to_right[nodes] == 0,
-        "step": values[nodes, 0] if "baseline" in model.parameters else np.full(len(nodes), np.nan),
+        "step": values[nodes, 0] if method.has_steps else np.full(len(nodes), np.nan),
     }
 
 

@@ -20,7 +20,7 @@ from duckmine.models.census import Labelled
 from duckmine.models.model import Model
 from duckmine.models.preprocess import as_struct
 from duckmine.models.results import MODEL_COLUMNS, model_columns, written
-from duckmine.models.training import Recipe, fit_model
+from duckmine.models.training import Recipe, final_model
 from duckmine.models.validation import (
     PREDICTIONS,
     dealt_folds,
@@ -136,7 +136,7 @@ def _fit_winners(call: Call, rows: Rows) -> Columns:
         checkpoint(index, len(groups))
         recipes = (candidates[trial["candidate"]].recipe for trial in ranked.get(group, ()))
         if recipe := next((each for each in recipes if each.method.name == method), None):
-            model = fit_model(recipe, labelled.only(slice(*groups.offsets[index : index + 2])))
+            model = final_model(recipe, labelled.only(slice(*groups.offsets[index : index + 2])))
             models[group] = _with_trials(model, call, candidates, ranked[group])
     return {GROUP: list(models), **written(call, list(models.values()))}
 

@@ -75,7 +75,7 @@ def metrics_of(recipes: list[Recipe]) -> list[str]:
     return _METRICS[recipes[0].method.task] + ([own] if own and not others else [])
 
 
-def _regression_loss(model: Model, actual: np.ndarray, weights: np.ndarray, predicted: np.ndarray) -> float | None:
+def regression_loss(model: Model, actual: np.ndarray, weights: np.ndarray, predicted: np.ndarray) -> float | None:
     if model.options.get("loss") not in _OWN_LOSSES or not len(actual):
         return None
     from duckmine.kernels.boosting.losses import PINBALL, POISSON, Loss, mean_loss
@@ -158,7 +158,7 @@ def predict_folds(recipes: list[Recipe], rows: Labelled, tests: Iterator[Test], 
                     "weights": weights / (weights.mean() if len(weights) else 1),
                     "baseline": baseline,
                 }
-                fold["own_loss"] = _regression_loss(model, actual, weights, outputs[:, 0])
+                fold["own_loss"] = regression_loss(model, actual, weights, outputs[:, 0])
             folds.append(fold)
             rows_held += len(outputs)
             require_memory(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from duckmine.encode.feature_set import FeatureSet
+from duckmine.encode.feature_set import FeatureSet, width_at
 from duckmine.models.new_rows import pair_of
 from duckmine.models.preparation import SPARSE_KINDS, Arrays, Feature, Preparation
 from duckmine.plan.matching import Matcher, Pair
@@ -41,14 +41,6 @@ def describe(features: FeatureSet, declared: tuple[Feature, ...]) -> Arrays:
         sizes.append(width if known is None else len(known))
         vocabulary += [] if known is None else known.to_pylist()
     return {"sizes": np.array(sizes, np.int64), "vocabulary": np.array(vocabulary, object)}
-
-
-def width_at(names: list[str], position: int, name: str) -> int:
-    """How many columns of the matrix, from `position` on, belong to the dense feature `name`."""
-    width = 1
-    while names[position] != name and f"{name}[{width + 1}]" in names[position + width : position + width + 1]:
-        width += 1
-    return width
 
 
 class Lookup:
@@ -86,6 +78,27 @@ def _pair(source: Table | None, feature: Feature) -> Pair | None:
     return pair if feature.kind == "category" else None
 
 
+def with_trained_widths(features: FeatureSet, preparation: Preparation) -> FeatureSet:
+    """A copy. A list column that is NULL in all these rows was read as one column, not knowing its length."""
+    if all(feature.kind != "vector" for feature in preparation.features):
+        return replace(features, values=features.values.copy())
+    taken: list[int] = []
+    position = 0
+    for feature, size in zip(preparation.features, preparation.arrays["sizes"].tolist(), strict=True):
+        if feature.kind not in SPARSE_KINDS:
+            found = width_at(features.names, position, feature.column.name)
+            wanted = size if feature.kind == "vector" else 1
+            if found != wanted and not np.isnan(features.values[:, position : position + found]).all():
+                raise UserError(
+                    f"column {feature.column.name!r} has lists of {found} numbers, but the model was trained "
+                    f"on {wanted}; give them that length"
+                )
+            taken += range(position, position + found) if found == wanted else [position] * wanted
+            position += found
+    names, levels = [features.names[i] for i in taken], [features.levels[i] for i in taken]
+    return replace(features, values=features.values.take(taken, axis=1), names=names, levels=levels)
+
+
 class Recoder:
     """Gives new rows the level codes and term columns of their own models. `source` is theirs, if it is another."""
 
@@ -98,7 +111,7 @@ class Recoder:
         self.most_terms = int(np.max(sum(v.sizes for f, v in self.lookups.items() if f.kind in SPARSE_KINDS)))
 
     def __call__(self, features: FeatureSet, models: np.ndarray) -> FeatureSet:
-        features = self._with_trained_widths(features)
+        features = with_trained_widths(features, self.first)
         for index, (feature, _) in enumerate(self.first.dense):
             if feature.kind == "category":
                 column = features.values[:, index]
@@ -106,26 +119,6 @@ class Recoder:
                 codes = column[present].astype(np.int64)
                 column[present] = self.lookups[feature].find(features.levels[index], codes, models[present])
         return features if features.sparse is None else replace(features, sparse=self._terms(features, models))
-
-    def _with_trained_widths(self, features: FeatureSet) -> FeatureSet:
-        """A copy. A list column that is NULL in all these rows was read as one column, not knowing its length."""
-        if all(feature.kind != "vector" for feature in self.first.features):
-            return replace(features, values=features.values.copy())
-        taken: list[int] = []
-        position = 0
-        for feature, size in zip(self.first.features, self.first.arrays["sizes"].tolist(), strict=True):
-            if feature.kind not in SPARSE_KINDS:
-                found = width_at(features.names, position, feature.column.name)
-                wanted = size if feature.kind == "vector" else 1
-                if found != wanted and not np.isnan(features.values[:, position : position + found]).all():
-                    raise UserError(
-                        f"column {feature.column.name!r} has lists of {found} numbers, but the model was trained "
-                        f"on {wanted}; give them that length"
-                    )
-                taken += range(position, position + found) if found == wanted else [position] * wanted
-                position += found
-        names, levels = [features.names[i] for i in taken], [features.levels[i] for i in taken]
-        return replace(features, values=features.values.take(taken, axis=1), names=names, levels=levels)
 
     def _terms(self, features: FeatureSet, models: np.ndarray) -> Any:
         assert features.sparse is not None and features.terms is not None

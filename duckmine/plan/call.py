@@ -40,6 +40,7 @@ class Kind:
     position = LEADING
     names_a_table = False
     orders_the_rows = False
+    teaches = False
 
     def parameters(self, name: str, default: Any) -> list[Parameter]:
         return [Parameter(name, default, self.position)]
@@ -137,6 +138,22 @@ class Call:
         """That table argument, with no check of the others."""
         argument = next(argument for argument in self.declaration.arguments if argument.name == name)
         return argument.kind.check(name, self.values[name], self)
+
+    @cached_property
+    def teacher(self) -> Table | None:
+        """The table that the body learns from in place of the source, if the call names one."""
+        names = [each.name for each in self.declaration.arguments if each.kind.teaches and self.values[each.name]]
+        return self.table_in(names[0]) if names else None
+
+    def on_reference(self, values: dict[str, Any]) -> Call:
+        """The call with its `reference` as the source, and with those further values."""
+        return Call(
+            self.function,
+            self.values | values | {"source": self.values["reference"]},
+            self.row_types | {"source": self.row_types["reference"]},
+            self.settings | {"on_workers": False},
+            self.relations | {"source": self.relations["reference"]},
+        )
 
     @cached_property
     def source(self) -> Source:

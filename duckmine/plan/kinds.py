@@ -118,6 +118,10 @@ class FeatureNames(ColumnNames):
         return [Parameter(name, default), Parameter("exclude", None, TRAILING)]
 
     def check(self, name: str, value: Any, call: Call) -> list[Column]:
+        return super().check(name, self.names_in(name, value, call), call)
+
+    def names_in(self, name: str, value: Any, call: Call) -> list[str]:
+        """Of columns of any type."""
         excluded = set(ColumnNames().check("exclude", call.values["exclude"] or [], call))
         names = []
         for given in as_names(name, value):
@@ -128,7 +132,7 @@ class FeatureNames(ColumnNames):
                 names.append(given)
         if not names:
             raise UserError(f"{name} leaves no column to work on; name at least one")
-        return super().check(name, names, call)
+        return names
 
     def named_columns(self, value: Any) -> list[str]:
         return []

@@ -30,6 +30,11 @@ def parameter_names(body: Callable[..., Any]) -> tuple[str, ...]:
     return tuple(each.name for each in parameters)
 
 
+def _in_sql(parameter: str) -> str:
+    """A Python keyword, such as `class`, is written with an underscore behind it."""
+    return parameter.removesuffix("_")
+
+
 def arguments_of(body: Callable[..., Any], supplied: tuple[str, ...] = ("call", "groups")) -> list[Argument]:
     """The arguments of all parameters but those that the engine supplies."""
     arguments, parameters = [], inspect.signature(body).parameters
@@ -39,14 +44,14 @@ def arguments_of(body: Callable[..., Any], supplied: tuple[str, ...] = ("call", 
             kind = kind_of(eval(annotation, body.__globals__) if isinstance(annotation, str) else annotation)
         except KeyError:
             raise TypeError(f"the annotation of {name} in {body.__name__} is no kind of argument") from None
-        arguments.append(Argument(name, kind, REQUIRED if default is inspect.Parameter.empty else default))
+        arguments.append(Argument(_in_sql(name), kind, REQUIRED if default is inspect.Parameter.empty else default))
     return arguments
 
 
 def arguments_for(body: Callable[..., Any], call: Call, supplied: dict[str, Any]) -> dict[str, Any]:
     """What the body's parameters name, from `supplied` or else from the call."""
     available = {**call.arguments, "call": call, **supplied}
-    return {name: available[name] for name in parameter_names(body)}
+    return {name: available[_in_sql(name)] for name in parameter_names(body)}
 
 
 def declare(

@@ -37,7 +37,7 @@ class _Inputs:
         if (levels := model.levels[index]) is not None:
             _require_plain_matches(pair_of(self._source, feature.column), levels.tolist())
             return self.named(own_input(model, index, dialect))
-        (value,) = conformed(self._source, feature)
+        (value,) = conformed("predict", self._source, feature)
         return self.named(SqlInput(f"nullif(({value})[{position}], 'nan')" if position else f"nullif({value}, 'nan')"))
 
     def group_tests(self, pairs: list[Pair], groups: list[tuple]) -> list[str]:

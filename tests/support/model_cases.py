@@ -15,6 +15,7 @@ SMALL = {
     "regression_boosting": ("amount", "{rounds: 4, leaves: 4, learning_rate: 0.5}"),
     "classification_boosting": ("kind", "{rounds: 3, leaves: 4, learning_rate: 0.5}"),
     "kmeans": (None, "{k: 3, standardize: true}"),
+    "isolation_forest": (None, "{trees: 4}"),
 }
 
 
@@ -36,7 +37,7 @@ def load_mixed(con, name="rows", count=300, seed=0, gaps=0.1):
 
 def train(method, source="rows", extra=""):
     target, options = SMALL[method]
-    features = "['x', 'z', 'flag']" if method == "kmeans" else "['x', 'z', 'flag', 'color']"
+    features = "['x', 'z', 'flag', 'color']"
     target = "NULL" if target is None else f"'{target}'"
     return f"FROM train('{source}', {features}, {target}, '{method}', {options}{extra})"
 

@@ -12,7 +12,9 @@ from model_cases import SMALL, load_mixed, train
 import duckmine
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "models"
-CASES = {method: train(method) for method in SMALL if "boosting" not in method} | {
+_NOT_IN_FORMAT_1 = ["regression_boosting", "classification_boosting", "isolation_forest"]
+CASES = {method: train(method) for method in SMALL if method not in _NOT_IN_FORMAT_1} | {
+    "kmeans": train("kmeans").replace(", 'color'", ""),
     "median": train("logistic_regression", extra=", {impute: 'median', standardize: true}"),
     "knn": train("linear_regression", extra=", {impute: 'knn', k: 3}"),
     "regression": train("linear_regression", extra=", {impute: 'regression'}"),
@@ -20,7 +22,8 @@ CASES = {method: train(method) for method in SMALL if "boosting" not in method} 
     "preprocess := {text: 'body', stem: true, weight: 'tfidf'})",
 }
 CASES |= {f"{name}_2": sql for name, sql in CASES.items()}  # those without a number are of format 1
-CASES |= {f"{method}_2": train(method) for method in SMALL if "boosting" in method}
+CASES |= {f"{method}_2": train(method) for method in _NOT_IN_FORMAT_1}
+CASES["mixed_2"] = train("kmeans", extra=", {log: 'z'}")
 CASES["tuned_2"] = (
     "FROM tune('rows', ['x', 'bag', 'day'], 'kind', "
     "grid := {leaves: [2, 3]}, options := {rounds: 5, min_leaf: 5}, categorical := 'day')"

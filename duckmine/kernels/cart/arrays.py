@@ -8,6 +8,9 @@ from duckmine.kernels.cart.rules import RULE
 from duckmine.kernels.cart.state import Harvest
 from duckmine.kernels.compile.decorators import borrowing_kernel
 
+NO_VALUE_IS_BELOW = -1e308
+"""As a threshold, this sends every value to the right. So it tells values from missing ones, of a category too."""
+
 
 class Trees(NamedTuple):
     """Tree after tree, each in preorder, so the shape follows from which nodes have rules and nothing can loop.
@@ -109,12 +112,12 @@ def rules_of(trees: Trees) -> np.ndarray:
 
 
 @borrowing_kernel
-def count_whole_trees(nodes: np.ndarray, rules: np.ndarray, rows: int) -> int:
-    """Raises a ValueError that says why, unless the nodes are whole trees of at most `rows` that use up the rules."""
+def count_whole_trees(nodes: np.ndarray, rules: np.ndarray, least: int, most: int) -> int:
+    """Raises a ValueError that says why, unless the nodes are whole trees of such sizes that use up the rules."""
     trees = awaited = rule = 0
     for node in nodes:
         count = node & 7
-        if not 1 <= node >> 4 <= rows:
+        if not (least if awaited else 1) <= node >> 4 <= most:
             raise ValueError("a node's size is out of range")
         if rule < len(rules) and rules[rule] & (count > 0):
             raise ValueError("a split is flipped")
@@ -135,7 +138,11 @@ def check_rules(rules: np.ndarray, thresholds: np.ndarray, levels: np.ndarray, l
         if feature >= len(levels_of_feature):
             raise ValueError("a rule's feature is out of range")
         known, previous = levels_of_feature[feature], -1
-        if not (listed == 0 and abs(threshold) < np.inf if known < 0 else listed >= 1 and threshold != threshold):
+        if listed == 0:
+            suits = abs(threshold) < np.inf if known < 0 else threshold == NO_VALUE_IS_BELOW
+        else:
+            suits = listed > 0 and known >= 0 and threshold != threshold
+        if not suits:
             raise ValueError("a rule does not suit its feature")
         for index in range(used, min(used + listed, len(levels))):
             if not previous < levels[index] >> 1 < known:

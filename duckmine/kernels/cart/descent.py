@@ -174,7 +174,7 @@ def _read_ahead(routes: Routes, tree: int, rows: int) -> bool:
 
 
 @borrowing_inline
-def _side(routes: Routes, place: np.uint32, value: float) -> np.uint64:
+def side_at(routes: Routes, place: np.uint32, value: float) -> np.uint64:
     threshold = routes.steps[place].threshold
     if len(routes.levels) and threshold != threshold and value == value:
         listed = routes.levels[routes.first_levels[place] : routes.first_levels[place + 1]]
@@ -194,7 +194,7 @@ def _descend(routes: Routes, root: int, values: np.ndarray, places: np.ndarray, 
             row = active[index]
             place = np.uint32(places[row])
             step = routes.steps[place]
-            following = step.exits[_side(routes, place, values[row, step.feature])]
+            following = step.exits[side_at(routes, place, values[row, step.feature])]
             places[row], active[remaining] = following, row
             remaining += np.uint64(following >= 0)
         count = remaining
@@ -221,7 +221,7 @@ def _descend_in_sets(
                 other, holders = holders, 0
             while holders:
                 row, holders = lowest_bit(holders), holders & (holders - 1)
-                side = np.int64(_side(routes, np.uint32(place), value_at(values, terms, first + row, step.feature)))
+                side = np.int64(side_at(routes, np.uint32(place), value_at(values, terms, first + row, step.feature)))
                 other, undecided = other | (side == 1 - side_of_zero) << row, undecided | (side == UNDECIDED) << row
             for side, leaving in ((1 - side_of_zero, other), (np.int64(UNDECIDED), undecided)):
                 pending[waiting, 0], pending[waiting, 1] = step.exits[side], leaving

@@ -19,7 +19,17 @@ from duckmine.kernels.compile.vectors import (
     store,
     where_below,
 )
-from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, GOWER, JACCARD, MANHATTAN, MATCHING, Space, distance
+from duckmine.kernels.space.metrics import (
+    COSINE,
+    EUCLIDEAN,
+    GOWER,
+    HAVERSINE,
+    JACCARD,
+    MANHATTAN,
+    MATCHING,
+    Space,
+    distance,
+)
 
 TILE = 32
 # Below this share of two sparse points' sizes, subtracting their overlap loses too many digits.
@@ -94,6 +104,18 @@ def _mixed_distances(tile: np.ndarray, lane: int, space: Space, point: int) -> A
 
 
 @borrowing_inline
+def _add_mixed(
+    tile: np.ndarray, first: int, count: int, space: Space, point: int, weight: float, out: np.ndarray
+) -> None:
+    if space.metric == HAVERSINE:
+        for lane in range(count):
+            out[lane] += weight * distance(space, first + lane, point)
+    else:
+        for lane in range(0, count, 8):
+            store(out, lane, load(out, lane) + splat(weight) * _mixed_distances(tile, lane, space, point))
+
+
+@borrowing_inline
 def _add_sparse(
     tile: np.ndarray, first: int, count: int, space: Space, point: int, weight: float, out: np.ndarray
 ) -> None:
@@ -148,5 +170,4 @@ def sum_run(
         _add_euclidean(tile, euclidean, weights, start, stop, out)
     if mixed is not None:
         for point in range(start, stop):
-            for lane in range(0, count, 8):
-                store(out, lane, load(out, lane) + splat(weights[point]) * _mixed_distances(tile, lane, mixed, point))
+            _add_mixed(tile, first, count, mixed, point, weights[point], out)

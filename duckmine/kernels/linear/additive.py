@@ -1,11 +1,11 @@
 """Scores that are a sum with one part for each feature: linear models, naive Bayes and distances to centroids."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.compile.decorators import borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.compile.vectors import absolute, load, minimum, splat, store
 
 FARTHEST = 1e150
@@ -49,31 +49,51 @@ def additive_scores(
     amounts: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Fill the (n, k) `scores`. A gap adds nothing, and an unseen level its column's `offset`.
-
-    The terms are the parts of a CSR matrix."""
-    squared, categorical, bias, center, weight, offset, table, first = models
+    """Fill the (n, k) `scores`. The terms are the parts of a CSR matrix."""
     columns, outputs = values.shape[1], scores.shape[1]
     for row in range(len(values)):
         group = groups[row]
-        is_squared = squared[group]
         for output in range(0, outputs, _LANES):
-            score = load(bias, group * outputs + output)
+            score = load(models.bias, group * outputs + output)
             for column in range(columns):
-                value = values[row, column]
-                at = (group * columns + column) * outputs + output
-                if categorical[column]:
-                    if value >= 0:
-                        score += load(table, (first[group, column] + int(value)) * outputs + output)
-                    elif value < 0:
-                        score += load(offset, at)
-                elif value == value:
-                    z = (splat(value) - load(center, at)) * load(weight, at)
-                    if is_squared:
-                        z = minimum(splat(FARTHEST), absolute(z))
-                        score += load(offset, at) - z * z
-                    else:
-                        score += load(offset, at) + z
+                score += _addend(models, group, column, values[row, column], output)
             for at in range(term_offsets[row], term_offsets[row + 1]):
-                score += splat(amounts[at]) * load(table, (first[group, columns] + terms[at]) * outputs + output)
+                slot = models.first[group, columns] + terms[at]
+                score += splat(amounts[at]) * load(models.table, slot * outputs + output)
             store(scores, row * outputs + output, score)  # the next row overwrites the spare lanes
+
+
+@borrowing_inline
+def _addend(models: AdditiveModels, group: int, column: int, value: float, output: int) -> Any:
+    """To the outputs from `output` on. A missing value adds nothing, and an unseen level its column's `offset`."""
+    outputs = models.bias.shape[1]
+    at = (group * len(models.categorical) + column) * outputs + output
+    if value != value:
+        return splat(0.0)
+    if models.categorical[column]:
+        if value < 0:
+            return load(models.offset, at)
+        return load(models.table, (models.first[group, column] + int(value)) * outputs + output)
+    z = (splat(value) - load(models.center, at)) * load(models.weight, at)
+    if models.squared[group]:
+        z = minimum(splat(FARTHEST), absolute(z))
+        return load(models.offset, at) - z * z
+    return load(models.offset, at) + z
+
+
+@borrowing_kernel
+def weighted_addends(
+    models: AdditiveModels,
+    values: np.ndarray,
+    groups: np.ndarray,
+    weights: np.ndarray,
+    lanes: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add to the (n, d) `out` what each value adds to the outputs, by the (n, k) `weights`. `lanes` holds a vector."""
+    for row in range(len(values)):
+        for column in range(values.shape[1]):
+            for output in range(0, weights.shape[1], _LANES):
+                store(lanes, 0, _addend(models, groups[row], column, values[row, column], output))
+                for lane in range(min(_LANES, weights.shape[1] - output)):
+                    out[row, column] += lanes[lane] * weights[row, output + lane]

@@ -146,3 +146,20 @@ def principal_components(values: Any, offsets: np.ndarray, count: int) -> Compon
             found.loadings[groups], found.shares[groups] = loadings, shares
             found.scores[members] = scores.reshape(-1, count)
     return found
+
+
+@serial_blas()
+def scores_of_new_rows(
+    values: Any, offsets: np.ndarray, known: Any, known_offsets: np.ndarray, loadings: np.ndarray
+) -> np.ndarray:
+    """Along each group's `loadings`, from the mean of its `known` rows."""
+    scores = np.empty((values.shape[0], loadings.shape[1]))
+    for group, axes in enumerate(loadings):
+        checkpoint(group, len(loadings))
+        rows, taught = slice(*offsets[group : group + 2]), known[slice(*known_offsets[group : group + 2])]
+        if isinstance(values, np.ndarray):
+            origin = taught.min(axis=0)  # keeps the digits of values far from 0
+            scores[rows] = (values[rows] - origin - (taught - origin).mean(axis=0)) @ axes.T
+        else:
+            scores[rows] = values[rows] @ axes.T - taught.mean(axis=0) @ axes.T
+    return scores

@@ -12,7 +12,10 @@ from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kern
 from duckmine.kernels.linkage.distance_matrix import Pairs, fill_rows, for_groups, for_row_blocks, pairs_of
 from duckmine.kernels.linkage.ordered_points import OrderedPoints
 from duckmine.kernels.proximity.tree_walk import Walk, new_walk
+from duckmine.kernels.space.metrics import Space, distance
+from duckmine.kernels.space.search_space import without_empty_rows
 from duckmine.runtime.job import checkpoint, require_memory
+from duckmine.runtime.threads import parallel_blocks
 
 _BLOCK = 128
 # The original PAM reads the whole matrix about 2k times. It runs while n * n * k is at most this.
@@ -67,6 +70,43 @@ def medoid_clusters(points: OrderedPoints, k: int) -> tuple[np.ndarray, np.ndarr
     clusters[points.rows] = np.repeat(_by_size(slots, pairs.weights, counts, k), np.diff(points.starts))
     medoid_rows[points.rows[points.starts[:-1][is_medoid]]] = True
     return clusters, medoid_rows
+
+
+def nearest_medoids(
+    space: Space, offsets: np.ndarray, clusters: np.ndarray, is_medoid: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for new rows, which are as in `search_in`, from the answers for the known ones.
+
+    A tie goes to the larger cluster.
+    """
+    groups, rows = len(offsets) // 2, np.flatnonzero(is_medoid)
+    medoids = np.zeros((groups, k), np.int64)
+    medoids[offsets.searchsorted(rows, "right") - 1, clusters[rows] - 1] = rows
+    group_of_row = np.repeat(np.arange(groups), np.diff(offsets[groups:]))
+    nearest, distances = np.ones(len(group_of_row), np.int32), np.full(len(group_of_row), np.inf)
+    block = 1 + 2**22 // (k * len(space.categorical) + 1)
+    parallel_blocks(
+        _find_nearest, len(nearest), block, without_empty_rows(space), medoids, group_of_row, nearest, distances
+    )
+    return nearest, distances == 0
+
+
+@borrowing_kernel
+def _find_nearest(
+    start: int,
+    stop: int,
+    space: Space,
+    medoids: np.ndarray,
+    group_of_row: np.ndarray,
+    nearest: np.ndarray,
+    distances: np.ndarray,
+) -> None:
+    first = len(space.values) - len(nearest)
+    for row in range(start, stop):
+        for slot, medoid in enumerate(medoids[group_of_row[row]]):
+            length = distance(space, first + row, medoid)
+            if length < distances[row] * (1 - _LEAST_GAIN):
+                nearest[row], distances[row] = slot + 1, length
 
 
 def _by_size(slots: np.ndarray, weights: np.ndarray, counts: np.ndarray, k: int) -> np.ndarray:

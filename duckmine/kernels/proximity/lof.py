@@ -8,7 +8,7 @@ import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.proximity.lof_on_line import factors_on_line
-from duckmine.kernels.proximity.neighbors import Pairs, Search, require_room
+from duckmine.kernels.proximity.neighbors import Pairs, Search, require_room, search_in
 from duckmine.kernels.proximity.product_search import squared_distance
 from duckmine.kernels.proximity.shortlists import NO_ROW, Shortlists
 from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, MANHATTAN, Space, as_space
@@ -22,6 +22,8 @@ _BYTES_PER_NEIGHBOR = 24
 # Points this near count as copies: the inverse of a smaller distance might overflow, and under the cosine metric
 # it is only the rounding of parallel rows.
 _ALIKE, _ALIKE_IN_DIRECTION = 2.0**-500, 2.0**-96
+# Beside a reference of equal rows, any other row would be infinitely strange.
+_STRANGEST = 1e12
 
 
 class _Neighborhoods(NamedTuple):
@@ -56,10 +58,27 @@ def local_outlier_factors(space: Space, offsets: np.ndarray, k: int, tolerance: 
     scores = np.empty(offsets[-1])
     for run in _runs_of_groups(offsets, 1 + current_job().memory_limit // (_BYTES_PER_NEIGHBOR * (k + 1))):
         own = as_space(space.matrix[run[0] : run[-1]], space.metric, space.categorical)
-        search, point_of_row, largest = _search_of(own, run - run[0])
-        copies = np.bincount(point_of_row).astype(float)
-        scores[run[0] : run[-1]] = _factors(search, _neighborhoods(search, copies, k, largest, tolerance))[point_of_row]
+        points = distinct_points(in_safe_units(own, run - run[0])[0], run - run[0])
+        search = Search(points.space, points.offsets)
+        point_of_row = search.renumber()[points.point_of_row]
+        copies, ks = np.bincount(point_of_row).astype(float), np.full(len(run) - 1, k)
+        around = _neighborhoods(search, copies, ks, int(np.diff(points.offsets).max()), tolerance)
+        scores[run[0] : run[-1]] = _factors(search, around)[point_of_row]
     return scores
+
+
+def novelty_factors(space: Space, offsets: np.ndarray, k: int, tolerance: float) -> np.ndarray:
+    """The scores of the new rows, which are as in `search_in`. Their neighbours are only the known rows."""
+    groups = len(offsets) // 2
+    known_rows, known_sizes = offsets[groups], np.diff(offsets[: groups + 1])
+    points = distinct_points(in_safe_units(space, offsets[[0, -1]])[0], offsets)
+    search = search_in(points.space, points.offsets, has_new_rows=True)
+    point_of_row = search.renumber()[points.point_of_row]
+    copies = np.bincount(point_of_row).astype(float)
+    copies[points.offsets[groups] :] = 1
+    ks, largest = np.clip(known_sizes - 1, 1, k), int(np.diff(points.offsets[: groups + 1]).max())
+    scores = _factors(search, _neighborhoods(search, copies, ks, largest, tolerance))
+    return np.minimum(scores[point_of_row[known_rows:]], _STRANGEST)
 
 
 def _runs_of_groups(offsets: np.ndarray, rows: int) -> list[np.ndarray]:
@@ -69,21 +88,18 @@ def _runs_of_groups(offsets: np.ndarray, rows: int) -> list[np.ndarray]:
     return [offsets[first : last + 1] for first, last in pairwise(cuts)]
 
 
-def _search_of(space: Space, offsets: np.ndarray) -> tuple[Search, np.ndarray, int]:
-    """Among the distinct points; with each row's point, and the most that a group has."""
-    points = distinct_points(in_safe_units(space, offsets)[0], offsets)
-    search = Search(points.space, points.offsets)
-    return search, search.renumber()[points.point_of_row], int(np.diff(points.offsets).max())
-
-
-def _neighborhoods(search: Search, copies: np.ndarray, k: int, largest: int, tolerance: float) -> _Neighborhoods:
-    points, listed, alike = len(copies), min(k, largest - 1), _ALIKE_IN_DIRECTION if search.metric == COSINE else _ALIKE
+def _neighborhoods(
+    search: Search, copies: np.ndarray, ks: np.ndarray, largest: int, tolerance: float
+) -> _Neighborhoods:
+    """`ks` has the k of each group, and `largest` is the most points that one has."""
+    points, listed = len(copies), min(int(ks.max()), largest - 1)
+    alike = _ALIKE_IN_DIRECTION if search.metric == COSINE else _ALIKE
     kept = search.metric != EUCLIDEAN or search.space.is_sparse
     require_room(points, listed, 4 + 8 * kept)
     tables = np.empty((points, listed), np.int32), np.empty((points, listed * kept))
     around = _Neighborhoods(copies, np.empty(points), 1 + tolerance, *tables, np.empty(points, bool))
     # One more shows whether the last is tied.
-    search.visit_nearest(listed + 1, lambda lists: _note_nearest(lists, k, alike, around))
+    search.visit_nearest(listed + 1, lambda lists: _note_nearest(lists, ks, alike, around))
 
     # Gaps can put any number of distinct points at distance 0.
     def look_farther(pairs: Pairs) -> None:
@@ -97,11 +113,11 @@ def _neighborhoods(search: Search, copies: np.ndarray, k: int, largest: int, tol
 
 
 @borrowing_kernel
-def _note_nearest(lists: Shortlists, k: int, alike: float, around: _Neighborhoods) -> None:
+def _note_nearest(lists: Shortlists, ks: np.ndarray, alike: float, around: _Neighborhoods) -> None:
     """The k-distance is to the k-th or else the last neighbour, but no less than to the nearest different point."""
     for slot, point in enumerate(lists.queries):
         rows, distances, others = lists.rows[slot], lists.distances[slot], around.others[point]
-        found, k_distance = around.copies[point] - 1, alike
+        k, found, k_distance = ks[lists.groups[slot]], around.copies[point] - 1, alike
         for rank in range(lists.k):
             if rows[rank] == NO_ROW or (found >= k and k_distance > alike):
                 break
@@ -119,7 +135,8 @@ def _factors(search: Search, around: _Neighborhoods) -> np.ndarray:
     density = _neighborhood_means(search, around, around.k_distances, at_least_distance=True)
     np.reciprocal(density, out=density)
     scores = _neighborhood_means(search, around, density, at_least_distance=False)
-    return np.divide(scores, density, out=scores)
+    with np.errstate(over="ignore"):
+        return np.divide(scores, density, out=scores)
 
 
 def _neighborhood_means(

@@ -13,7 +13,7 @@ from duckmine.kernels.proximity.shortlists import NO_ROW, Shortlists, for_all, f
 from duckmine.kernels.proximity.sparse_search import SparseSearch
 from duckmine.kernels.proximity.tree_search import TreeSearch
 from duckmine.kernels.proximity.tree_walk import make_full
-from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, JACCARD, Space, as_space
+from duckmine.kernels.space.metrics import COSINE, EARTH_RADIUS, EUCLIDEAN, HAVERSINE, JACCARD, Space, as_space
 from duckmine.kernels.space.search_space import without_empty_rows
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.threads import parallel_blocks
@@ -42,42 +42,57 @@ class Pairs(NamedTuple):
 class Search:
     """Finds each row's neighbours among the others of its group. Euclidean points must be `in_safe_units`.
 
+    Any rows after the last group are new. They search the groups that `new_groups` gives, and are never found.
     `order` lists the rows group by group, with near ones together if there is a `tree`; queries are quickest so.
     """
 
-    def __init__(self, space: Space, offsets: np.ndarray) -> None:
+    def __init__(self, space: Space, offsets: np.ndarray, new_groups: np.ndarray | None = None) -> None:
         sizes = np.diff(offsets)
         self.metric, self.groups = space.metric, np.repeat(np.arange(len(sizes)), sizes)
+        if new_groups is not None:
+            self.groups = np.append(self.groups, new_groups)
+        self._new_rows = np.arange(offsets[-1], len(self.groups))
         self._largest = int(sizes.max())
         self.space = without_empty_rows(space)
         self._find = _quickest_search(self.space, offsets, self._largest)
         self.tree = self._find.tree if isinstance(self._find, TreeSearch) else None
-        self.order = self.tree.order if self.tree else np.arange(offsets[-1])
+        self.order = self._with_new_rows(self.tree.order if self.tree else np.arange(offsets[-1]))
         columns = 16 if space.is_sparse else len(space.categorical)
         reached = min(self._largest, 64 << columns) if self.tree and self.tree.plain else self._largest
         self._steps = reached * columns // (1 if self.tree or space.is_sparse else 8)
         self.block_size = _block_size(self._steps)
 
+    def _with_new_rows(self, order: np.ndarray) -> np.ndarray:
+        if not len(self._new_rows):
+            return order
+        order = np.append(order, self._new_rows)
+        return order[np.argsort(self.groups[order], kind="stable")]
+
     def renumber(self) -> np.ndarray:
-        """From now on, call each row by its place in `order`, so that neighbours lie close in memory.
+        """From now on, call each row by its place in the tree, so that neighbours lie close in memory.
 
         Returns the new number of each old row.
         """
         if not self.tree:
-            return self.order
+            return np.arange(len(self.order))
         values, numbers = np.empty_like(self.space.values), np.empty_like(self.order)
-        parallel_blocks(_move_rows, len(values), 2**16, self.order, self.space.values, values, numbers)
-        self.order, self.space = np.arange(len(values)), self.space._replace(values=values)
-        self.tree = self.tree._replace(order=self.order, first_row=self.tree.start)
+        moved = np.append(self.tree.order, self._new_rows)
+        parallel_blocks(_move_rows, len(values), 2**16, moved, self.space.values, values, numbers)
+        self.tree = self.tree._replace(order=np.arange(len(self.tree.order)), first_row=self.tree.start)
+        self.order, self.space = self._with_new_rows(self.tree.order), self.space._replace(values=values)
         self._find = TreeSearch(self.tree, values, own=True)
         return numbers
 
     def nearest(self, k: int) -> Neighbors:
-        return _gathered(self.visit_nearest, len(self.order), k)
+        """Of the new rows if there are any, and otherwise of all."""
+        queries = self._new_rows if len(self._new_rows) else self.order
+        found = _gathered(partial(self.visit_nearest, queries=queries), len(self.order), k)
+        return Neighbors(*(each[len(each) - len(queries) :] for each in found))
 
-    def visit_nearest(self, k: int, visit: Callable[[Shortlists], None]) -> None:
+    def visit_nearest(self, k: int, visit: Callable[[Shortlists], None], queries: np.ndarray | None = None) -> None:
         """Call `visit` with a block of queries at a time, on several threads. Its distances are not reduced."""
-        _visit_nearest(self._find, self.metric, self.order, self.groups, True, self._steps, k, visit)
+        queries = self.order if queries is None else queries
+        _visit_nearest(self._find, self.metric, queries, self.groups[queries], True, self._steps, k, visit)
 
     def count_within(self, radii: np.ndarray, enough: int) -> np.ndarray:
         """How many other rows lie within `radii[group]` of each row. Counting may stop at `enough`."""
@@ -85,7 +100,7 @@ class Search:
 
         def count_block(start: int, stop: int) -> None:
             queries = self.order[start:stop]
-            groups = self.groups[start:stop]
+            groups = self.groups[queries]
             self._find(lists := for_all(queries, groups, limits[groups], 0, enough))
             counts[queries] = lists.counts[:-1]
 
@@ -138,7 +153,16 @@ def _quickest_search(space: Space, offsets: np.ndarray, largest: int) -> Callabl
     # A tree prunes little until there are many more points than corners of the space.
     if space.metric in (EUCLIDEAN, COSINE) and (columns > _TREE_COLUMNS or (columns > 9 and largest < 16 << columns)):
         return ProductSearch(space, offsets)
-    return TreeSearch(build_tree(space.values, offsets, space.metric, space.categorical), space.values, own=True)
+    tree = build_tree(space.values[: offsets[-1]], offsets, space.metric, space.categorical)
+    return TreeSearch(tree, space.values, own=True)
+
+
+def search_in(space: Space, offsets: np.ndarray, has_new_rows: bool) -> Search:
+    """If it `has_new_rows`, the second half of the groups are the new rows of the first half."""
+    if not has_new_rows:
+        return Search(space, offsets)
+    groups = len(offsets) // 2
+    return Search(space, offsets[: groups + 1], np.repeat(np.arange(groups), np.diff(offsets[groups:])))
 
 
 def nearest_in(tree: PointTree, queries: np.ndarray, k: int, query_groups: np.ndarray | None = None) -> Neighbors:
@@ -199,6 +223,9 @@ def _block_size(steps: int) -> int:
 
 def reduced_radii(radii: np.ndarray, metric: int) -> np.ndarray:
     """The greatest reduced distance that is within each radius."""
+    if metric == HAVERSINE:
+        half_angles = np.minimum(radii / (2 * EARTH_RADIUS), np.pi / 2)
+        return np.where(half_angles < np.pi / 2, 4 * np.sin(half_angles) ** 2, np.inf)
     if metric != EUCLIDEAN:
         return radii * (2.0 if metric == COSINE else 1.0)
     with np.errstate(over="ignore"):

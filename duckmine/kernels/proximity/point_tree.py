@@ -9,7 +9,7 @@ import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.compile.vectors import aligned_zeros
-from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN
+from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, HAVERSINE
 from duckmine.runtime.threads import parallel_blocks
 
 LEAF_SIZE, FAN_OUT = 32, 16
@@ -57,7 +57,7 @@ def build_tree(
     rows, columns = values.shape
     offsets = np.array([0, rows]) if offsets is None else offsets
     categorical = np.zeros(columns, bool) if categorical is None else categorical
-    plain = metric in (EUCLIDEAN, COSINE) and not categorical.any() and not np.isnan(values.min())
+    plain = metric in (EUCLIDEAN, COSINE, HAVERSINE) and not categorical.any() and not np.isnan(values.min())
     level = -(-np.diff(offsets) // LEAF_SIZE)
     nodes = leaves = int(level.sum())
     while len(level := -(-level[level > 1] // FAN_OUT)):

@@ -33,7 +33,7 @@ class _Party(NamedTuple):
 
 
 class TreeSearch:
-    """`queries` are the tree's own points if `own`. Any others may lie far apart, and so walk alone."""
+    """`queries` start with the tree's own points if `own`. Any others may lie far apart, and so walk alone."""
 
     def __init__(self, tree: PointTree, queries: np.ndarray, own: bool) -> None:
         self.tree, self._queries, self._own = tree, queries, own

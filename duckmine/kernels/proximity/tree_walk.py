@@ -10,8 +10,9 @@
         node, depth, bound = next_node(tree, walk, depth, limit)
 
 A search may lower `limit` as it goes, and may skip any node. `query` is a (d,) array whose gaps count for nothing;
-a category counts 1 where it differs. Distances are reduced: Euclidean ones are squared, and cosine ones doubled.
-Boxes and points go through the same arithmetic, so rounding never puts a bound above a distance.
+a category counts 1 where it differs. Distances are reduced: Euclidean ones are squared, cosine ones doubled, and
+those on a sphere are squared chords. Boxes and points go through the same arithmetic, so rounding never puts a
+bound above a distance.
 """
 
 import math
@@ -33,7 +34,7 @@ from duckmine.kernels.compile.vectors import (
     where_below,
 )
 from duckmine.kernels.proximity.point_tree import FAN_OUT, LEAF_SIZE, PointTree
-from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, GOWER, JACCARD, MATCHING
+from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, GOWER, HAVERSINE, JACCARD, MATCHING, kilometres
 
 MAX_DEPTH = 8  # enough for 2**37 rows
 _LANES = np.arange(FAN_OUT, dtype=np.float64)
@@ -60,6 +61,9 @@ def make_full(distances: np.ndarray, metric: int) -> None:
     elif metric == COSINE:
         for at in range(len(distances)):
             distances[at] /= 2
+    elif metric == HAVERSINE:
+        for at in range(len(distances)):
+            distances[at] = kilometres(distances[at])
 
 
 @borrowing_inline

@@ -1,4 +1,4 @@
-"""The distance between two rows under each of the six metrics, on dense or sparse points."""
+"""The distance between two rows under each of the metrics, on dense or sparse points."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,15 +7,18 @@ import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel, kernel
 
-EUCLIDEAN, MANHATTAN, COSINE, JACCARD, MATCHING, GOWER = range(6)
-_CODES = {"euclidean": 0, "manhattan": 1, "cosine": 2, "jaccard": 3, "matching": 4, "gower": 5}
+# Those from JACCARD on are means over the columns.
+EUCLIDEAN, MANHATTAN, COSINE, HAVERSINE, JACCARD, MATCHING, GOWER = range(7)
+_NAMES = ("euclidean", "manhattan", "cosine", "haversine", "jaccard", "matching", "gower")
+
+EARTH_RADIUS = 6371.0
 
 
 class Space(NamedTuple):
     """Points and their metric, in one type so that each kernel compiles once.
 
     Dense points are the (n, d) `values`. Sparse points are CSR rows, and `values` is then (n, 0).
-    Under COSINE the rows have unit length, or are all zero.
+    Under COSINE the rows have unit length, or are all zero. Under HAVERSINE they lie on the unit sphere.
     """
 
     metric: int
@@ -66,7 +69,25 @@ def _unit_runs(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 def space_of(values: Any, metric: str, categorical: np.ndarray) -> Space:
     """From an (n, d) array or a CSR array with sorted indices."""
-    return as_space(unit_rows(values) if metric == "cosine" else values, _CODES[metric], categorical)
+    if metric == "haversine":
+        return as_space(_on_sphere(values), HAVERSINE, np.zeros(3, bool))
+    return as_space(unit_rows(values) if metric == "cosine" else values, _NAMES.index(metric), categorical)
+
+
+def _on_sphere(degrees: np.ndarray) -> np.ndarray:
+    """From latitudes and longitudes. Every way of writing a place gives the same point."""
+    latitudes = np.radians(degrees[:, 0])
+    longitudes = np.radians(np.where(degrees[:, 1] >= 180, degrees[:, 1] - 360, degrees[:, 1]))
+    from_axis = np.cos(latitudes) * (abs(degrees[:, 0]) < 90)
+    return np.column_stack([from_axis * np.cos(longitudes), from_axis * np.sin(longitudes), np.sin(latitudes)])
+
+
+@borrowing_inline
+def kilometres(squared_chord: float) -> float:
+    """Along the great circle. The haversine of an angle is the square of half its chord."""
+    if squared_chord == np.inf:
+        return np.inf
+    return 2 * EARTH_RADIUS * math.asin(min(math.sqrt(squared_chord) / 2, 1.0))
 
 
 def as_space(values: Any, metric: int, categorical: np.ndarray) -> Space:
@@ -81,7 +102,7 @@ def as_space(values: Any, metric: int, categorical: np.ndarray) -> Space:
 @borrowing_inline
 def _terms(metric: int, a: float, b: float, categorical: bool, scale: float) -> tuple[float, float]:
     """What one column adds to a distance's sum, and to its weight."""
-    if metric == EUCLIDEAN:
+    if metric in (EUCLIDEAN, HAVERSINE):
         return ((a - b) * scale) ** 2, 0.0
     if metric == MANHATTAN:
         return abs(a - b), 0.0
@@ -126,6 +147,8 @@ def distance(space: Space, first: int, second: int) -> float:
         return math.sqrt(_sums(space, first, second, scale)[0]) / scale
     if space.metric == MANHATTAN:
         return total
+    if space.metric == HAVERSINE:
+        return kilometres(total)
     if space.metric == COSINE:
         # For unit rows 1 - cos is half the squared distance, which keeps its precision near 0.
         return 1.0 if 0.5 < weight < 1.5 else total / 2

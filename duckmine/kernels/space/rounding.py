@@ -41,3 +41,18 @@ def _replace_by_lows(column: np.ndarray, lows: np.ndarray, highs: np.ndarray) ->
         run = np.searchsorted(highs, value)
         if run < len(lows) and value >= lows[run]:
             column[row] = lows[run]
+
+
+def take_known_values(column: np.ndarray, known: np.ndarray) -> None:
+    """In place, give each value that equals a known one to 12 digits that one's bits."""
+    _replace_by_known(column, np.sort(known[~np.isnan(known)]))
+
+
+@kernel
+def _replace_by_known(column: np.ndarray, known: np.ndarray) -> None:
+    for row, value in enumerate(column):
+        above = np.searchsorted(known, value)
+        if above < len(known) and equal_but_for_rounding(value, known[above]):
+            column[row] = known[above]
+        elif above > 0 and equal_but_for_rounding(known[above - 1], value):
+            column[row] = known[above - 1]

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 from duckmine.encode.feature_set import FeatureSet
-from duckmine.models.binning import MOST_LEVELS
+from duckmine.models.boosted_scores import BoostedContributions, BoostedScores, by_means
 from duckmine.models.formulas import MOST_CHARACTERS, Formula, SqlInput, best_of, choice, number, softmax, too_large
-from duckmine.models.model import Model, Scorer
-from duckmine.models.preparation import Arrays, require, starts
+from duckmine.models.model import Explainer, Model, Scorer
+from duckmine.models.preparation import Arrays, require
 from duckmine.models.sample import Samples
 from duckmine.models.stored_trees import TreeMethod, check_trees, level_counts_of_inputs, tree_count, trees_of
 from duckmine.models.tree_text import TreeSql
@@ -31,82 +31,14 @@ def _settings(**options: Any) -> dict[str, Any]:
     return {n: min(value, 2**30) if n in ("leaves", "max_depth") else float(value) for n, value in given.items()}
 
 
-def _by_means(model: Model) -> dict[int, slice]:
-    """For each large category, its place in `level_means`: a number for each level, and one for an unseen level."""
-    levels = model.preparation.level_counts
-    large = np.flatnonzero(levels > MOST_LEVELS)
-    bounds = np.append(0, np.cumsum(levels[large] + 1))
-    return {int(column): slice(*bounds[place : place + 2]) for place, column in enumerate(large)}
-
-
-class _Scoring:
-    """All models' trees side by side. A model with fewer outputs has no trees for the others."""
-
-    def __init__(self, models: Sequence[Model]) -> None:
-        from duckmine.kernels.boosting.scoring import forest_of
-        from duckmine.kernels.cart.arrays import Trees
-        from duckmine.kernels.cart.descent import routes_of
-
-        each = list(map(trees_of, models))
-        self._trees = each[0] if len(each) == 1 else Trees(*map(np.concatenate, zip(*each, strict=True)))
-        self._forest = forest_of(self._trees)
-        self._routes: Any = None if self._forest else routes_of(self._trees)
-        self._outputs = np.array([len(model["baseline"]) for model in models])
-        counts = np.array(list(map(tree_count, models)))
-        self._first_trees, self._counts = counts.cumsum() - counts, counts // self._outputs
-        self._baselines = np.array([np.resize(model["baseline"], self._outputs.max()) for model in models])
-        self._means = np.concatenate([model["level_means"].ravel() for model in models])
-        self._strides = np.array([model["level_means"].shape[1] for model in models])
-        # For each large category, where each model's means begin, and how many levels it has; -1 where it has none.
-        self._places: dict[int, np.ndarray] = {}
-        for index, start in enumerate(starts([model["level_means"].ravel() for model in models])[:-1]):
-            for column, place in _by_means(models[index]).items():
-                places = self._places.setdefault(column, np.full((2, len(models)), -1))
-                places[:, index] = start + place.start, place.stop - place.start - 1
-
-    def _with_means(self, values: np.ndarray, owners: np.ndarray, output: int) -> np.ndarray:
-        replaced = values.copy() if self._places else values
-        for column, places in self._places.items():
-            rows = np.flatnonzero(
-                (places[0, owners] >= 0) & (output < self._outputs[owners]) & ~np.isnan(values[:, column])
-            )
-            (start, levels), codes = places[:, owners[rows]], values[rows, column].astype(np.int64)
-            replaced[rows, column] = self._means[
-                start + output * self._strides[owners[rows]] + np.where(codes < 0, levels, codes)
-            ]
-        return replaced
-
-    def __call__(self, features: FeatureSet, owners: np.ndarray) -> np.ndarray:
-        """(rows, outputs) scores. Rows of one model are quicker side by side."""
-        from duckmine.kernels.boosting.scoring import sum_of_leaves
-        from duckmine.kernels.cart.descent import sum_over_trees
-
-        order: Any = np.argsort(owners) if len(self._counts) > 1 else slice(None)
-        features, owners = features[order], owners[order]
-        scores = np.empty((len(features), self._outputs.max()))
-        for output in range(scores.shape[1]):
-            counts = self._counts[owners] * (output < self._outputs[owners])
-            first, values = (
-                self._first_trees[owners] + output * counts,
-                self._with_means(features.values, owners, output),
-            )
-            first[counts == 0] = -1
-            if self._forest:
-                sums = sum_of_leaves(self._forest, values, features.sparse, first, counts)
-            else:
-                sums = sum_over_trees(self._routes, self._trees.values, values, features.sparse, first, counts)[:, 0]
-            scores[order, output] = self._baselines[owners, output] + sums
-        return scores
-
-
 class Boosting(TreeMethod):
     """A node's value is its step. The score of an output is its `baseline` and the steps of the leaves reached."""
 
     grid: ClassVar = {"leaves": [4, 16, 64], "min_leaf": [3, 30]}
-    works_in_passes = takes_weights = True
+    works_in_passes = takes_weights = has_steps = True
 
     def check(self, model: Model) -> None:
-        outputs, large = len(model.labels) if len(model.labels) > 2 else 1, _by_means(model)
+        outputs, large = len(model.labels) if len(model.labels) > 2 else 1, by_means(model)
         levels = level_counts_of_inputs(model)
         levels[list(large)] = -1
         require(check_trees(model, levels, 1) % outputs == 0, "a class lacks trees")
@@ -116,6 +48,12 @@ class Boosting(TreeMethod):
             require(np.isfinite(values), "a value is not finite")
         require(model.expect("gains", float, len(model.names)) >= 0, "a gain is out of range")
         model.expect("figures", float, len(FIGURES))
+
+    def explainer(self, models: Sequence[Model]) -> Explainer:
+        return BoostedContributions(models)
+
+    def is_exponential(self, model: Model) -> bool:
+        return model.options.get("loss") == "poisson"
 
     def summary(self, model: Model) -> dict[str, float]:
         figures = dict(zip(FIGURES, model["figures"].tolist(), strict=True))
@@ -131,7 +69,7 @@ class Boosting(TreeMethod):
         count = tree_count(model) // len(model["baseline"])
         for output, baseline in enumerate(model["baseline"]):
             own, inputs = some_trees(trees, output * count, (output + 1) * count), list(columns)
-            for column, place in _by_means(model).items():
+            for column, place in by_means(model).items():
                 inputs[column] = _mean_sql(columns[column], model["level_means"][output, place])
                 if len(inputs[column].sql) * np.count_nonzero(own.features == column) > MOST_CHARACTERS:
                     raise too_large(f"each split on {model.names[column]!r} lists all its levels; merge the rare ones")
@@ -178,7 +116,7 @@ class RegressionBoosting(Boosting):
         return fit_boosting(samples, rounds, sizes | shares, loss, float(quantile or 0.5))
 
     def scorer(self, models: Sequence[Model]) -> Scorer:
-        score, is_logarithm = _Scoring(models), np.array([model.options.get("loss") == "poisson" for model in models])
+        score, is_logarithm = BoostedScores(models), np.array(list(map(self.is_exponential, models)))
 
         def predict(features: FeatureSet, owners: np.ndarray) -> np.ndarray:
             scores = score(features, owners)
@@ -188,7 +126,7 @@ class RegressionBoosting(Boosting):
 
     def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         (score,) = self._scores_sql(model, columns)
-        return Formula(f"exp({score})" if model.options.get("loss") == "poisson" else score)
+        return Formula(f"exp({score})" if self.is_exponential(model) else score)
 
 
 class ClassificationBoosting(Boosting):
@@ -212,7 +150,7 @@ class ClassificationBoosting(Boosting):
     def scorer(self, models: Sequence[Model]) -> Scorer:
         from duckmine.kernels.linear import choices
 
-        score, classes = _Scoring(models), np.array([len(model.labels) for model in models])
+        score, classes = BoostedScores(models), np.array([len(model.labels) for model in models])
 
         def predict(features: FeatureSet, owners: np.ndarray) -> np.ndarray:
             found, scores = score(features, owners), np.zeros((len(features), classes.max()))

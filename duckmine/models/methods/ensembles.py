@@ -6,6 +6,7 @@ import itertools
 import math
 from typing import Annotated, Any, ClassVar
 
+from duckmine.models.contributions import log_odds_weights
 from duckmine.models.formulas import Formula, SqlInput, best_of, number, softmax
 from duckmine.models.model import Model
 from duckmine.models.preparation import Arrays, require
@@ -124,6 +125,10 @@ class AdaBoost(TreeMethod):
 
         votes = np.repeat(model["votes"], np.diff(roots_of(trees_of(model).rule_counts)))
         return votes[:, None] * (model["values"].argmax(axis=1)[:, None] == np.arange(len(model.labels)))
+
+    def shares_of_leaves(self, model: Model) -> np.ndarray:
+        classes = np.arange(len(model.labels))
+        return self.leaf_values(model) @ log_odds_weights(classes, np.full(len(classes), len(classes))).T
 
     def finish(self, sums: np.ndarray, tree_counts: np.ndarray, class_counts: np.ndarray) -> np.ndarray:
         odds = np.exp(sums - sums.max(axis=1, keepdims=True)) * (np.arange(sums.shape[1]) < class_counts[:, None])

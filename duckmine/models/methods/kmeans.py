@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,13 +11,21 @@ from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.features import FeatureInput
 from duckmine.encode.inputs import LabelSet
 from duckmine.encode.points import PointSet, PointsInput
-from duckmine.models.additive import AdditiveMethod, Summands
-from duckmine.models.kmeans_options import Restarts, Unclustered, as_centers, kernel_parts, settings_of_parts
-from duckmine.models.model import Model
-from duckmine.models.preparation import Arrays, require
+from duckmine.models.additive import AdditiveMethod, Summands, first_slots
+from duckmine.models.kmeans_options import (
+    NEEDS_Z_SCORES,
+    Restarts,
+    Unclustered,
+    as_centers,
+    kernel_parts,
+    settings_of_parts,
+)
+from duckmine.models.model import Explainer, Model
+from duckmine.models.preparation import Arrays, Feature, require
 from duckmine.models.sample import Sample, Samples
+from duckmine.models.vocabulary import level_counts_of
 from duckmine.plan.call import Kind
-from duckmine.plan.kinds import Count, Natural
+from duckmine.plan.kinds import Count, Natural, unsuitable
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
@@ -44,13 +52,41 @@ def _squared_error(rows: Unclustered, centers: np.ndarray) -> float:
         return (distances if rows.points.metric == "cosine" else distances**2).sum()
 
 
+def _flag_columns(features: FeatureSet) -> slice:
+    counts = level_counts_of(features)
+    first = np.count_nonzero(counts < 0)
+    return slice(first, first + counts[counts > 0].sum())
+
+
+def _by_input(of_points: np.ndarray, features: FeatureSet, filler: float) -> np.ndarray:
+    """From the columns of points to a model's inputs, with the `filler` for each category."""
+    categories = np.flatnonzero(features.categorical)
+    without_flags = np.delete(of_points, _flag_columns(features), axis=1)
+    return np.insert(without_flags, categories - np.arange(len(categories)), filler, axis=1)
+
+
+def level_shares(model: Model) -> np.ndarray:
+    """(k, levels of all categories)."""
+    return model.parameters.get("level_shares", np.zeros((len(model.labels), 0)))
+
+
 class KMeans(AdditiveMethod):
-    """`centers` are (k, inputs), of the points `(value - shift) / unit`. `cosine` is 0 or 1."""
+    """`centers` are (k, inputs), of the points `(value - shift) / unit`. `cosine` is 0 or 1.
+
+    A category's column in those is 0. Its centres are in `level_shares`, which is (k, levels of all categories).
+    """
 
     name = "kmeans"
     task = "clustering"
     works_in_passes = True
     labels_option = "init"
+
+    def refuse_unsuitable(self, features: list[Feature], options: dict[str, Any], preprocess: dict[str, Any]) -> None:
+        for column, kind in features:
+            if kind == "category" and not (options.get("standardize") or preprocess.get("standardize")):
+                raise unsuitable(
+                    column, f"column {column.name!r} is {NEEDS_Z_SCORES}; add standardize: true to options"
+                )
 
     def fit(
         self,
@@ -66,11 +102,6 @@ class KMeans(AdditiveMethod):
         from duckmine.kernels.centroids import kmeans
 
         features = samples.example.features
-        for index in np.flatnonzero(features.categorical):
-            name = features.names[index]
-            raise UserError(
-                f"column {name!r} is a category, which k-means cannot average; leave it out or use kmedoids"
-            )
         if standardize and features.sparse is not None:
             raise UserError("a MAP or text has no z-scores; leave the option standardize out")
         reader = PointsInput(FeatureInput([], []), metric, standardize)
@@ -81,18 +112,24 @@ class KMeans(AdditiveMethod):
         settings, present = settings_of_parts(parts, points, k, init, **options)
         centers, sizes = kmeans.fit(kernel_parts(parts, present, settings), settings)
         sse, width = sum(parts.map(_squared_error, centers)), centers.shape[1]
+        shift = np.zeros((1, width)) if points.center is None else points.center
+        unit = np.ones((1, width)) if points.scale is None else points.scale
+        flags = _flag_columns(features)
         return {
-            "centers": centers,
+            "centers": _by_input(centers, features, 0),
+            **({"level_shares": centers[:, flags]} if features.categorical.any() else {}),
             "sizes": sizes,
-            "shift": np.zeros(width) if points.center is None else points.center[0],
-            "unit": np.ones(width) if points.scale is None else points.scale[0],
+            "shift": _by_input(shift, features, 0)[0],
+            "unit": _by_input(unit, features, 1)[0],
             "cosine": np.array([metric == "cosine"]),
             "sse": np.array([sse]),
         }
 
     def check(self, model: Model) -> None:
         clusters, width = len(model.labels), len(model.names)
-        require(model.preparation.level_counts < 0, "a feature is a category")
+        if levels := int(first_slots(model.preparation.level_counts)[-1]):
+            require(np.isfinite(model.expect("level_shares", float, clusters, levels)), "a share is not finite")
+        require(level_shares(model).shape == (clusters, levels), "level_shares has the wrong size")
         require(np.isfinite(model.expect("centers", float, clusters, width)), "a centre is not finite")
         require(model.expect("unit", float, width) > 0, "a unit is not positive")
         model.expect("shift", float, width)
@@ -104,16 +141,21 @@ class KMeans(AdditiveMethod):
         dense, centers = len(model.preparation.dense), model["centers"].T
         shift, unit = model["shift"][:dense, None], model["unit"][:dense, None]
         zero = np.zeros_like(centers[:dense])
+        flags = level_shares(model).T
         if model["cosine"][0]:
-            return Summands(
-                False, np.zeros(centers.shape[1]), zero + shift, centers[:dense] / unit, zero, centers[dense:]
-            )
+            table = np.vstack([flags, centers[dense:]])
+            return Summands(False, np.zeros(centers.shape[1]), zero + shift, centers[:dense] / unit, zero, table)
         # Measuring in a power of two near the centres' spread keeps squares within range, and ties exact.
-        zoom = math.ldexp(1, -max(math.frexp(np.ptp(centers, axis=1).max(initial=0))[1], -1000))
-        terms = centers[dense:] * zoom
+        spread = np.ptp(np.vstack([centers, flags]), axis=1).max(initial=0)
+        zoom = math.ldexp(1, -max(math.frexp(spread)[1], -1000))
+        # A level is like a term whose value is 1.
+        terms = np.vstack([flags, centers[dense:]]) * zoom
         return Summands(
             True, -(terms**2).sum(axis=0), centers[:dense] * unit + shift, zero + zoom / unit, zero, 2 * terms * zoom
         )
+
+    def explainer(self, models: Sequence[Model]) -> Explainer:
+        raise UserError("a model of method 'kmeans' has no score to explain; use centroids or cluster_profile")
 
     def summary(self, model: Model) -> dict[str, float]:
         return {"clusters": len(model.labels), "sse": model["sse"][0]}
@@ -121,5 +163,8 @@ class KMeans(AdditiveMethod):
     def importance(self, model: Model) -> np.ndarray:
         """Each input's sum of squares between the clusters."""
         shares = model["sizes"] / model["sizes"].sum()
-        deviations = model["centers"] - shares @ model["centers"]
-        return shares @ (deviations / (np.abs(deviations).max(initial=0) or 1)) ** 2
+        centers, counts = np.hstack([model["centers"], level_shares(model)]), model.preparation.level_counts
+        deviations = centers - shares @ centers
+        squares = shares @ (deviations / (np.abs(deviations).max(initial=0) or 1)) ** 2
+        inputs = np.append(np.arange(len(model.names)), np.arange(len(counts)).repeat(np.maximum(counts, 0)))
+        return np.bincount(inputs, squares)

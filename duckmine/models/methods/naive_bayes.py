@@ -113,6 +113,18 @@ class NaiveBayes(AdditiveMethod):
         weight, offset = varies * 0.5**0.5 / deviations, -np.log(deviations)
         return Summands(True, np.log(model["priors"]), model["means"], weight, offset, np.log(model["likelihoods"]))
 
+    def mean_addends(self, model: Model) -> np.ndarray:
+        """Under the model's own distribution. A text is measured against one with no terms."""
+        summands, priors, counts = self.summands(model), model["priors"], model.preparation.level_counts
+        means = np.zeros((len(model.names), len(priors)))
+        for prior, centers, deviations in zip(priors, model["means"].T, model["deviations"].T, strict=True):
+            spreads = np.hypot(deviations[:, None], centers[:, None] - summands.center)
+            means[: len(counts)] += prior * (summands.offset - (spreads * summands.weight) ** 2) * (counts < 0)[:, None]
+        owners = np.arange(len(counts)).repeat(np.maximum(counts, 0))
+        shares = model["likelihoods"][: len(owners)] @ priors
+        np.add.at(means, owners, shares[:, None] * summands.table[: len(owners)])
+        return means
+
     def importance(self, model: Model) -> np.ndarray:
         """The information that an input gives about the class, taking a number's overall spread as Gaussian."""
         priors, likelihoods, first = model["priors"], model["likelihoods"], first_slots(model.preparation.level_counts)

@@ -1,0 +1,117 @@
+"""Bins for numbers that each hold about a tenth of the rows, and the rows in each."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import count_bits, lanes_at_most, load, splat
+from duckmine.kernels.space.row_order import row_hashes
+from duckmine.runtime.threads import parallel_blocks
+
+MOST_EDGES = 15
+
+_DRAWN = 4096  # distinct rows, which place a decile to within a hundredth of the rows
+_LEAST_IN_A_BIN = 5
+_BLOCK_VALUES = 2**19
+
+
+class Draw(NamedTuple):
+    """The distinct rows that have the lowest `hashes`, and how many `copies` each has. Draws from parts merge."""
+
+    hashes: np.ndarray
+    copies: np.ndarray
+    values: np.ndarray
+
+
+def draw_from(values: np.ndarray, columns: np.ndarray) -> Draw:
+    def hash_block(start: int, stop: int) -> np.ndarray:
+        block = values[start:stop]
+        return row_hashes(block if len(columns) == block.shape[1] else block.take(columns, axis=1), 0)
+
+    hashes = np.concatenate(parallel_blocks(hash_block, len(values), 1 + _BLOCK_VALUES // (len(columns) + 1)))
+    ordered = np.sort(hashes)
+    last_copies = np.flatnonzero(ordered[1:] != ordered[:-1])
+    rows = np.flatnonzero(hashes <= ordered[last_copies[_DRAWN] if len(last_copies) > _DRAWN else -1])
+    distinct, firsts, copies = np.unique(hashes[rows], return_index=True, return_counts=True)
+    return Draw(distinct, copies, values[rows[firsts]].take(columns, axis=1))
+
+
+def edges_of_draws(draws: Sequence[Draw]) -> np.ndarray:
+    hashes, copies, values = map(np.concatenate, zip(*draws, strict=True))
+    _, firsts, places = np.unique(hashes, return_index=True, return_inverse=True)
+    return _edges(values[firsts[:_DRAWN]], np.bincount(places, copies)[:_DRAWN])
+
+
+def edges_of(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """(columns, edges), rising and then NaN. A bin starts at its edge."""
+    if len(values) > _DRAWN:
+        return edges_of_draws([draw_from(values, columns)])
+    return _edges(values.take(columns, axis=1), np.ones(len(values)))
+
+
+def _edges(values: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    edges = np.full((values.shape[1], MOST_EDGES), np.nan)
+    widest = _find_edges(values, copies, np.ascontiguousarray(values.T).argsort(axis=1), edges)
+    return edges[:, :widest].copy()
+
+
+@borrowing_kernel
+def _find_edges(values: np.ndarray, copies: np.ndarray, orders: np.ndarray, edges: np.ndarray) -> int:
+    """An edge follows each value at which a decile ends. A value that a fifth of the rows have gets a bin to itself."""
+    widest = 0
+    for column, order in enumerate(orders):
+        total, present = 0.0, 0
+        while present < len(order) and not np.isnan(values[order[present], column]):
+            total, present = total + copies[order[present]], present + 1
+        bins = min(total // _LEAST_IN_A_BIN, 10)
+        count = at = 0
+        before, previous = 0.0, np.nan
+        while at < present:
+            value, rows = values[order[at], column], 0.0
+            while at < present and values[order[at], column] == value:
+                rows, at = rows + copies[order[at]], at + 1
+            stands_alone = rows >= max(total / 5, _LEAST_IN_A_BIN)
+            if stands_alone and not (count and edges[column, count - 1] > previous):
+                edges[column, count], count = _between(previous, value), count + 1
+            if stands_alone or (at < present and (before + rows) * bins // total > before * bins // total):
+                following = values[order[at], column] if at < present else np.nan
+                edges[column, count], count = _between(value, following), count + 1
+            before, previous = before + rows, value
+        widest = max(widest, count)
+    return widest
+
+
+@borrowing_inline
+def _between(low: float, high: float) -> float:
+    """Halfway. If one is NaN, just beyond the other, by more than a FLOAT rounds."""
+    if np.isnan(low):
+        return high - max(2e-7 * abs(high), 1e-300)
+    if np.isnan(high):
+        return low + max(2e-7 * abs(low), 1e-300)
+    return max(low / 2 + high / 2, np.nextafter(low, np.inf))
+
+
+def count_bins(values: np.ndarray, columns: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """(columns, edges + 1) counts of the values that are not missing."""
+    padded = np.full((len(columns), MOST_EDGES + 1), np.nan)
+    padded[:, : edges.shape[1]] = edges
+
+    def count_block(start: int, stop: int) -> np.ndarray:
+        counts = np.zeros(padded.shape, np.int64)
+        _count(values[start:stop], columns, padded, counts)
+        return counts[:, : edges.shape[1] + 1]
+
+    return reduce(np.add, parallel_blocks(count_block, len(values) or 1, 1 + _BLOCK_VALUES // (len(columns) + 1)))
+
+
+@borrowing_kernel
+def _count(values: np.ndarray, columns: np.ndarray, edges: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(values)):
+        for place, column in enumerate(columns):
+            value = values[row, np.uint32(column)]
+            passed = lanes_at_most(load(edges, 16 * place), splat(value))
+            passed |= lanes_at_most(load(edges, 16 * place + 8), splat(value)) << 8
+            counts[place, np.uint32(count_bits(passed))] += value == value

@@ -1,0 +1,114 @@
+"""Compares the summary of new rows with that of a reference, feature by feature."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from duckmine.encode.arrow import Columns
+from duckmine.models.feature_summary import Levels, Summary
+from duckmine.models.preparation import Preparation
+from duckmine.plan.matching import Matcher, Pair
+from duckmine.plan.schema import Column
+from duckmine.runtime.lazy import np
+
+
+class Change(NamedTuple):
+    """One feature of one group. `new` and `old` are its counts by bin, without the missing values.
+
+    `unseen` counts the new rows whose level the reference lacks, and `singles` the reference's rows that are alone in
+    their level, which is what to expect of it (Good and Turing).
+    """
+
+    group: int
+    feature: str
+    new: np.ndarray
+    old: np.ndarray
+    new_rows: int
+    old_rows: int
+    is_ordered: bool = False
+    unseen: float = 0
+    singles: int = 0
+
+
+def changes_of(
+    group: int, new: Summary, old: Summary, preparation: Preparation, pair_of: Callable[[Column], Pair]
+) -> Iterator[Change]:
+    from duckmine.kernels.explaining.stability import pooled
+
+    numbers, rows = iter(zip(new.bins, old.bins, strict=True)), (new.rows, old.rows)
+    for (column, kind), size in zip(preparation.features, preparation.arrays["sizes"].tolist(), strict=True):
+        if kind in ("number", "vector"):
+            names = [column.name] if kind == "number" else [f"{column.name}[{place + 1}]" for place in range(size)]
+            yield from (Change(group, name, *next(numbers), *rows, is_ordered=True) for name in names)
+        elif kind == "category":
+            ours, theirs = _side_by_side(new.levels[column.name], old.levels[column.name], pair_of(column))
+            unseen, singles = ours[theirs == 0].sum(), int((theirs == 1).sum())
+            yield Change(group, column.name, *pooled(ours, theirs), *rows, unseen=unseen, singles=singles)
+        else:
+            pair = pair_of(column)
+            of_members = replace(pair, new=pair.new.element) if pair.new.element else None
+            counts = _terms(new.levels[column.name], old.levels[column.name], of_members)
+            yield Change(group, column.name, *counts, *rows, unseen=np.nan)
+
+
+def _side_by_side(new: Levels, old: Levels, pair: Pair | None) -> tuple[np.ndarray, np.ndarray]:
+    """The counts of the reference's levels, and then of those that only the new rows have."""
+    known, matched = list(old.counts), Counter[str]()
+    matcher = pair and Matcher([pair], [(level,) for level in known])
+    for level, count in new.counts.items():
+        place = matcher.place((level,)) if matcher and level not in old.counts else -1
+        matched[known[place] if place >= 0 else level] += count
+    levels = known + sorted(matched.keys() - old.counts.keys())
+    return np.array([matched[level] for level in levels], float), np.array(
+        [old.counts[level] for level in levels], float
+    )
+
+
+def _terms(new: Levels, old: Levels, pair: Pair | None) -> tuple[np.ndarray, np.ndarray]:
+    """A row's terms are no independent draws, so all of them together count as one."""
+    from duckmine.kernels.explaining.stability import pooled
+
+    ours, theirs = _side_by_side(new, old, pair)
+    if old.others:
+        listed = len(old.counts)
+        ours, theirs = np.append(ours[:listed], ours[listed:].sum()), np.append(theirs[:listed], old.others)
+    return pooled(ours * new.present / max(ours.sum(), 1), theirs * old.present / max(theirs.sum(), 1))
+
+
+def judged(changes: list[Change], new_groups: list[int]) -> Columns:
+    """The result of `drift`, with the number of each `group`. Each of the `new_groups` has one row, with no feature."""
+    from duckmine.kernels.explaining.stability import MOST_BINS, has_drifted, psi, share_has_changed
+
+    new, old = np.zeros((2, len(changes), MOST_BINS + 1))
+    for index, change in enumerate(changes):
+        new[index, : len(change.new)], old[index, : len(change.old)] = change.new, change.old
+    groups, new_rows, old_rows, is_ordered, unseen, singles = (
+        np.array([getattr(change, name) for change in changes], float)
+        for name in ("group", "new_rows", "old_rows", "is_ordered", "unseen", "singles")
+    )
+    new[:, -1], old[:, -1] = (
+        (rows - counts.sum(axis=1)).round().clip(0) for rows, counts in ((new_rows, new), (old_rows, old))
+    )
+    has_new_levels = unseen / new_rows > singles / old_rows
+    drifted = (
+        has_drifted(new, old, is_ordered > 0)
+        | share_has_changed(new[:, -1], new_rows, old[:, -1], old_rows)
+        | (has_new_levels & share_has_changed(np.nan_to_num(unseen), new_rows, singles, old_rows))
+    )
+    columns: dict[str, np.ndarray] = {
+        "group": groups.astype(np.int32),
+        "feature": np.array([change.feature for change in changes], object),
+        "psi": psi(new, old),
+        "missing": new[:, -1] / new_rows,
+        "reference_missing": old[:, -1] / old_rows,
+        "unseen": unseen / new_rows,
+        "drifted": drifted,
+    }
+    of_new_groups = {"group": new_groups, "feature": None, "unseen": 1.0, "drifted": True}
+    for name, values in columns.items():
+        columns[name] = np.append(values, np.full(len(new_groups), of_new_groups.get(name, np.nan), values.dtype))
+    order = np.lexsort([-columns["psi"].round(12), columns["group"]])
+    return {name: values[order] for name, values in columns.items()}

@@ -1,0 +1,193 @@
+"""The plan and the steps of `drift`. A table as the reference is first summarised as a model's training table is."""
+
+from __future__ import annotations
+
+from functools import partial
+from operator import itemgetter
+from typing import Annotated, Any
+
+from duckmine.encode.arrow import Columns
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.encode.features import FeatureKind, feature_type
+from duckmine.encode.groups import select_inputs
+from duckmine.engine.answering import SummaryAnswering
+from duckmine.engine.placing import plan_summary
+from duckmine.engine.rows import Rows
+from duckmine.engine.whole_steps import WholeStep, whole_step
+from duckmine.models.census import compact
+from duckmine.models.changes import Change, changes_of, judged
+from duckmine.models.feature_summary import Summary, only_features, stored_summary, summary_by, summary_of
+from duckmine.models.inputs import ModelInput
+from duckmine.models.new_rows import Reader, SentColumns, pair_of
+from duckmine.models.owners import Owners, group_pairs, group_texts, models_and_owners, models_by_group, sent_groups
+from duckmine.models.predicting import require_one_design
+from duckmine.models.preparation import Feature, Preparation
+from duckmine.models.storage import ModelTable, joined_arrays, split_arrays
+from duckmine.models.vocabulary import describe, with_trained_widths
+from duckmine.plan.call import Call
+from duckmine.plan.kinds import TableName, as_names
+from duckmine.plan.schema import Table
+from duckmine.plan.source import GROUP
+from duckmine.plan.sql import struct
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.job import checkpoint
+from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.parts import MemoryParts, Parts
+
+_FIGURES = {"feature": "VARCHAR", **dict.fromkeys(("psi", "missing", "reference_missing", "unseen"), "DOUBLE")}
+_FIGURES["drifted"] = "BOOLEAN"
+_ARRAYS = {"layout": "VARCHAR", "numbers": "DOUBLE[]", "integers": "BIGINT[]", "texts": "VARCHAR[]"}
+
+
+class _TableOrModel(TableName):
+    def check(self, name: str, value: Any, call: Call) -> Table:
+        table = super().check(name, value, call)
+        is_model = all(map(table.find, ("format_version", "layout", "method")))
+        return ModelTable(table.name, table.row_type, relation=table.relation) if is_model else table
+
+
+def _given_names(call: Call) -> list[str]:
+    return as_names("features", "*" if call.values["features"] is None else call.values["features"])
+
+
+class _Features(FeatureKind):
+    """Against a table they are an input, which reads that table. Against a model they are only names."""
+
+    def check(self, name: str, value: Any, call: Call) -> Any:
+        reference, given = call.table_in("reference"), _given_names(call)
+        names = self.names_in(name, given, call)
+        if isinstance(reference, ModelTable):
+            return names
+        if "*" in given:
+            named = set(map(call.table.find, given))
+            columns = (call.table.column(each, name) for each in names)
+            names = [c.name for c in columns if c in named or (reference.find(c.name) and feature_type(c))]
+            if not names:
+                raise UserError(f"{call.table.name!r} and {reference.name!r} share no column; give them the same names")
+        known = super().check(name, names, call.on_reference({"exclude": None}))
+        features = tuple(Feature(column, known.type_of(column) or "") for column in known.columns)
+        return ModelInput(features, {}, reference, known.categorical, known.for_free_text)
+
+
+TableOrModel = Annotated[Table, _TableOrModel()]
+DriftFeatures = Annotated[Any, _Features()]
+
+
+def _summary_in_passes(call: Call, parts: Parts) -> Columns:
+    features, declared = parts.through(itemgetter("features")), call["features"].features
+    preparation = Preparation(declared, {}, features.first(_described, declared))
+    summary = summary_of(features, preparation, lists_any_term=True)
+    return {name: [value] for name, value in joined_arrays(preparation.arrays | summary.arrays()).items()}
+
+
+def _described(features: FeatureSet, declared: tuple[Feature, ...]) -> dict[str, np.ndarray]:
+    """Only the lengths of lists matter."""
+    return describe(compact(features[:0]), declared)
+
+
+def _summary(call: Call, features: FeatureSet) -> Columns:
+    return _summary_in_passes(call, MemoryParts([{"features": features}]))
+
+
+_summarising = WholeStep(
+    "drift_reference", SummaryAnswering(_summary, _summary_in_passes, _ARRAYS), {GROUP: "INTEGER", **_ARRAYS}
+)
+
+
+def _expected_features(call: Call) -> tuple[Feature, ...]:
+    return call["reference"].features if isinstance(call["reference"], ModelTable) else call["features"].features
+
+
+def _references(call: Call, context: pa.Array) -> tuple[list[Preparation], Owners]:
+    """The summary of each of the reference's groups, among the arrays of a preparation."""
+    reference = call["reference"]
+    if isinstance(reference, ModelTable):
+        models, owners = models_and_owners(call, reference, context)
+        if not all("summary_rows" in model.preparation.arrays for model in models):
+            raise UserError(
+                f"the model {reference.name!r} is from an earlier duckmine, and has no summary of its features; "
+                "pass its training table as reference"
+            )
+        require_one_design(models)
+        return [model.preparation for model in models], owners
+    stored = pa.Table.from_struct_array(context.flatten())
+    if not (len(stored) or call.by):
+        raise UserError(f"reference {reference.name!r} has no rows; name a table that has some")
+    preparations = [Preparation(call["features"].features, {}, arrays) for arrays in split_arrays(stored)]
+    return preparations, Owners(group_pairs(call, reference), stored["group"].to_pylist())
+
+
+def _group_of_row(table: pa.Table) -> np.ndarray:
+    return table[GROUP].to_numpy() if GROUP in table.column_names else np.zeros(len(table), np.int32)
+
+
+def _summaries_of_part(
+    table: pa.Table, reader: Reader, owners: Owners, preparations: list[Preparation]
+) -> dict[tuple[int, int], Summary]:
+    """By the number of the source's group and the place of its reference."""
+    features = with_trained_widths(reader.of_table(table), preparations[0])
+    groups = _group_of_row(table)
+    order, places = np.argsort(groups, kind="stable"), owners(table)
+    summaries = {}
+    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(table) else ():
+        checkpoint()
+        if (place := int(places[rows[0]])) >= 0:
+            own, known = features if len(rows) == len(table) else features[rows], preparations[place]
+            summaries[int(groups[rows[0]]), place] = summary_by(own, known.features, known.arrays["summary_edges"])
+    return summaries
+
+
+@whole_step({GROUP: "INTEGER", **_FIGURES})
+def _drift(call: Call, rows: Rows) -> Columns:
+    preparations, owners = _references(call, rows.context)
+    summaries: dict[tuple[int, int], Summary] = {}
+    if preparations:
+        preparations = _narrowed_to_features(call, preparations)
+        reader = Reader(call.function, call.source, _expected_features(call), preparations[0], _name_of_reference(call))
+        for of_part in rows.parts.each(_summaries_of_part, reader, owners, preparations):
+            for key, summary in of_part.items():
+                summaries[key] = summaries[key] + summary if key in summaries else summary
+    pair_with = partial(pair_of, call.source, table=_name_of_reference(call))
+    changes: list[Change] = []
+    for (group, place), summary in summaries.items():
+        checkpoint()
+        changes += changes_of(group, summary, stored_summary(preparations[place]), preparations[place], pair_with)
+    all_groups = np.concatenate(rows.parts.through(_group_of_row).map(np.unique))
+    figures = judged(changes, np.setdiff1d(all_groups, [group for group, _ in summaries]).tolist())
+    return {GROUP: figures["group"], **figures}
+
+
+def _name_of_reference(call: Call) -> str:
+    return "the model" if isinstance(call["reference"], ModelTable) else repr(call["reference"].name)
+
+
+def _narrowed_to_features(call: Call, preparations: list[Preparation]) -> list[Preparation]:
+    """A model's features, less those that the call leaves out."""
+    if not isinstance(call["reference"], ModelTable):
+        return preparations
+    named, trained = {call.source.find(name) for name in call["features"]}, preparations[0].features
+    is_all = "*" in _given_names(call)
+    for column in () if is_all else named - {call.source.find(each.name) for each, _ in trained}:
+        assert column is not None
+        raise UserError(f"features names the column {column.name!r}, which is no feature of the model; leave it out")
+    # A feature that the source lacks is refused when it is read, unless the call names others.
+    wanted = [call.source.find(column.name) in named | ({None} if is_all else set()) for column, _ in trained]
+    if not any(wanted):
+        raise UserError("features leaves none of the model's features; name at least one")
+    return preparations if all(wanted) else [only_features(each, wanted) for each in preparations]
+
+
+def plan_drift(call: Call) -> str:
+    reference = call["reference"]
+    if isinstance(reference, ModelTable):
+        context = models_by_group(call, reference)
+    else:
+        names = [column.name for column, _ in call["features"].features]
+        known = call.on_reference({"features": names, "exclude": None})
+        arrays = {"__duckmine_arrays": struct({name: f"answers.{name}" for name in _ARRAYS})}
+        summaries = plan_summary(known, _summarising, select_inputs(known), arrays)
+        fields = {name: f"__duckmine_arrays.{name}" for name in _ARRAYS} | {"group": group_texts(known.by)}
+        context = f"SELECT list({struct(fields)}) FROM ({summaries})"
+    columns = SentColumns(call.function, call.source, _expected_features(call), _name_of_reference(call))
+    figures = {name: f"answers.{name}" for name in _FIGURES}
+    return plan_summary(call, _drift, sent_groups(call.by) | columns.always, figures, context=context)

@@ -1,0 +1,148 @@
+"""Counts of a table's features, by bin and by level. A model keeps those of its training table, for `drift`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+from heapq import nsmallest
+from itertools import compress
+from operator import add
+
+from duckmine.encode.feature_set import FeatureSet
+from duckmine.models.census import tally
+from duckmine.models.preparation import SPARSE_KINDS, Arrays, Feature, Preparation, expect, require
+from duckmine.models.vocabulary import terms_of
+from duckmine.runtime.lazy import np
+from duckmine.runtime.parts import Parts, unchanged
+
+_MOST_TERMS, _LEAST_DOCUMENTS = 500, 5
+
+
+@dataclass
+class Levels:
+    """The rows that have each level or term, and those that are `present`: that have any.
+
+    `others` adds up the counts of the terms that are not listed.
+    """
+
+    counts: Counter[str]
+    present: int
+    others: int = 0
+
+    def __add__(self, other: Levels) -> Levels:
+        return Levels(self.counts + other.counts, self.present + other.present)
+
+    def commonest(self, candidates: Iterable[str]) -> Levels:
+        """With few of the candidates listed, and all other terms as `others`."""
+        common = (term for term in candidates if self.counts[term] >= _LEAST_DOCUMENTS)
+        chosen = nsmallest(_MOST_TERMS, common, lambda term: (-self.counts[term], term))
+        listed = Counter({term: self.counts[term] for term in chosen})
+        return Levels(listed, self.present, self.counts.total() - listed.total())
+
+
+@dataclass
+class Summary:
+    """`bins` has a row for each number and list position, and `levels` an entry for each other feature, by name."""
+
+    rows: int
+    edges: np.ndarray
+    bins: np.ndarray
+    levels: dict[str, Levels]
+
+    def __add__(self, other: Summary) -> Summary:
+        levels = {name: own + other.levels[name] for name, own in self.levels.items()}
+        return Summary(self.rows + other.rows, self.edges, self.bins + other.bins, levels)
+
+    def arrays(self) -> Arrays:
+        listed = [sorted(each.counts.items()) for each in self.levels.values()]
+        totals = [[len(each.counts), each.present, each.others] for each in self.levels.values()]
+        return {
+            "summary_rows": np.array([self.rows]),
+            "summary_edges": self.edges,
+            "summary_bins": self.bins,
+            "summary_totals": np.array(totals, np.int64).reshape(-1, 3),
+            "summary_levels": np.array([level for own in listed for level, _ in own], object),
+            "summary_counts": np.array([count for own in listed for _, count in own], np.int64),
+        }
+
+
+def _counted(features: tuple[Feature, ...]) -> list[Feature]:
+    return [feature for feature in features if feature.kind not in ("number", "vector")]
+
+
+def check_summary(preparation: Preparation) -> None:
+    from duckmine.kernels.explaining.deciles import MOST_EDGES
+
+    arrays, numbers = preparation.arrays, int((preparation.level_counts < 0).sum())
+    (rows,), edges = expect(arrays, "summary_rows", int, 1), expect(arrays, "summary_edges", float, numbers, None)
+    bins = expect(arrays, "summary_bins", int, numbers, edges.shape[1] + 1)
+    totals = expect(arrays, "summary_totals", int, len(_counted(preparation.features)), 3)
+    expect(arrays, "summary_levels", str, totals[:, 0].sum())
+    counts = expect(arrays, "summary_counts", int, totals[:, 0].sum())
+    least = min(each.min(initial=0) for each in (bins, totals, counts))
+    require(rows > 0 and least == 0 and edges.shape[1] <= MOST_EDGES, "the summary is out of range")
+
+
+def stored_summary(preparation: Preparation) -> Summary:
+    arrays, levels, start = preparation.arrays, {}, 0
+    for (column, _), (size, *totals) in zip(_counted(preparation.features), arrays["summary_totals"], strict=True):
+        names, counts = (arrays[name][start : start + size].tolist() for name in ("summary_levels", "summary_counts"))
+        levels[column.name] = Levels(Counter(dict(zip(names, counts, strict=True))), *totals)
+        start += size
+    return Summary(int(arrays["summary_rows"][0]), arrays["summary_edges"], arrays["summary_bins"], levels)
+
+
+def only_features(preparation: Preparation, wanted: list[bool]) -> Preparation:
+    """Enough of a preparation to read some of its features and compare them with their summary."""
+    summary, features = stored_summary(preparation), tuple(compress(preparation.features, wanted))
+    numbers = [feature in features for feature, _ in preparation.dense if feature.kind != "category"]
+    levels = {column.name: summary.levels[column.name] for column, _ in _counted(features)}
+    arrays = Summary(summary.rows, summary.edges[numbers], summary.bins[numbers], levels).arrays()
+    return Preparation(features, preparation.preprocess, arrays | {"sizes": preparation.arrays["sizes"][wanted]})
+
+
+def summary_by(features: FeatureSet, declared: tuple[Feature, ...], edges: np.ndarray) -> Summary:
+    """Of some rows, in the bins that have those edges."""
+    from duckmine.kernels.explaining.deciles import count_bins
+
+    levels = {}
+    for feature in _counted(declared):
+        if feature.kind in SPARSE_KINDS:
+            assert features.sparse is not None and features.terms is not None
+            own = terms_of(features, feature)
+            terms, names = features.sparse[:, own], features.terms["key"][own]
+            found, present = tally(terms.indices, len(names)), np.count_nonzero(np.diff(terms.indptr))
+        else:
+            column = features.names.index(feature.column.name)
+            names = features.levels[column]
+            assert names is not None
+            found = tally(features.values[:, column], len(names))
+            present = found.counts.sum()
+        counts = zip(names.take(found.codes).to_pylist(), found.counts.tolist(), strict=True)
+        levels[feature.column.name] = Levels(Counter(dict(counts)), int(present))
+    bins = count_bins(features.values, np.flatnonzero(~features.categorical), edges)
+    return Summary(len(features), edges, bins, levels)
+
+
+def _draw(features: FeatureSet) -> tuple:
+    from duckmine.kernels.explaining.deciles import draw_from
+
+    return draw_from(features.values, np.flatnonzero(~features.categorical))
+
+
+def summary_of(parts: Parts, preparation: Preparation, lists_any_term: bool = False) -> Summary:
+    """Of parts that are each a `FeatureSet`. It lists only common terms, by default none that the preparation lacks."""
+    from duckmine.kernels.explaining.deciles import edges_of, edges_of_draws
+
+    if (whole := parts.whole) is None:
+        edges = edges_of_draws(parts.map(_draw))
+    else:
+        edges = edges_of(whole.values, np.flatnonzero(~whole.categorical))
+    summary = reduce(add, parts.through(summary_by, preparation.features, edges).each(unchanged))
+    for feature, known in preparation.vocabularies.items():
+        if feature.kind in SPARSE_KINDS:
+            terms = summary.levels[feature.column.name]
+            summary.levels[feature.column.name] = terms.commonest(terms.counts if lists_any_term else known)
+    return summary

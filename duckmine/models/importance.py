@@ -1,0 +1,81 @@
+"""The plan and the step of `importance`. The models are its rows, and any reference's rows its context."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from duckmine.encode.arrow import Columns
+from duckmine.engine.placing import plan_summary
+from duckmine.engine.rows import Rows, split
+from duckmine.engine.whole_steps import whole_step
+from duckmine.models.model import Model
+from duckmine.models.new_rows import SentColumns
+from duckmine.models.owners import Owners, group_texts, sent_groups
+from duckmine.models.permuting import features_and_targets, permutation_importance
+from duckmine.models.reading import by_model_groups, each_model
+from duckmine.plan.call import LAST, Call
+from duckmine.plan.kinds import TableName
+from duckmine.plan.matching import Pair
+from duckmine.plan.queries import read_as_they_are
+from duckmine.plan.schema import Table
+from duckmine.plan.source import GROUP
+from duckmine.plan.sql import quote, struct
+from duckmine.runtime.errors import TooFewRows
+from duckmine.runtime.lazy import np, pa
+
+_OWN = {"feature": "VARCHAR", "importance": "DOUBLE"}
+_BY_PERMUTATION = _OWN | {"loss_increase": "DOUBLE", "std_error": "DOUBLE"}
+
+
+class _HeldOut(TableName):
+    position = LAST
+
+
+HeldOut = Annotated[Table, _HeldOut()]
+
+
+def _own_importance(model: Model, _: int) -> Columns:
+    values = model.method.importance(model)
+    order = np.argsort(-values, kind="stable")
+    return {"feature": [model.names[index] for index in order], "importance": values[order] / (values.sum() or 1)}
+
+
+@whole_step({GROUP: "INTEGER", **_OWN})
+def _importance(call: Call, rows: Rows) -> Columns:
+    return each_model(call, rows, _OWN, _own_importance)
+
+
+def _group_pairs(call: Call) -> list[Pair]:
+    """Only columns that the reference has tell its rows apart. Another, such as a version, tells only models apart."""
+    return [Pair(own, column, "the model") for column in call.by if (own := call["reference"].find(column.name))]
+
+
+@whole_step({GROUP: "INTEGER", **_BY_PERMUTATION})
+def _permuted(call: Call, rows: Rows) -> Columns:
+    keys = rows.table()["group"].combine_chunks().dictionary_encode()
+    reference = pa.Table.from_struct_array(rows.context.flatten())
+    rows_of_key = split(reference, Owners(_group_pairs(call), keys.dictionary.to_pylist())(reference))
+
+    def answer(model: Model, index: int) -> Columns | None:
+        own = rows_of_key.get(keys.indices[index].as_py(), reference[:0])
+        try:
+            return permutation_importance(call.function, call["reference"], call["model"], model, own, call["seed"])
+        except TooFewRows:
+            if not call.by:
+                raise
+        return None
+
+    return each_model(call, rows, _BY_PERMUTATION, answer)
+
+
+def plan_importance(call: Call, reference: Table | None) -> str:
+    model, call = call["model"], by_model_groups(call)
+    if reference is None:
+        return plan_summary(call, _importance, model.sent, {name: f"answers.{name}" for name in _OWN})
+    pairs = [pair for pair in _group_pairs(call) if pair.reading]
+    columns = SentColumns(call.function, reference, features_and_targets(reference, model))
+    of_rows = sent_groups([pair.new for pair in pairs]) | columns.always
+    listed = struct({name: quote(name) for name in of_rows})
+    context = f"SELECT list({listed}) FROM (SELECT {read_as_they_are(of_rows)} FROM {reference.sql})"
+    sent = model.sent | {"group": group_texts([pair.known for pair in pairs])}
+    return plan_summary(call, _permuted, sent, {name: f"answers.{name}" for name in _BY_PERMUTATION}, context=context)

@@ -1,0 +1,78 @@
+"""Finds the model, or the like, that serves each row's group. Groups travel as texts, and are matched by value."""
+
+from __future__ import annotations
+
+import json
+import unicodedata
+from functools import cache, lru_cache
+
+from duckmine.encode.arrow import one_array
+from duckmine.models.model import Model
+from duckmine.models.reading import several_rows
+from duckmine.models.storage import ModelTable, read_models
+from duckmine.plan.call import Call
+from duckmine.plan.matching import Matcher, Pair, Texts
+from duckmine.plan.schema import Column, Table
+from duckmine.plan.sql import struct
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np, pa, pc
+
+
+def group_texts(columns: list[Column]) -> str:
+    """SQL for a row's group as a JSON list of texts."""
+    return f"to_json([{', '.join(column.as_text() for column in columns)}])::VARCHAR" if columns else "''"
+
+
+def sent_groups(columns: list[Column]) -> dict[str, str]:
+    """SQL for what `Owners` reads. A column's own collation may merge groups that differ in their accents."""
+    tests = [f"(coalesce({column.sql}, '')[:0] || 'é') = 'e'" for column in columns if column.type == "VARCHAR"]
+    return {"group": group_texts(columns), "ignores_accents": " OR ".join(tests) or "false"}
+
+
+def group_pairs(call: Call, known: Table) -> list[Pair]:
+    name = "the model" if isinstance(known, ModelTable) else repr(known.name)
+    return [Pair(column, known.column(column.name, "by"), name) for column in call.by]
+
+
+def _texts(key: str, ignores_accents: bool) -> Texts:
+    if ignores_accents:
+        key = "".join(each for each in unicodedata.normalize("NFD", key) if not unicodedata.combining(each))
+    return tuple(json.loads(key))
+
+
+class Owners:
+    """From rows that have `sent_groups` to the place of each one's group among the `keys`, or -1."""
+
+    def __init__(self, pairs: list[Pair], keys: list[str]) -> None:
+        @cache
+        def matcher(ignores_accents: bool) -> Matcher:
+            return Matcher(pairs, [_texts(key, ignores_accents) for key in keys])
+
+        @lru_cache(maxsize=2 * len(keys))
+        def place(key: str, ignores_accents: bool) -> int:
+            return matcher(ignores_accents).place(_texts(key, ignores_accents))
+
+        self._place = place if pairs else None
+
+    def __call__(self, rows: pa.RecordBatch | pa.Table) -> np.ndarray:
+        if not self._place or not len(rows):
+            return np.zeros(len(rows), np.int64)
+        groups, ignores_accents = one_array(rows["group"]).dictionary_encode(), rows["ignores_accents"][0].as_py()
+        return np.array([self._place(text, ignores_accents) for text in groups.dictionary.to_pylist()])[groups.indices]
+
+
+def models_by_group(call: Call, table: ModelTable) -> str:
+    """A query for the context that `models_and_owners` reads."""
+    trained = [pair.known for pair in group_pairs(call, table) if pair.reading]
+    return f"SELECT list({struct(table.sent | {'group': group_texts(trained)})}) FROM {table.sql}"
+
+
+def models_and_owners(call: Call, table: ModelTable, context: pa.Array) -> tuple[list[Model], Owners]:
+    """Only under `by` may there be no model."""
+    stored = pa.Table.from_struct_array(context.flatten())
+    models, keys = read_models(table, stored), stored["group"].to_pylist()
+    if len(set(keys)) < len(keys):
+        raise several_rows(table, max(pc.value_counts(stored["group"]).field("counts").to_pylist()))
+    if not (models or call.by):
+        raise UserError(f"the model {table.name!r} has no rows; train it on a table that has some")
+    return models, Owners(group_pairs(call, table), keys)
