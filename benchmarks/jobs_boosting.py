@@ -1,6 +1,8 @@
 """Gradient boosting: 100 rounds of 31 leaves, at a learning rate of 0.1."""
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from benchmarks.harness import Race, fetch_matrix, job, load_matrix
 from benchmarks.jobs_trees import fitted, load_labelled, numbers_of, threads_of
@@ -93,6 +95,34 @@ def predicting(con):
 
     sql = "SELECT id, probabilities['1'] AS risk FROM predict('held_out', 'model')"
     return Race(sql, {name: predict(model) for name, model in models.items()}, agree)
+
+
+@job("explain_predictions, boosting of 100 trees, 100k x 20", target=10)
+def explaining(con):
+    """Each explains its own model, so their mean sizes of each feature's contributions are compared."""
+    load_labelled(con, 100_000, True, held_out=100_000, lean=1)
+    con.execute(f"CREATE TABLE model AS {TRAIN.format(OPTIONS, '')}")
+    model, names = fitted(con, peers(con)["LightGBM"], numbers_of), pa.array([f"x{index}" for index in range(20)])
+
+    def as_rows(contributions):
+        ids, features = np.divmod(np.arange(contributions.size), 20)
+        return {"id": ids, "feature": names.take(features), "contribution": contributions.ravel()}
+
+    def by_lightgbm():
+        return as_rows(model.predict(numbers_of(con, "held_out"), pred_contrib=True)[:, :-1])
+
+    def by_woodelf():
+        from woodelf import WoodelfExplainer
+
+        rows = pd.DataFrame(numbers_of(con, "held_out"), columns=model.feature_name_)
+        return as_rows(WoodelfExplainer(model).shap_values(rows, verbose=False))
+
+    def agree(_):
+        sizes = "SELECT avg(abs(contribution)) FROM {} GROUP BY feature ORDER BY feature"
+        return np.allclose(*(fetch_matrix(con, sizes.format(table)) for table in ("ours", "theirs")), 0.05, 0.01)
+
+    sql = "SELECT id, feature, contribution FROM explain_predictions('held_out', 'model', 'id')"
+    return Race(sql, {"LightGBM": by_lightgbm}, agree, inexact={"woodelf-explainer": by_woodelf})
 
 
 @job("tune boosting, 12 candidates x 5 folds, 20k x 20", target=3)

@@ -101,7 +101,7 @@ _TREE = "FROM hclust_tree('rows', $features, 'id')"
 
 # These cost from a fifth of a millisecond to several for each group. They get this share of the many groups.
 _SHARE_OF_GROUPS = (
-    {"_forest": 0.01, "adaboost": 0.02, "on text": 0.05}
+    {"_forest": 0.01, "iforest_score with": 0.01, "drift": 0.1, "adaboost": 0.02, "on text": 0.05}
     | dict.fromkeys(
         [
             "ion_tree",
@@ -160,6 +160,13 @@ CASES = {
     "boxplot_score": _call("boxplot_score", "'skewed'"),
     "orh_score": _call("orh_score", "$features", 1_000),
     "iforest_score": _call("iforest_score", "$features", 20_000),
+    "iforest_score with reasons": _call("iforest_score", "['skewed', 'kind', 'gappy'], reasons := 3", 2_000),
+    "lof_score with reasons": _call("lof_score", "$features, reference := 'rows', reasons := 3", 10_000),
+    "drift": _call("drift", "'rows', ['skewed', 'kind', 'gappy']"),
+    **{
+        f"explain_predictions {name}": _call("explain_predictions", "'given', 'id'", 20_000, MODELS[name][0])
+        for name in ("linear_regression", "regression_tree")
+    },
     "tokenize": _scalar("tokenize(body, stem := true)"),
     "terms": _call("terms", "'body'", 20_000),
     "dtm": _call("dtm", "'body', 'id', weight := 'tfidf'", 20_000),

@@ -19,11 +19,15 @@ _MOST_CACHED = 16
 
 @dataclass
 class Prepared:
-    """Has either a `transform`, or the `error` that kept it from being made."""
+    """Has either a `transform`, or the `error` that kept it from being made.
+
+    One that took many `seconds` to make is kept longer, as DuckDB too takes long over so large a context.
+    """
 
     call: Call
     transform: Transform | None = None
     error: str | None = None
+    seconds: float = 0.0
     last_used: float = 0.0
     _plain_type: pa.DataType | None = None
 
@@ -41,8 +45,9 @@ in_forked_child(_cache.clear)
 
 def _sweep() -> bool:
     with _lock:
-        for key in [key for key, entry in _cache.items() if time.monotonic() - entry.last_used > IDLE_SECONDS]:
-            del _cache[key]
+        for key, entry in list(_cache.items()):
+            if time.monotonic() - entry.last_used > max(IDLE_SECONDS, 2 * entry.seconds):
+                del _cache[key]
         return bool(_cache)
 
 

@@ -7,6 +7,7 @@ the context for that as a list of one BLOB: for every batch it would copy a bare
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -101,11 +102,12 @@ class StreamStep:
 
     def _prepare(self, key: int, text: pa.Array, context: pa.Array) -> Prepared:
         """A failure is not kept: a call with the same key may yet succeed, as after Ctrl-C."""
-        call = Call.from_json(text[0].as_py())
+        call, started = Call.from_json(text[0].as_py()), time.monotonic()
         try:
             with running(call.job()):
                 prepared = Prepared(call, self.prepare(call, plain(context)))
         except Exception as problem:
             return Prepared(call, error=sentence(call.function, problem))
+        prepared.seconds = time.monotonic() - started
         remember(self.udf, key, prepared)
         return prepared

@@ -39,9 +39,8 @@ class TermsOf:
 
     def __init__(self, models: Sequence[Model]) -> None:
         is_sparse = [kind in SPARSE_KINDS for _, kind in models[0].preparation.features]
-        self.ends: np.ndarray = np.array([model.preparation.arrays["sizes"][is_sparse] for model in models]).cumsum(
-            axis=1
-        )
+        self.count = sum(is_sparse)
+        self.ends = np.array([model.preparation.arrays["sizes"][is_sparse] for model in models]).cumsum(axis=1)
 
     def features(self, owners: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return (columns[..., None] >= self.ends[owners]).sum(axis=-1)
@@ -97,7 +96,7 @@ class TreeExplainer:
         is_read, present = np.isin(entries, terms), np.zeros(len(entries))
         cells = rows[is_read], terms.searchsorted(entries[is_read])
         present[is_read], of_terms[cells] = of_terms[cells], 0
-        absent = np.zeros((len(features), self._terms.ends.shape[1]))
+        absent = np.zeros((len(features), self._terms.count))
         owning = self._terms.features(owners[:, None], terms)
         for feature in range(absent.shape[1]):
             absent[:, feature] = of_terms.sum(axis=1, where=owning == feature)
@@ -113,7 +112,7 @@ class AdditiveExplainer:
         self._first_inputs = starts([model.names for model in models])[:-1]
         self._first_terms = self._first_inputs + len(stacked.categorical)
         self._baselines = np.nan_to_num(stacked.bias, neginf=0) + np.add.reduceat(means, self._first_inputs)
-        self._means_of_sparse = np.zeros((len(models), self._terms.ends.shape[1], means.shape[1]))
+        self._means_of_sparse: np.ndarray = np.zeros((len(models), self._terms.count, means.shape[1]))
         for owner, ends in enumerate(self._terms.ends.tolist()):
             for feature, (start, end) in enumerate(pairwise([0, *ends])):
                 self._means_of_sparse[owner, feature] = means[self._first_terms[owner] :][start:end].sum(axis=0)
@@ -128,7 +127,7 @@ class AdditiveExplainer:
         dense, inputs = np.zeros(features.values.shape), self._first_inputs[owners, None]
         weighted_addends(self._stacked, features.values, owners, weights, np.empty(8), dense)
         for output, means in enumerate(self._means.T):
-            dense -= means[inputs + np.arange(dense.shape[1])] * weights[:, output, None]
+            dense -= means[inputs + np.arange(len(features.names))] * weights[:, output, None]
 
         rows, columns, amounts = entries_of(features)
         added = (self._stacked.table[self._stacked.first[owners[rows], -1] + columns] * weights[rows]).sum(axis=1)

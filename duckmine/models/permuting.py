@@ -21,7 +21,8 @@ from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa
 
-_ROWS_IN_ALL_REPEATS, _LEAST_REPEATS, _MOST_REPEATS = 100_000, 2, 20
+_ROWS_IN_ALL_REPEATS, _LEAST_REPEATS, _MOST_REPEATS = 100_000, 1, 20
+_BATCHES = 20  # of rows, whose differences give the standard error
 
 
 def features_and_targets(reference: Table, model: ModelTable) -> tuple[Feature, ...]:
@@ -92,25 +93,30 @@ def permutation_importance(
     if len(kept) < 2:
         raise TooFewRows(2, len(kept), "reference")
     features = compact(features[np.flatnonzero(answered)[kept]])
-    order = np.lexsort([actual[kept], feature_hashes(features, seed)])
+    random = np.random.default_rng(seed)
+    order = random.permutation(np.lexsort([actual[kept], feature_hashes(features, seed)]))
     features, actual, outputs = features[order], actual[kept][order], outputs[kept][order]
 
     repeats = min(max(_ROWS_IN_ALL_REPEATS // len(actual), _LEAST_REPEATS), _MOST_REPEATS)
-    declared, random = model.preparation.features, np.random.default_rng(seed)
-    losses = np.empty((repeats, len(declared)))
+    batches, declared = np.array_split(np.arange(len(actual)), min(_BATCHES, len(actual))), model.preparation.features
+
+    def losses_of(outputs: np.ndarray) -> np.ndarray:
+        return np.array([_loss(model, actual[rows], outputs[rows]) for rows in batches])
+
+    by_batch, unshuffled = np.zeros((len(declared), len(batches))), losses_of(outputs)
     for repeat in range(repeats):
         shuffle = random.permutation(len(actual))
         for index, feature in enumerate(declared):
-            checkpoint(repeat * len(declared) + index, losses.size)
-            answered, changed = predictor(_shuffled(features, feature, shuffle), np.zeros(len(actual), np.int64))
-            losses[repeat, index] = _loss(model, actual[answered], changed) - _loss(
-                model, actual[answered], outputs[answered]
-            )
-    rises = losses.mean(axis=0)
+            checkpoint(repeat * len(declared) + index, repeats * len(declared))
+            answered, found = predictor(_shuffled(features, feature, shuffle), np.zeros(len(actual), np.int64))
+            changed = outputs.copy()
+            changed[answered] = found
+            by_batch[index] += (losses_of(changed) - unshuffled) / repeats
+    rises = np.average(by_batch, axis=1, weights=list(map(len, batches)))
     ranked = np.argsort(-(rises / (abs(rises).max() or 1)).round(10), kind="stable")
     return {
         "feature": [declared[index].column.name for index in ranked],
         "importance": rises.clip(0)[ranked] / (rises.clip(0).sum() or 1),
         "loss_increase": rises[ranked],
-        "std_error": losses.std(axis=0, ddof=1)[ranked] / np.sqrt(repeats),
+        "std_error": by_batch.std(axis=1, ddof=1)[ranked] / np.sqrt(len(batches)),
     }

@@ -75,7 +75,7 @@ def test_a_map_is_a_feature(con):
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
-        ("(1, 'a'), (2, 'b')", "", "column 'x' is a category"),
+        ("(1, 'a'), (2, 'A')", "", "column 'x' spells one level in two ways"),
         ("(1, 1)", "", "at least 2 usable rows, but there are 1"),
         ("(1, 1), (2, 2)", ", trees := 1e9", "trees must be"),
     ],
@@ -84,3 +84,37 @@ def test_errors(con, rows, options, message):
     con.execute(f"CREATE TABLE points AS FROM (VALUES {rows}) t(id, x)")
     with pytest.raises(duckdb.Error, match=message):
         scores(con, options=options)
+
+
+MIXED = """CREATE TABLE points AS SELECT range id, if(id % 11 = 0, NULL, sin(id)) x, cos(3 * id) / 3 * 3 y, id % 2 g,
+    CASE WHEN id = 7 THEN 'rare' WHEN id % 13 > 0 THEN 'c' || id % 4 END kind FROM range({})"""
+
+
+@pytest.mark.parametrize("rows", [150, 20_000])
+def test_a_rare_level_is_strange_and_a_missing_value_is_not(con, rows):
+    con.execute(MIXED.format(rows))
+    found, ids = scores(con), np.arange(rows)
+    assert found.argmax() == 7
+    assert max(found[ids % 11 == 0].mean(), found[ids % 13 == 0].mean()) < found.mean()
+
+
+@pytest.mark.parametrize("features", ["'y'", "['x', 'y', 'kind']"])
+def test_a_model_and_a_reference_give_the_same_scores(con, features):
+    con.execute(MIXED.format(900))
+    con.execute("CREATE TABLE shuffled AS FROM points ORDER BY hash(id)")
+    common = "by := 'g', seed := 3"
+    con.sql(f"CREATE TABLE m AS FROM train('shuffled', {features}, NULL, 'isolation_forest', {{trees: 130}}, {common})")
+    own = con.sql(f"FROM iforest_score('points', {features}, 130, {common})").df().iforest_score.to_numpy()
+    assert con.sql("FROM predict('points', 'm', by := 'g')").df().prediction.to_numpy() == pytest.approx(own, rel=1e-12)
+    beside = con.sql(f"FROM iforest_score('points', {features}, 130, {common}, reference := 'shuffled')").df()
+    assert beside.iforest_score.to_numpy() == pytest.approx(own, rel=1e-12)
+
+
+def test_a_new_row_scores_higher_the_further_beyond_the_range_and_where_a_constant_changes(con):
+    con.execute("""CREATE TABLE known AS SELECT 6 + range / 100 price, 0.3 tax, 'EUR' currency FROM range(100);
+        CREATE TABLE points AS FROM (VALUES
+            (1, 6.5, 0.1::DOUBLE + 0.2::DOUBLE, 'EUR'), (2, 7, 0.3, 'EUR'), (3, 8, 0.3, 'EUR'), (4, 65, 0.3, 'EUR'),
+            (5, 6.5, 0.5, 'EUR'), (6, 6.5, 0.3, 'USD'), (7, 0.65, 0.3, 'EUR')) t(id, price, tax, currency)""")
+    found = scores(con, options=", reference := 'known'")
+    assert found[0] < 0.5 < found[1] < found[2] - 0.03 < found[3] - 0.06
+    assert found[3:].min() > 0.72

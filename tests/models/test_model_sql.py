@@ -32,7 +32,7 @@ def test_gaps_unseen_levels_and_awkward_labels(con, assert_equals_predict, metho
     load_mixed(con)
     load_mixed(con, "fresh", 100, seed=1, gaps=0.3)
     con.execute("UPDATE fresh SET color = 'teal' WHERE id % 7 = 0; UPDATE fresh SET x = 'nan' WHERE id % 9 = 0")
-    for steps in ("NULL", "{impute: 'median', standardize: true}"):
+    for steps in ("NULL", "{impute: 'median', standardize: true}", "{log: 'z', impute: 'mean'}"):
         con.sql(f"CREATE OR REPLACE TABLE m AS {train(method, extra=f', {steps}')}")
         assert_equals_predict("fresh")
 

@@ -122,7 +122,7 @@ def test_an_empty_source_gives_an_empty_result(con, by):
         ("'t', 'age', 9", r"9 .* 2"),
         ("'t', 'age', 1.5", "k must be a whole number of 1 or more, not 1.5"),
         ("'t', 'age', 1, metric := NULL", "metric must be one of"),
-        ("'t', 'name', 1", "column 'name' is a category.*'gower'"),
+        ("'t', 'name', 1", "column 'name' is a category.*standardize := true"),
         ("'t', 'big', 1", "column 'big' holds an infinity"),
         ("'t', 'age', 1, prefix := 'old_'", "already has a column 'old_cluster'.*prefix"),
         ("'t', [], 1", "features leaves no column"),

@@ -23,7 +23,7 @@ CASES = {method: train(method) for method in SMALL if method not in _NOT_IN_FORM
 }
 CASES |= {f"{name}_2": sql for name, sql in CASES.items()}  # those without a number are of format 1
 CASES |= {f"{method}_2": train(method) for method in _NOT_IN_FORMAT_1}
-CASES["mixed_2"] = train("kmeans", extra=", {log: 'z'}")
+CASES["kmeans_mixed_2"] = train("kmeans", extra=", {log: 'z'}")
 CASES["tuned_2"] = (
     "FROM tune('rows', ['x', 'bag', 'day'], 'kind', "
     "grid := {leaves: [2, 3]}, options := {rounds: 5, min_leaf: 5}, categorical := 'day')"

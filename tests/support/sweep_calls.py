@@ -76,7 +76,7 @@ _VARIANTS = {
         {"trees": "5"},
         {"trees": "5", "features": "[$x, $color]", "reference": "$clean", "reasons": "2"},
     ],
-    "importance": [{}, {"reference": "$clean"}],
+    "importance": [{}, {"reference": "$rows"}],
     "impute": [{"features": "[$x, $color]"}, {"method": "'knn'", "reference": "$clean"}, {"method": "'regression'"}],
     "itemsets": [{"basket": "$basket"}],
     "kmeans": [
@@ -87,7 +87,7 @@ _VARIANTS = {
     "kmeans_steps": [{"init": "$guess", "id": "$id"}],
     "kmedoids": [{}, {"reference": "$clean", **_MIXED}],
     "lof_score": [{}, {"reference": "$clean", "reasons": "2", **_MIXED}],
-    "neighbors": [{}, {"reference": "$clean", "standardize": "true"}],
+    "neighbors": [{}, {"reference": "$rows", "standardize": "true"}],
     "pca": [{}, {"reference": "$clean"}],
     "plot_box": [{"category": "$color"}],
     "ranking_metrics": [{}, {"actual": "$color", "positive": "'blue'"}],

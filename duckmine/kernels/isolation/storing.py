@@ -81,16 +81,23 @@ def _write_trees(
 
 @borrowing_inline
 def _guard_range(out: _Writer, feature: int, lowest: float, highest: float, size: int, turn: int) -> int:
-    """A cut sets apart a value at `reach` beyond the range with the chance reach / (reach + range). 1 if it guards."""
+    """A cut sets apart a value at some distance beyond the range with the odds distance : range. 1 if it guards.
+
+    Below positive amounts both count on a scale of logarithms, where a tenth of a price is as far off as ten times it.
+    """
     chance = uniform(out.state)
-    reach = max((highest - lowest) * chance / (1 - chance), _TWELVE_DIGITS * max(-lowest, highest), 1e-300)
-    if not (lowest - reach > NO_VALUE_IS_BELOW and highest + reach < np.inf):
+    odds, least_distance = chance / (1 - chance), max(_TWELVE_DIGITS * max(-lowest, highest), 1e-300)
+    below, above = lowest - (highest - lowest) * odds, highest + (highest - lowest) * odds
+    if lowest > 0:
+        below = lowest * (lowest / highest) ** odds
+    below, above = min(below, lowest - least_distance), max(above, highest + least_distance)
+    if not (below > NO_VALUE_IS_BELOW and above < np.inf):
         return 0
     _add_node(out, size, MEAN_DEPTH[size], RIGHT, 1)
-    _add_rule(out, feature, lowest - reach, 0)
+    _add_rule(out, feature, below, 0)
     _add_node(out, 0, turn + 1.0, LEFT, 0)
     _add_node(out, size, MEAN_DEPTH[size], LEFT, 1)
-    _add_rule(out, feature, highest + reach, 0)
+    _add_rule(out, feature, above, 0)
     return 1
 
 

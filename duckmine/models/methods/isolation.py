@@ -13,7 +13,7 @@ from duckmine.models.stored_trees import TreeMethod, check_trees, level_counts_o
 from duckmine.models.tree_text import TreeSql
 from duckmine.models.vocabulary import level_counts_of
 from duckmine.plan.kinds import up_to
-from duckmine.runtime.errors import TooFewRows, UserError
+from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np
 
@@ -68,7 +68,15 @@ class IsolationForest(TreeMethod):
         return has_a_value(features)
 
     def importance(self, model: Model) -> np.ndarray:
-        raise UserError("an isolation forest cuts its features at random; pass reference := 'table' to see which count")
+        """How much of the variation in the training rows' depths lies between the sides of each input's cuts."""
+        from duckmine.kernels.cart.arrays import right_offsets
+
+        trees, depths = trees_of(model), model["values"][:, 0]
+        splits, sizes = np.flatnonzero(trees.rule_counts), trees.sizes
+        left, right = splits + 1, splits + right_offsets(trees.rule_counts)[splits]
+        squares = sizes[left] * sizes[right] / np.maximum(sizes[splits], 1) * (depths[left] - depths[right]) ** 2
+        first_rules = (trees.rule_counts.cumsum() - trees.rule_counts)[splits]
+        return np.bincount(trees.features[first_rules], squares, len(model.names)).astype(float)
 
     def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         from duckmine.kernels.isolation.forest import exponent_of_a_step
