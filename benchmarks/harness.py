@@ -20,13 +20,15 @@ class Race:
 
     `sql` is stored as the temp table `ours`. Each peer fetches its input from `con` and returns Arrow data or a
     dict of arrays, which is stored as `theirs`; `agree(peer name)` then compares the two tables. Peers in
-    `inexact` answer a looser question, so they are reported but set no target.
+    `inexact` answer a looser question, and those in `also` are
+    beside the one that the target names. Both are reported, but set no target.
     """
 
     sql: str
     peers: dict[str, Callable]
     agree: Callable[[str], bool]
     inexact: dict[str, Callable] = field(default_factory=dict)
+    also: dict[str, Callable] = field(default_factory=dict)
 
 
 def job(name, target):

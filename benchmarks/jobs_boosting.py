@@ -122,7 +122,7 @@ def explaining(con):
         return np.allclose(*(fetch_matrix(con, sizes.format(table)) for table in ("ours", "theirs")), 0.05, 0.01)
 
     sql = "SELECT id, feature, contribution FROM explain_predictions('held_out', 'model', 'id')"
-    return Race(sql, {"LightGBM": by_lightgbm}, agree, inexact={"woodelf-explainer": by_woodelf})
+    return Race(sql, {"LightGBM": by_lightgbm}, agree, also={"woodelf-explainer": by_woodelf})
 
 
 @job("tune boosting, 12 candidates x 5 folds, 20k x 20", target=3)

@@ -66,6 +66,10 @@ class FeatureSet:
         return FeatureSet(values, self.names + names, self.levels + [None] * len(terms), self.complete)
 
     @property
+    def are_plain_numbers(self) -> bool:
+        return self.sparse is None and not self.categorical.any() and bool(self.complete.all())
+
+    @property
     def categorical(self) -> np.ndarray:
         return np.array([levels is not None for levels in self.levels], bool)
 

@@ -86,10 +86,15 @@ def iforest_score(
     With `reference`, the trees are grown on that table. `reasons := 3` adds `reasons`, a list of the three features
     that raise the row's score most: `feature`, `value`, the `typical` value, and the feature's `share` of the rise.
     """
-    from duckmine.kernels.isolation.forest import Forest
+    from duckmine.kernels.isolation.forest import Forest, scores_of_numbers
     from duckmine.kernels.space.typical import typical_values
 
     known, known_groups = (reference["features"], reference.groups) if reference else (features, groups)
+    is_scored = known_groups.require(2)
+    if not (reference or reasons) and features.are_plain_numbers:
+        scores = scores_of_numbers(np.ascontiguousarray(features.values), groups.offsets, trees, seed)
+        return {"iforest_score": scores, "reasons": pa.nulls(len(scores))}
+    require_room_for(trees)
     shown = features.with_terms_as_columns() if reasons else features[:0]
     scores = np.full(len(features), np.nan)
     typical, weights = np.full((2, *shown.values.shape), np.nan)
@@ -100,10 +105,6 @@ def iforest_score(
         terms = np.zeros(0, int) if taught.sparse is None else np.unique(taught.sparse.indices)
         taught = taught.with_terms_as_columns(terms)
         forest = Forest(taught.values, level_counts_of(taught), trees, seed)
-        if not (reference or reasons) and forest.has_only_numbers:
-            scores[rows] = forest.own_scores()
-            return
-        require_room_for(trees)
         values = features[rows].with_terms_as_columns(terms).values if reference else forest.values
         scores[rows] = forest.scores(values)
         if reasons:
@@ -112,7 +113,7 @@ def iforest_score(
             weights[rows, columns] = forest.contributions(values)
             typical[rows, columns] = typical_values(taught.values[None], taught.categorical)
 
-    is_scored, is_large = known_groups.require(2), groups.sizes > _LARGE_GROUP
+    is_large = groups.sizes > _LARGE_GROUP
     for group in np.flatnonzero(is_scored & is_large).tolist():
         score_group(group)
     parallel_map(score_group, np.flatnonzero(is_scored & ~is_large).tolist())

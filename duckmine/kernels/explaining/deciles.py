@@ -8,7 +8,7 @@ import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.compile.vectors import count_bits, lanes_at_most, load, splat
-from duckmine.kernels.space.row_order import row_hashes
+from duckmine.kernels.space.row_order import mix, row_hashes
 from duckmine.runtime.threads import parallel_blocks
 
 MOST_EDGES = 15
@@ -27,16 +27,27 @@ class Draw(NamedTuple):
 
 
 def draw_from(values: np.ndarray, columns: np.ndarray) -> Draw:
-    def hash_block(start: int, stop: int) -> np.ndarray:
-        block = values[start:stop]
-        return row_hashes(block if len(columns) == block.shape[1] else block.take(columns, axis=1), 0)
-
-    hashes = np.concatenate(parallel_blocks(hash_block, len(values), 1 + _BLOCK_VALUES // (len(columns) + 1)))
+    hashes = np.empty(len(values), np.uint64)
+    factors = np.zeros(values.shape[1], np.uint64)
+    factors[columns] = row_hashes(np.arange(len(columns), dtype=float)[:, None], 0) | 1
+    parallel_blocks(_hash_rows, len(values), 1 + _BLOCK_VALUES // (values.shape[1] + 1), values, factors, hashes)
     ordered = np.sort(hashes)
     last_copies = np.flatnonzero(ordered[1:] != ordered[:-1])
     rows = np.flatnonzero(hashes <= ordered[last_copies[_DRAWN] if len(last_copies) > _DRAWN else -1])
     distinct, firsts, copies = np.unique(hashes[rows], return_index=True, return_counts=True)
     return Draw(distinct, copies, values[rows[firsts]].take(columns, axis=1))
+
+
+@borrowing_kernel
+def _hash_rows(start: int, stop: int, values: np.ndarray, factors: np.ndarray, hashes: np.ndarray) -> None:
+    """Cheaper than `row_hashes`, where each value waits for the one before. A column whose factor is 0 is left out."""
+    for row in range(start, stop):
+        total = np.uint64(0)
+        for column in range(len(factors)):
+            value = values[np.uint64(row), column]
+            bits = np.float64(value + 0.0 if value == value else np.inf).view(np.uint64)
+            total += (bits ^ bits >> np.uint64(32)) * factors[column]
+        hashes[row] = mix(total)
 
 
 def edges_of_draws(draws: Sequence[Draw]) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""The forest of one group of rows."""
+"""Isolation forests: one group's as stored trees, and the scores of plain numbers, which need none."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -13,39 +14,64 @@ from duckmine.kernels.isolation.planting import MEAN_DEPTH, SAMPLE, Planted, pla
 from duckmine.kernels.isolation.storing import as_trees
 from duckmine.kernels.space.metrics import EUCLIDEAN, as_space
 from duckmine.kernels.space.rounding import merge_roundings
+from duckmine.kernels.space.row_order import row_hashes
 from duckmine.kernels.space.search_space import hashes_by_group
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.threads import parallel_blocks, parallel_map
 
-BLOCK = 32_768
+_BLOCK = 32_768
 _TREES_AT_ONCE = 128
 
 
-def exponent_of_a_step(rows: int, trees: int) -> float:
+def exponent_of_a_step(rows: Any, trees: int) -> Any:
     """A score is e to the power of this, times the sum of the row's depths."""
-    return -np.log(2) / (trees * MEAN_DEPTH[min(rows, SAMPLE)])
+    return -np.log(2) / (trees * MEAN_DEPTH[np.minimum(rows, SAMPLE)])
+
+
+def _without_roundings(values: np.ndarray, offsets: np.ndarray, columns: np.ndarray) -> None:
+    """In place, and in each group by itself."""
+    runs = [values[start:stop, column] for start, stop in pairwise(offsets) for column in columns]
+    parallel_map(merge_roundings, runs) if len(values) > _BLOCK * len(offsets) / 2 else list(map(merge_roundings, runs))
+
+
+def scores_of_numbers(values: np.ndarray, offsets: np.ndarray, trees: int, seed: int) -> np.ndarray:
+    """For (n, d) `values` with none missing, which it may change. A row that is alone in its group gets NaN."""
+    _without_roundings(values, offsets, np.arange(values.shape[1]))
+    hashes = np.concatenate(parallel_blocks(lambda i, j: row_hashes(values[i:j], seed), len(values), _BLOCK))
+    sizes, depths, level_counts = np.diff(offsets), np.zeros(len(values)), np.full(values.shape[1], -1)
+
+    def add_group(group: int) -> None:
+        rows = slice(offsets[group], offsets[group + 1])
+        for _, planted in _planted(values[rows], level_counts, hashes[rows], trees, seed):
+            parallel_blocks(add_depths, sizes[group], _BLOCK, values[rows], *planted[:3], depths[rows])
+
+    for group in np.flatnonzero(sizes > _BLOCK).tolist():
+        add_group(group)
+    parallel_map(add_group, np.flatnonzero((sizes <= _BLOCK) & (sizes > 1)).tolist())
+    exponents = np.where(sizes > 1, exponent_of_a_step(np.maximum(sizes, 2), trees), np.nan)
+    return np.exp(depths * exponents.repeat(sizes))
+
+
+def _planted(
+    values: np.ndarray, level_counts: np.ndarray, hashes: np.ndarray, trees: int, seed: int
+) -> Iterator[tuple[int, Planted]]:
+    """Some trees at a time, with the number of the first."""
+    order = np.argsort(hashes)
+    for first in range(0, trees, _TREES_AT_ONCE):
+        checkpoint(first, trees)
+        yield first, plant(values, level_counts, order, first, min(first + _TREES_AT_ONCE, trees), seed)
 
 
 class Forest:
     """From (n, d) `values` of at least two rows. `level_counts` has -1 for each number."""
 
     def __init__(self, values: np.ndarray, level_counts: np.ndarray, trees: int, seed: int) -> None:
-        self.values, self.level_counts, self.trees, self.seed = np.array(values, order="C"), level_counts, trees, seed
-        numbers = [self.values[:, column] for column in np.flatnonzero(level_counts < 0)]
-        parallel_map(merge_roundings, numbers) if len(values) > BLOCK else list(map(merge_roundings, numbers))
-
-    def _planted(self) -> Iterator[tuple[int, Planted]]:
-        space = as_space(self.values, EUCLIDEAN, self.level_counts >= 0)
-        order = np.argsort(hashes_by_group(space, np.array([0, len(self.values)]), self.seed))
-        for first in range(0, self.trees, _TREES_AT_ONCE):
-            checkpoint(first, self.trees)
-            numbers = range(first, min(first + _TREES_AT_ONCE, self.trees))
-            yield first, plant(self.values, self.level_counts, order, numbers, self.seed)
-
-    @cached_property
-    def stored(self) -> Trees:
-        pieces = [as_trees(each, self.values, self.level_counts, first, self.seed) for first, each in self._planted()]
-        return Trees(*map(np.concatenate, zip(*pieces, strict=True)))
+        self.values, self.trees, offsets = np.array(values, order="C"), trees, np.array([0, len(values)])
+        _without_roundings(self.values, offsets, np.flatnonzero(level_counts < 0))
+        hashes = hashes_by_group(as_space(self.values, EUCLIDEAN, level_counts >= 0), offsets, seed)
+        planted = _planted(self.values, level_counts, hashes, trees, seed)
+        pieces = [as_trees(each, self.values, level_counts, first, seed) for first, each in planted]
+        self.stored = Trees(*map(np.concatenate, zip(*pieces, strict=True)))
 
     def _sums_for(self, rows: int) -> tuple[np.ndarray, np.ndarray]:
         """Every row starts at the first tree, and takes all."""
@@ -61,15 +87,3 @@ class Forest:
         first_tree, tree_count = self._sums_for(len(values))
         found[:, shap.inputs] = -shap(values.take(shap.inputs, axis=1), first_tree, tree_count, outputs=first_tree)
         return found
-
-    @property
-    def has_only_numbers(self) -> bool:
-        return self.level_counts.max(initial=-1) < 0 and not np.isnan(self.values).any()
-
-    def own_scores(self) -> np.ndarray:
-        """For a forest that `has_only_numbers`, which needs no stored trees."""
-        depths = np.zeros(len(self.values))
-        for _, planted in self._planted():
-            cuts = planted.features, planted.thresholds, planted.depths
-            parallel_blocks(add_depths, len(depths), BLOCK, self.values, *cuts, depths)
-        return np.exp(depths * exponent_of_a_step(len(depths), self.trees))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, kernel
 from duckmine.kernels.space.row_order import mix
 
 SAMPLE = 256  # the paper's rows for each tree
@@ -43,16 +43,25 @@ class _Room(NamedTuple):
     places: np.ndarray
 
 
-def plant(values: np.ndarray, level_counts: np.ndarray, order: np.ndarray, trees: range, seed: int) -> Planted:
-    """The trees of those numbers. Each draws its sample by shuffling `order` further. A number has -1 levels."""
-    size = min(len(order), SAMPLE)
-    shape = len(trees), 1 << math.ceil(math.log2(size))
-    spans = np.zeros((2, len(trees), 2 * shape[1]), np.int16)
-    samples = np.empty((len(trees), size), np.int64)
-    planted = Planted(np.zeros(shape, np.uint32), np.full(shape, np.inf), np.zeros(shape), samples, *spans)
-    by_level = np.zeros((2, level_counts.max(initial=0)))
-    room = _Room(np.zeros(1, np.uint64), np.arange(len(level_counts)), np.empty(len(values)), *by_level)
-    _plant(values, level_counts, order, trees.start, seed, room, planted)
+@kernel
+def plant(values: np.ndarray, level_counts: np.ndarray, order: np.ndarray, first: int, stop: int, seed: int) -> Planted:
+    """The trees of the numbers `first : stop`. Each draws its sample by shuffling `order` further.
+
+    A number has -1 levels.
+    """
+    count, size, levels = stop - first, min(len(order), SAMPLE), max(level_counts.max(), 0)
+    slots = 1 << math.ceil(math.log2(size))
+    planted = Planted(
+        np.zeros((count, slots), np.uint32),
+        np.full((count, slots), np.inf),
+        np.zeros((count, slots)),
+        np.zeros((count, size), np.int64),
+        np.zeros((count, 2 * slots), np.int64),
+        np.zeros((count, 2 * slots), np.int64),
+    )
+    columns = np.arange(len(level_counts))
+    room = _Room(np.zeros(1, np.uint64), columns, np.empty(len(values)), np.zeros(levels), np.zeros(levels))
+    _plant(values, level_counts, order, first, seed, room, planted)
     return planted
 
 
@@ -62,7 +71,7 @@ def uniform(state: np.ndarray) -> float:
     return (mix(state[0]) >> np.uint64(11)) * 2.0**-53
 
 
-@borrowing_kernel
+@borrowing_inline
 def _plant(
     values: np.ndarray, level_counts: np.ndarray, order: np.ndarray, first: int, seed: int, room: _Room, out: Planted
 ) -> None:

@@ -129,13 +129,13 @@ def _write_cuts(out: _Writer, planted: Planted, tree: int, values: np.ndarray, l
     while waiting:
         waiting -= 1
         node = out.pending[waiting]
-        size: Any = np.int64(stops[node] - starts[node])
+        size = stops[node] - starts[node]
         depth = math.frexp(node)[1] - 1 + MEAN_DEPTH[size]
         if node >= len(thresholds) or thresholds[node] == np.inf:
             _add_node(out, size, depth, LEFT, 0)
             continue
         feature: Any = np.int64(planted.features[tree, node])
-        on_the_left: Any = np.int64(stops[2 * node] - starts[node])
+        on_the_left = stops[2 * node] - starts[node]
         _add_node(out, size, depth, RIGHT if 2 * on_the_left < size else LEFT, 1)
         if level_counts[feature] < 0:
             _add_rule(out, feature, np.nextafter(thresholds[node], np.inf), 0)
