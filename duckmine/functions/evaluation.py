@@ -34,8 +34,8 @@ def regression_metrics(
 ) -> str:
     """Errors of numeric predictions: `n`, `missing`, `mae`, `mse`, `rmse`, `r2` and `nmse`.
 
-    `nmse` is `mse` over that of always predicting `baseline`, by default the mean of `actual`. Rows with a gap in
-    either column are counted in `missing` and left out.
+    `nmse` is `mse` over that of always predicting `baseline`, by default the mean of `actual`. Rows with a missing
+    value in either column are counted in `missing` and left out.
     """
     guess = predicted.as_double()
     if actual.is_temporal and predicted.is_temporal:  # a plain number is in the units of `actual`, as from `predict`
@@ -124,7 +124,7 @@ def _is_hit(call: Call, actual: Column, positive: Any) -> str:
 
 
 def is_positive(actual: Column, positive: Any) -> str:
-    """SQL for whether the column holds the value `positive`; NULL where it has a gap."""
+    """SQL for whether the column holds the value `positive`; NULL where it is missing."""
     if isinstance(positive, list | dict):
         raise wrong("positive", f"one value of column {actual.name!r}", positive)
     label = actual.nan_as_null()
@@ -210,7 +210,7 @@ def calibration_curve(
 ) -> str:
     """Whether probabilities mean what they say: `bin`, `n`, the mean score as `predicted`, and the share `observed`.
 
-    The `bins` cut 0 to 1 into equal parts, from 1. An empty one has no row, and rows with a gap are left out.
+    The `bins` cut 0 to 1 into equal parts, from 1. An empty one has no row, and incomplete rows are left out.
     """
     return summary(
         call, *calibration(call, actual, score, positive, bins), ["bin", "n", "predicted", "observed"], "bin"

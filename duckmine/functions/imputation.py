@@ -1,4 +1,4 @@
-"""Filling gaps in a table."""
+"""Filling missing values in a table."""
 
 from __future__ import annotations
 
@@ -130,8 +130,8 @@ def _reference_rows(call: Call, reference: Table, inputs: FeatureInput) -> str:
 
 
 @sql_function(
-    example="WITH gappy AS (SELECT id, age, visits, if(id % 4 = 0, NULL, income) AS income FROM customers)\n"
-    "FROM impute('gappy', ['age', 'visits', 'income'], method := 'knn') LIMIT 8"
+    example="WITH survey AS (SELECT id, age, visits, if(id % 4 = 0, NULL, income) AS income FROM customers)\n"
+    "FROM impute('survey', ['age', 'visits', 'income'], method := 'knn') LIMIT 8"
 )
 def impute(
     source: Source,
@@ -142,10 +142,10 @@ def impute(
     predictors: Annotated[list[Column], _Predictors()] | None = None,
     reference: AnyTable | None = None,
 ) -> str:
-    """The source, with the gaps in `features` filled and all types kept; integers are rounded.
+    """The source, with the missing values in `features` filled and all types kept; integers are rounded.
 
     `method` is 'mean' or 'median' (categories and booleans take the mode), 'knn' or 'regression'. The last two learn
-    from the rows that have no gap, and go by `predictors`, which default to the features. 'knn' averages the `k`
+    from the complete rows, and go by `predictors`, which default to the features. 'knn' averages the `k`
     nearest such rows, weighted by exp(-distance), where numbers are z-scores and a different category counts 1.
     `reference` names another table to learn from; where it has fractions, integers become DOUBLE. A column with no
     value at all stays as it is.

@@ -112,7 +112,7 @@ def centroids(model: Model) -> Columns:
 def model_sql(model: Model, dialect: DialectName = "duckdb") -> Columns:
     """`sql`: one plain expression over the feature columns that equals `prediction`, and needs no duckmine.
 
-    It includes scaling, imputation by mean or median, and the rules for gaps and unseen categories. `dialect` is
+    It includes the steps of `preprocess`, and the rules for missing values and unseen categories. `dialect` is
     'duckdb', 'postgres', 'sqlite', 'mysql', 'spark', 'databricks', 'clickhouse', 'bigquery', 'snowflake' or 'tsql'. A
     model with a MAP or text feature, with imputation by 'knn' or 'regression', that is too large, or that the dialect
     cannot express, is refused.

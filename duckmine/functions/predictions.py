@@ -19,10 +19,10 @@ def predict(source: Source, model: ModelSource, call: Call) -> str:
     """Adds `prediction`, and for a classifier `probabilities`, a MAP from each label as text (otherwise NULL).
 
     `model` names the result of `train`. Columns match by name. The prediction has the target's type for a classifier,
-    is an INTEGER for k-means, and else a DOUBLE. A row with a gap gets NULL unless the method or `preprocess` handles
-    gaps. Values match by value, whatever their type, case and outer spaces. An unseen category has the average effect
-    in a linear or logistic model, and counts as a gap elsewhere. Pass `by` as in training; a group with no model gets
-    NULL.
+    is an INTEGER for k-means, and else a DOUBLE. A row with a missing value gets NULL, unless the method or
+    `preprocess` handles those. Values match by value, whatever their type, case and outer spaces. An unseen category
+    has the average effect in a linear or logistic model, is strange to an isolation forest, and counts as missing
+    elsewhere. Pass `by` as in training; a group with no model gets NULL.
     """
     return plan_predicting(call, model)
 

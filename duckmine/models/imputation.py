@@ -75,7 +75,7 @@ def learn_imputation(
 
     donors = donor_rows(values, owners, fill)
     if offsets is None and not len(donors):
-        raise TooFewRows(1, 0, f"imputing by {method!r}, which learns from rows with no gap,")
+        raise TooFewRows(1, 0, f"imputing by {method!r}, which learns from complete rows,")
     donor_counts = np.array([len(donors)])
     if count > 1:
         owners = owners.astype(np.min_scalar_type(count))[donors]

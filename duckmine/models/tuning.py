@@ -103,7 +103,7 @@ def _ranked(call: Call, trials: list[dict[str, Any]]) -> list[dict[str, Any]]:
     sign = -1 if _metric_of(call) in _HIGHER_IS_BETTER else 1
     scored = [trial for trial in trials if trial["mean"] is not None]
     if len({trial["n"] for trial in scored}) > 1:
-        raise UserError("some methods cannot score rows with gaps; pass preprocess := {impute: 'median'}")
+        raise UserError("some methods cannot score rows with missing values; pass preprocess := {impute: 'median'}")
     return sorted(scored, key=lambda trial: (sign * float(f"{trial['mean']:.10g}"), trial["candidate"]))
 
 

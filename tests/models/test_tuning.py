@@ -48,7 +48,7 @@ def test_each_group_gets_its_own_options(con):
         ("grid := {leaves: []}", "1 to 1,000 candidates"),
         ("grid := {l2: [1]}, options := {l2: 2}", "in both"),
         ("['regression_tree', 'adaboost']", "different kinds of target"),
-        ("['regression_tree', 'linear_regression']", "cannot score rows with gaps"),
+        ("['regression_tree', 'linear_regression']", "cannot score rows with missing values"),
         ("metric := 'auc'", "metric must be one of"),
     ],
 )
