@@ -9,6 +9,9 @@ from click.testing import CliRunner
 from shell_support import PATIENCE
 
 from duckmine.cli import main
+from duckmine.cli.reference import meaning_of, parameters_of, wording
+from duckmine.declare.catalog import entries
+from duckmine.plan.call import DECLARATIONS
 from duckmine.publishing.script import Result, run_script
 
 ROOT = Path(__file__).parent.parent
@@ -109,3 +112,19 @@ def test_the_code_on_the_architecture_page_is_right_in_memory_and_beyond(tmp_pat
         [sys.executable, "-c", MOVING_AVERAGE], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE
     )
     assert printed.stdout.splitlines() == ["True False", "True True", "True"], printed.stderr
+
+
+def test_the_reference_gives_every_function_a_job_and_every_argument_a_meaning():
+    functions = entries()
+    assert sorted(name for names in wording()["jobs"].values() for name in names) == [each.name for each in functions]
+    arguments = [(each.name, parameter.name) for each in functions for parameter in parameters_of(each)]
+    assert [pair for pair in arguments if not meaning_of(*pair)] == []
+    own = [
+        (name, argument) for name, table in wording().items() for argument in table if name not in ("jobs", "arguments")
+    ]
+    assert set(own) <= set(arguments) and set(wording()["arguments"]) <= {argument for _, argument in arguments}
+
+
+def test_the_first_page_names_every_function_that_reads_a_table():
+    page = (ROOT / "docs" / "README.md").read_text("utf-8")
+    assert [name for name, each in DECLARATIONS.items() if each.tables and f"`{name}`" not in page] == []

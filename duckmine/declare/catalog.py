@@ -47,7 +47,7 @@ def demo_tables() -> list[str]:
 
 def self_contained(example: str) -> str:
     """The example behind a CTE for each demo table that it names, so that it runs on any connection."""
-    named = [name for name in demo_tables() if re.search(rf"'{name}'|(FROM|JOIN) {name}\b", example)]
+    named = [name for name in demo_tables() if re.search(rf"(?<!name := )'{name}'|(FROM|JOIN) {name}\b", example)]
     if not named:
         return example
     ctes = ",\n     ".join(f"{name} AS (FROM duckmine_demo('{name}'))" for name in named)

@@ -6,8 +6,6 @@ held numbers, over a source that looks at the values and raises.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from duckmine.encode.arrow import plain
 from duckmine.engine import udf
 from duckmine.plan.call import Call
@@ -15,7 +13,7 @@ from duckmine.plan.matching import as_number, pair_with
 from duckmine.plan.misread_text import misreading
 from duckmine.plan.queries import read_as_they_are
 from duckmine.plan.schema import Column, Table, shown
-from duckmine.plan.sql import aliased, literal, quote, struct_type, template
+from duckmine.plan.sql import aliased, literal, quote, template
 from duckmine.runtime.errors import UnwantedText, UserError, sentence
 from duckmine.runtime.lazy import pa
 
@@ -44,7 +42,7 @@ def refusing_text(call: Call, refusals: list[UnwantedText]) -> Call:
         names=literal([call.function, source.name, first.column, str(first)]),
         column=quote(first.column),
     )
-    return _with_source(call, relation, dict.fromkeys(numbers, "DOUBLE"))
+    return call.with_source(relation, dict.fromkeys(numbers, "DOUBLE"))
 
 
 def like_reference(call: Call, name: str) -> Call | None:
@@ -56,14 +54,4 @@ def like_reference(call: Call, name: str) -> Call | None:
     number = as_number(call.function, source, pair_with(reference, source.column(name, "features"), "features"))
     typed = Column(name, known.type if known.is_temporal else "DOUBLE")
     value = read_as_they_are({name: typed.from_double(f"({number})")})
-    return _with_source(call, f"(SELECT * REPLACE ({value}) FROM {source.sql})", {name: typed.type})
-
-
-def _with_source(call: Call, relation: str, new_types: dict[str, str]) -> Call:
-    row_type = struct_type({column.name: column.type for column in call.table.columns} | new_types)
-    return replace(
-        call,
-        row_types=call.row_types | {"source": row_type},
-        relations=call.relations | {"source": relation},
-        settings=call.settings | {"on_workers": False},
-    )
+    return call.with_source(f"(SELECT * REPLACE ({value}) FROM {source.sql})", {name: typed.type})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
@@ -182,6 +183,8 @@ def _require_places(features: FeatureSet) -> None:
         raise UserError(
             f"metric 'haversine' takes two features, but there are {len(features.names)}; name latitude and longitude"
         )
+    if re.search("lon|lng", features.names[0], re.IGNORECASE) and "lat" in features.names[1].lower():
+        raise UserError(f"metric 'haversine' takes latitude and then longitude; pass {features.names[::-1]}")
     latitudes, longitudes = features.values.T
     for name, degrees, most in zip(features.names, (latitudes, longitudes), (90, 360), strict=True):
         for value in degrees[abs(degrees) > most][:1]:

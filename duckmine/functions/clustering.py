@@ -14,7 +14,6 @@ from duckmine.declare import (
     Labels,
     Like,
     Parts,
-    Points,
     PointSet,
     TooFewRows,
     lists,
@@ -27,6 +26,7 @@ from duckmine.declare import (
     up_to,
 )
 from duckmine.models.kmeans_options import (
+    ClusteredPoints,
     Init,
     MeanPoints,
     Restarts,
@@ -37,6 +37,8 @@ from duckmine.models.kmeans_options import (
 )
 
 MaxK = Annotated[int, up_to(100, least=2)]
+
+_SAMPLE = 20_000
 
 
 def _kmeans_in_passes(
@@ -130,7 +132,7 @@ def kmeans_steps(
     example="SELECT region, avg(silhouette) FROM silhouette('customers', ['age', 'income'], 'region') "
     "GROUP BY region ORDER BY region",
 )
-def silhouette(points: Points, cluster: Labels, groups: Groups) -> Columns:
+def silhouette(points: ClusteredPoints, cluster: Labels, groups: Groups) -> Columns:
     """Adds `silhouette`, from -1 to 1: how much nearer a row is to its own cluster than to the next, on average.
 
     `cluster` names a column of labels of any type; rows where it is NULL stay out. A row that is alone in its
@@ -144,7 +146,7 @@ def silhouette(points: Points, cluster: Labels, groups: Groups) -> Columns:
 
 
 @summary_function(
-    returns={"k": "INTEGER", "sse": "DOUBLE", "silhouette": "DOUBLE", "best": "BOOLEAN"},
+    returns={"k": "INTEGER", "sse": "DOUBLE", "silhouette": "DOUBLE", "best": "BOOLEAN", "sampled": "BIGINT"},
     example="FROM choose_k('customers', ['age', 'income', 'visits'], max_k := 6, standardize := true)",
 )
 def choose_k(
@@ -158,8 +160,8 @@ def choose_k(
     """Runs `kmeans` for each `k` from 1 to `max_k`, or to the number of distinct rows if that is less.
 
     Gives its `sse` and its mean `silhouette` (NULL for k 1), and marks the highest silhouette as `best`. The
-    silhouettes' time grows with the square of the row count: past 100,000 rows, consider `sample := 20_000`, which
-    measures them on that many rows.
+    clusters are those of all rows. Silhouettes compare every pair, so they are measured on at most `sample` rows,
+    by default 20,000, and `sampled` says on how many.
     """
     from duckmine.kernels.centroids.kmeans import squared_errors
     from duckmine.kernels.centroids.silhouette import mean_silhouettes
@@ -173,9 +175,11 @@ def choose_k(
     fitted = ~np.isnan(sse) & ~np.isnan(sse[1])
     if not groups.grouped and not fitted.any():
         raise TooFewRows(2, int(~np.isnan(sse[0, 0])), "choosing k", "distinct rows")
+    sample = sample or _SAMPLE
     widths = mean_silhouettes(points.values, points.metric, groups.offsets, labellings, sample)
     # The tolerance keeps rounding from deciding a tie, which goes to the smaller k.
     best = (widths >= np.fmax.reduce(widths) - 1e-10).argmax(axis=0)
     group, at = np.nonzero(fitted.T)
     chosen = (at == best[group]) & (at > 0)
-    return {"group": group, "k": at + 1, "sse": sse[at, group], "silhouette": widths[at, group], "best": chosen}
+    figures = {"sse": sse[at, group], "silhouette": widths[at, group], "best": chosen}
+    return {"group": group, "k": at + 1, **figures, "sampled": np.minimum(groups.sizes, sample)[group]}

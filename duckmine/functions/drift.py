@@ -14,8 +14,8 @@ def drift(call: Call, source: Source, reference: TableOrModel, features: DriftFe
     """How each `feature` has changed: `psi`, `missing`, `reference_missing`, `unseen` and `drifted`, worst first.
 
     `reference` is a table, or a model, which stands for its training table. `features` are by default the model's, or
-    the columns that both tables have. `psi` is the population stability index: under 0.1 is little change, and over
-    0.25 much. `missing`, `reference_missing` and `unseen` are the shares of rows that have no value, or a level that
+    the reference's columns. `psi` is the population stability index: under 0.1 is little change, and over 0.25
+    much. `missing`, `reference_missing` and `unseen` are the shares of rows that have no value, or a level that
     the reference lacks. `drifted` marks a change in any of these that is both large and too large for chance.
     Under `by`, a group that the reference lacks has one row, which is `drifted` and has no `feature`.
     """

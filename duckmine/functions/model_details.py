@@ -81,6 +81,7 @@ def coefficients(model: Model) -> Columns:
 def centroids(model: Model) -> Columns:
     """The centres of a k-means model: `cluster`, `size`, `feature`, and `value` in the source's units.
 
+    Under the step `log` it is a geometric mean.
     A category has a row for each level, such as `region=north`, with its share of the cluster.
     Under the metric 'cosine' a centre is a direction, of length 1 before any scaling is undone.
     """

@@ -1,5 +1,6 @@
 """Describing clusters by their features."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import Annotated
 
@@ -21,13 +22,15 @@ from duckmine.plan.sql import literal, template
 from duckmine.runtime.errors import infinite, sentence
 from duckmine.runtime.lazy import pc
 
-# The list position, level and value of each entry, from the columns that a feature of each type sends.
+# The number, list position, level and value of each entry, from what features of each type send.
 _ENTRIES = {
-    "number": "0, NULL::VARCHAR, {first} FROM labelled",
-    "vector": "generate_subscripts({first}, 1), NULL::VARCHAR, unnest({first}) FROM labelled",
-    "category": "0, {last}::VARCHAR, 1::DOUBLE FROM labelled",
-    "sparse": "0, unnest({first}), unnest({last}) FROM labelled",
+    "number": "{number}, 0, NULL::VARCHAR, {last} FROM labelled",
+    "vector": "{number}, generate_subscripts({first}, 1), NULL::VARCHAR, unnest({first}) FROM labelled",
+    "category": "{number}, 0, {last}, 1::DOUBLE FROM labelled",
+    "sparse": "{number}, 0, unnest({first}), unnest({last}) FROM labelled",
 }
+# A scan for each feature is quickest, but DuckDB plans many of those in quadratic time.
+_MOST_SCANS_OF_A_TYPE = 16
 _EXTREME = UserError(
     "the values of column '{}' are too large or too small to square; rescale them or standardize first"
 )
@@ -53,6 +56,12 @@ def _true_categories(call: Call, features: FeatureInput) -> str:
     return f"(SELECT count(*) = 0 FROM ({refused}))"
 
 
+def _fewer_scans(kind: str, scans: list[dict[str, str]]) -> list[dict[str, str]]:
+    if kind not in ("number", "category") or len(scans) <= _MOST_SCANS_OF_A_TYPE:
+        return scans
+    return [{part: f"unnest([{', '.join(scan[part] for scan in scans)}])" for part in ("number", "last")}]
+
+
 @sql_function(
     example="WITH segments AS (FROM kmeans('customers', ['age', 'income'], k := 4, standardize := true)) "
     "FROM cluster_profile('segments', ['age', 'income', 'region'], 'cluster')"
@@ -66,19 +75,28 @@ def cluster_profile(
     share, and a MAP has one for each key. A missing category is a level of its own. Other missing values are left
     out, and `n` counts the values behind each mean. Rows with a NULL cluster are left out.
     """
-    inputs, entries, present = {"cluster": cluster.sql}, [], []
+    inputs, present, places = {"cluster": cluster.sql}, ["count(*)"], []
+    scans: dict[str, list[dict[str, str]]] = defaultdict(list)
     for number, column in enumerate(features.columns, 1):
         sent = {f"x{number}_{i}": sql for i, sql in enumerate(replace(features, columns=[column]).select())}
-        first, last = min(sent), max(sent)
-        entry = _ENTRIES[features.type_of(column) or ""].format(first=first, last=last)
+        kind, last = features.type_of(column) or "", max(sent)
         inputs |= sent
-        entries.append(f"SELECT grp, cluster, {number}, {entry}")
-        present.append("count(*)" if features.type_of(column) == "category" else f"count({last})")
+        scans[kind].append(
+            {"number": str(number), "first": min(sent), "last": last + "::VARCHAR" * (kind == "category")}
+        )
+        if kind == "sparse":
+            present.append(f"count({last})")
+        places.append({"category": 1, "sparse": len(present)}.get(kind))
+    entries = [
+        f"SELECT grp, cluster, {_ENTRIES[kind].format(**scan)}"
+        for kind, own in scans.items()
+        for scan in _fewer_scans(kind, own)
+    ]
     query = template(
         "cluster_profile",
         entries=" UNION ALL ".join(entries),
         present=f"[{', '.join(present)}]",
-        has_levels=literal([features.type_of(column) in ("category", "sparse") for column in features.columns]),
+        places_in_present=f"{literal(places)}::INTEGER[]",
         true_categories=_true_categories(call, features),
         names=literal([column.name for column in features.columns]),
         infinite=literal(sentence(call.function, infinite("{}"))),

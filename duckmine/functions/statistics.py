@@ -18,11 +18,16 @@ from duckmine.declare import (
 from duckmine.plan.kinds import FeatureNames
 from duckmine.plan.matching import Pair, as_number
 from duckmine.plan.queries import STATISTICS, beside_statistics, finite, group_of_input, refusal, summary
-from duckmine.plan.sql import aliased, template
+from duckmine.plan.sql import aliased, literal, template
+from duckmine.runtime.errors import infinite, sentence
 
 _NUMBERS = "a number, boolean, date, time or list of numbers", lambda c: feature_type(c) in {"number", "vector"}
 NumberFeatures = Annotated[FeatureSet, FeatureKind(*_NUMBERS)]
 NumberColumns = Annotated[list[Column], FeatureNames(*_NUMBERS)]
+
+# DuckDB plans the statistics of many columns in quadratic time, so more than this go as the positions of one list.
+_MOST_COLUMNS_APART = 48
+_SCORES = "__duckmine_scores"
 
 
 def _finite_each(call: Call, column: Column) -> str:
@@ -32,17 +37,25 @@ def _finite_each(call: Call, column: Column) -> str:
     return f"list_transform({column.sql}::DOUBLE[], lambda {column.sql}: {finite(call, Column(column.name, 'DOUBLE'))})"
 
 
+def _pair_in(call: Call, reference: Table, column: Column) -> Pair:
+    return Pair(reference.column(column.name, "features"), column, repr(call.source.name))
+
+
+def _number_in(call: Call, reference: Table | None, column: Column) -> str:
+    """SQL for the numbers to learn from, on the scale of the source's column."""
+    return as_number(call.function, reference, _pair_in(call, reference, column)) if reference else column.as_double()
+
+
 def _learned_from(call: Call, reference: Table | None, column: Column) -> str:
-    """SQL for the values to learn from, on the scale of the source's column."""
+    """The same for a list too, and `finite`."""
     if reference is None:
         return _finite_each(call, column)
-    learned = reference.column(column.name, "features")
-    pair = Pair(learned, column, repr(call.source.name))
     if not column.element:
-        return finite(call, Column(column.name, "DOUBLE"), as_number(call.function, reference, pair))
-    if feature_type(learned) != "vector":
+        return finite(call, Column(column.name, "DOUBLE"), _number_in(call, reference, column))
+    pair = _pair_in(call, reference, column)
+    if feature_type(pair.new) != "vector":
         raise pair.mismatch()
-    return _finite_each(call, learned)
+    return _finite_each(call, pair.new)
 
 
 def _z_statistics(relation: str, names: list[str], grp: str) -> str:
@@ -66,12 +79,22 @@ def _z_score(value: str, of: str) -> str:
     return f"({value} * {of}_scale - {of}_shift + {of}_excess) / {of}_deviation"
 
 
+def _scores_of_list(values: str, positions: str) -> str:
+    score = _z_score("__duckmine_x", f"{positions}[__duckmine_at].x")
+    return f"list_transform({values}, lambda __duckmine_x, __duckmine_at: {score})"
+
+
 def _z_scores_by_position(call: Call, column: Column, positions: str) -> str:
     uneven = refusal(call, UserError(f"column {column.name!r} has lists of different lengths; give them one length"))
-    score = _z_score("__duckmine_x", f"{positions}[__duckmine_at].x")
-    scores = f"list_transform({_finite_each(call, column)}, lambda __duckmine_x, __duckmine_at: {score})"
-    brackets = column.type[column.type.rindex("[") :]
+    scores, brackets = _scores_of_list(_finite_each(call, column), positions), column.type[column.type.rindex("[") :]
     return f"CASE WHEN len({column.sql}) <> len({positions}) THEN {uneven} ELSE {scores} END::DOUBLE{brackets}"
+
+
+def _as_one_list(call: Call, columns: list[Column], values: list[str]) -> str:
+    """`finite` of all the `values`, which are those columns'."""
+    names = literal([sentence(call.function, infinite(column.name)) for column in columns])
+    entry = f"if(isinf(__duckmine_x), error({names}[__duckmine_at]), nullif(__duckmine_x, 'nan'))"
+    return f"list_transform([{', '.join(values)}], lambda __duckmine_x, __duckmine_at: {entry})"
 
 
 @sql_function(example="FROM standardize('customers', ['age', 'income']) LIMIT 5")
@@ -81,19 +104,29 @@ def standardize(call: Call, source: Source, features: NumberColumns, reference: 
     Each position of a list is standardised by itself. `reference` names another table to take the means and
     deviations from, such as the training rows.
     """
-    inputs, positions, scores = {}, {}, {}
-    for number, column in enumerate(features):
+    plain = [column for column in features if not column.element]
+    packed = plain if len(plain) > _MOST_COLUMNS_APART else []
+    inputs, scores, lists, added = {}, {}, [], {}
+    for number, column in enumerate(column for column in features if column.element or not packed):
         x = f"x{number}"
         inputs[x] = _learned_from(call, reference, column)
         if column.element:
-            statistics = _z_statistics("entries", ["x"], "input.grp")
-            positions[x] = f"({template('z_score_positions', list=x, statistics=statistics)})"
+            lists.append(x)
             scores[column.name] = _z_scores_by_position(call, column, f"{STATISTICS}.{x}")
         else:
             scores[column.name] = _z_score(finite(call, column), f"{STATISTICS}.{x}")
-    columns = _z_statistics("__duckmine_input", [x for x in inputs if x not in positions], group_of_input(call))
+    if packed:
+        lists.append("packed")
+        inputs["packed"] = _as_one_list(call, packed, [_number_in(call, reference, column) for column in packed])
+        own = _as_one_list(call, packed, [column.as_double() for column in packed])
+        added[_SCORES] = _scores_of_list(own, f"{STATISTICS}.packed")
+        scores |= {column.name: f"{_SCORES}[{place}]" for place, column in enumerate(packed, 1)}
+    of_entries = _z_statistics("entries", ["x"], "input.grp")
+    positions = {x: f"({template('z_score_positions', list=x, statistics=of_entries)})" for x in lists}
+    columns = _z_statistics("__duckmine_input", [x for x in inputs if x not in lists], group_of_input(call))
     rows = beside_statistics(call, reference, inputs, f"SELECT *, {aliased(positions)} FROM ({columns}) columns")
-    return f"SELECT * EXCLUDE ({STATISTICS}) REPLACE ({aliased(scores)}) FROM ({rows})"
+    hidden = ", ".join([STATISTICS, *added])
+    return f"SELECT * EXCLUDE ({hidden}) REPLACE ({aliased(scores)}) FROM (SELECT *, {aliased(added)} FROM ({rows}))"
 
 
 @sql_function(example="FROM box_stats('orders', 'unit_price', by := 'product')")

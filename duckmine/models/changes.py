@@ -19,7 +19,7 @@ class Change(NamedTuple):
     """One feature of one group. `new` and `old` are its counts by bin, without the missing values.
 
     `unseen` counts the new rows whose level the reference lacks, and `singles` the reference's rows that are alone in
-    their level, which is what to expect of it (Good and Turing).
+    their level, which is what to expect of it (Good and Turing). `pairs` counts its levels of two rows.
     """
 
     group: int
@@ -31,6 +31,7 @@ class Change(NamedTuple):
     is_ordered: bool = False
     unseen: float = 0
     singles: int = 0
+    pairs: int = 0
 
 
 def changes_of(
@@ -45,8 +46,8 @@ def changes_of(
             yield from (Change(group, name, *next(numbers), *rows, is_ordered=True) for name in names)
         elif kind == "category":
             ours, theirs = _side_by_side(new.levels[column.name], old.levels[column.name], pair_of(column))
-            unseen, singles = ours[theirs == 0].sum(), int((theirs == 1).sum())
-            yield Change(group, column.name, *pooled(ours, theirs), *rows, unseen=unseen, singles=singles)
+            unseen, singles, pairs = ours[theirs == 0].sum(), int((theirs == 1).sum()), int((theirs == 2).sum())
+            yield Change(group, column.name, *pooled(ours, theirs), *rows, False, unseen, singles, pairs)
         else:
             pair = pair_of(column)
             of_members = replace(pair, new=pair.new.element) if pair.new.element else None
@@ -55,13 +56,13 @@ def changes_of(
 
 
 def _side_by_side(new: Levels, old: Levels, pair: Pair | None) -> tuple[np.ndarray, np.ndarray]:
-    """The counts of the reference's levels, and then of those that only the new rows have."""
+    """The counts of the levels of both, in an order that does not tell which sample has a level."""
     known, matched = list(old.counts), Counter[str]()
     matcher = pair and Matcher([pair], [(level,) for level in known])
     for level, count in new.counts.items():
         place = matcher.place((level,)) if matcher and level not in old.counts else -1
         matched[known[place] if place >= 0 else level] += count
-    levels = known + sorted(matched.keys() - old.counts.keys())
+    levels = sorted(matched.keys() | old.counts.keys())
     return np.array([matched[level] for level in levels], float), np.array(
         [old.counts[level] for level in levels], float
     )
@@ -73,30 +74,29 @@ def _terms(new: Levels, old: Levels, pair: Pair | None) -> tuple[np.ndarray, np.
 
     ours, theirs = _side_by_side(new, old, pair)
     if old.others:
-        listed = len(old.counts)
-        ours, theirs = np.append(ours[:listed], ours[listed:].sum()), np.append(theirs[:listed], old.others)
+        listed = theirs > 0
+        ours, theirs = np.append(ours[listed], ours[~listed].sum()), np.append(theirs[listed], old.others)
     return pooled(ours * new.present / max(ours.sum(), 1), theirs * old.present / max(theirs.sum(), 1))
 
 
 def judged(changes: list[Change], new_groups: list[int]) -> Columns:
     """The result of `drift`, with the number of each `group`. Each of the `new_groups` has one row, with no feature."""
-    from duckmine.kernels.explaining.stability import MOST_BINS, has_drifted, psi, share_has_changed
+    from duckmine.kernels.explaining.stability import MOST_BINS, has_drifted, has_new_levels, psi, share_has_changed
 
     new, old = np.zeros((2, len(changes), MOST_BINS + 1))
     for index, change in enumerate(changes):
         new[index, : len(change.new)], old[index, : len(change.old)] = change.new, change.old
-    groups, new_rows, old_rows, is_ordered, unseen, singles = (
+    groups, new_rows, old_rows, is_ordered, unseen, singles, pairs = (
         np.array([getattr(change, name) for change in changes], float)
-        for name in ("group", "new_rows", "old_rows", "is_ordered", "unseen", "singles")
+        for name in ("group", "new_rows", "old_rows", "is_ordered", "unseen", "singles", "pairs")
     )
     new[:, -1], old[:, -1] = (
         (rows - counts.sum(axis=1)).round().clip(0) for rows, counts in ((new_rows, new), (old_rows, old))
     )
-    has_new_levels = unseen / new_rows > singles / old_rows
     drifted = (
         has_drifted(new, old, is_ordered > 0)
         | share_has_changed(new[:, -1], new_rows, old[:, -1], old_rows)
-        | (has_new_levels & share_has_changed(np.nan_to_num(unseen), new_rows, singles, old_rows))
+        | has_new_levels(np.nan_to_num(unseen), new_rows, singles, pairs, old_rows)
     )
     columns: dict[str, np.ndarray] = {
         "group": groups.astype(np.int32),

@@ -28,7 +28,7 @@ from duckmine.plan.call import Call
 from duckmine.plan.kinds import TableName, as_names
 from duckmine.plan.schema import Table
 from duckmine.plan.source import GROUP
-from duckmine.plan.sql import struct
+from duckmine.plan.sql import aliased, struct
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa
@@ -39,11 +39,23 @@ _FIGURES["drifted"] = "BOOLEAN"
 _ARRAYS = {"layout": "VARCHAR", "numbers": "DOUBLE[]", "integers": "BIGINT[]", "texts": "VARCHAR[]"}
 
 
+def _is_model(table: Table) -> bool:
+    return all(map(table.find, ("format_version", "layout", "method")))
+
+
+def _with_lost_columns(call: Call) -> Call:
+    """A column that only the reference has counts as missing in every row of the source."""
+    lost = [column.name for column in call.table_in("reference").columns if not call.table.find(column.name)]
+    if not lost:
+        return call
+    relation = f"(SELECT *, {aliased(dict.fromkeys(lost, 'NULL'))} FROM {call.table.sql})"
+    return call.with_source(relation, dict.fromkeys(lost, '"NULL"'))
+
+
 class _TableOrModel(TableName):
     def check(self, name: str, value: Any, call: Call) -> Table:
         table = super().check(name, value, call)
-        is_model = all(map(table.find, ("format_version", "layout", "method")))
-        return ModelTable(table.name, table.row_type, relation=table.relation) if is_model else table
+        return ModelTable(table.name, table.row_type, relation=table.relation) if _is_model(table) else table
 
 
 def _given_names(call: Call) -> list[str]:
@@ -55,15 +67,14 @@ class _Features(FeatureKind):
 
     def check(self, name: str, value: Any, call: Call) -> Any:
         reference, given = call.table_in("reference"), _given_names(call)
-        names = self.names_in(name, given, call)
         if isinstance(reference, ModelTable):
-            return names
-        if "*" in given:
-            named = set(map(call.table.find, given))
-            columns = (call.table.column(each, name) for each in names)
-            names = [c.name for c in columns if c in named or (reference.find(c.name) and feature_type(c))]
-            if not names:
-                raise UserError(f"{call.table.name!r} and {reference.name!r} share no column; give them the same names")
+            return self.names_in(name, given, call)
+        if not any(call.table.find(column.name) for column in reference.columns):
+            remedy = "the new rows come first" if _is_model(call.table) else "give them the same names"
+            raise UserError(f"{call.table.name!r} and {reference.name!r} share no column; {remedy}")
+        named = [call.table.column(each, name).name for each in given if each != "*"]
+        listed = self.names_in(name, given, _with_lost_columns(call))
+        names = [each for each in listed if each in named or ((own := reference.find(each)) and feature_type(own))]
         known = super().check(name, names, call.on_reference({"exclude": None}))
         features = tuple(Feature(column, known.type_of(column) or "") for column in known.columns)
         return ModelInput(features, {}, reference, known.categorical, known.for_free_text)
@@ -182,6 +193,7 @@ def plan_drift(call: Call) -> str:
     if isinstance(reference, ModelTable):
         context = models_by_group(call, reference)
     else:
+        call = _with_lost_columns(call)
         names = [column.name for column, _ in call["features"].features]
         known = call.on_reference({"features": names, "exclude": None})
         arrays = {"__duckmine_arrays": struct({name: f"answers.{name}" for name in _ARRAYS})}

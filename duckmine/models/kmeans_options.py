@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from duckmine.encode.arrow import Columns
 from duckmine.encode.groups import Groups
 from duckmine.encode.inputs import ColumnInput, LabelInput, LabelSet
-from duckmine.encode.points import PointSet, PointsKind
+from duckmine.encode.points import METRICS, PointSet, PointsKind
 from duckmine.plan.kinds import up_to, wrong
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from duckmine.plan.call import Call
 
 
+_OF_MEANS = "euclidean", "cosine"
 NEEDS_Z_SCORES = "a category, whose levels k-means can weigh only against z-scores"
 
 
@@ -42,12 +43,14 @@ class _InitKind(ColumnInput):
 
 class _MeanPointsKind(PointsKind):
     def _problem_with(self, feature_type: str, metric: str, standardize: bool) -> str | None:
-        if feature_type == "category":
+        if feature_type == "category" and metric in _OF_MEANS and (standardize or self.metrics == _OF_MEANS):
             return None if standardize else f"{NEEDS_Z_SCORES}; pass standardize := true"
         return super()._problem_with(feature_type, metric, standardize)
 
 
-MeanPoints = Annotated[PointSet, _MeanPointsKind("euclidean", "cosine")]
+MeanPoints = Annotated[PointSet, _MeanPointsKind(*_OF_MEANS)]
+ClusteredPoints = Annotated[PointSet, _MeanPointsKind(*METRICS)]
+"""Under any metric, or as k-means saw them."""
 Init = Annotated[LabelSet | list[list[float]], _InitKind(lambda column: LabelInput(column, keep_missing=True))]
 Restarts = Annotated[int, up_to(10_000)]
 

@@ -142,6 +142,10 @@ class Method:
     def refuse_unsuitable(self, features: list[Feature], options: dict[str, Any], preprocess: dict[str, Any]) -> None:
         """While planning, raise for features that the method cannot take with these arguments."""
 
+    def prepared_options(self, options: dict[str, Any], preparation: Preparation) -> dict[str, Any]:
+        """The options for `fit`. Any that are in the source's units go through the preparation's steps."""
+        return options
+
     def check(self, model: Model) -> None:
         """Refuse, through `model.expect` and `require`, stored parameters that the other methods cannot trust."""
         raise NotImplementedError

@@ -21,7 +21,7 @@ from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa
 
-_ROWS_IN_ALL_REPEATS, _LEAST_REPEATS, _MOST_REPEATS = 100_000, 1, 20
+_ROWS_IN_ALL_REPEATS, _LEAST_REPEATS, _MOST_REPEATS = 50_000, 1, 10
 _BATCHES = 20  # of rows, whose differences give the standard error
 
 

@@ -151,6 +151,14 @@ class ModelTable(Table):
         self.prediction_type  # noqa: B018
         return columns | {"classes": "classes::VARCHAR[]"}
 
+    def column(self, name: str, argument: str) -> Column:
+        if argument == "by" and not self.find(name):
+            trained = f"by := {[column.name for column in self.group_columns]}" if self.group_columns else "no by"
+            raise UserError(
+                f"by names the column {name!r}, which {self.name!r} lacks; the model was trained with {trained}"
+            )
+        return super().column(name, argument)
+
     def _own(self, name: str, test: Callable[[Column], bool] = lambda _: True) -> Column:
         column = self.find(name)
         if column is None or not test(column):

@@ -127,7 +127,10 @@ def prepare(recipe: Recipe, parts: Parts) -> Prepared:
 def fit_prepared(recipe: Recipe, prepared: Prepared) -> Model:
     method, (preparation, given, labels, rows) = recipe.method, prepared
     options = {name: value for name, value in recipe.options.items() if name not in CLASSIFIER_OPTIONS}
-    parameters = {name: _as_stored(array) for name, array in method.fit(given, **options).items()}
+    parameters = {
+        name: _as_stored(array)
+        for name, array in method.fit(given, **method.prepared_options(options, preparation)).items()
+    }
     if method.task == "clustering":
         labels = [str(cluster) for cluster in range(1, len(parameters["sizes"]) + 1)]
     return Model(method, recipe.options, preparation, labels, rows, parameters)

@@ -11,7 +11,7 @@ from typing import Any
 
 from duckmine.plan.schema import Column, Table
 from duckmine.plan.source import Source
-from duckmine.plan.sql import literal
+from duckmine.plan.sql import literal, struct_type
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import Job
 
@@ -144,6 +144,16 @@ class Call:
         """The table that the body learns from in place of the source, if the call names one."""
         names = [each.name for each in self.declaration.arguments if each.kind.teaches and self.values[each.name]]
         return self.table_in(names[0]) if names else None
+
+    def with_source(self, relation: str, new_types: dict[str, str]) -> Call:
+        """The call on SQL for another source, which has those columns too, or has them in other types."""
+        row_type = struct_type({column.name: column.type for column in self.table.columns} | new_types)
+        return dataclasses.replace(
+            self,
+            row_types=self.row_types | {"source": row_type},
+            relations=self.relations | {"source": relation},
+            settings=self.settings | {"on_workers": False},
+        )
 
     def on_reference(self, values: dict[str, Any]) -> Call:
         """The call with its `reference` as the source, and with those further values."""

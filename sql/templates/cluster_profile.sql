@@ -1,5 +1,6 @@
 -- An entry is one value of a feature, at a list position or under a level. A row with no entry for a level has 0 there.
 -- Means and variances lose digits far from 0, so `z` is worked out from each value's `rise` over an `origin` near them all.
+-- `present` counts the rows that have a category, and then those that have each MAP.
 WITH labelled AS (FROM __duckmine_input WHERE cluster IS NOT NULL),
 clusters AS (SELECT grp, cluster, count(*) AS size, $present AS present FROM labelled GROUP BY ALL),
 entries AS NOT MATERIALIZED (
@@ -24,7 +25,7 @@ moments AS (
 cells AS (
     SELECT clusters.*, levels.number, position, levels.level, origin, low, high, variance,
            coalesce(known, 0) AS known, coalesce(rises, 0) AS rises,
-           if(($has_levels)[levels.number], present[levels.number] - coalesce(entries - known, 0), known) AS n
+           coalesce(present[($places_in_present)[levels.number]] - coalesce(entries - known, 0), known) AS n
     FROM clusters
     JOIN levels ON clusters.grp IS NOT DISTINCT FROM levels.grp
     LEFT JOIN moments ON cell IS NOT DISTINCT FROM (clusters.grp, cluster, levels.number, position, levels.level)

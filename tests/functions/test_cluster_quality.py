@@ -119,7 +119,7 @@ def test_one_cluster_has_no_silhouette(con):
 def test_choose_k_scores_the_runs_of_kmeans_and_finds_the_planted_clusters(con, metric):
     values = np.repeat(np.eye(4) * 9, 60, axis=0) + np.random.default_rng(0).normal(size=(240, 4))
     features = f"{store(con, values)}, metric := '{metric}'"
-    found = con.sql(f"FROM choose_k('t', {features}, max_k := 6)").fetchall()
+    found = con.sql(f"SELECT * EXCLUDE (sampled) FROM choose_k('t', {features}, max_k := 6)").fetchall()
     assert [(k, best) for k, _, _, best in found] == [(k, k == 4) for k in range(1, 7)]
     for k, sse, width, _ in found:
         labels, distances = kmeans(con, f"{features}, k := {k}")
@@ -141,9 +141,18 @@ def test_choose_k_on_a_sample_is_near_the_exact_answer_in_any_order(con):
     assert not sampled.equals(exact)
 
 
+def test_choose_k_says_how_many_rows_its_silhouettes_are_of(con):
+    con.sql("CREATE TABLE t AS SELECT range < 50 AS few, range % 7 x FROM range(30_000)")
+    found = con.sql("SELECT DISTINCT few, sampled FROM choose_k('t', 'x', 3, by := 'few') ORDER BY few").fetchall()
+    assert found == [(False, 20_000), (True, 50)]
+
+
 def test_choose_k_stops_at_the_distinct_rows(con):
     store(con, [1, 1, 3, 3, 7, 7], g=[1, 1, 1, 1, 2, 2])
-    assert con.sql("FROM choose_k('t', 'x0', by := 'g')").fetchall() == [(1, 1, 4, None, False), (1, 2, 0, 1, True)]
+    assert con.sql("FROM choose_k('t', 'x0', by := 'g')").fetchall() == [
+        (1, 1, 4, None, False, 4),
+        (1, 2, 0, 1, True, 4),
+    ]
     with pytest.raises(duckdb.Error, match="at least 2 usable distinct rows, but there are 1"):
         con.sql("WITH same AS (FROM t WHERE g = 2) FROM choose_k('same', 'x0')").fetchall()
 

@@ -45,12 +45,13 @@ def test_every_way_of_writing_a_place_is_that_place(con):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("['lon', 'lat']", "column 'lon' has the value 151.2, outside -90 to 90.*latitude and then longitude"),
+        ("['x', 'lat']", "column 'x' has the value 151.2, outside -90 to 90.*latitude and then longitude"),
+        ("['lon', 'lat']", r"latitude and then longitude; pass \['lat', 'lon'\]"),
         ("['lat']", "takes two features, but there are 1"),
         ("['lat', 'lon'], standardize := true", "leave standardize out"),
     ],
 )
 def test_errors(con, arguments, message):
-    con.sql("CREATE TABLE places AS FROM (VALUES (-33.9, 151.2), (51.5, -0.1)) t(lat, lon)")
+    con.sql("CREATE TABLE places AS SELECT *, lon AS x FROM (VALUES (-33.9, 151.2), (51.5, -0.1)) t(lat, lon)")
     with pytest.raises(duckdb.Error, match=message):
         con.sql(f"FROM lof_score('places', {arguments}, metric := 'haversine')").fetchall()

@@ -175,3 +175,21 @@ def test_correlations_of_large_and_small_groups_equal_numpy_at_any_scale(con, ga
         both = plain.assign(constant=0.1)[part == group][[a, b]].dropna()
         assert n == len(both)
         assert correlation == (None if b == "constant" else pytest.approx(np.corrcoef(both.T)[0, 1], abs=1e-10))
+
+
+@pytest.mark.parametrize("options", ["", ", by := 'g'", ", reference := 'wide', by := 'g'"])
+def test_many_columns_are_standardized_and_profiled_as_few_are(con, options):
+    numbers = [f"if(id % 9 = {i}, 'nan'::DOUBLE, 1e9 * {i % 2} + hash(id, {i}) % 50 * {i % 7}) x{i}" for i in range(60)]
+    levels = [f"nullif('l' || hash(id, {i}) % 3, 'l0') c{i}" for i in range(20)]
+    con.sql(f"CREATE TABLE wide AS SELECT id, id % 2 g, {', '.join(numbers + levels)} FROM range(99) t(id)")
+    few, names = ["x0", "x1", "x2", "x59"], [f"x{i}" for i in range(60)]
+    many, apart = (con.sql(f"FROM standardize('wide', {each}{options})").df()[few] for each in (names, few))
+    np.testing.assert_allclose(many, apart, atol=1e-12)
+    profiles = [
+        con.sql(f"FROM cluster_profile('wide', {each}, 'g') WHERE feature IN {[*few, 'c19']}").df()
+        for each in ("['*']", [*few, "c19"])
+    ]
+    pd.testing.assert_frame_equal(*profiles)
+    con.sql("UPDATE wide SET x7 = 'inf' WHERE id = 3")
+    with pytest.raises(duckdb.Error, match="column 'x7' holds an infinity"):
+        con.sql(f"FROM standardize('wide', {names}{options})").fetchall()

@@ -64,6 +64,20 @@ def test_random_halves_of_real_tables_are_seldom_drifted(con, shared, rows):
     assert len(flags) > 20 and np.mean(flags) < 0.03
 
 
+@pytest.mark.parametrize("levels", [60, 200, 600, 3000])
+def test_samples_of_a_category_of_many_levels_are_seldom_drifted(con, levels):
+    rows = f"SELECT range % 100 pair, 'x' || md5_number_lower(range::VARCHAR) % {levels} v FROM range"
+    con.execute(f"CREATE TABLE rows AS {rows}(75_000); CREATE TABLE fresh AS {rows}(75_000, 125_000)")
+    assert drift(con, "'fresh', 'rows', by := 'pair', categorical := 'v'").drifted.sum() <= 4
+
+
+def test_a_lost_column_is_missing_in_every_row_unless_it_is_left_out(con):
+    load_mixed(con)
+    con.sql("CREATE TABLE fresh AS SELECT * EXCLUDE (z, color, kind), 1 extra FROM rows")
+    found = drift(con, "'fresh', 'rows', exclude := 'kind'")
+    assert found.missing[found.drifted].to_dict() == {"z": 1, "color": 1} and len(found) == 7
+
+
 @given(
     st.lists(st.sampled_from([None, 0.0, 0.1, 1e-300, -1e300, 7.0, 7.000000000000001, 1e308]), min_size=1, max_size=80)
 )
@@ -138,6 +152,8 @@ def test_a_wide_table(con):
         ("'rows', 'm', ['amount']", "'amount', which is no feature of the model"),
         ("'other', 'm'", "the model names the column 'x'"),
         ("'other', 'rows'", "share no column"),
+        ("'m', 'rows'", "the new rows come first"),
+        ("'rows', 'm', by := 'shop'", "trained with no by"),
         ("'rows', 'empty'", "reference 'empty' has no rows"),
     ],
 )

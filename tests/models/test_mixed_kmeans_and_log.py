@@ -78,3 +78,19 @@ def test_errors(con, arguments, message):
     load_mixed(con)
     with pytest.raises(duckdb.Error, match=f"train: .*{message}"):
         con.sql(f"FROM train('rows', {arguments})").fetchall()
+
+
+def test_starting_centres_are_in_the_sources_units_whatever_the_steps(con):
+    con.sql("CREATE TABLE t AS SELECT [10, 100, 1000, 10000][1 + range % 4] x, 'a' kind FROM range(40)")
+    for steps in ("{log: 'x'}", "{standardize: true}", "{log: 'x', standardize: true}"):
+        options = "{init: [[10000, 1], [100, 1], [10, 1], [1000, 1]], max_iter: 1, standardize: true}"
+        con.sql(f"CREATE OR REPLACE TABLE m AS FROM train('t', ['kind', 'x'], NULL, 'kmeans', {options}, {steps})")
+        assert column(con, "SELECT prediction FROM predict('t', 'm') LIMIT 4") == [3, 2, 4, 1]
+
+
+def test_silhouettes_see_mixed_rows_as_kmeans_does(con):
+    load_mixed(con, gaps=0)
+    con.sql(f"CREATE TABLE found AS FROM kmeans('rows', {MIXED}, 3, standardize := true)")
+    mean = f"SELECT avg(silhouette) FROM silhouette('found', {MIXED}, 'cluster', standardize := true)"
+    chosen = f"SELECT silhouette FROM choose_k('rows', {MIXED}, 3, standardize := true) WHERE k = 3"
+    assert column(con, mean) == pytest.approx(column(con, chosen))

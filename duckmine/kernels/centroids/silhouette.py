@@ -155,13 +155,11 @@ def silhouettes(space: Space, offsets: np.ndarray, labellings: np.ndarray) -> np
     return widths
 
 
-def mean_silhouettes(
-    values: Any, metric: str, offsets: np.ndarray, labellings: np.ndarray, sample: int | None
-) -> np.ndarray:
-    """The (m, groups) mean widths of numeric rows, on all of each group or on a `sample` of that many."""
+def mean_silhouettes(values: Any, metric: str, offsets: np.ndarray, labellings: np.ndarray, sample: int) -> np.ndarray:
+    """The (m, groups) mean widths of numeric rows, on a `sample` of at most that many from each group."""
     sizes, numeric = np.diff(offsets), np.zeros(values.shape[1], bool)
     space = space_of(values, metric, numeric)
-    if sample is not None and sample < sizes.max():
+    if sample < sizes.max():
         # Even steps through the hash order take copies in their right proportion.
         group = np.repeat(np.arange(len(sizes)), sizes)
         rank = np.arange(len(group)) - offsets[group]

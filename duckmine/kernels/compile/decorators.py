@@ -1,6 +1,7 @@
 """How every kernel is compiled: without the GIL, and once per installation."""
 
 import hashlib
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
@@ -44,11 +45,25 @@ def _imported_kernel_files(source: bytes) -> list[Path]:
     return [file for file in files if file.is_file()]
 
 
+class _GivenFolder(UserProvidedCacheLocator):
+    """numba passes over a `NUMBA_CACHE_DIR` that it cannot write to, even if an image has put the kernels there."""
+
+    def ensure_cache_path(self) -> None:
+        if not Path(self.get_cache_path()).is_dir():
+            super().ensure_cache_path()
+
+
+class _Storage(CompileResultCacheImpl):
+    _locator_classes = (_GivenFolder, *CompileResultCacheImpl._locator_classes)
+
+
 class _QuickCache(FunctionCache):
     """Before it loads anything, numba's own imports all that it could compile: a third of a new process's first call.
 
     Code that is already compiled needs only the allocator.
     """
+
+    _impl_class = _Storage
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -59,6 +74,19 @@ class _QuickCache(FunctionCache):
         rtsys.initialize(target_context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # the folder is read-only or full, and the kernel works all the same
+            super().save_overload(sig, data)
+
+
+def cache_folder() -> Path | None:
+    """Where compiled kernels are saved; None if no folder can be written."""
+    with suppress(RuntimeError):
+        folder = Path(_QuickCache(cache_folder).cache_path)
+        if os.access(folder, os.W_OK):
+            return Path(__file__).parents[1] if folder.name == "__pycache__" else folder.parent
+    return None
 
 
 def _cached(function: Function, **options: Any) -> Function:

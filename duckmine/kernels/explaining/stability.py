@@ -17,6 +17,7 @@ def pooled(new: np.ndarray, old: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The counts of levels, with the rare ones merged into at most `MOST_BINS` bins.
 
     Levels go by their count in both samples together. By that in one, the other would seem to differ from it.
+    So the order that they come in, which decides ties, must not depend on the samples either.
     """
     both = new + old
     order = np.argsort(-both, kind="stable")
@@ -70,3 +71,15 @@ def share_has_changed(new: np.ndarray, new_rows: np.ndarray, old: np.ndarray, ol
     is_large = higher - lower >= np.clip(lower, 0.01, 0.05)
     counts = np.column_stack([new, new_rows - new]), np.column_stack([old, old_rows - old])
     return is_large & (_chance_of_difference(*counts) < _CHANCE)
+
+
+def has_new_levels(
+    unseen: np.ndarray, new_rows: np.ndarray, singles: np.ndarray, pairs: np.ndarray, old_rows: np.ndarray
+) -> np.ndarray:
+    """Whether more new rows have an unseen level than old rows have a level of their own.
+
+    A level that is unseen by chance brings several rows at once, as many as the old levels of two rows suggest.
+    """
+    rows_at_once = 1 + new_rows / old_rows * 2 * pairs / (singles + 1)
+    has_changed = share_has_changed(unseen / rows_at_once, new_rows / rows_at_once, singles, old_rows)
+    return has_changed & (unseen / new_rows > singles / old_rows)

@@ -21,7 +21,7 @@ from duckmine.models.kmeans_options import (
     settings_of_parts,
 )
 from duckmine.models.model import Explainer, Model
-from duckmine.models.preparation import Arrays, Feature, require
+from duckmine.models.preparation import Arrays, Feature, Preparation, require
 from duckmine.models.sample import Sample, Samples
 from duckmine.models.vocabulary import level_counts_of
 from duckmine.plan.call import Kind
@@ -87,6 +87,20 @@ class KMeans(AdditiveMethod):
                 raise unsuitable(
                     column, f"column {column.name!r} is {NEEDS_Z_SCORES}; add standardize: true to options"
                 )
+
+    def prepared_options(self, options: dict[str, Any], preparation: Preparation) -> dict[str, Any]:
+        numbers, arrays = np.flatnonzero(preparation.level_counts < 0), preparation.arrays
+        if not isinstance(options["init"], list) or len(options["init"][0]) < len(numbers):
+            return options
+        centers = np.array(options["init"], float)
+        for place, column in enumerate(numbers):
+            if column in preparation.logged:
+                if centers[:, place].min() <= -1:
+                    raise UserError("a centre in init is -1 or less where the step log applies; give a higher one")
+                centers[:, place] = np.log(1 + centers[:, place])
+            if "scale" in arrays:
+                centers[:, place] = (centers[:, place] - arrays["center"][column]) / arrays["scale"][column]
+        return options | {"init": centers.tolist()}
 
     def fit(
         self,

@@ -1,0 +1,12 @@
+CREATE VIEW lines AS SELECT id, part, unnest(items) AS item FROM rows;
+CREATE TABLE rules AS FROM assoc_rules('rows', 'items', redundant := false);
+FROM assoc_rules('lines', 'item', basket := 'id', most_frequent := 5, by := 'part');
+FROM itemsets('rows', ['hit', 'kind', 'label'], kind := 'closed');
+FROM itemsets('many', 'items', min_count := 2, kind := 'maximal');
+FROM recommend('lines', 'item', 'rules', 'id');
+SELECT tokenize(body, stem := true, ngrams := 2) FROM rows;
+FROM terms('rows', 'body', stopwords := true, by := 'part');
+FROM dtm('rows', 'body', 'id', weight := 'tfidf', pattern := '\w+');
+FROM vectorize('rows', 'body', weight := 'tfidf', ngrams := 2);
+FROM sentiment('rows', 'body');
+FROM train('rows', 'body', 'hit', 'naive_bayes', preprocess := {text: 'body', weight: 'tfidf'});

@@ -1,0 +1,12 @@
+FROM kmeans('rows', ['x', 'y'], 3, standardize := true);
+FROM kmeans('rows', ['x', 'y'], 3, by := 'part');
+FROM kmeans('rows', ['x', 'kind'], init := 'label', standardize := true);
+FROM kmeans('rows', 'bag', 3, metric := 'cosine');
+FROM kmeans('many', 'embedding', 20, max_iter := 5);
+FROM kmeans_steps('rows', ['x', 'y'], 3);
+FROM choose_k('rows', ['x', 'y'], 3);
+FROM silhouette('rows', ['x', 'kind'], 'label', metric := 'gower');
+FROM silhouette('rows', 'bag', 'label');
+FROM silhouette('many', ['x', 'y'], 'label', metric := 'cosine');
+CREATE TABLE model AS FROM train('rows', ['x', 'kind'], NULL, 'kmeans', {k: 3, standardize: true});
+FROM predict('rows', 'model');

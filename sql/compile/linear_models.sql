@@ -1,0 +1,14 @@
+CREATE TABLE linear AS FROM train('rows', ['x', 'kind'], 'amount', 'linear_regression', {stepwise: true});
+FROM explain_predictions('rows', 'linear', 'id');
+FROM drift('many', 'many', ['x', 'kind']);
+FROM train('many', ['x', 'embedding'], 'amount', 'linear_regression', preprocess := {impute: 'mean', standardize: true});
+FROM train('rows', ['y', 'kind'], 'label', 'logistic_regression');
+FROM train('rows', ['id', 'y'], 'hit', 'logistic_regression', {l2: 1}, categorical := 'id');
+FROM cross_validate('rows', ['gappy', 'kind', 'bag'], 'label', 'naive_bayes');
+FROM cross_validate('rows', ['y', 'kind'], 'hit', 'logistic_regression');
+FROM folds('rows', stratify := 'label', together := 'zone');
+FROM folds('rows', test := 0.3, stratify := 'label');
+FROM pca('rows', ['x', 'y'], standardize := true, by := 'part');
+FROM pca('many', 'embedding');
+FROM pca('rows', 'bag');
+FROM correlations('rows', ['x', 'y', 'gappy']);

@@ -1,0 +1,12 @@
+FROM lof_score('rows', 'x');
+FROM lof_score('rows', ['x', 'y'], standardize := true, reasons := 1);
+FROM lof_score('rows', ['part', 'kind'], metric := 'gower', reference := 'rows');
+FROM lof_score('rows', 'x', reference := 'rows');
+FROM neighbors('rows', 'embedding', 'id');
+FROM neighbors('rows', 'bag', 'id', metric := 'cosine');
+FROM dbscan('rows', ['x', 'y'], 3);
+FROM dbscan('rows', 'items', 0.4, metric := 'jaccard');
+FROM impute('rows', ['gappy', 'x', 'kind'], 'knn');
+FROM impute('rows', ['gappy', 'x', 'kind'], 'regression', by := 'part');
+FROM impute('rows', ['gappy', 'kind'], by := 'part');
+FROM impute('rows', ['gappy', 'kind'], 'mean');

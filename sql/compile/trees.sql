@@ -1,0 +1,12 @@
+CREATE TABLE tree AS FROM train('rows', ['y', 'gappy', 'kind'], 'amount', 'regression_tree', {prune: '1se'});
+FROM predict('rows', 'tree');
+FROM explain_predictions('rows', 'tree', 'id');
+FROM tree_nodes('tree');
+FROM train('many', ['y', 'gappy', 'zone'], 'label', 'classification_tree');
+FROM train('many', ['x', 'embedding'], 'label', 'classification_forest', {trees: 2, max_depth: 6});
+FROM train('rows', ['x', 'embedding'], 'amount', 'regression_forest', {trees: 2, max_features: 2});
+FROM train('rows', 'id', 'hit', 'adaboost', {rounds: 2});
+CREATE VIEW texts AS SELECT hit, amount, 'w' || id % 97 || ' v' || id % 89 AS body FROM rows;
+FROM cross_validate('texts', 'body', 'hit', 'classification_forest', {trees: 2}, {text: 'body'}, folds := 2);
+FROM iforest_score('rows', ['x', 'y']);
+FROM iforest_score('rows', ['gappy', 'kind'], reasons := 1);
