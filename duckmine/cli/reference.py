@@ -13,8 +13,8 @@ from duckmine.plan.call import DECLARATIONS, REQUIRED, Parameter
 
 _HEADER = """# Function reference
 
-Generated from the declarations by `make reference`. `FROM duckmine_functions()` lists the same. To find a function by the question
-that it answers, see [the first page](README.md)."""
+Generated from the declarations by `make reference`. `FROM duckmine_functions()` lists the same. To find
+a function by the question that it answers, see [the first page](README.md)."""
 
 _SHARED = ("exclude", "categorical", "by", "prefix", "seed")
 

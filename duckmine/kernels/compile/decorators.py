@@ -54,7 +54,7 @@ class _GivenFolder(UserProvidedCacheLocator):
 
 
 class _Storage(CompileResultCacheImpl):
-    _locator_classes = (_GivenFolder, *CompileResultCacheImpl._locator_classes)
+    _locator_classes: Any = (_GivenFolder, *CompileResultCacheImpl._locator_classes)
 
 
 class _QuickCache(FunctionCache):
