@@ -32,9 +32,13 @@ def how_to_cast(column: Column) -> str:
     return f"cast it with SELECT {column.sql}::VARCHAR[] AS items"
 
 
+def _item_columns(call: Call) -> list[Column]:
+    return call.arguments.get("items") or [call["item"]]
+
+
 def _suspects(call: Call) -> list[Column]:
     listed = call["categorical"] or []
-    return [column for column in call["items"] if (column.element or column).is_text and column not in listed]
+    return [column for column in _item_columns(call) if (column.element or column).is_text and column not in listed]
 
 
 def checked_items(call: Call, is_wide: bool) -> str:
@@ -68,7 +72,7 @@ def _check_items(call: Call, rows: Rows) -> Columns:
     table, context, suspects = rows.table().sort_by("item"), rows.context[0].as_py(), _suspects(call)
     lines = dict(zip(table["item"].to_pylist(), table["lines"].to_pylist(), strict=True))
     lines_by_column = _by_column(suspects, lines) if context["is_wide"] else {suspects[0]: lines}
-    if len(call["items"]) == 1 and sum(lines.values()) <= context["baskets"]:
+    if len(_item_columns(call)) == 1 and sum(lines.values()) <= context["baskets"]:
         _refuse_unsplit(call, suspects[0], lines_by_column[suspects[0]])
     if context["is_wide"]:
         _refuse_positions(call, lines_by_column)
@@ -89,7 +93,7 @@ def _by_column(columns: list[Column], lines: dict[str, int]) -> dict[Column, dic
 
 def _refuse_unsplit(call: Call, column: Column, lines: dict[str, int]) -> None:
     """For baskets of one item each. Spaces alone are a sign only where the column can give no result."""
-    is_useless = call["basket"] is None and call.function == "assoc_rules"
+    is_useless = call.function == "assoc_rules" and call["basket"] is None
     if all(text.startswith("[") and text.endswith("]") for text in lines) and lines:
         raise UserError(
             f"column {column.name!r} holds lists as text, such as {shown(min(lines))}; {how_to_cast(column)}"

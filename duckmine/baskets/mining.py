@@ -40,6 +40,20 @@ def _least_count(call: Call) -> int | None:
     return call["min_count"] or (1 if call.arguments.get("most_frequent") else None)
 
 
+def frequent_sql(call: Call) -> str:
+    """SQL for whether an item with so many `lines` can be frequent among so many `baskets`."""
+    count = _least_count(call)
+    return f"lines >= {count}" if count else f"lines / baskets::DOUBLE >= {literal(call['min_support'])}"
+
+
+def min_counts_of(call: Call, baskets: np.ndarray) -> np.ndarray:
+    if count := _least_count(call):
+        return np.full(len(baskets), count)
+    # The product can be off by a rounding: 0.07 * 100 > 7, while 7 / 100 == 0.07.
+    nearest = np.rint(call["min_support"] * baskets).astype(np.int64)
+    return nearest + (nearest / baskets < call["min_support"])
+
+
 def _allowed(shape: Shape, side: str) -> str:
     """SQL for whether an item may be on that side of a rule."""
     listed = shape.call.arguments.get(side)
@@ -53,10 +67,10 @@ def _allowed(shape: Shape, side: str) -> str:
 
 def plan_mining(call: Call, step: WholeStep, columns: dict[str, str]) -> str:
     call.check_summary(columns)
-    shape, count = Shape(call), _least_count(call)
+    shape = Shape(call)
     frequent_items = template(
         "frequent_items",
-        frequent=f"lines >= {count}" if count else f"lines / baskets::DOUBLE >= {literal(call['min_support'])}",
+        frequent=frequent_sql(call),
         label="item::BIGINT" if _is_own_label(call) else "dense_rank() OVER (ORDER BY item ASC)",
         checked=checked_items(call, shape.is_wide),
         in_antecedent=_allowed(shape, "antecedent"),
@@ -83,12 +97,7 @@ class _FrequentItems:
         self.in_antecedent, self.in_consequent = sides & 1 > 0, sides & 2 > 0
         self.groups = groups.astype(np.int32)
         self.max_size = min(call["max_size"] or len(groups), len(groups))
-        if count := _least_count(call):
-            self.min_counts = np.full(len(groups), count)
-        else:
-            # The product can be off by a rounding: 0.07 * 100 > 7, while 7 / 100 == 0.07.
-            nearest = np.rint(call["min_support"] * self.baskets).astype(np.int64)
-            self.min_counts = nearest + (nearest / self.baskets < call["min_support"])
+        self.min_counts = min_counts_of(call, self.baskets)
         keys = listed.field("key") if call.worker_query else None
         self.partitions = partitions_of(rows, self.groups, self.lines, self.min_counts, keys)
 

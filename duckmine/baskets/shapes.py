@@ -27,13 +27,21 @@ class _CodedColumns(ColumnNames):
 Categorical = Annotated[list[Column], _CodedColumns()]
 
 
-def _present(call: Call, value: str, column: Column) -> str:
+def present(call: Call, value: str, column: Column) -> str:
     """The value, with NaN as NULL."""
     if not column.is_float:
         return value
     return (
         f"CASE WHEN isinf({value}) THEN {refusal(call, infinite(column.name))} WHEN NOT isnan({value}) THEN {value} END"
     )
+
+
+def items_in(column: Column) -> str:
+    """SQL for the column's item, or for each of its list's. An empty list gives one NULL."""
+    if not column.element:
+        return column.sql
+    held = f"{column.sql}::{column.element.type}[]"
+    return f"unnest(coalesce(nullif({held}, []), CASE WHEN {held} IS NOT NULL THEN [NULL] END))"
 
 
 @dataclass(frozen=True)
@@ -89,9 +97,9 @@ class Shape:
             relation=relation,
             group_column=self.group_column,
             basket=basket.sql if basket else row_number,
-            checked_basket=_present(call, "basket", basket) if basket else "basket",
+            checked_basket=present(call, "basket", basket) if basket else "basket",
             item=self._items_of_row(),
-            checked_item=_present(call, "item", self.item),
+            checked_item=present(call, "item", self.item),
             own_number=self._own_number,
             order="ORDER BY " + f"{GROUP} ASC, " * bool(call.by) + "basket ASC" if self.sorted_baskets else "",
         )
@@ -147,13 +155,10 @@ class Shape:
                 )
             items = ", ".join(uncollated(self.call, self._wide_item(column)) for column in columns)
             return f"unnest(list_append(list_filter([{items}], lambda item: item IS NOT NULL), NULL))"
-        if not columns[0].element:
-            return columns[0].sql
-        held = f"{columns[0].sql}::{self.item.type}[]"
-        return f"unnest(coalesce(nullif({held}, []), CASE WHEN {held} IS NOT NULL THEN [NULL] END))"
+        return items_in(columns[0])
 
     def _wide_item(self, column: Column) -> str:
-        value = _present(self.call, column.sql, column)
+        value = present(self.call, column.sql, column)
         if column.is_text or column in (self.call["categorical"] or []):
             return f"{literal(column.name + '=')} || ({value})::VARCHAR"
         remedy = "list it in categorical, cut it into ranges, or leave it out with exclude"
