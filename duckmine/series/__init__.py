@@ -1,0 +1,1 @@
+"""The times of series: their steps, calendars and time zones."""

@@ -1,0 +1,78 @@
+"""Runs the kernels on blocks of whole series, each small enough to stay in a core's cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+from duckmine.encode.groups import Groups
+from duckmine.encode.times import DAY, TimeSet
+from duckmine.runtime.job import current_job, require_memory
+from duckmine.runtime.lazy import np
+from duckmine.runtime.threads import parallel_map
+from duckmine.series.steps import refuse_dates_as_numbers
+from duckmine.series.timeline import Timeline, in_time_order, timeline_of
+
+if TYPE_CHECKING:
+    from duckmine.kernels.series.grid import Grid
+    from duckmine.kernels.series.periods import Candidates
+
+_BLOCK_PLACES = 2**16
+_BYTES_PER_PLACE = 400
+_BYTES_PER_PHASE = 8 * 192  # a season for each set of parameters
+
+
+@dataclass
+class Block:
+    """The `series` of a timeline, whose `rows` lie at the `places` of the grid. The others' `values` are NaN."""
+
+    series: slice
+    rows: np.ndarray
+    places: np.ndarray
+    grid: Grid
+    values: np.ndarray
+    periods: np.ndarray | Candidates
+
+
+def usable_timeline(values: np.ndarray, times: TimeSet, groups: Groups, needed: int) -> tuple[np.ndarray, Timeline | None]:
+    """The groups that have `needed` rows, and their timeline if there are any."""
+    from duckmine.kernels.series.grid import Runs, runs_of
+
+    refuse_dates_as_numbers(times)
+    order = in_time_order(times, Runs(groups.offsets))
+    is_long = groups.require(needed, "a series")
+    if not is_long.all():
+        order = order[np.repeat(is_long, groups.sizes)]
+    timeline = timeline_of(times, values, runs_of(groups.sizes[is_long]), order) if len(order) else None
+    return np.flatnonzero(is_long), timeline
+
+
+def each_block(
+    work: Callable[[Block], Any], timeline: Timeline, values: np.ndarray, given: list[float] | None, sizes: np.ndarray
+) -> list[Any]:
+    """`sizes` are the places that each series needs, with those in the future. `given` are the user's periods."""
+    from duckmine.kernels.series.grid import Grid, runs_of
+    from duckmine.kernels.series.periods import Candidates
+
+    periods = timeline.candidates() if given is None else timeline.periods(given)
+    longest, starts = int(sizes.max()), timeline.rows.starts
+    phases = min(longest, max(given or [0, *timeline.steps_in(DAY).max(keepdims=True)]))
+    room = max(longest, min(_BLOCK_PLACES, int(sizes.sum()))) * _BYTES_PER_PLACE + phases * _BYTES_PER_PHASE
+    remedy = f"look for a wrong time in column {timeline.times.column.name!r}, use a longer step"
+    require_memory(room if longest > _BLOCK_PLACES else 0, f"a series of {longest:,} steps", remedy)
+
+    def run(bounds: tuple[int, int]) -> Any:
+        series, rows = slice(*bounds), slice(starts[bounds[0]], starts[bounds[1]])
+        grid = Grid(runs_of(sizes[series]).starts, timeline.lengths[series], timeline.origins[series])
+        places = timeline.places[rows] + np.repeat(grid.starts[:-1], timeline.rows.sizes[series])
+        laid_out = np.full(grid.starts[-1], np.nan)
+        laid_out[places] = values[timeline.order[rows]]
+        own = Candidates(*(each[series] for each in periods)) if isinstance(periods, Candidates) else periods[series]
+        return work(Block(series, timeline.order[rows], places, grid, laid_out, own))
+
+    firsts = np.flatnonzero(np.diff((sizes.cumsum() - sizes) // _BLOCK_PLACES, prepend=-1)).tolist()
+    blocks, job = list(pairwise([*firsts, len(sizes)])), current_job()
+    fit_side_by_side = room * job.threads <= job.memory_limit
+    return parallel_map(run, blocks) if fit_side_by_side else list(map(run, blocks))
