@@ -1,0 +1,176 @@
+"""Finds the segments that stand out by more than chance would allow among so many.
+
+All conditions and all pairs of them are tried, from histograms: one sweep along a feature's bins gives each of its
+conditions the histogram of the other features. Longer segments grow from the best shorter ones, as in a beam search.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from math import lgamma, log
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri_exp
+
+from duckmine.kernels.mining.baskets import positions_by_key
+from duckmine.kernels.segments.contrasts import AFTER, BEFORE, CELL, CHANGED_MEAN, Question
+from duckmine.kernels.segments.histograms import EQUAL, FROM, UP_TO, Condition, Feature, Layout, best_refinements
+from duckmine.runtime.job import checkpoint
+from duckmine.runtime.threads import parallel_map
+
+ALL_PAIRS_UP_TO = 64
+"""Of more features than this, one of each pair is among the `LEADERS` that stand out most by themselves."""
+LEADERS = 16
+BEAM = 32
+
+# The chances that noise gives a finding of some size, and that it adds a condition to a true one.
+_FALSE_FINDING, _FALSE_CONDITION = 0.01, 0.05
+# Neighbouring cuts are so alike that a feature's count as at most this many tests.
+_TESTS_IN_CUTS = 24
+_FEWEST_ROWS = 4
+_ROWS_WORTH_THREADS = 20_000
+
+
+class Segment(NamedTuple):
+    score: float
+    strength: float
+    conditions: tuple[Condition, ...]
+
+
+@dataclass
+class Search:
+    """`values` are whole numbers, as `contrasts` needs them."""
+
+    features: list[Feature]
+    values: np.ndarray
+    is_after: np.ndarray
+    question: Question
+
+    def rows_of(self, conditions: tuple[Condition, ...]) -> np.ndarray:
+        return reduce(np.logical_and, (self.features[feature].rows(kind, bin) for feature, kind, bin in conditions))
+
+    @cached_property
+    def _tests(self) -> int:
+        counts = (feature.allowed.sum(axis=0) for feature in self.features)
+        return max(1, sum(int(own[EQUAL]) + min(int(own[UP_TO] + own[FROM]), _TESTS_IN_CUTS) for own in counts))
+
+    def needed(self, size: int, chance: float = _FALSE_FINDING) -> float:
+        """The strength that a segment of that size needs, by Bonferroni's rule. A change has two tests of two sides."""
+        tests = size * log(self._tests) - lgamma(size + 1) + log(4 if self.question.kind >= CHANGED_MEAN else 1)
+        return -float(ndtri_exp(log(chance) - max(tests, 0)))
+
+    def candidates(self, max_size: int) -> list[Segment]:
+        """Best first. They may still be copies or echoes of each other."""
+        order = sorted(range(len(self.features)), key=lambda index: len(self.features[index].allowed))
+        stage = _Stage(self, order, len(order))
+        found = latest = stage.refined((), stage.overall, np.empty((0, *stage.overall.shape)))
+        if max_size > 1:
+            if len(order) > ALL_PAIRS_UP_TO:
+                stage = stage.with_leaders_first()
+            latest = _best_of_their_kind([segment for own in self._each(stage.pairs, range(len(order))) for segment in own])
+            found = found + latest
+        for _ in range(2, max_size):
+            if not latest:
+                break
+            latest = _best_of_their_kind([segment for own in self._each(stage.longer, latest[:BEAM]) for segment in own])
+            found = found + latest
+        needed = {size: self.needed(size) for size in {len(segment.conditions) for segment in found}}
+        return sorted((each for each in found if each.strength >= needed[len(each.conditions)]), key=rank_key)
+
+    def _each(self, work: Callable[[Any], list[Segment]], items: Sequence[Any]) -> list[list[Segment]]:
+        return parallel_map(work, items) if len(self.values) > _ROWS_WORTH_THREADS else list(map(work, items))
+
+
+def rank_key(segment: Segment) -> tuple:
+    return -segment.score, len(segment.conditions), segment.conditions
+
+
+def _best_of_their_kind(segments: list[Segment]) -> list[Segment]:
+    """Best first, and of those that differ only in where they cut, just the best."""
+    best: dict[tuple, Segment] = {}
+    for segment in sorted(segments, key=rank_key):
+        best.setdefault(tuple((feature, kind, bin * (kind == EQUAL)) for feature, kind, bin in segment.conditions), segment)
+    return list(best.values())
+
+
+class _Stage:
+    """The search's features in some `order`. Each is paired with those before it, among the first `partners`."""
+
+    def __init__(self, search: Search, order: list[int], partners: int) -> None:
+        self.search, self.order, self.partners = search, order, partners
+        self.layout = Layout([search.features[index] for index in order[:partners]], search.values, search.is_after)
+        self.overall = self.layout.histogram(np.arange(len(search.values), dtype=np.int32), partners)
+        self.needed = search.needed(1, _FALSE_CONDITION)
+
+    def refined(
+        self, conditions: tuple[Condition, ...], histogram: np.ndarray, others: np.ndarray, needed: float | None = None
+    ) -> list[Segment]:
+        """The segments that have one more condition, on one of the features that the histogram has."""
+        starts = self.layout.starts[: self.layout.starts.searchsorted(len(histogram)) + 1]
+        found = np.empty((len(histogram) + 2 * len(starts), 5))
+        count = best_refinements(
+            histogram,
+            others,
+            self.overall[0],
+            starts,
+            self.layout.allowed,
+            self.search.question,
+            self.needed if needed is None else needed,
+            np.empty((2, CELL)),
+            found,
+        )
+        return [
+            Segment(score, strength, tuple(sorted([*conditions, Condition(self.order[int(place)], int(kind), int(bin))])))
+            for score, strength, place, kind, bin in found[:count].tolist()
+        ]
+
+    def with_leaders_first(self) -> _Stage:
+        best = dict.fromkeys(self.order, 0.0)
+        for segment in self.refined((), self.overall, np.empty((0, *self.overall.shape)), needed=0.0):
+            feature = segment.conditions[0].feature
+            best[feature] = max(best[feature], segment.strength)
+        leaders = set(sorted(best, key=lambda feature: -round(best[feature], 6))[:LEADERS])
+        return _Stage(self.search, sorted(self.order, key=lambda feature: feature not in leaders), LEADERS)
+
+    def pairs(self, place: int) -> list[Segment]:
+        found = []
+        for condition, histogram in self._sweep(place):
+            if histogram[0, BEFORE] + histogram[0, AFTER] >= _FEWEST_ROWS:
+                found += self.refined((condition,), histogram, self.overall[None])
+        return _best_of_their_kind(found)
+
+    def _sweep(self, place: int) -> Iterator[tuple[Condition, np.ndarray]]:
+        """Each condition on a feature, with the histogram of its rows. Two cuts of one feature make a range."""
+        index = self.order[place]
+        bins, allowed = self.search.features[index]
+        has_cuts = bool(allowed[:, UP_TO:].any())
+        width = min(place + has_cuts, self.partners)
+        if width == 0 or not allowed.any():
+            return
+        starts, rows = positions_by_key(bins, len(allowed))
+        onward = self.overall[: self.layout.starts[width]].copy()
+        so_far = np.zeros_like(onward)
+        for bin, kinds in enumerate(allowed.tolist()):
+            checkpoint()
+            if not has_cuts and starts[bin + 1] - starts[bin] < _FEWEST_ROWS:
+                continue
+            own = self.layout.histogram(rows[starts[bin] : starts[bin + 1]], width)
+            if has_cuts and bin:
+                so_far += own
+            for kind, histogram in ((EQUAL, own), (UP_TO, so_far), (FROM, onward)):
+                if kinds[kind]:
+                    yield Condition(index, kind, bin), histogram
+            if has_cuts:
+                onward -= own
+
+    def longer(self, segment: Segment) -> list[Segment]:
+        conditions = segment.conditions
+        shorter = [conditions[:dropped] + conditions[dropped + 1 :] for dropped in range(len(conditions))]
+        own, *others = (
+            self.layout.histogram(np.flatnonzero(self.search.rows_of(each)).astype(np.int32), self.partners)
+            for each in (conditions, *shorter)
+        )
+        return self.refined(conditions, own, np.array(others))
