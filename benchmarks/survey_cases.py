@@ -108,6 +108,8 @@ _SHARE_OF_GROUPS = (
             "logistic",
             "cross_validate",
             "choose_k",
+            "subgroups",
+            "drivers",
             "kmeans_steps",
             "train kmeans",
             "predict kmeans",
@@ -156,6 +158,17 @@ CASES = {
     "itemsets": _call("itemsets", "'items', max_size := 2"),
     "assoc_rules": _call("assoc_rules", "'items', max_size := 2"),
     "recommend": Case("FROM recommend('lines', 'item', 'given', 'id'$by)", 20_000, _RULES),
+    "sequences": Case("FROM sequences('lines', 'item', 'id', 'part', max_size := 2$by)"),
+    "forecast": Case(
+        "WITH t AS (SELECT *, rank() OVER (PARTITION BY part ORDER BY id) AS step FROM rows) "
+        "FROM forecast('t', 'y', 'step', 12$by)"
+    ),
+    "seasonal_score": Case(
+        "WITH t AS (SELECT y, part, rank() OVER (PARTITION BY part ORDER BY id) AS step FROM rows) "
+        "FROM seasonal_score('t', 'y', 'step'$by)"
+    ),
+    "subgroups": _call("subgroups", "['skewed', 'tied', 'normal', 'kind'], 'flag'"),
+    "drivers": _call("drivers", "['skewed', 'tied', 'normal', 'kind'], 'y', 'flag'"),
     "lof_score": _call("lof_score", "$features", 10_000),
     "boxplot_score": _call("boxplot_score", "'skewed'"),
     "orh_score": _call("orh_score", "$features", 1_000),

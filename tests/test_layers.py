@@ -13,7 +13,7 @@ import duckmine
 
 PACKAGE = Path(duckmine.__file__).parent
 CORE = ["runtime", "kernels", "plan", "encode", "engine", "declare"]
-LAYERS = [*CORE, "text", "baskets", "models", "drawing", "functions", "hosts", "publishing", "cli"]
+LAYERS = [*CORE, "text", "baskets", "series", "models", "drawing", "functions", "hosts", "publishing", "cli"]
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")

@@ -67,7 +67,9 @@ def _gap_in_ticks(call: Call) -> str:
         raise UserError(f"max_gap must be a number, since column {column.name!r} is {column.type}")
     interval = f"try_cast({literal(gap)} AS INTERVAL)"
     has_months = f"datepart('year', {interval}) <> 0 OR datepart('month', {interval}) <> 0"
-    problem = UserError(f"max_gap must be a time of 0 or more in days or less, as in INTERVAL 30 DAYS, not {gap[:60]!r}")
+    problem = UserError(
+        f"max_gap must be a time of 0 or more in days or less, as in INTERVAL 30 DAYS, not {gap[:60]!r}"
+    )
     ticks = f"try(epoch_us({interval}))"
     return f"CASE WHEN NOT ({has_months}) AND {ticks} >= 0 THEN {ticks} ELSE {refusal(call, problem)} END"
 

@@ -88,6 +88,8 @@ def binned(column: Column, values: np.ndarray, levels: pa.Array | None) -> Binne
     ordered = np.sort(values)
     ordered = ordered[: ordered.searchsorted(np.nan)]
     bounds = windows_of(ordered)
+    if column.type == "FLOAT":  # as they are written: 0.7 is 0.699999988
+        bounds = bounds.astype(np.float32).astype(str).astype(np.float64)
     cuts = round_moments(bounds, _microseconds_in_a_unit(column)) if _has_a_clock(column) else round_numbers(bounds)
     bins, compared = np.empty(len(values), np.int32), cuts
     if column.type == "FLOAT":  # SQL compares it with the nearest FLOAT, unless the cut has an exponent

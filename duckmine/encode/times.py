@@ -66,8 +66,9 @@ class TimeInput(Input):
         elif self.column.is_integer:
             ticks = f"try_cast({value} AS BIGINT)"
         else:
-            ticks = f"CASE WHEN {value} = floor({value}) THEN try_cast({value} AS BIGINT) END"
-        is_infinite = f"isinf({value})" if self.column.is_moment or self.column.is_float else "false"
+            ticks = f"CASE WHEN {value}::DOUBLE = floor({value}::DOUBLE) THEN try_cast({value} AS BIGINT) END"
+        infinities = ", ".join(f"'{sign}infinity'::{self.column.type}" for sign in ("", "-"))
+        is_infinite = f"{value} IN ({infinities})" if self.column.is_moment or self.column.is_float else "false"
         return f"CASE WHEN {is_infinite} THEN {_INFINITE} WHEN {value} IS NOT NULL THEN coalesce({ticks}, {_UNFIT}) END"
 
     def checked(self, sent: pa.ChunkedArray) -> np.ndarray:

@@ -36,7 +36,9 @@ class Block:
     periods: np.ndarray | Candidates
 
 
-def usable_timeline(values: np.ndarray, times: TimeSet, groups: Groups, needed: int) -> tuple[np.ndarray, Timeline | None]:
+def usable_timeline(
+    values: np.ndarray, times: TimeSet, groups: Groups, needed: int
+) -> tuple[np.ndarray, Timeline | None]:
     """The groups that have `needed` rows, and their timeline if there are any."""
     from duckmine.kernels.series.grid import Runs, runs_of
 

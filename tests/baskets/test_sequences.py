@@ -112,7 +112,9 @@ def test_one_long_sequence(con):
     ],
 )
 def test_refusals(con, columns, options, message):
-    con.execute(f"CREATE TABLE t AS SELECT 1 AS who, DATE '2020-01-01' + range::INTEGER AS day, {columns} FROM range(99)")
+    con.execute(
+        f"CREATE TABLE t AS SELECT 1 AS who, DATE '2020-01-01' + range::INTEGER AS day, {columns} FROM range(99)"
+    )
     with pytest.raises(duckdb.Error, match=message):
         mined(con, f"'t', 'item', 'who', 'day', {options}")
 

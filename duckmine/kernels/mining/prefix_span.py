@@ -7,7 +7,7 @@ occurrences. With no bound on gaps, an item that extends a pattern in neither wa
 so they scan a copy of the lines without such items.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from duckmine.kernels.mining.baskets import positions_by_key
 from duckmine.kernels.mining.eclat import Quota
 from duckmine.kernels.mining.itemset_tree import FEWER, TOP, Children, Tree, concatenate
 from duckmine.kernels.space.pair_keys import pair_keys
+from duckmine.kernels.space.scattered_rows import prefetch
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.threads import parallel_map
 
@@ -50,7 +51,9 @@ class Events(NamedTuple):
     has_gap: bool
 
 
-def index_events(sequences: np.ndarray, times: np.ndarray, items: np.ndarray, count: int, max_gap: int | None) -> Events:
+def index_events(
+    sequences: np.ndarray, times: np.ndarray, items: np.ndarray, count: int, max_gap: int | None
+) -> Events:
     """From rows in any order, with items numbered below `count`."""
     keys = pair_keys(sequences, times)
     order = np.argsort(keys)
@@ -141,7 +144,9 @@ def _with_room(search: _Search) -> _Search:
 
 
 @long_kernel
-def _advance(search: _Search, events: Events, stop: int, min_counts: np.ndarray, max_size: int, guide: Children) -> bool:
+def _advance(
+    search: _Search, events: Events, stop: int, min_counts: np.ndarray, max_size: int, guide: Children
+) -> bool:
     """Go on with the patterns whose first item is before `stop`. Says whether they are done, or else has paused."""
     state, stack = search.state, search.stack
     state[_FOUND] = scanned = 0
@@ -182,7 +187,7 @@ def _guide_node(guide: Children, node: int, extension: int) -> int:
 
 
 @borrowing_inline
-def _push(search: _Search, fields: tuple[int, int, int, int, int, int, int, int]) -> None:
+def _push(search: _Search, fields: tuple[Any, ...]) -> None:
     for field in range(_GUIDE + 1):
         search.stack[search.state[_WAITING], field] = fields[field]
     search.state[_WAITING] += 1
@@ -202,7 +207,9 @@ def _push_root(search: _Search, events: Events, min_counts: np.ndarray, guide: C
             last = sequence
         node = _guide_node(guide, TOP, 2 * item + 1)
         if count >= min_counts[item] and node >= 0:
-            _push(search, (np.int64(TOP), 2 * item + 1, np.int64(1), count, np.int64(0), len(places), np.int64(0), node))
+            _push(
+                search, (np.int64(TOP), 2 * item + 1, np.int64(1), count, np.int64(0), len(places), np.int64(0), node)
+            )
         search.state[_ROOT] += 1
 
 
@@ -258,12 +265,24 @@ def _is_within(lines: np.ndarray, place: int, event: int) -> bool:
 
 
 @borrowing_inline
+def _look_ahead(lines: np.ndarray, occurrences: np.ndarray, index: int, events: Events) -> None:
+    """Occurrences lie far apart, so each would begin with a wait for its line, and then another for its event."""
+    last = len(occurrences) - 1
+    prefetch(lines, occurrences[min(index + 8, last)])
+    prefetch(lines, occurrences[min(index + 8, last)] + 8)
+    event = lines[occurrences[min(index + 4, last)]] >> _ITEM_BITS
+    prefetch(events.reaches, event)
+    prefetch(events.sequences, event)
+
+
+@borrowing_inline
 def _count_extensions(
     lines: np.ndarray, occurrences: np.ndarray, events: Events, tally: np.ndarray, seen: np.ndarray
 ) -> tuple[int, int]:
     """Gives how many extensions there are, and the lines scanned. Where reaches overlap, a line counts once."""
     count = scanned = later = 0
-    for occurrence in occurrences:
+    for index, occurrence in enumerate(occurrences):
+        _look_ahead(lines, occurrences, index, events)
         event = lines[occurrence] >> _ITEM_BITS
         mark, place = events.sequences[event] + 1, occurrence + 1
         for begins_a_step in range(2):
@@ -286,7 +305,8 @@ def _count_extensions(
 @borrowing_inline
 def _deliver(lines: np.ndarray, occurrences: np.ndarray, events: Events, tally: np.ndarray, arena: np.ndarray) -> None:
     later = 0
-    for occurrence in occurrences:
+    for index, occurrence in enumerate(occurrences):
+        _look_ahead(lines, occurrences, index, events)
         event, place = lines[occurrence] >> _ITEM_BITS, occurrence + 1
         for begins_a_step in range(2):
             last_event = events.reaches[event] if begins_a_step else event
@@ -313,6 +333,7 @@ def _copy_kept(
 ) -> int:
     """Copy the occurrences to `top`, with the kept lines that follow them. `moved` gets their new places."""
     for index, occurrence in enumerate(occurrences):
+        _look_ahead(lines, occurrences, index, events)
         reach = events.reaches[lines[occurrence] >> _ITEM_BITS]
         following = occurrences[index + 1] if index + 1 < len(occurrences) else len(lines)
         moved[index], arena[top] = top, lines[occurrence]

@@ -65,17 +65,15 @@ def spelled_out(tree: Tree) -> Patterns:
     keys = (tree.parents.astype(np.int64) << 32) + tree.items
     one_step = np.flatnonzero((tree.parents == TOP) | (tree.items & 1 == 0))
     one_step = one_step[np.argsort(keys[one_step])]
-    _spell(*map(np.ascontiguousarray, tree), ends, keys[one_step], one_step, extensions, before, last)
+    tree = Tree(*map(np.ascontiguousarray, tree))
+    _spell(tree, ends, keys[one_step], one_step, extensions, before, last)
     places = np.append(np.flatnonzero(extensions & 1), len(extensions))
     return Patterns(np.searchsorted(places, np.append(0, ends)), places, extensions >> 1, before, tree.counts[last])
 
 
 @borrowing_kernel
 def _spell(
-    parents: np.ndarray,
-    own: np.ndarray,
-    sizes: np.ndarray,
-    counts: np.ndarray,
+    tree: Tree,
     ends: np.ndarray,
     keys: np.ndarray,
     nodes: np.ndarray,
@@ -84,6 +82,7 @@ def _spell(
     last: np.ndarray,
 ) -> None:
     """Each pattern is its parent's and one extension more. `last` gets the node of its last step alone."""
+    parents, own, sizes, counts = tree
     for node, parent in enumerate(parents):
         extensions[ends[node] - 1] = own[node]
         for back in range(1, sizes[node]):

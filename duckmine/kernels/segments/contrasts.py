@@ -16,7 +16,7 @@ BEFORE, AFTER = 0, 3
 HIGH_NUMBER, HIGH_SHARE, CHANGED_MEAN, CHANGED_SUM = range(4)
 
 _ROUNDING = 4.0
-# A segment and the rest differ from each other alike, so the one that moved less gives way: by more if it has most rows.
+# A segment and the rest differ from each other alike, so the one that moved less gives way, the more so if it is large.
 _FOR_MOVING_LESS, _FOR_MOST_MOVING_LESS = 0.9, 0.5
 
 
@@ -29,7 +29,7 @@ class Question(NamedTuple):
 
 
 class Contrast(NamedTuple):
-    """`score` ranks segments. `rate` and `mix` are standard normal where nothing differs; `weight` is the rows' worth."""
+    """`score` ranks segments. `rate` and `mix` are standard normal if nothing differs, and `weight` is their worth."""
 
     score: float
     rate: float
@@ -118,7 +118,9 @@ def _movements(part: np.ndarray, whole: np.ndarray, question: Question) -> tuple
         return own, whole[AFTER + SUM] - whole[SUM] - question.zero * (whole[AFTER] - whole[BEFORE]) - own
     before, after = whole[SUM] / whole[BEFORE], whole[AFTER + SUM] / whole[AFTER]
     middle = (before + after) / 2
-    own = (part[AFTER + SUM] - middle * part[AFTER]) / whole[AFTER] - (part[SUM] - middle * part[BEFORE]) / whole[BEFORE]
+    own = (part[AFTER + SUM] - middle * part[AFTER]) / whole[AFTER] - (part[SUM] - middle * part[BEFORE]) / whole[
+        BEFORE
+    ]
     return own, after - before - own
 
 
@@ -164,7 +166,9 @@ def _moments(cell: np.ndarray, other: np.ndarray, side: int, less: float) -> tup
 
 
 @borrowing_inline
-def _variance_of_a_change(before: tuple[float, float, float], after: tuple[float, float, float], misfit: float) -> float:
+def _variance_of_a_change(
+    before: tuple[float, float, float], after: tuple[float, float, float], misfit: float
+) -> float:
     """Each side's values vary as both do together, or as they do around what no difference would make them."""
     pooled = (before[0] * before[2] + after[0] * after[2]) / (before[0] + after[0])
     variance = max(pooled, before[2] + (misfit / before[0]) ** 2) / before[0]

@@ -9,7 +9,9 @@ from duckmine.kernels.segments.histograms import Feature
 from duckmine.runtime.job import checkpoint
 
 
-def effects(segments: Iterable[np.ndarray], values: np.ndarray, is_after: np.ndarray, kind: int) -> dict[str, np.ndarray]:
+def effects(
+    segments: Iterable[np.ndarray], values: np.ndarray, is_after: np.ndarray, kind: int
+) -> dict[str, np.ndarray]:
     """The columns of `drivers`, for segments that are given as flags by row.
 
     Each effect holds the other at the average of before and after, so nothing is left over. For a mean, the mix is

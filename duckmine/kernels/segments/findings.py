@@ -45,7 +45,9 @@ def findings(search: Search, max_size: int, top: int) -> list[Segment]:
         if any(_jaccard(packed, other) > _NEAR_COPY for other in members):
             continue
         rows = np.flatnonzero(np.unpackbits(packed).view(bool))
-        if chosen and _strength_within(cells_of(rows), wholes, search.question) < search.needed(len(segment.conditions)):
+        if chosen and _strength_within(cells_of(rows), wholes, search.question) < search.needed(
+            len(segment.conditions)
+        ):
             continue
         chosen.append(segment)
         members.append(packed)

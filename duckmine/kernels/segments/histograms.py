@@ -11,6 +11,7 @@ import numpy as np
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.compile.vectors import aligned_zeros, load, splat, store
 from duckmine.kernels.segments.contrasts import AFTER, BEFORE, CELL, Question, contrast, strength
+from duckmine.kernels.space.scattered_rows import prefetch
 from duckmine.runtime.threads import parallel_blocks
 
 # A bin alone, or with all bins before it, or with all after it. Bin 0 has the missing values, and only stands alone.
@@ -18,6 +19,7 @@ EQUAL, UP_TO, FROM = range(3)
 
 # Times 1, a value and its square, these add up to the cell of one row before, or of one after.
 _BASIS = np.eye(CELL)[[BEFORE, BEFORE + 1, BEFORE + 2, AFTER, AFTER + 1, AFTER + 2]]
+_ROWS_AHEAD = 24
 
 
 class Condition(NamedTuple):
@@ -91,7 +93,10 @@ def _add_rows(
 ) -> None:
     everything = splat(0.0)
     for index in range(len(rows)):
-        row = np.uint64(rows[index])
+        row, coming = np.uint64(rows[index]), rows[min(index + _ROWS_AHEAD, len(rows) - 1)]
+        prefetch(values, coming)
+        prefetch(cells, coming * cells.shape[1])
+        prefetch(cells, coming * cells.shape[1] + width - 1)
         value, side = splat(values[row]), 3 * CELL * is_after[row]
         own = load(basis, side) + value * (load(basis, side + CELL) + value * load(basis, side + 2 * CELL))
         everything += own

@@ -70,12 +70,16 @@ class Search:
         if max_size > 1:
             if len(order) > ALL_PAIRS_UP_TO:
                 stage = stage.with_leaders_first()
-            latest = _best_of_their_kind([segment for own in self._each(stage.pairs, range(len(order))) for segment in own])
+            latest = _best_of_their_kind(
+                [segment for own in self._each(stage.pairs, range(len(order))) for segment in own]
+            )
             found = found + latest
         for _ in range(2, max_size):
             if not latest:
                 break
-            latest = _best_of_their_kind([segment for own in self._each(stage.longer, latest[:BEAM]) for segment in own])
+            latest = _best_of_their_kind(
+                [segment for own in self._each(stage.longer, latest[:BEAM]) for segment in own]
+            )
             found = found + latest
         needed = {size: self.needed(size) for size in {len(segment.conditions) for segment in found}}
         return sorted((each for each in found if each.strength >= needed[len(each.conditions)]), key=rank_key)
@@ -92,7 +96,9 @@ def _best_of_their_kind(segments: list[Segment]) -> list[Segment]:
     """Best first, and of those that differ only in where they cut, just the best."""
     best: dict[tuple, Segment] = {}
     for segment in sorted(segments, key=rank_key):
-        best.setdefault(tuple((feature, kind, bin * (kind == EQUAL)) for feature, kind, bin in segment.conditions), segment)
+        best.setdefault(
+            tuple((feature, kind, bin * (kind == EQUAL)) for feature, kind, bin in segment.conditions), segment
+        )
     return list(best.values())
 
 
@@ -123,7 +129,9 @@ class _Stage:
             found,
         )
         return [
-            Segment(score, strength, tuple(sorted([*conditions, Condition(self.order[int(place)], int(kind), int(bin))])))
+            Segment(
+                score, strength, tuple(sorted([*conditions, Condition(self.order[int(place)], int(kind), int(bin))]))
+            )
             for score, strength, place, kind, bin in found[:count].tolist()
         ]
 

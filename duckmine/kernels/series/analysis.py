@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.series.expectation import expect, tamed
+from duckmine.kernels.series.expectation import expect, tamed, trend_reaches
 from duckmine.kernels.series.grid import Grid
-from duckmine.kernels.series.noise import deviations
+from duckmine.kernels.series.noise import deviations, widened_at_the_ends
 from duckmine.kernels.series.periods import Candidates, find_periods, shortest_first
 from duckmine.kernels.series.seasons import FEWEST_CYCLES, Cycle, cycle_of
 
@@ -31,8 +31,9 @@ def analyse(values: np.ndarray, grid: Grid, periods: np.ndarray | Candidates) ->
         periods = find_periods(tame, grid, periods)
     periods = shortest_first(periods * (grid.lengths[:, None] >= FEWEST_CYCLES * periods))
     cycles = [cycle_of(grid, column) for column in periods.T]
-    fit = expect(values, tame, grid, cycles)
+    fit, trend = expect(values, tame, grid, cycles)
     noise = deviations(tame, fit.fitted, values - fit.held_out, grid, cycles)
+    noise = widened_at_the_ends(noise, trend, grid, trend_reaches(grid, cycles))
     return Analysis(units, values, cycles, fit.fitted, noise)
 
 

@@ -14,9 +14,8 @@ from duckmine.kernels.series.seasons import Cycle
 from duckmine.kernels.series.windows import chains_of, moving_average, neighbor_medians
 from duckmine.runtime.job import checkpoint
 
-# To each side: the steps that make the trend, and the cycles that make a season.
 _LEAST_REACH, _MOST_REACH = 10, 168
-_CYCLES = 7
+_CYCLES = 7  # to each side, for a season
 _ROUNDS = 2
 
 
@@ -35,20 +34,27 @@ def tamed(values: np.ndarray, grid: Grid) -> np.ndarray:
     return values - deviations + np.where(limit > 0, np.clip(deviations, -limit, limit), deviations)
 
 
-def expect(values: np.ndarray, tame: np.ndarray, grid: Grid, cycles: list[Cycle]) -> Fit:
-    """`tame` are the values as `tamed` gives them."""
+def trend_reaches(grid: Grid, cycles: list[Cycle]) -> np.ndarray:
+    """The steps to each side that make the trend: the shortest period, within limits."""
+    shortest = cycles[0].periods if cycles else np.zeros(len(grid))
+    return np.clip(shortest, _LEAST_REACH, _MOST_REACH).astype(np.int64)
+
+
+def expect(values: np.ndarray, tame: np.ndarray, grid: Grid, cycles: list[Cycle]) -> tuple[Fit, np.ndarray]:
+    """The trend and seasons together, and the trend alone. `tame` are the values as `tamed` gives them."""
+    reaches = trend_reaches(grid, cycles)
     if not cycles:
-        return _trend(values, grid, np.full(len(grid), _LEAST_REACH))
-    shortest = cycles[0].periods
-    reaches = np.clip(shortest, _LEAST_REACH, _MOST_REACH).astype(np.int64)
-    trend = Fit(*[moving_average(tame, grid, np.maximum(shortest, 1))] * 2)
+        trend = _trend(values, grid, reaches)
+        return trend, trend.held_out
+    average = moving_average(tame, grid, np.maximum(cycles[0].periods, 1))
+    trend = Fit(average, average)
     seasons = [Fit(*np.zeros((2, len(values)))) for _ in cycles]
     for _ in range(_ROUNDS):
         for index, cycle in enumerate(cycles):
             others = sum(season.fitted for other, season in enumerate(seasons) if other != index)
             seasons[index] = _season(values - trend.fitted - others, trend.fitted, grid, cycle)
         trend = _trend(values - sum(season.fitted for season in seasons), grid, reaches)
-    return Fit(*map(sum, zip(trend, *seasons, strict=True)))
+    return Fit(*np.sum([trend, *seasons], axis=0)), trend.held_out
 
 
 def _known(values: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +121,9 @@ def _season(detrended: np.ndarray, trend: np.ndarray, grid: Grid, cycle: Cycle) 
     for unit in (1.0, np.where(is_positive, trend, 1.0)):
         shares = detrended / unit
         lows, highs = (np.nan_to_num(each) for each in neighbor_medians(shares, chains, reaches))
-        held_out = (lows + highs) / 2 * unit
+        # With few cycles, the middle of the others may lie halfway to an odd value.
+        leeway = 2 * np.minimum(np.abs(shares - lows), np.abs(shares - highs))
+        held_out = np.clip((lows + highs) / 2, shares - leeway, shares + leeway) * unit
         # Of two values that disagree, the one that is further from the trend is the odd one.
         lows[has_one_other & (lows > 0)] = 0
         highs[has_one_other & (highs < 0)] = 0

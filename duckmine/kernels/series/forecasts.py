@@ -4,6 +4,7 @@ Which of them has fitted a short series better says little about which will fore
 unless one has done far worse for the length of the series.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,16 +21,26 @@ from duckmine.kernels.series.windows import moving_average
 
 # A member whose mean squared error is 1 + this / steps times the best one's gets half the weight.
 _FAR_WORSE = 800
-# The standard deviation of a trend's rise, as a share of it.
-_DOUBT_IN_A_TREND = 0.35
+# The variance of a trend's rise is its square, times this over the number of values that it has held for.
+_DOUBT_IN_A_TREND = 4
 # The share of a series' values that its variance rests on, since old errors fade.
 _REMEMBERED = 0.6
+_RARE = 0.02
 
 
 class _Member(NamedTuple):
     """`bands` has the rows forecast, lower and upper for the future places. `errors` are by series."""
 
     bands: np.ndarray
+    errors: np.ndarray
+
+
+class _Path(NamedTuple):
+    """A model's forecast at the future places, with its margin and its trend's rise. `errors` are by series."""
+
+    middles: np.ndarray
+    margins: np.ndarray
+    rises: np.ndarray
     errors: np.ndarray
 
 
@@ -45,17 +56,16 @@ def forecasts(values: np.ndarray, grid: Grid, periods: np.ndarray | Candidates, 
     """The rows forecast, lower and upper, with a column for each place. Only the future ones are filled."""
     found = analyse(values, grid, periods)
     history, future = without_spikes(found, grid), _future_of(grid)
-    lowest, highest = grid.fold(np.fmin, history), grid.fold(np.fmax, history)
-    members = _members(history, grid, found.cycles, future, level, are_logarithms=False)
-    if (is_positive := lowest > 0).any():
-        logarithms = np.log(history, where=grid.spread(is_positive), out=history.copy())
-        for bands, errors in _members(logarithms, grid, found.cycles, future, level, are_logarithms=True):
-            members.append(_Member(bands, np.where(is_positive, errors, np.inf)))
+    members = _members(history, grid, found.cycles, future, level)
     weights = _weights(np.array([member.errors for member in members]), grid)
-    combined = sum(member.bands * weight[future.series] for member, weight in zip(members, weights, strict=True))
+    floor, combined = floors(values, grid)[future.places], np.zeros((3, len(future.places)))
+    for (bands, _), weight in zip(members, weights, strict=True):
+        bands[2] += np.maximum(floor - bands[0], 0)  # a forecast that is raised to 0 keeps its upper margin
+        combined += np.maximum(bands, floor) * weight[future.series]
+    lowest, highest = grid.fold(np.fmin, history), grid.fold(np.fmax, history)
     combined = np.where((lowest == highest)[future.series], lowest[future.series], combined)
     bands = np.full((3, len(values)), np.nan)
-    bands[:, future.places] = np.maximum(combined, floors(values, grid)[future.places]) * found.units[future.places]
+    bands[:, future.places] = combined * found.units[future.places]
     return bands
 
 
@@ -67,35 +77,51 @@ def _future_of(grid: Grid) -> _Future:
 
 def _weights(errors: np.ndarray, grid: Grid) -> np.ndarray:
     how_far_worse = (errors + 1e-24) / (errors.min(axis=0) + 1e-24) / (1 + _FAR_WORSE / grid.lengths)
-    weights = 1 / (1 + how_far_worse**4)
+    is_too_short_to_tell = (grid.lengths < 4) & (errors < np.inf)
+    weights = np.where(is_too_short_to_tell, 1.0, 1 / (1 + how_far_worse**4))
     return weights / weights.sum(axis=0)
 
 
-def _members(
-    values: np.ndarray, grid: Grid, cycles: list[Cycle], future: _Future, level: float, are_logarithms: bool
-) -> list[_Member]:
-    season = _seasons(values, grid, cycles)
-    adjusted = values - season
+def _members(values: np.ndarray, grid: Grid, cycles: list[Cycle], future: _Future, level: float) -> list[_Member]:
+    """Those on the values themselves have a season that multiplies, if that leaves a smoother series."""
+    is_positive, logarithms = _logarithms(values, grid)
+    terms, log_terms = _seasons(values, grid, cycles), _seasons(logarithms, grid, cycles)
+    factors = np.exp(log_terms)
+    by_product, by_sum = step_sizes(values / factors, grid) * factors, step_sizes(values - terms, grid)
+    multiplies = grid.spread(is_positive & (grid.mean(by_product) < grid.mean(by_sum)))
+    factors, terms = np.where(multiplies, factors, 1.0), np.where(multiplies, 0.0, terms)
+    members, error_units = [], _recent_mean(factors**2, grid)
+    for path in _paths((values - terms) / factors, grid, cycles, future, level):
+        bands = np.array([path.middles, path.middles - path.margins, path.middles + path.margins])
+        members.append(_Member(bands * factors[future.places] + terms[future.places], path.errors * error_units))
+    if is_positive.any():
+        error_units = _recent_mean(values**2, grid)
+        for path in _paths(logarithms - log_terms, grid, cycles, future, level):
+            bands = _from_logarithms(path.middles + log_terms[future.places], path.margins, path.rises)
+            members.append(_Member(bands, np.where(is_positive, path.errors * error_units, np.inf)))
+    return members
+
+
+def _logarithms(values: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The series that have them, and theirs. A rare 0, as on a holiday, counts as the least other value."""
+    is_positive = (grid.count(values < 0) == 0) & (grid.count(values == 0) < _RARE * grid.count(values == values))
+    least = grid.spread(grid.fold(np.fmin, np.where(values > 0, values, 1.0)))
+    return is_positive, np.log(np.maximum(values, least)) * grid.spread(is_positive)
+
+
+def _paths(adjusted: np.ndarray, grid: Grid, cycles: list[Cycle], future: _Future, level: float) -> Iterator[_Path]:
+    """That of each model, for values with no seasons."""
     shortest = cycles[0] if cycles else cycle_of(grid, np.zeros(len(grid)))
-    counts = grid.count(values == values)
-    # Seasons were fitted to the very values that the errors come from, and busy phases may have larger errors.
+    counts = grid.count(adjusted == adjusted)
+    # Seasons were fitted to the very values that the errors come from.
     fitted_share = np.minimum(sum(cycle.periods for cycle in cycles) / grid.lengths, 0.5)
     quantiles = stdtrit(np.maximum(_REMEMBERED * counts - 2, 1), (1 + level) / 2) * np.sqrt(1 + fitted_share)
-    factors = size_factors(step_sizes(adjusted, grid), grid, shortest.phases, shortest.firsts)
-    widths = quantiles[future.series] * factors[future.places]
+    by_phase = size_factors(step_sizes(adjusted, grid), grid, shortest.phases, shortest.firsts)[future.places]
     ranges = grid.fold(np.fmax, adjusted) - grid.fold(np.fmin, adjusted)
-    error_units = _recent_squares(adjusted, grid) if are_logarithms else 1.0
-    members = []
     for model in (THETA, HOLT):
         smoothed = smooth(adjusted, grid, shortest, model)
-        middles = smoothed.means[future.places] + season[future.places]
-        margins = widths * np.sqrt(_variances(smoothed, future, counts, ranges))
-        if are_logarithms:
-            bands = _from_logarithms(middles, margins, smoothed.rises[future.places])
-        else:
-            bands = np.array([middles, middles - margins, middles + margins])
-        members.append(_Member(bands, np.where(counts > 3, smoothed.errors * error_units, 1.0)))
-    return members
+        margins = quantiles[future.series] * np.sqrt(_variances(smoothed, future, by_phase, counts, ranges))
+        yield _Path(smoothed.means[future.places], margins, smoothed.rises[future.places], smoothed.errors)
 
 
 def _seasons(values: np.ndarray, grid: Grid, cycles: list[Cycle]) -> np.ndarray:
@@ -108,20 +134,23 @@ def _seasons(values: np.ndarray, grid: Grid, cycles: list[Cycle]) -> np.ndarray:
     return seasons.sum(axis=0)
 
 
-def _recent_squares(logarithms: np.ndarray, grid: Grid) -> np.ndarray:
-    """What turns a squared error of the logarithms into one of the values."""
-    is_recent = np.arange(len(logarithms)) >= grid.spread(grid.starts[:-1] + grid.lengths // 2)
-    return grid.mean(np.where(is_recent, np.exp(2 * np.minimum(logarithms, 10)), np.nan))
+def _recent_mean(values: np.ndarray, grid: Grid) -> np.ndarray:
+    """Over the later half of each series."""
+    steps = np.arange(len(values)) - grid.spread(grid.starts[:-1] + grid.lengths)
+    return grid.mean(np.where((steps < 0) & (steps >= -grid.spread(grid.lengths // 2 + 1)), values, np.nan))
 
 
-def _variances(smoothed: Smoothed, future: _Future, counts: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+def _variances(
+    smoothed: Smoothed, future: _Future, by_phase: np.ndarray, counts: np.ndarray, ranges: np.ndarray
+) -> np.ndarray:
     """The model's own takes the model for true. But its slope rests on few values, and trends break."""
     own = smoothed.variances[future.places]
-    from_the_slope = own * future.ahead / counts[future.series]
-    from_a_break = (_DOUBT_IN_A_TREND * smoothed.rises[future.places]) ** 2
+    from_the_phase = (by_phase**2 - 1) * smoothed.errors[future.series]
+    from_the_slope = 2 * own * future.ahead / counts[future.series]
+    from_a_break = _DOUBT_IN_A_TREND * smoothed.rises[future.places] ** 2 / counts[future.series]
     # A line fits two or three values all too well.
     from_few_values = (2 * ranges**2 / counts**4.0)[future.series] * future.ahead
-    return own + from_the_slope + from_a_break + from_few_values
+    return np.maximum(own + from_the_phase, 0) + from_the_slope + from_a_break + from_few_values
 
 
 def _from_logarithms(middles: np.ndarray, margins: np.ndarray, rises: np.ndarray) -> np.ndarray:

@@ -11,11 +11,14 @@ OUTLIER_SCORE = 3.5
 # Errors count up to this many deviations. Normal ones then have this mean size.
 _CAP, _CAPPED_MEAN = 2.5, 0.7939
 _LEVELS = 6
+_FEWEST_WITH_A_LABEL = 6
 _TWELVE_DIGITS = 1e-12
 _LEAST_FACTOR = 0.25
 
 
-def deviations(values: np.ndarray, expected: np.ndarray, errors: np.ndarray, grid: Grid, cycles: list[Cycle]) -> np.ndarray:
+def deviations(
+    values: np.ndarray, expected: np.ndarray, errors: np.ndarray, grid: Grid, cycles: list[Cycle]
+) -> np.ndarray:
     """The standard deviation of the ordinary errors at each place. Busy hours and high levels may have their own."""
     sizes = np.abs(errors)
     factors = np.ones(len(sizes))
@@ -23,6 +26,17 @@ def deviations(values: np.ndarray, expected: np.ndarray, errors: np.ndarray, gri
         factors *= size_factors(sizes / factors, grid, labels, firsts)
     usual = factors * grid.spread(robust_deviation(sizes / factors, grid))
     return np.maximum(usual, grid.spread(_least_deviation(values, grid)))
+
+
+def widened_at_the_ends(deviations: np.ndarray, trend: np.ndarray, grid: Grid, reaches: np.ndarray) -> np.ndarray:
+    """Near its ends a trend is carried on from one side. How far wrong that goes is measured inside the series."""
+    places, reach = np.arange(len(trend)), grid.spread(reaches)
+    steps = places - grid.spread(grid.starts[:-1])
+    one_back, two_back, three_back = (trend.take(places - times * reach, mode="clip") for times in (1, 2, 3))
+    misses = np.abs(trend - one_back - two_back + three_back) / deviations
+    misses[steps < 3 * reach] = np.nan
+    nearness = 1 - np.minimum(steps, grid.spread(grid.lengths - 1) - steps).clip(0, 3 * reach) / (3 * reach)
+    return deviations * np.sqrt(1 + (grid.spread(grid.quantile(misses, 0.68)) * nearness**2) ** 2)
 
 
 def robust_deviation(sizes: np.ndarray, grid: Grid) -> np.ndarray:
@@ -50,6 +64,7 @@ def size_factors(sizes: np.ndarray, grid: Grid, labels: np.ndarray, firsts: np.n
         own = np.bincount(known_labels, capped, len(owners)) / (_CAPPED_MEAN * counts.clip(1))
         own = np.maximum(own, _LEAST_FACTOR * usual)
     ratios, chance = np.log(own / usual), 1 / counts.clip(1)
+    counts[counts < _FEWEST_WITH_A_LABEL] = 0
     excess = np.bincount(owners, counts * (ratios**2 - chance), len(grid))
     real = (excess.clip(0) / np.bincount(owners, counts, len(grid)).clip(1))[owners]
     factors = np.exp(ratios * real / (real + chance) * (counts > 0))
@@ -73,7 +88,7 @@ def _least_deviation(values: np.ndarray, grid: Grid) -> np.ndarray:
     by_smallest = grid.count(is_change & (changes < 1.001 * grid.spread(smallest)))
     repeats = grid.count(changes <= grid.spread(rounding))
     is_count = np.minimum(by_smallest, repeats) > np.maximum(4, grid.lengths / 50)
-    return np.maximum.reduce([np.where(is_count, smallest / 2, 0), grid.mean(changes) / 100, rounding])
+    return np.maximum.reduce([np.where(is_count, 0.7 * smallest, 0), grid.mean(changes) / 100, rounding])
 
 
 def step_sizes(values: np.ndarray, grid: Grid) -> np.ndarray:

@@ -20,7 +20,12 @@ def open_steps(places: np.ndarray, starts: np.ndarray, cycles: np.ndarray, horiz
 
 @borrowing_kernel
 def _find_open_steps(
-    places: np.ndarray, starts: np.ndarray, cycles: np.ndarray, is_open: np.ndarray, ahead: np.ndarray, counts: np.ndarray
+    places: np.ndarray,
+    starts: np.ndarray,
+    cycles: np.ndarray,
+    is_open: np.ndarray,
+    ahead: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
     """Steps count as closed if values that were missing at random would hardly leave so many empty in every cycle."""
     for series, cycle in enumerate(cycles):

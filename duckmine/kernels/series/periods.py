@@ -46,7 +46,7 @@ def find_periods(values: np.ndarray, grid: Grid, candidates: Candidates) -> np.n
         trials += [(periods, _FOR_ANY_OTHER) for periods in _likeliest_periods(values, grid, is_open)]
         spare = np.zeros(len(grid))
         for periods, needed in trials:
-            periods = periods * ~_is_echo(periods, found)
+            periods = periods * ~_is_echo(periods, found[:, :turn])
             surplus = _season_of(values, grid, periods)[1] - needed
             found[:, turn] = np.where(surplus > spare, periods, found[:, turn])
             spare = np.maximum(surplus, spare)
@@ -88,7 +88,9 @@ def _likeliest_periods(values: np.ndarray, grid: Grid, is_open: np.ndarray) -> l
     while low <= longest.max():
         detrended = np.nan_to_num(values - moving_average(values, grid, high * (longest >= low)))
         periods = np.zeros(len(grid))
-        _fill_best_periods(detrended, grid.starts, grid.lengths, low, np.minimum(longest, high), np.empty(high), periods)
+        _fill_best_periods(
+            detrended, grid.starts, grid.lengths, low, np.minimum(longest, high), np.empty(high), periods
+        )
         found.append(periods)
         low, high = high + 1, 4 * high
     return found
