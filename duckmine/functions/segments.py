@@ -89,7 +89,7 @@ def subgroups(call: Call, features: PlainFeatures, target: Measure, max_size: Si
 
     columns = _binned_columns(call, features)
     search = search_for([each.feature for each in columns], target, np.zeros(len(target), bool), HIGH_NUMBER)
-    segments = findings(search, max_size, top)
+    segments = findings(search, search.candidates(max_size), top)
     unit = np.abs(target).max() or 1.0
     overall, deviation = (target / unit).mean() * unit, (target / unit).std() * unit
     own = [target.compress(search.rows_of(segment.conditions)) for segment in segments]
@@ -101,8 +101,7 @@ def subgroups(call: Call, features: PlainFeatures, target: Measure, max_size: Si
 
 @summary_function(
     returns={**_DESCRIPTION, **_EFFECTS},
-    example="WITH weeks AS (SELECT *, day >= DATE '2026-01-01' AS this_year FROM traffic)\n"
-    "FROM drivers('weeks', ['store'], 'visits', 'this_year', statistic := 'sum')",
+    example="FROM drivers('checkouts', ['device', 'country', 'channel', 'age'], 'bought', 'in_june')",
 )
 def drivers(
     call: Call,
@@ -128,14 +127,17 @@ def drivers(
     is_after = _sides(call["after"].column.name, after)
     columns = _binned_columns(call, features)
     kind = CHANGED_SUM if statistic == "sum" else CHANGED_MEAN
-    is_breakdown = max_size == 1 or len(columns) == 1
     own = [each.feature for each in columns]
     if len(columns) > 1:
         own = without_the_calendar(own, features.values, features.categorical, is_after)
     search = search_for(own, value, is_after, kind)
-    segments = breakdown(search)[:top] if is_breakdown else findings(search, max_size, top)
-    figures = effects((search.rows_of(segment.conditions) for segment in segments), value, is_after, kind)
-    stands_out = [segment.strength >= search.needed(len(segment.conditions)) for segment in segments]
+    if max_size == 1 or len(columns) == 1:
+        segments, standing_out = breakdown(search)
+    else:
+        segments, standing_out = findings(search, search.candidates(max_size), top), top
+    segments = segments[:top]
+    figures = effects(search, segments, value)
+    stands_out = np.arange(len(segments)) < standing_out
     return {**_described(segments, columns), **figures, "stands_out": stands_out}
 
 

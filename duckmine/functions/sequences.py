@@ -24,8 +24,7 @@ Support = Annotated[
 
 
 @sql_function(
-    example="FROM sequences('orders', 'product', 'customer_id', 'ordered_on', min_support := 0.1) "
-    "ORDER BY count DESC, pattern"
+    example="FROM sequences('journeys', 'event', 'user_id', 'day', min_support := 0.1) ORDER BY count DESC, pattern"
 )
 def sequences(
     call: Call,

@@ -68,9 +68,7 @@ def forecast(
     if timeline is None:
         return dict.fromkeys(["time", "forecast", "lower", "upper"], ()) | {"group": series}
     require_memory(100 * horizon * len(series), f"a result of {horizon * len(series):,} rows", "lower horizon")
-    times, ahead = timeline.future(horizon)
-    last_places = timeline.places[timeline.rows.starts[1:] - 1]
-    wanted = np.maximum(last_places[:, None] + ahead, timeline.lengths[:, None])
+    times, wanted = timeline.future(horizon)
 
     def forecast_block(block: Block) -> np.ndarray:
         bands = forecasts(block.values, block.grid, block.periods, level)

@@ -76,7 +76,7 @@ def _uneven_steps(
     has_strays = is_uneven & ~is_rough & (exact_share >= 0.9) & (rows.sizes >= 20)
     for row in np.flatnonzero(is_far & rows.spread(has_strays))[:1]:
         raise UserError(f"column {name!r} has the time {times.shown(times.ticks[row])} between its steps; {_REMEDY}")
-    sparsest = np.where(divisors < HOUR, 10, np.inf) if times.column.is_moment else 1000
+    sparsest = np.where(divisors < 5 * MINUTE, 10, np.inf) if times.column.is_moment else 1000
     if (~is_rough & (typical / divisors > sparsest)).any():
         raise UserError(f"the times in column {name!r} are not evenly spaced; {_REMEDY}")
     return np.where(is_rough, rough, divisors)

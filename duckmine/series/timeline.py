@@ -71,10 +71,10 @@ class Timeline:
         years = np.where(months > 0, 12 / np.maximum(months, 1), YEAR / (ticks / DAY))
         years = np.where((years >= 2) & (ticks >= DAY), years, 0)
         first = np.select([days > 0, weeks > 0, months > 0], [days, weeks, years], 0.0)
-        # Yearly patterns that keep to the days of the week repeat after 52 weeks.
-        whole_weeks = self.steps_in(52 * WEEK) * (ticks >= DAY)
+        # Until a year has had 53 weeks, 52 is the better guess.
+        whole_weeks = self.steps_in(52 * WEEK) * (ticks > DAY)
         return Candidates(
-            first, np.stack([weeks * (days > 0), MONTH * (ticks == DAY), years * (months == 0), whole_weeks], 1)
+            first, np.stack([weeks * (days > 0), MONTH * (ticks == DAY), whole_weeks, years * (months == 0)], 1)
         )
 
     def periods(self, given: list[float]) -> np.ndarray:
@@ -93,7 +93,7 @@ class Timeline:
         return open_steps(self.places, self.rows.starts, cycles * may_close, horizon)
 
     def future(self, horizon: int) -> tuple[np.ndarray, np.ndarray]:
-        """A row of the next times for each series, and one of how many steps ahead they are."""
+        """A row of the next times for each series, and one of their places."""
         (ticks, months), zone, last_rows = self.steps, self.times.zone, self.rows.starts[1:] - 1
         last = self.times.ticks[last_rows]
         ahead = self._open_steps(WEEK, horizon)[0]
@@ -109,7 +109,10 @@ class Timeline:
             closing, constant = self.has_local_seasons & skips, self.has_local_seasons & ~skips
             times[closing] = instants_of((local_last + ahead * ticks[:, None])[closing], zone)
             ahead[constant] = (local_times(times[constant], zone) - local_last[constant]) // ticks[constant, None]
-        return times, ahead
+        places, first_new = self.places[last_rows, None] + ahead, self.lengths[:, None]
+        # The clock shows an hour twice in autumn. If the first time is history, the second is like the hour after it.
+        places += (places < first_new) * (HOUR // ticks)[:, None]
+        return times, np.maximum(places, first_new)
 
 
 def timeline_of(times: TimeSet, values: np.ndarray, rows: Runs, order: np.ndarray) -> Timeline:

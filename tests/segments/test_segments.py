@@ -170,7 +170,7 @@ def test_simpsons_paradox_is_all_mix():
     found = rows_of("drivers('t', ['*'], 'y', 'later')", pa.table({"device": device, "later": later, "y": y}))
     effects = {row["conditions"][0]: (row["mix_effect"], row["rate_effect"], row["stands_out"]) for row in found}
     assert effects == {
-        "device=desk": (pytest.approx(-0.064), 0, True),
+        "device=desk": (pytest.approx(-0.064), 0, False),
         "device=phone": (pytest.approx(-0.096), 0, True),
     }
 

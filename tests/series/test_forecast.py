@@ -107,6 +107,12 @@ def test_hours_that_keep_to_the_sun_are_not_moved():
     assert ahead(rows, 24) == pytest.approx(range(24), abs=0.1)
 
 
+@pytest.mark.usefixtures("new_york")
+def test_quarter_hours_go_on_through_the_hour_that_comes_twice():
+    times = "SELECT TIMESTAMPTZ '2024-11-03 05:45Z' - to_minutes(15 * range) AS t FROM range(300)"
+    assert ahead(f"SELECT t, minute(t) AS v FROM ({times})", 8) == pytest.approx([0, 15, 30, 45] * 2, abs=0.1)
+
+
 def test_days_from_another_time_zone_are_days():
     rows = "SELECT timezone('Europe/Paris', DATE '2024-03-01' + to_days(range::INTEGER)) AS t, 1 AS v FROM range(40)"
     assert ahead(rows, 1, select="time") == [datetime(2024, 4, 9, 22, tzinfo=UTC)]

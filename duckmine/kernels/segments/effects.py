@@ -1,32 +1,26 @@
 """What a segment has added to a change, split into mix and rate as by Kitagawa (1955)."""
 
-from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
 from duckmine.kernels.segments.contrasts import CHANGED_SUM
-from duckmine.kernels.segments.histograms import Feature
+from duckmine.kernels.segments.histograms import EQUAL, Feature
+from duckmine.kernels.segments.search import Search, Segment
 from duckmine.runtime.job import checkpoint
 
 
-def effects(
-    segments: Iterable[np.ndarray], values: np.ndarray, is_after: np.ndarray, kind: int
-) -> dict[str, np.ndarray]:
-    """The columns of `drivers`, for segments that are given as flags by row.
+def effects(search: Search, segments: list[Segment], values: np.ndarray) -> dict[str, np.ndarray]:
+    """The columns of `drivers`, from the `values` as they were given.
 
     Each effect holds the other at the average of before and after, so nothing is left over. For a mean, the mix is
     valued against the overall mean: more rows of a kind that is below it pull it down.
     """
-    sides, totals = is_after.astype(np.int64), []
-    for is_inside in segments:
-        checkpoint()
-        places = sides + 2 * is_inside
-        totals.append([np.bincount(places, minlength=4), np.bincount(places, values, 4)])
-    (rest_counts, counts), (rest_sums, sums) = np.reshape(totals, (-1, 2, 2, 2)).transpose(1, 2, 3, 0)
+    (rest_counts, counts), (rest_sums, sums) = _totals(search, segments, values).transpose(1, 2, 3, 0)
     with np.errstate(invalid="ignore"):
         means, rest_means = sums / counts, rest_sums / rest_counts
     before, after = np.where(counts > 0, means, means[::-1])  # a segment that is new or gone is all mix
-    if kind == CHANGED_SUM:
+    if search.question.kind == CHANGED_SUM:
         weights, baseline, own, rest = counts, 0.0, sums, rest_sums
     else:
         weights, own, rest = counts / (counts + rest_counts), means, rest_means
@@ -44,6 +38,29 @@ def effects(
         "rest_before": rest[0],
         "rest_after": rest[1],
     }
+
+
+def _totals(search: Search, segments: list[Segment], values: np.ndarray) -> np.ndarray:
+    """By segment, then counts or sums, then the rest or the segment, then before or after."""
+
+    def by_label(labels: np.ndarray, count: int) -> np.ndarray:
+        checkpoint()
+        places = 2 * labels.astype(np.int64) + search.is_after
+        return np.reshape([np.bincount(places, weights, 2 * count) for weights in (None, values)], (2, count, 2))
+
+    @cache
+    def by_level(feature: int) -> np.ndarray:
+        """One pass serves all of a feature's levels, which may be thousands."""
+        bins, allowed = search.features[feature]
+        own = by_label(bins, len(allowed))
+        return np.stack([own.sum(axis=1, keepdims=True) - own, own], axis=2)
+
+    totals = np.empty((len(segments), 2, 2, 2))
+    for own, (_, _, conditions) in zip(totals, segments, strict=True):
+        feature, kind, bin = conditions[0]
+        is_a_level = len(conditions) == 1 and kind == EQUAL
+        own[:] = by_level(feature)[:, bin] if is_a_level else by_label(search.rows_of(conditions), 2)
+    return totals
 
 
 def without_the_calendar(

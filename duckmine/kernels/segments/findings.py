@@ -10,6 +10,7 @@ from duckmine.kernels.segments.search import Search, Segment, rank_key
 from duckmine.runtime.job import checkpoint
 
 _NEAR_COPY = 0.5
+_MOST_COMPARED = 100  # in a breakdown, where each costs a pass over the rows
 
 
 def search_for(features: list[Feature], values: np.ndarray, is_after: np.ndarray, kind: int) -> Search:
@@ -24,8 +25,8 @@ def search_for(features: list[Feature], values: np.ndarray, is_after: np.ndarray
     return Search(features, np.rint((values - middle) / span * quanta), is_after, question)
 
 
-def findings(search: Search, max_size: int, top: int) -> list[Segment]:
-    """The best segments that each say something new.
+def findings(search: Search, candidates: list[Segment], top: int) -> list[Segment]:
+    """The first candidates that each say something new.
 
     A segment is left out if it is a near copy of a better one. So it is if the better ones explain it, which is
     tested within strata: each row belongs to the smallest chosen segment that holds it.
@@ -39,7 +40,7 @@ def findings(search: Search, max_size: int, top: int) -> list[Segment]:
     def cells_of(rows: np.ndarray) -> np.ndarray:
         return histogram_of(rows.astype(np.int32), strata, 1, len(sizes), search.values, search.is_after)[1:]
 
-    for segment in search.candidates(max_size):
+    for segment in candidates:
         checkpoint()
         packed = reduce(np.bitwise_and, map(packed_rows, segment.conditions))
         if any(_jaccard(packed, other) > _NEAR_COPY for other in members):
@@ -70,11 +71,13 @@ def _strength_within(parts: np.ndarray, wholes: np.ndarray, question: Question) 
     return strength(rates @ shares, mixes @ shares, question.kind)
 
 
-def breakdown(search: Search) -> list[Segment]:
-    """Every feature's rows in parts, with those that stand out first."""
+def breakdown(search: Search) -> tuple[list[Segment], int]:
+    """Every feature's rows in parts, and how many of them stand out. Those come first."""
+    parts = sorted((part for index in range(len(search.features)) for part in _parts_of(search, index)), key=rank_key)
     needed = search.needed(1)
-    found = [segment for index in range(len(search.features)) for segment in _parts_of(search, index)]
-    return sorted(found, key=lambda segment: (segment.strength < needed, rank_key(segment)))
+    strong = [part for part in parts if part.strength >= needed]
+    standing_out = {*findings(search, strong[:_MOST_COMPARED], _MOST_COMPARED), *strong[_MOST_COMPARED:]}
+    return sorted(parts, key=lambda part: part not in standing_out), len(standing_out)
 
 
 def _parts_of(search: Search, index: int) -> list[Segment]:

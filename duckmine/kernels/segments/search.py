@@ -21,10 +21,9 @@ from duckmine.kernels.segments.histograms import EQUAL, FROM, UP_TO, Condition, 
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.threads import parallel_map
 
-ALL_PAIRS_UP_TO = 64
-"""Of more features than this, one of each pair is among the `LEADERS` that stand out most by themselves."""
-LEADERS = 16
-BEAM = 32
+# Where features are too many for all their pairs, one of each pair is a leader: it stands out most by itself.
+_MOST_PAIRS, _FEWEST_LEADERS = 64 * 64, 4
+_BEAM = 32
 
 # The chances that noise gives a finding of some size, and that it adds a condition to a true one.
 _FALSE_FINDING, _FALSE_CONDITION = 0.01, 0.05
@@ -68,8 +67,8 @@ class Search:
         stage = _Stage(self, order, len(order))
         found = latest = stage.refined((), stage.overall, np.empty((0, *stage.overall.shape)))
         if max_size > 1:
-            if len(order) > ALL_PAIRS_UP_TO:
-                stage = stage.with_leaders_first()
+            if len(order) ** 2 > _MOST_PAIRS:
+                stage = stage.with_leaders_first(max(_MOST_PAIRS // len(order), _FEWEST_LEADERS))
             latest = _best_of_their_kind(
                 [segment for own in self._each(stage.pairs, range(len(order))) for segment in own]
             )
@@ -78,7 +77,7 @@ class Search:
             if not latest:
                 break
             latest = _best_of_their_kind(
-                [segment for own in self._each(stage.longer, latest[:BEAM]) for segment in own]
+                [segment for own in self._each(stage.longer, latest[:_BEAM]) for segment in own]
             )
             found = found + latest
         needed = {size: self.needed(size) for size in {len(segment.conditions) for segment in found}}
@@ -135,13 +134,13 @@ class _Stage:
             for score, strength, place, kind, bin in found[:count].tolist()
         ]
 
-    def with_leaders_first(self) -> _Stage:
+    def with_leaders_first(self, count: int) -> _Stage:
         best = dict.fromkeys(self.order, 0.0)
         for segment in self.refined((), self.overall, np.empty((0, *self.overall.shape)), needed=0.0):
             feature = segment.conditions[0].feature
             best[feature] = max(best[feature], segment.strength)
-        leaders = set(sorted(best, key=lambda feature: -round(best[feature], 6))[:LEADERS])
-        return _Stage(self.search, sorted(self.order, key=lambda feature: feature not in leaders), LEADERS)
+        leaders = set(sorted(best, key=lambda feature: -round(best[feature], 6))[:count])
+        return _Stage(self.search, sorted(self.order, key=lambda feature: feature not in leaders), count)
 
     def pairs(self, place: int) -> list[Segment]:
         found = []

@@ -114,8 +114,8 @@ def _paths(adjusted: np.ndarray, grid: Grid, cycles: list[Cycle], future: _Futur
     shortest = cycles[0] if cycles else cycle_of(grid, np.zeros(len(grid)))
     counts = grid.count(adjusted == adjusted)
     # Seasons were fitted to the very values that the errors come from.
-    fitted_share = np.minimum(sum(cycle.periods for cycle in cycles) / grid.lengths, 0.5)
-    quantiles = stdtrit(np.maximum(_REMEMBERED * counts - 2, 1), (1 + level) / 2) * np.sqrt(1 + fitted_share)
+    fitted_share = np.minimum(sum(cycle.periods for cycle in cycles) / grid.lengths, 0.7)
+    quantiles = stdtrit(np.maximum(_REMEMBERED * counts - 2, 1), (1 + level) / 2) / np.sqrt(1 - fitted_share)
     by_phase = size_factors(step_sizes(adjusted, grid), grid, shortest.phases, shortest.firsts)[future.places]
     ranges = grid.fold(np.fmax, adjusted) - grid.fold(np.fmin, adjusted)
     for model in (THETA, HOLT):

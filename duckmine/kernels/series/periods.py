@@ -17,6 +17,7 @@ LONGEST_SEARCHED = 2048
 _FOR_THE_FIRST = 1.0
 _FOR_A_USUAL_ONE = 2.3
 _FOR_ANY_OTHER = 4.0
+_FOR_A_LATER_ONE = 0.3  # beyond that of the best so far
 _LEAST_CYCLES = 3
 _SEARCHED_STEPS = 4 * LONGEST_SEARCHED
 
@@ -48,8 +49,9 @@ def find_periods(values: np.ndarray, grid: Grid, candidates: Candidates) -> np.n
         for periods, needed in trials:
             periods = periods * ~_is_echo(periods, found[:, :turn])
             surplus = _season_of(values, grid, periods)[1] - needed
-            found[:, turn] = np.where(surplus > spare, periods, found[:, turn])
-            spare = np.maximum(surplus, spare)
+            is_better = surplus > spare
+            found[is_better, turn] = periods[is_better]
+            spare[is_better] = surplus[is_better] + _FOR_A_LATER_ONE
         is_open = found[:, turn] > 0
         if not is_open.any():
             break
