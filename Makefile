@@ -16,6 +16,7 @@ lint: .venv/installed-test
 	$(BIN)/mypy
 
 bench: .venv/installed-bench
+	$(BIN)/pip install --quiet --no-deps pysubgroup  # it asks for numpy 1, and runs on 2
 	$(BIN)/python -m benchmarks
 
 reference: .venv/installed

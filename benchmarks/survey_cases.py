@@ -158,7 +158,9 @@ CASES = {
     "itemsets": _call("itemsets", "'items', max_size := 2"),
     "assoc_rules": _call("assoc_rules", "'items', max_size := 2"),
     "recommend": Case("FROM recommend('lines', 'item', 'given', 'id'$by)", 20_000, _RULES),
-    "sequences": Case("FROM sequences('lines', 'item', 'id', 'part', max_size := 2$by)"),
+    "sequences": Case(
+        "WITH t AS (SELECT *, id // 5 AS who FROM lines) FROM sequences('t', 'item', 'who', 'id', max_size := 2$by)"
+    ),
     "forecast": Case(
         "WITH t AS (SELECT *, rank() OVER (PARTITION BY part ORDER BY id) AS step FROM rows) "
         "FROM forecast('t', 'y', 'step', 12$by)"

@@ -45,7 +45,7 @@ def plan_sequences(call: Call, columns: dict[str, str]) -> str:
         frequent=frequent_sql(call),
         checked=checked_items(call, is_wide=False),
         number="lines.sequence::BIGINT" if is_own_number else "sequences.number",
-        numbers="" if is_own_number else "JOIN __duckmine_sequences sequences USING (group_number, sequence)",
+        numbers="" if is_own_number else "LEFT JOIN __duckmine_sequences sequences USING (group_number, sequence)",
     )
     items = "SELECT list(struct_pack(group_number, lines, baskets, label) ORDER BY number ASC) FROM __duckmine_items"
     context = f"SELECT {{items: ({items}), max_gap: {_gap_in_ticks(call)}}}"

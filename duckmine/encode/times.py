@@ -62,7 +62,7 @@ class TimeInput(Input):
         if self.column.type == "DATE":
             ticks = f"try_cast(({value} - DATE '1970-01-01')::DOUBLE * {DAY} AS BIGINT)"
         elif self.column.is_moment:
-            ticks = f"try(epoch_us({value}))"
+            ticks = f"try(epoch_us({value}{'::TIMESTAMPTZ' * has_zone(self.column)}))"
         elif self.column.is_integer:
             ticks = f"try_cast({value} AS BIGINT)"
         else:

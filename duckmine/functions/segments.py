@@ -14,7 +14,6 @@ from duckmine.declare import (
     UserError,
     feature_type,
     np,
-    parallel_map,
     summary_function,
     up_to,
 )
@@ -23,8 +22,6 @@ from duckmine.encode.inputs import ColumnInput, NumberInput
 
 if TYPE_CHECKING:
     from duckmine.kernels.segments.search import Segment
-
-_ROWS_WORTH_THREADS = 20_000
 
 _ONE_VALUE = "a number, boolean, date, time or text"
 PlainFeatures = Annotated[FeatureSet, FeatureKind(_ONE_VALUE, lambda c: feature_type(c) in {"number", "category"})]
@@ -47,12 +44,13 @@ _EFFECTS = {
 
 
 def _binned_columns(call: Call, features: FeatureSet) -> list[BinnedColumn]:
+    from duckmine.kernels.segments.search import map_over
+
     def bin_one(index: int) -> BinnedColumn:
         values = np.ascontiguousarray(features.values[:, index])
         return binned(call["features"].columns[index], values, features.levels[index])
 
-    indices = range(len(features.names))
-    return parallel_map(bin_one, indices) if len(features) > _ROWS_WORTH_THREADS else list(map(bin_one, indices))
+    return map_over(len(features), bin_one, range(len(features.names)))
 
 
 def _described(segments: list[Segment], columns: list[BinnedColumn]) -> Columns:

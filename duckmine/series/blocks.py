@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from duckmine.encode.groups import Groups
-from duckmine.encode.times import DAY, TimeSet
+from duckmine.encode.times import TimeSet
 from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.lazy import np
 from duckmine.runtime.threads import parallel_map
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _BLOCK_PLACES = 2**16
 _BYTES_PER_PLACE = 400
-_BYTES_PER_PHASE = 8 * 192  # a season for each set of parameters
 
 
 @dataclass
@@ -60,10 +59,8 @@ def each_block(
 
     periods = timeline.candidates() if given is None else timeline.periods(given)
     longest, starts = int(sizes.max()), timeline.rows.starts
-    phases = min(longest, max(given or [0, *timeline.steps_in(DAY).max(keepdims=True)]))
-    room = max(longest, min(_BLOCK_PLACES, int(sizes.sum()))) * _BYTES_PER_PLACE + phases * _BYTES_PER_PHASE
     remedy = f"look for a wrong time in column {timeline.times.column.name!r}, use a longer step"
-    require_memory(room if longest > _BLOCK_PLACES else 0, f"a series of {longest:,} steps", remedy)
+    require_memory(longest * _BYTES_PER_PLACE, f"a series of {longest:,} steps", remedy)
 
     def run(bounds: tuple[int, int]) -> Any:
         series, rows = slice(*bounds), slice(starts[bounds[0]], starts[bounds[1]])
@@ -76,5 +73,5 @@ def each_block(
 
     firsts = np.flatnonzero(np.diff((sizes.cumsum() - sizes) // _BLOCK_PLACES, prepend=-1)).tolist()
     blocks, job = list(pairwise([*firsts, len(sizes)])), current_job()
-    fit_side_by_side = room * job.threads <= job.memory_limit
+    fit_side_by_side = (longest + _BLOCK_PLACES) * _BYTES_PER_PLACE * job.threads <= job.memory_limit
     return parallel_map(run, blocks) if fit_side_by_side else list(map(run, blocks))

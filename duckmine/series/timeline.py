@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from duckmine.kernels.series.periods import Candidates
 
 _MARCH_2000 = 11_017 * DAY
-_USUAL_WITHOUT_A_CALENDAR = (4, 7, 12, 24, 52, 168)
+_USUAL_WITHOUT_A_CALENDAR = (4.0, 7.0, 12.0, 24.0, 52.0, 168.0)
 
 
 @dataclass
@@ -41,9 +41,8 @@ class Timeline:
     def steps_in(self, duration: int) -> np.ndarray:
         """For each series, how many steps make up that duration, or 0 unless it is a whole number of several."""
         ticks = self.steps.ticks
-        return np.where(
-            self.times.column.is_moment & (duration % ticks == 0) & (ticks < duration), duration // ticks, 0
-        )
+        divides_it = (duration % ticks == 0) & (ticks < duration)
+        return duration // ticks * (divides_it & self.times.column.is_moment)
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -64,18 +63,15 @@ class Timeline:
 
         ticks, months = self.steps
         if not self.times.column.is_moment:
-            return Candidates(
-                np.zeros(len(ticks)), np.tile(np.array(_USUAL_WITHOUT_A_CALENDAR, float), (len(ticks), 1))
-            )
+            return Candidates(np.zeros(len(ticks)), np.tile(_USUAL_WITHOUT_A_CALENDAR, (len(ticks), 1)))
         days, weeks = self.steps_in(DAY), self.steps_in(WEEK)
         years = np.where(months > 0, 12 / np.maximum(months, 1), YEAR / (ticks / DAY))
         years = np.where((years >= 2) & (ticks >= DAY), years, 0)
         first = np.select([days > 0, weeks > 0, months > 0], [days, weeks, years], 0.0)
         # Until a year has had 53 weeks, 52 is the better guess.
         whole_weeks = self.steps_in(52 * WEEK) * (ticks > DAY)
-        return Candidates(
-            first, np.stack([weeks * (days > 0), MONTH * (ticks == DAY), whole_weeks, years * (months == 0)], 1)
-        )
+        usual = [weeks * (days > 0), MONTH * (ticks == DAY), whole_weeks, years * (months == 0)]
+        return Candidates(first, np.stack(usual, axis=1))
 
     def periods(self, given: list[float]) -> np.ndarray:
         """A row for each series. A period that counts only the open steps of a day or week stands for all of it."""

@@ -20,6 +20,7 @@ __duckmine_items AS MATERIALIZED (
     WHERE $frequent AND $checked
 ),
 __duckmine_levels AS (SELECT list(item ORDER BY label ASC) FROM (SELECT DISTINCT item, label FROM __duckmine_items)),
+-- The sequences' numbers come by an outer join, or DuckDB may first pair each with every item of its group.
 __duckmine_coded AS (
     SELECT $number AS sequence, lines.ticks, items.number::INTEGER AS item
     FROM __duckmine_lines lines $numbers

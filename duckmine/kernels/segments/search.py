@@ -69,22 +69,21 @@ class Search:
         if max_size > 1:
             if len(order) ** 2 > _MOST_PAIRS:
                 stage = stage.with_leaders_first(max(_MOST_PAIRS // len(order), _FEWEST_LEADERS))
-            latest = _best_of_their_kind(
-                [segment for own in self._each(stage.pairs, range(len(order))) for segment in own]
-            )
+            latest = self._best_of(stage.pairs, range(len(order)))
             found = found + latest
         for _ in range(2, max_size):
-            if not latest:
-                break
-            latest = _best_of_their_kind(
-                [segment for own in self._each(stage.longer, latest[:_BEAM]) for segment in own]
-            )
+            latest = self._best_of(stage.longer, latest[:_BEAM])
             found = found + latest
         needed = {size: self.needed(size) for size in {len(segment.conditions) for segment in found}}
         return sorted((each for each in found if each.strength >= needed[len(each.conditions)]), key=rank_key)
 
-    def _each(self, work: Callable[[Any], list[Segment]], items: Sequence[Any]) -> list[list[Segment]]:
-        return parallel_map(work, items) if len(self.values) > _ROWS_WORTH_THREADS else list(map(work, items))
+    def _best_of(self, work: Callable[[Any], list[Segment]], items: Sequence[Any]) -> list[Segment]:
+        return _best_of_their_kind([segment for own in map_over(len(self.values), work, items) for segment in own])
+
+
+def map_over(rows: int, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """On all threads, unless the rows are so few that they would only take turns with the GIL."""
+    return parallel_map(work, items) if rows > _ROWS_WORTH_THREADS and items else list(map(work, items))
 
 
 def rank_key(segment: Segment) -> tuple:
