@@ -68,8 +68,10 @@ _VARIANTS = {
         {"target": "$hit", "options": "{rounds: 2, min_leaf: 3}", "folds": "2", "time": "$id", "weight": "$amount"},
     ],
     "distances": [{}, _MIXED],
+    "drivers": [{"features": "[$x, $color]", "value": "$amount", "after": "$hit", "max_size": "1"}],
     "dtm": [{"weight": "'tfidf'"}],
     "folds": [{"folds": "3", "stratify": "$color", "together": "$basket"}],
+    "forecast": [{"time": "$id", "horizon": "3"}],
     "hclust": [{"k": "3"}, {"k": "3", **_MIXED}],
     "iforest_score": [{"trees": "5"}],
     "impute": [{"features": "[$x, $color]"}, {"method": "'knn'", "reference": "$clean"}, {"method": "'regression'"}],
@@ -79,8 +81,11 @@ _VARIANTS = {
     "plot_box": [{"category": "$color"}],
     "ranking_metrics": [{}, {"actual": "$color", "positive": "'blue'"}],
     "regression_metrics": [{"actual": "$x", "predicted": "$y"}],
+    "seasonal_score": [{"time": "$id"}],
     "sentiment": [{}, {"lexicon": "$lexicon"}],
+    "sequences": [{"item": "$item", "sequence": "$color", "time": "$basket", "max_size": "3"}],
     "standardize": [{}, {"reference": "$clean"}],
+    "subgroups": [{"target": "$hit"}],
     "tune": [{"target": "$hit", "grid": "{leaves: [2, 4]}", "options": "{rounds: 2, min_leaf: 3}", "folds": "2"}],
 }
 _OPTIONS = {
@@ -135,7 +140,7 @@ def case_of(function, **given):
     required = [p.name for p in DECLARATIONS[function].parameters if p.default is REQUIRED and p.name not in given]
     arguments = {name: _VALUES[name] for name in required} | given
     # Levels that differ only in case are refused unless they are listed.
-    named = " ".join(arguments.get(name, "") for name in ("features", "items", "target"))
+    named = " ".join(arguments.get(name, "") for name in ("features", "item", "items", "target"))
     if spelled_twice := re.findall(r"\$(?:color|guess|item)\b", named):
         arguments["categorical"] = f"[{', '.join(spelled_twice)}]"
     return Case(function, arguments)
