@@ -24,8 +24,9 @@ def tokenize(text: pa.Array, tokenizer: Tokenizing) -> pa.Array:
     A word is a run of Unicode letters, digits and marks, with inner apostrophes kept. Scripts without spaces,
     such as Chinese, Japanese and Thai, give overlapping pairs of characters. `pattern` is a regular
     expression (RE2, as in DuckDB) to match in the lower-cased text instead. Then, in this order: `synonyms`, a MAP,
-    replaces words or phrases; `stopwords`, true or a list, drops words; `stem` cuts them to their Snowball stems; and
-    `ngrams := 2` adds pairs of neighbours (`[2, 2]` gives the pairs alone). `language` picks the stop words and stems.
+    replaces words or phrases; `stopwords`, true or a list, drops words, and the list `extra_stopwords` drops more;
+    `stem` cuts them to their Snowball stems; and `ngrams := 2` adds pairs of neighbours (`[2, 2]` gives the pairs
+    alone). `language` picks the stop words and stems.
     """
     return tokenizer.terms(text).to_lists()
 

@@ -25,6 +25,7 @@ TOKEN_DEFAULTS: dict[str, Any] = {
     "ngrams": 1,
     "synonyms": None,
     "pattern": None,
+    "extra_stopwords": None,
 }
 _LONGEST_NGRAM = 20
 # Stop words that lose their vowel and join the next word, as in "c'est" and "l'ho".
@@ -61,7 +62,7 @@ class TextOptions:
         if stem and language not in _stemmer_languages():
             raise UserError(f"there is no stemmer for the language {language!r}; leave stem out")
         spelling = Spelling(language, values.get(FORMAT_1_WORDS, False))
-        stopwords = _stopwords(values["stopwords"], spelling)
+        stopwords = _stopwords(values["stopwords"], spelling) | extra_stopwords(values["extra_stopwords"], spelling)
         ngrams, synonyms = _ngram_sizes(values["ngrams"]), _synonyms(values["synonyms"], spelling)
         return cls(stem, stopwords, language, ngrams, synonyms, _pattern(values["pattern"]), spelling)
 
@@ -108,8 +109,16 @@ def _stemmer_languages() -> list[str]:
 def _stopwords(value: Any, spelling: Spelling) -> frozenset[str]:
     if isinstance(value, bool):
         return _built_in_stopwords(spelling) if value else frozenset()
+    return _listed_words("stopwords", "true, false or a list of words", value, spelling)
+
+
+def extra_stopwords(value: Any, spelling: Spelling) -> frozenset[str]:
+    return _listed_words("extra_stopwords", "a list of words", [] if value is None else value, spelling)
+
+
+def _listed_words(name: str, expected: str, value: Any, spelling: Spelling) -> frozenset[str]:
     if not isinstance(value, list) or not all(isinstance(word, str | None) for word in value):
-        raise wrong("stopwords", "true, false or a list of words", value)
+        raise wrong(name, expected, value)
     return frozenset(spelling.listed_word(word) for word in value if word)
 
 

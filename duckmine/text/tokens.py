@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 from weakref import WeakValueDictionary
 
-from duckmine.plan.call import TRAILING, Kind, Parameter
+from duckmine.plan.call import LAST, TRAILING, Kind, Parameter
 from duckmine.runtime.forking import in_forked_child
 from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.lazy import np, pa, pc
@@ -189,15 +190,23 @@ def tokenizer_for(options: TextOptions) -> Tokenizer:
     return _in_use.get(options) or _in_use.setdefault(options, Tokenizer(options))
 
 
-class _TokenKind(Kind):
+class TokenKind(Kind):
+    """Brings a SQL parameter for each of the `defaults`."""
+
     position = TRAILING
 
+    def __init__(self, defaults: Mapping[str, Any]) -> None:
+        self.defaults = defaults
+
     def parameters(self, name: str, default: Any) -> list[Parameter]:
-        return [Parameter(option, value, self.position) for option, value in TOKEN_DEFAULTS.items()]
+        return [
+            Parameter(option, value, LAST if option == "extra_stopwords" else self.position)
+            for option, value in self.defaults.items()
+        ]
 
     def check(self, name: str, value: Any, call: Call) -> Tokenizer:
         return tokenizer_for(TextOptions.from_values(call.values))
 
 
-Tokenizing = Annotated[Tokenizer, _TokenKind()]
-"""Brings the SQL parameters `stem`, `stopwords`, `language`, `ngrams`, `synonyms` and `pattern`."""
+Tokenizing = Annotated[Tokenizer, TokenKind(TOKEN_DEFAULTS)]
+"""Brings `stem`, `stopwords`, `language`, `ngrams`, `synonyms`, `pattern` and `extra_stopwords`."""
