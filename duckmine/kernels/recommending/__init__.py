@@ -1,0 +1,1 @@
+"""Personal recommendations, from what users have had."""
