@@ -14,7 +14,7 @@ from duckmine.engine.stream_steps import StreamStep
 from duckmine.engine.udf import define_planning
 from duckmine.plan.call import Argument, Call, Declaration, Kind
 from duckmine.plan.signatures import arguments_of, declare, parameter_names
-from duckmine.plan.sql import SQL_FOLDER, quote
+from duckmine.plan.sql import SQL_FOLDER, quote, struct
 from duckmine.runtime.errors import sentence
 
 Body = Callable[..., Any]
@@ -42,8 +42,7 @@ CHECK = define_planning("check", _check, 1)
 def scalar_function(takes: str, returns: str, example: str) -> Callable[[Body], Body]:
     """Declare a scalar function whose first parameter is an Arrow array of the SQL type `takes`.
 
-    The other parameters are options, checked by their kinds; the body raises no `UserError` of its own.
-    NULL gives NULL.
+    The other parameters are options, checked by their kinds. NULL gives NULL.
     """
 
     def decorate(body: Body) -> Body:
@@ -65,7 +64,11 @@ def scalar_macro(declaration: Declaration) -> str:
     """The macro from its parameter list on. With constant options, DuckDB folds their check and key."""
     step, takes = _steps[declaration.name]
     first, *options = (parameter.name for parameter in declaration.parameters)
-    call = f"""('{{"function": "{declaration.name}", "values": ' || {as_json(options)} || '}}')"""
+    values = as_json(options)
+    if names := [name for argument in declaration.arguments for name in argument.kind.settings]:
+        settings = struct({name: f"system.main.current_setting('{name}')" for name in names})
+        values += f""" || ', "settings": ' || to_json({settings})::VARCHAR"""
+    call = f"""('{{"function": "{declaration.name}", "values": ' || {values} || '}}')"""
     tries = step.tries(f"(md5_number_upper({call}) >> 1)::BIGINT", {"value": f"{quote(first)}::{takes}"}, call)
     answer = f"coalesce({', '.join(tries)})"
     # The lambda evaluates the answer once, for both its error and its value.

@@ -21,6 +21,7 @@ _RESULT_TYPES = {
     "BOOLEAN": ("bool_",),
     "INTEGER": ("int32",),
     "BIGINT": ("int64",),
+    "FLOAT": ("float32",),
     "DOUBLE": ("float64",),
     "VARCHAR": ("large_string",),
     "BLOB": ("large_binary",),

@@ -40,6 +40,8 @@ class Kind:
     position = LEADING
     names_a_table = False
     orders_the_rows = False
+    settings: tuple[str, ...] = ()
+    """The settings of DuckDB that a scalar function needs for this argument. They arrive in `Call.settings`."""
 
     def parameters(self, name: str, default: Any) -> list[Parameter]:
         return [Parameter(name, default, self.position)]
