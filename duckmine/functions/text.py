@@ -2,12 +2,27 @@
 
 from __future__ import annotations
 
-from duckmine.declare import RESULT, AnyColumn, Call, Column, Source, TextColumn, pa, scalar_function, sql_function
+from typing import Literal
+
+from duckmine.declare import (
+    RESULT,
+    AnyColumn,
+    Call,
+    Column,
+    Source,
+    TextColumn,
+    lists,
+    np,
+    pa,
+    scalar_function,
+    sql_function,
+)
 from duckmine.plan.queries import refusal
 from duckmine.plan.source import GROUP, ROW
 from duckmine.plan.sql import aliased, template
 from duckmine.runtime.errors import not_an_id
 from duckmine.text.counts import Weighting
+from duckmine.text.embedding import EmbeddingModel
 from duckmine.text.options import DocumentLimit, Weight
 from duckmine.text.steps import count_words, partial_sums, weighted_documents
 from duckmine.text.tokens import Tokenizing
@@ -94,6 +109,24 @@ def vectorize(
     scan = source.kept(columns, read_twice=Weighting.from_values(call.values).needs_vocabulary)
     unwanted, order = (f"{RESULT}, {GROUP}, {ROW}", f"ORDER BY {ROW} ASC") if call.by else (RESULT, "")
     return f"WITH {scan.ctes} SELECT * EXCLUDE ({unwanted}), {added} FROM ({weighted_documents(call, scan)}) {order}"
+
+
+@scalar_function(
+    takes="VARCHAR",
+    returns="FLOAT[]",
+    example="SELECT embed('The parcel came late', 'Xenova/all-MiniLM-L6-v2')[:3] AS first_numbers",
+)
+def embed(text: pa.Array, model: EmbeddingModel, pooling: Literal["mean", "cls"] | None = None) -> pa.Array:
+    """A text's meaning as a list of numbers of length 1, for `kmeans`, `neighbors` and `train`.
+
+    It needs `pip install 'duckmine[embeddings]'`. `model` is a folder with an ONNX text encoder, or the name of one on
+    the Hugging Face hub, which the first call downloads. No text leaves the machine, and no code of the model is run.
+    The whole of a long text counts. `pooling` says how tokens become one vector: by default as the model's files say,
+    or else 'mean'. It is refused under `enable_external_access = false`.
+    """
+    distinct = text.dictionary_encode()
+    vectors = model.encoder.embed(distinct.dictionary, pooling)
+    return lists(np.arange(len(vectors) + 1) * vectors.shape[1], vectors.ravel()).take(distinct.indices)
 
 
 def _needed(call: Call, *columns: Column) -> str:

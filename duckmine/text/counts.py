@@ -36,22 +36,29 @@ def count_tokens(tokens: Tokens) -> csr_array:
     return csr_array(count_terms(tokens.offsets, tokens.codes, shape[1]), shape=shape)
 
 
-def count_matrix(tokenizer: Tokenizer, text: pa.Array | pa.ChunkedArray) -> tuple[csr_array, pa.Array]:
-    """(documents, terms) float64 counts with sorted indices, and the terms, in sorted order. A NULL text has none."""
-    from scipy.sparse import vstack
-
+def token_blocks(tokenizer: Tokenizer, text: pa.Array | pa.ChunkedArray) -> tuple[list[Tokens], pa.Array]:
+    """The tokens of each block of documents, as places among all the terms; and those terms, in sorted order."""
     from duckmine.kernels.text.vocabulary import Vocabulary
 
     def split(start: int, stop: int) -> Tokens:
         return tokenizer.terms(one_array(text[start:stop])).compact()
 
-    def count(block: Tokens) -> csr_array:
-        return count_tokens(block.recoded(vocabulary.find(block.strings), vocabulary.strings)).sorted_indices()
+    def recode(index: int) -> None:
+        blocks[index] = blocks[index].recoded(vocabulary.find(blocks[index].strings), vocabulary.strings)
 
     blocks = parallel_blocks(split, max(len(text), 1), _BLOCK)
     terms = pc.unique(pa.chunked_array([arrow_of(block.strings) for block in blocks])).sort()
     vocabulary = Vocabulary.of(spans_of(terms))
-    return vstack(parallel_map(count, blocks), format="csr"), terms
+    parallel_map(recode, range(len(blocks)))
+    return blocks, terms
+
+
+def count_matrix(tokenizer: Tokenizer, text: pa.Array | pa.ChunkedArray) -> tuple[csr_array, pa.Array]:
+    """(documents, terms) float64 counts with sorted indices, and the terms, in sorted order. A NULL text has none."""
+    from scipy.sparse import vstack
+
+    blocks, terms = token_blocks(tokenizer, text)
+    return vstack(parallel_map(lambda block: count_tokens(block).sorted_indices(), blocks), format="csr"), terms
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,8 @@ class TextOptions:
     synonyms: tuple[tuple[str, str], ...]
     pattern: str | None
     spelling: Spelling
+    drops_numbers: bool = False
+    """Whether words without a letter, and lone ASCII letters, count as stop words."""
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> TextOptions:
@@ -83,7 +85,12 @@ class TextOptions:
 
     def words_only(self) -> TextOptions:
         """The same, up to and including the synonyms."""
-        return replace(self, stem=False, stopwords=frozenset(), ngrams=range(1, 2))
+        return replace(self, stem=False, stopwords=frozenset(), ngrams=range(1, 2), drops_numbers=False)
+
+    def drops(self, word: str) -> bool:
+        if self.drops_numbers and (not any(map(str.isalpha, word)) or (len(word) == 1 and word.isascii())):
+            return True
+        return word in self.stopwords
 
     def stems(self, words: list[str]) -> list[str]:
         """The words' Snowball stems, or the words themselves without `stem`."""

@@ -15,19 +15,18 @@ from statistics import fmean
 
 from duckmine.runtime.lazy import np, pa
 from duckmine.text.emoji import EMOJI
+from duckmine.text.markup import ADDRESS
 from duckmine.text.options import TextOptions
 from duckmine.text.runs import Tokens
-from duckmine.text.spelling import APOSTROPHES, UNSPACED_CLASS, Spelling
+from duckmine.text.spelling import APOSTROPHES, SPACED_LETTER, UNSPACED_CLASS, Spelling
 from duckmine.text.strings import arrow_of
 from duckmine.text.tokens import tokenizer_for
 
 _EMOTICON = r"[:;=][-']?(?:[()/|\[\]]|[dp]\b)|</?3\b"
-_LETTER = rf"(?:[^\PL{UNSPACED_CLASS}]|\pN)"
-_WORD = rf"{_LETTER}(?:[{APOSTROPHES}]?{_LETTER}|\pM)*"
+_WORD = rf"{SPACED_LETTER}(?:[{APOSTROPHES}]?{SPACED_LETTER}|\pM)*"
 # Links, addresses and @names are single tokens that score nothing, whatever words they hold.
-_ADDRESS = r"(?:https?://|www\.)\S+|[\pL\pN._+-]*@[\pL\pN_]+(?:[.-][\pL\pN_]+)*|[a-z0-9.-]+\.(?:com|org|net)\b(?:/\S*)?"
 # Where words have no spaces, each character is a token, and a lexicon's words match as phrases.
-_PATTERN = rf"{_ADDRESS}|{_EMOTICON}|{_WORD}|[{UNSPACED_CLASS}]\pM*|[^\s\-{APOSTROPHES}\"]"
+_PATTERN = rf"{ADDRESS}|{_EMOTICON}|{_WORD}|[{UNSPACED_CLASS}]\pM*|[^\s\-{APOSTROPHES}\"]"
 _FACE = re.compile(rf"{_EMOTICON}|[^\w\s]+", re.IGNORECASE)
 
 _PLAIN, _A_FACE, _NEGATION, _STRONGER, _WEAKER, _PAUSE, _CONTRAST, _SENTENCE_END, _EXCLAMATION = range(9)
@@ -84,6 +83,14 @@ def _roles(language: str) -> dict[str, int]:
         roles |= {word: _STRONGER if change > 0 else _WEAKER for word, change in BOOSTER_DICT.items()}
         roles |= dict.fromkeys(NEGATE, _NEGATION) | dict.fromkeys(_NOT_NEGATIONS, _PLAIN) | {"but": _CONTRAST}
     return roles | dict.fromkeys(_NEGATIONS.get(language, "").split(), _NEGATION)
+
+
+def negations(language: str) -> frozenset[str]:
+    return frozenset(word for word, role in _roles(language).items() if role == _NEGATION)
+
+
+def degree_words(language: str) -> frozenset[str]:
+    return frozenset(word for word, role in _roles(language).items() if role in (_STRONGER, _WEAKER))
 
 
 class Scorer:

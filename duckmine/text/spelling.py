@@ -27,6 +27,7 @@ UNSPACED = (
 """The scripts that put no spaces between words."""
 
 UNSPACED_CLASS = "".join(f"{chr(first)}-{chr(last)}" for first, last in UNSPACED)
+SPACED_LETTER = rf"(?:[^\PL{UNSPACED_CLASS}]|\pN)"
 _WORD_CLASS = r"\pL\pN\pM_"
 _PATTERN_PIECE = re.compile(r"\\Q.*?(?:\\E|$)|\[\^?\]?(?:\[:\^?\w+:\]|\\.|[^\]])*\]|\\.", re.DOTALL)
 

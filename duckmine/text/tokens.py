@@ -87,7 +87,7 @@ class _Memo:
         if spellings:
             words = [self.synonyms.get(word, word) for word in map(self.options.spelling.normal_word, spellings)]
             numbers = np.stack([self._words.add(spans_of(words)), self._terms.add(spans_of(self.options.stems(words)))])
-            numbers[:, [word in self.options.stopwords for word in words]] = -1
+            numbers[:, list(map(self.options.drops, words))] = -1
             self._word_and_term = np.hstack([self._word_and_term, numbers])
 
 

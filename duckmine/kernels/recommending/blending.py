@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from duckmine.kernels.compile.sparse_rows import SparseRows
 from duckmine.kernels.linear.blas import serial_blas
 from duckmine.kernels.recommending.history import History
-from duckmine.kernels.recommending.relations import Lines, Relations, relate
+from duckmine.kernels.recommending.relations import Relations, relate
 from duckmine.kernels.recommending.scoring import Weights, best_items, padded, trace
 
 _MOST_IN_HEAD = 4096
@@ -56,7 +57,7 @@ def recommend(history: History, top: int, repeats: bool, seed: int) -> Recommend
         blend = _tuned_blend(history, head, repeats, seed) if len(history.rows) >= _LEAST_LINES_TO_TUNE else Blend()
         strengths = history.strengths()
         weights = _weights(relate(_liked(strengths), head), blend, repeats)
-    lines = Lines.of(strengths)
+    lines = SparseRows.of(strengths)
     items, scores = best_items(lines, weights, top)
     return Recommendations(items, scores, trace(lines, weights, items)[1])
 
@@ -99,7 +100,7 @@ def _tuned_blend(history: History, head: int, repeats: bool, seed: int) -> Blend
     regression = _Regression(known.sum(axis=1))
     for _ in range(_ROUNDS):
         weights = _weights(relations, blend, has_repeats)
-        candidates, _ = best_items(Lines.of(known), weights, min(_CANDIDATES, history.shape[1]))
+        candidates, _ = best_items(SparseRows.of(known), weights, min(_CANDIDATES, history.shape[1]))
         regression.add(_view_scores(relations, known, candidates), _values_at(held, candidates) > 0, candidates >= 0)
         blend = regression.solve()
     return blend
@@ -112,11 +113,11 @@ def _values_at(matrix: csr_array, items: np.ndarray) -> np.ndarray:
 
 def _view_scores(relations: Relations, known: csr_array, candidates: np.ndarray) -> np.ndarray:
     """(users, candidates, views), in the order of `Blend`."""
-    lines, walk = Lines.of(known), relations.walk
+    lines, walk = SparseRows.of(known), relations.walk
     no_dense = np.zeros((0, 0), np.float32)
     no_sparse = walk._replace(offsets=np.zeros_like(walk.offsets))
 
-    def scores(dense: np.ndarray = no_dense, sparse: Lines = no_sparse) -> np.ndarray:
+    def scores(dense: np.ndarray = no_dense, sparse: SparseRows = no_sparse) -> np.ndarray:
         return trace(lines, Weights(dense, sparse, relations.popularity, 0.0), candidates)[0]
 
     tilt = relations.tilt[candidates]

@@ -9,12 +9,12 @@ Paudel et al., "Updatable, Accurate, Diverse, and Scalable Recommendations for I
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from duckmine.kernels.compile.decorators import borrowing_kernel
+from duckmine.kernels.compile.sparse_rows import SparseRows
 from duckmine.kernels.recommending.best import offer
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.threads import parallel_blocks, parallel_map
@@ -32,18 +32,6 @@ _DIRECT_SIZE = 64
 _STEPS_AT_ONCE = 100_000_000
 
 
-class Lines(NamedTuple):
-    """A sparse matrix by rows, in the one set of types that the kernels are compiled for."""
-
-    offsets: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
-
-    @classmethod
-    def of(cls, matrix: csr_array) -> "Lines":
-        return cls(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data.astype(np.float32))
-
-
 @dataclass
 class Relations:
     """Each matrix leads from the item of a row to that of a column. A row of `walk` sums to about 1."""
@@ -51,7 +39,7 @@ class Relations:
     light_ease: np.ndarray
     heavy_ease: np.ndarray
     tastes: np.ndarray
-    walk: Lines
+    walk: SparseRows
     popularity: np.ndarray
     """The share of the users who have each item."""
     tilt: np.ndarray
@@ -86,10 +74,10 @@ def relate(history: csr_array, head: int) -> Relations:
 
     gram = np.zeros((head, head), np.float32)
     offsets = np.concatenate([[0], room.astype(np.int64).cumsum()])
-    walk = Lines(offsets, np.zeros(offsets[-1], np.int32), np.full(offsets[-1], -np.inf, np.float32))
+    walk = SparseRows(offsets, np.zeros(offsets[-1], np.int32), np.full(offsets[-1], -np.inf, np.float32))
     tilt = _tilt(users)
     block = max(256, items // 256)
-    parallel_blocks(_relate_block, items, block, Lines.of(by_item), Lines.of(history), tilt, gram, walk)
+    parallel_blocks(_relate_block, items, block, SparseRows.of(by_item), SparseRows.of(history), tilt, gram, walk)
 
     others = np.average(lengths, weights=lengths ** (1 - _LONG_HISTORY_DISCOUNT) + 1e-9)
     walk.values[:] = walk.values.clip(min=0) / tilt[walk.columns]
@@ -105,7 +93,13 @@ def _user_weights(lengths: np.ndarray) -> np.ndarray:
 
 
 def _relate_block(
-    start: int, stop: int, by_item: Lines, by_user: Lines, tilt: np.ndarray, gram: np.ndarray, walk: Lines
+    start: int,
+    stop: int,
+    by_item: SparseRows,
+    by_user: SparseRows,
+    tilt: np.ndarray,
+    gram: np.ndarray,
+    walk: SparseRows,
 ) -> None:
     sums = np.zeros(len(tilt), np.float32)
     met = np.empty(len(tilt) + 1, np.int32)
@@ -118,13 +112,13 @@ def _relate_block(
 def _count_together(
     start: int,
     stop: int,
-    by_item: Lines,
-    by_user: Lines,
+    by_item: SparseRows,
+    by_user: SparseRows,
     tilt: np.ndarray,
     sums: np.ndarray,
     met: np.ndarray,
     gram: np.ndarray,
-    walk: Lines,
+    walk: SparseRows,
 ) -> int:
     """Each item's row of the Gram matrix, of which only the head and the best neighbours are kept.
 

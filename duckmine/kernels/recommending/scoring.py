@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.sparse_rows import SparseRows
 from duckmine.kernels.compile.vectors import aligned_zeros, lanes_at_most, load, lowest_bit, multiply_add, splat, store
 from duckmine.kernels.recommending.best import offer
-from duckmine.kernels.recommending.relations import Lines
 from duckmine.runtime.threads import parallel_map
 
 _LANES = 16
@@ -19,7 +19,7 @@ class Weights(NamedTuple):
 
     dense: np.ndarray
     """Within the head, in rows of whole vectors: see `padded`."""
-    sparse: Lines
+    sparse: SparseRows
     popularity: np.ndarray
     """What any owned item gives to each item. It falls from the first item to the last."""
     own: float
@@ -36,14 +36,14 @@ def _whole_vectors(count: int) -> int:
     return -(-count // _LANES) * _LANES
 
 
-def _blocks(history: Lines) -> list[tuple[int, int]]:
+def _blocks(history: SparseRows) -> list[tuple[int, int]]:
     """Runs of users with about equally many lines."""
     lines = history.offsets[:-1] + np.arange(len(history.offsets) - 1)
     starts = np.flatnonzero(np.diff(lines // _LINES_IN_A_BLOCK, prepend=-1)).tolist()
     return list(zip(starts, [*starts[1:], len(lines)], strict=False))
 
 
-def best_items(history: Lines, weights: Weights, top: int) -> tuple[np.ndarray, np.ndarray]:
+def best_items(history: SparseRows, weights: Weights, top: int) -> tuple[np.ndarray, np.ndarray]:
     """Each user's `top` items and their scores, best first. A list that runs out of items ends in -1."""
     shape = len(history.offsets) - 1, top
     items, scores = np.full(shape, -1, np.int32), np.full(shape, -np.inf, np.float32)
@@ -78,7 +78,13 @@ def _add_rows(owned: np.ndarray, strengths: np.ndarray, weights: Weights, sums: 
 
 @borrowing_kernel
 def _rank(
-    start: int, stop: int, history: Lines, weights: Weights, sums: np.ndarray, items: np.ndarray, scores: np.ndarray
+    start: int,
+    stop: int,
+    history: SparseRows,
+    weights: Weights,
+    sums: np.ndarray,
+    items: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
     """Scans the commonest items, enough to fill any list. A rarer one can win only if the history leads to it."""
     for user in range(start, stop):
@@ -111,7 +117,7 @@ def _rank(
                 sums[item] = 0
 
 
-def trace(history: Lines, weights: Weights, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def trace(history: SparseRows, weights: Weights, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each user's `items`: their scores less popularity, and the owned item that gives most, or -1."""
     sums, most = np.zeros((2, *items.shape), np.float32)
     reasons = np.full(items.shape, -1, np.int32)
@@ -128,7 +134,7 @@ def trace(history: Lines, weights: Weights, items: np.ndarray) -> tuple[np.ndarr
 def _trace(
     start: int,
     stop: int,
-    history: Lines,
+    history: SparseRows,
     weights: Weights,
     items: np.ndarray,
     row: np.ndarray,

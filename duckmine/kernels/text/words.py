@@ -164,3 +164,27 @@ def _cut_into_pairs(
                 start = end
             word += 1
         first_word[document] = count
+
+
+def find_trigrams(data: np.ndarray, offsets: np.ndarray) -> tuple[Spans, np.ndarray]:
+    """Like `find_words`, for every run of three characters. A shorter document is one run."""
+    edges = np.empty((2, len(data)), np.int64)
+    first_run = np.zeros(len(offsets), np.int64)
+    _find_runs_of_three(data, offsets, edges, first_run)
+    return Spans(data, *edges[:, : first_run[-1]]), first_run
+
+
+@borrowing_kernel
+def _find_runs_of_three(data: np.ndarray, offsets: np.ndarray, edges: np.ndarray, first_run: np.ndarray) -> None:
+    count = 0
+    for document in range(len(offsets) - 1):
+        start = end = offsets[document]
+        stop, characters = offsets[document + 1], 0
+        while end < stop:
+            end += _decode(data, end)[1]
+            characters += 1
+            if characters >= 3 or end == stop:
+                edges[0, count], edges[1, count] = start, end
+                start += _decode(data, start)[1]
+                count += 1
+        first_run[document + 1] = count

@@ -1,0 +1,96 @@
+"""What documents are about, and which records say the same."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from duckmine.declare import (
+    Call,
+    Columns,
+    Count,
+    Groups,
+    Labels,
+    Like,
+    Number,
+    TooFewRows,
+    np,
+    row_function,
+    summary_function,
+    up_to,
+)
+from duckmine.text.duplicates import find_duplicates
+from duckmine.text.inputs import Prose, Records
+from duckmine.text.options import DocumentLimit, Weight
+from duckmine.text.phrases import Phrasing, find_phrases
+from duckmine.text.topics import TopicTokenizing, find_topics
+
+TopicCount = Annotated[int, up_to(1000)]
+Threshold = Annotated[float, Number("a number above 0 and at most 1", lambda value: 0 < value <= 1)]
+
+
+@row_function(
+    adds={"topic": "INTEGER", "topic_weight": "DOUBLE", "topic_words": "VARCHAR[]"},
+    example="SELECT topic, topic_words, count(*) AS n FROM topics('reviews', 'body', 3) GROUP BY ALL ORDER BY topic",
+)
+def topics(
+    call: Call,
+    text: Prose,
+    k: TopicCount,
+    tokenizer: TopicTokenizing,
+    seed: int,
+    weight: Weight = "tfidf",
+    min_docs: DocumentLimit = 1,
+    max_docs: DocumentLimit | None = None,
+) -> Columns:
+    """Finds `k` topics, and adds each text's chief `topic`, its share `topic_weight`, and its ten `topic_words`.
+
+    Topics are numbered from 1, largest first. A text that has no word of any topic gets NULL. The words are whole,
+    even with `stem := true`. Markup, links and @names are left out, and so are numbers and lone letters unless there
+    is a `pattern`. The other options are those of `dtm`. The method is non-negative matrix factorisation.
+    """
+    return find_topics(text.values, k, tokenizer, call.values, seed)
+
+
+@summary_function(
+    returns={"label": Like("label"), "phrase": "VARCHAR", "count": "BIGINT", "score": "DOUBLE", "rank": "INTEGER"},
+    example="FROM key_phrases('reviews', 'body', 'stars', top := 2)",
+)
+def key_phrases(
+    text: Prose, rules: Phrasing, label: Labels | None = None, top: Count = 20, min_count: Count = 2
+) -> Columns:
+    """The `top` phrases of words that belong together: `phrase`, `count`, `score` and `rank`.
+
+    With `label`, the result starts with `label`, and has the phrases that set each apart from the others. `score` is
+    the log-likelihood ratio G². A phrase is in lower case, crosses no punctuation, and keeps the "not" before it. It
+    holds none of `extra_stopwords`, and other stop words only inside. `ngrams` gives its least and most words.
+    """
+    texts, codes, starts = text.values, np.array([-1]), np.array([0])
+    if label is not None:
+        order = np.argsort(label.codes, kind="stable")
+        texts = texts.take(order)
+        codes, starts = np.unique(label.codes[order], return_index=True)
+        if len(codes) < 2:
+            raise TooFewRows(2, 1, "setting a label apart", "labels")
+    parts = find_phrases(texts, starts, rules, top, min_count)
+    found = [each for part in parts for each in part]
+    return {
+        "label": [None] * len(found) if label is None else label.text(np.repeat(codes, list(map(len, parts)))),
+        "phrase": [written for written, _ in found],
+        "count": [phrase.uses for _, phrase in found],
+        "score": [phrase.score for _, phrase in found],
+        "rank": [rank + 1 for part in parts for rank in range(len(part))],
+    }
+
+
+@row_function(
+    adds={"duplicate_group": "INTEGER", "similarity": "DOUBLE"},
+    example="FROM near_duplicates('reviews', ['body'], threshold := 0.8) ORDER BY duplicate_group, id LIMIT 5",
+)
+def near_duplicates(features: Records, groups: Groups, threshold: Threshold = 0.5) -> Columns:
+    """Adds `duplicate_group`, which rows that nearly repeat each other share, and `similarity` to the best match.
+
+    A row's features are joined by spaces, and compared by their runs of three characters, ignoring case. Two rows are
+    linked when the Jaccard similarity of those reaches `threshold`, and a group is all that links connect. Groups are
+    numbered from 1, largest first. A row with no link gets NULL. The search is exact.
+    """
+    return find_duplicates(features.values, np.repeat(np.arange(len(groups)), groups.sizes), threshold)
