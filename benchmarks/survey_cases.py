@@ -102,6 +102,7 @@ _TREE = "FROM hclust_tree('rows', $features, 'id')"
 # These cost from a fifth of a millisecond to several for each group. They get this share of the many groups.
 _SHARE_OF_GROUPS = (
     {"_forest": 0.01, "adaboost": 0.02, "on text": 0.05}
+    | dict.fromkeys(["recommend_for", "topics", "key_phrases"], 0.01)
     | dict.fromkeys(
         [
             "ion_tree",
@@ -156,6 +157,12 @@ CASES = {
     "itemsets": _call("itemsets", "'items', max_size := 2"),
     "assoc_rules": _call("assoc_rules", "'items', max_size := 2"),
     "recommend": Case("FROM recommend('lines', 'item', 'given', 'id'$by)", 20_000, _RULES),
+    "recommend_for": Case("FROM recommend_for('lines', 'item', 'id'$by)", 5_000),
+    "recommendation_metrics": Case(
+        "FROM recommendation_metrics('given', 'lines', 'item', 'id'$by)",
+        20_000,
+        "SELECT * RENAME (id AS basket), row_number() OVER (PARTITION BY id) AS rank FROM lines",
+    ),
     "lof_score": _call("lof_score", "$features", 10_000),
     "boxplot_score": _call("boxplot_score", "'skewed'"),
     "orh_score": _call("orh_score", "$features", 1_000),
@@ -164,6 +171,10 @@ CASES = {
     "terms": _call("terms", "'body'", 20_000),
     "dtm": _call("dtm", "'body', 'id', weight := 'tfidf'", 20_000),
     "vectorize": _call("vectorize", "'body'", 20_000),
+    "topics": _call("topics", "'body', 5", 5_000),
+    "key_phrases": _call("key_phrases", "'body', 'label'", 5_000),
+    "near_duplicates": _call("near_duplicates", "['body', 'kind']", 5_000),
+    "embed": Case("SELECT embed(body, 'Xenova/all-MiniLM-L6-v2') FROM (FROM rows LIMIT 100)", 100),
     "sentiment": _call("sentiment", "'body'", 20_000),
     "sentiment with a lexicon": _call(
         "sentiment", "'body', 'given'", 20_000, "SELECT DISTINCT kind AS word, length(kind) - 5 AS score FROM rows"

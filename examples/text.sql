@@ -20,12 +20,8 @@ FROM vocabulary LIMIT 10;
 -- In a cloud, the commoner a term, the larger it is.
 FROM plot_wordcloud('vocabulary', 'word', 'count');
 
--- Pairs of words show more. Counted for each rating, they tell what the angriest and the happiest customers say.
-SELECT stars, word, documents
-FROM terms('reviews', 'body', stopwords := true, ngrams := [2, 2], by := 'stars')
-WHERE stars IN (1, 5)
-QUALIFY row_number() OVER (PARTITION BY stars ORDER BY documents DESC, word) <= 4
-ORDER BY stars, documents DESC, word;
+-- Phrases show more. These set the angriest and the happiest customers apart from the others.
+SELECT label AS stars, phrase, count FROM key_phrases('reviews', 'body', 'stars', top := 4) WHERE label IN (1, 5);
 
 -- ## The document-term matrix
 --
@@ -37,24 +33,22 @@ PIVOT (
 
 -- ## Topics
 --
--- Reviews on one topic share terms. Each review becomes a vector of TF-IDF weights, and k-means groups the vectors that
--- point the same way. Terms in fewer than 15% of the reviews are left out, since they give the mood more than the topic.
-CREATE OR REPLACE TEMP TABLE topics AS
-WITH vectors AS (FROM vectorize('reviews', 'body', weight := 'tfidf', min_docs := 0.15, stopwords := true, stem := true))
-FROM kmeans('vectors', 'terms', k := 3, metric := 'cosine');
+-- Reviews on one topic share words. Each review gets the topic that explains most of its words, and the topic's three
+-- most telling words give it a name.
+CREATE OR REPLACE TEMP TABLE subjects AS
+SELECT id, stars, body, array_to_string(topic_words[:3], ', ') AS topic FROM topics('reviews', 'body', 3, stem := true);
 
--- The three commonest words of each cluster give it a name.
-CREATE OR REPLACE TEMP TABLE topic_names AS
-SELECT cluster, array_to_string(list(word ORDER BY count DESC, word)[:3], ', ') AS topic
-FROM terms('topics', 'body', stopwords := true, stem := true, by := 'cluster')
-GROUP BY cluster;
+SELECT topic, count(*) AS reviews FROM subjects GROUP BY topic ORDER BY reviews DESC, topic;
 
-SELECT topic, count(*) AS reviews FROM topics JOIN topic_names USING (cluster) GROUP BY topic ORDER BY reviews DESC, topic;
+-- Many reviews repeat each other almost word for word.
+SELECT duplicate_group, count(*) AS reviews, min(body) AS one, max(body) AS another
+FROM near_duplicates('reviews', 'body', threshold := 0.6)
+GROUP BY duplicate_group ORDER BY duplicate_group LIMIT 3;
 
 -- ## Sentiment
 --
 -- The sentiment score runs from -1 to 1 and comes from the words alone, so the stars are a check on it.
-CREATE OR REPLACE TEMP TABLE moods AS FROM sentiment('topics', 'body');
+CREATE OR REPLACE TEMP TABLE moods AS FROM sentiment('subjects', 'body');
 
 SELECT stars, count(*) AS reviews, round(avg(sentiment_score), 2) AS mean_score FROM moods GROUP BY stars ORDER BY stars;
 
@@ -63,6 +57,6 @@ FROM plot_box('moods', 'sentiment_score', category := 'stars', title := 'Sentime
 
 -- The share of negative reviews on each topic shows where to look first.
 SELECT topic, round(avg((sentiment = 'negative')::INTEGER), 2) AS negative_share, arg_min(body, sentiment_score) AS worst
-FROM moods JOIN topic_names USING (cluster)
+FROM moods
 GROUP BY topic
 ORDER BY negative_share DESC;

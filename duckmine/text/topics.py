@@ -9,7 +9,7 @@ from duckmine.encode.arrow import Columns
 from duckmine.plan.call import Call
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import require_memory
-from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.lazy import np, pa, pc
 from duckmine.text.counts import Weighting, count_matrix
 from duckmine.text.options import TOKEN_DEFAULTS, TextOptions
 from duckmine.text.tokens import Tokenizer, TokenKind, tokenizer_for
@@ -40,12 +40,13 @@ def find_topics(text: pa.Array, k: int, tokenizer: Tokenizer, values: dict[str, 
     if values["stem"]:
         counts, words = _by_stem(counts, words, TextOptions.from_values(values))
     matrix, words = _weighted(counts, words, Weighting.from_values(values))
-    has_terms = np.count_nonzero(np.diff(matrix.indptr))
+    has_terms = int(np.count_nonzero(np.diff(matrix.indptr)))
     if has_terms < k:
         raise TooFewRows(k, has_terms, f"k := {k}", "texts (with words that stopwords, min_docs and max_docs keep)")
     purpose = f"{k:,} topics of {len(text):,} texts and {len(words):,} terms"
     require_memory(20 * (k + 16) * sum(matrix.shape) + 32 * matrix.nnz, purpose, "lower k, raise min_docs")
     documents, terms = factorize(_short_ones_damped(matrix), k, seed)
+    documents = documents[_first_copies(text)]
 
     best, weights = documents.argmax(axis=1), documents.max(axis=1).astype(np.float64)
     has_topic = weights > _NOISE
@@ -88,6 +89,12 @@ def _short_ones_damped(matrix: csr_array) -> csr_array:
     lengths = np.diff(matrix.indptr)
     matrix.data *= np.repeat(np.sqrt(np.minimum(lengths / np.median(lengths[lengths > 0]), 1)), lengths)
     return matrix
+
+
+def _first_copies(text: pa.Array) -> np.ndarray:
+    """For each text, the first of its neighbours that are the same. BLAS may round equal rows differently."""
+    is_new = np.append(True, pc.not_equal(text[1:], text[:-1]).to_numpy(zero_copy_only=False))
+    return np.flatnonzero(is_new)[is_new.cumsum() - 1]
 
 
 def _telling_terms(terms: np.ndarray, topic: int) -> np.ndarray:

@@ -14,7 +14,8 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 LISTS = ["NULL", "[]", "[NULL]", "[0, 0]", "[1, 0]", "[1, 1]", "[true, false]", "[1]", "[1, NULL]"]
 LISTS += ["[1e308, -1e308]", "[5e-324, 0]", "['nan'::DOUBLE, 1]", "['inf'::DOUBLE, 1]"]
-SCALARS = [name for name, declaration in DECLARATIONS.items() if not declaration.planner]
+# `embed` needs a model, and is swept with one in its own tests.
+SCALARS = [name for name, declaration in DECLARATIONS.items() if not declaration.planner and name != "embed"]
 
 
 def change_settings(con):

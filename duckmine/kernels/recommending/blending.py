@@ -21,7 +21,8 @@ _MOST_IN_HEAD = 4096
 _HEAD_SCALE = 50  # times the cube root of the lines, which keeps the cost of inverting in proportion to them
 _ROUNDS = 2
 _CANDIDATES = 100
-_MOST_JUDGES = 10_000
+# Users whose held-out lines decide the blend: enough of them and of their lines, and no more than the most.
+_ENOUGH_JUDGES, _ENOUGH_LINES, _MOST_JUDGES = 700, 100_000, 10_000
 _LEAST_LINES_TO_TUNE = 200
 _PRIOR_HITS = 10  # the usual blend counts as much as this many held-out lines
 _LONG_HISTORY = 0.95  # a history longer than this quantile counts no more, so that a robot cannot decide the blend
@@ -52,23 +53,22 @@ class Recommendations(NamedTuple):
 
 
 def recommend(history: History, top: int, repeats: bool, seed: int) -> Recommendations:
+    """Where no pair is repeated, the history cannot tell how likely a repeat is, and `own` keeps its default."""
     head = min(history.shape[1], _MOST_IN_HEAD, int(_HEAD_SCALE * np.cbrt(len(history.rows))))
+    has_repeats = repeats and bool(history.rows.max() > 1)
+    habits = history.habits(has_repeats) if repeats else None
+    liked, strengths = history.liked(), history.strengths()
     with serial_blas():
-        blend = _tuned_blend(history, head, repeats, seed) if len(history.rows) >= _LEAST_LINES_TO_TUNE else Blend()
-        strengths = history.strengths()
-        weights = _weights(relate(_liked(strengths), head), blend, repeats)
+        blend = _tuned_blend(liked, head, has_repeats, seed) if len(liked.rows) >= _LEAST_LINES_TO_TUNE else Blend()
+        relations = relate(strengths if liked is history else liked.strengths(), head)
     lines = SparseRows.of(strengths)
+    weights = _weights(relations, blend, lines, habits)
     items, scores = best_items(lines, weights, top)
     return Recommendations(items, scores, trace(lines, weights, items)[1])
 
 
-def _liked(strengths: csr_array) -> csr_array:
-    liked = strengths.copy()
-    liked.eliminate_zeros()
-    return liked
-
-
-def _weights(relations: Relations, blend: Blend, repeats: bool) -> Weights:
+def _weights(relations: Relations, blend: Blend, lines: SparseRows, habits: csr_array | None) -> Weights:
+    """Without `habits`, no item of the history is offered."""
     tilt, walk = relations.tilt, relations.walk
     dense = relations.heavy_ease * (blend.heavy_ease + blend.tilted_ease * tilt[: relations.head])
     dense += blend.light_ease * relations.light_ease
@@ -80,28 +80,31 @@ def _weights(relations: Relations, blend: Blend, repeats: bool) -> Weights:
         dense=padded(dense),
         sparse=walk._replace(values=walk.values * factors),
         popularity=blend.popularity * relations.popularity,
-        own=blend.own if repeats else -np.inf,
+        own=np.full_like(lines.values, -np.inf) if habits is None else blend.own * habits.data,
     )
 
 
-def _tuned_blend(history: History, head: int, repeats: bool, seed: int) -> Blend:
-    """Where no pair is repeated, the history cannot tell how likely a repeat is, and `own` stays as it is."""
+def _tuned_blend(history: History, head: int, has_repeats: bool, seed: int) -> Blend:
     random = np.random.default_rng(seed)
-    has_repeats = repeats and bool(history.rows.max() > 1)
-    known, held = (_liked(part.strengths()) for part in history.split(has_repeats, random))
+    learned, held_out = history.split(has_repeats, random)
+    known, held = learned.strengths(), held_out.strengths()
     can_judge = np.flatnonzero((np.diff(known.indptr) > 0) & (np.diff(held.indptr) > 0))
-    judges = np.sort(random.permutation(can_judge)[:_MOST_JUDGES])
+    judges = random.permutation(can_judge)[:_MOST_JUDGES]
+    lengths = np.diff(known.indptr)[judges]
+    judges = np.sort(judges[: max(int(np.searchsorted(lengths.cumsum(), _ENOUGH_LINES)), _ENOUGH_JUDGES)])
     blend = Blend()
     if not len(judges):
         return blend
 
     relations = relate(known, head)
-    known, held = known[judges].sorted_indices(), held[judges].sorted_indices()
+    known, held = known[judges], held[judges]
+    lines, habits = SparseRows.of(known), learned.habits(has_repeats)[judges]
     regression = _Regression(known.sum(axis=1))
     for _ in range(_ROUNDS):
-        weights = _weights(relations, blend, has_repeats)
-        candidates, _ = best_items(SparseRows.of(known), weights, min(_CANDIDATES, history.shape[1]))
-        regression.add(_view_scores(relations, known, candidates), _values_at(held, candidates) > 0, candidates >= 0)
+        weights = _weights(relations, blend, lines, habits if has_repeats else None)
+        candidates, _ = best_items(lines, weights, min(_CANDIDATES, history.shape[1]))
+        views = _view_scores(relations, known, habits, candidates)
+        regression.add(views, _values_at(held, candidates) > 0, candidates >= 0)
         blend = regression.solve()
     return blend
 
@@ -111,14 +114,14 @@ def _values_at(matrix: csr_array, items: np.ndarray) -> np.ndarray:
     return matrix[users, items.ravel().clip(min=0)].reshape(items.shape) * (items >= 0)
 
 
-def _view_scores(relations: Relations, known: csr_array, candidates: np.ndarray) -> np.ndarray:
+def _view_scores(relations: Relations, known: csr_array, habits: csr_array, candidates: np.ndarray) -> np.ndarray:
     """(users, candidates, views), in the order of `Blend`."""
     lines, walk = SparseRows.of(known), relations.walk
     no_dense = np.zeros((0, 0), np.float32)
     no_sparse = walk._replace(offsets=np.zeros_like(walk.offsets))
 
     def scores(dense: np.ndarray = no_dense, sparse: SparseRows = no_sparse) -> np.ndarray:
-        return trace(lines, Weights(dense, sparse, relations.popularity, 0.0), candidates)[0]
+        return trace(lines, Weights(dense, sparse, relations.popularity, np.zeros_like(lines.values)), candidates)[0]
 
     tilt = relations.tilt[candidates]
     heavy_ease = scores(relations.heavy_ease)
@@ -132,7 +135,7 @@ def _view_scores(relations: Relations, known: csr_array, candidates: np.ndarray)
         "tilted_walk": walked * tilt,
         "tail_walk": scores(sparse=walk._replace(values=walk.values * relations.is_in_tail)) * tilt,
         "popularity": known.sum(axis=1).clip(min=1)[:, None] * relations.popularity[candidates],
-        "own": _values_at(known, candidates),
+        "own": _values_at(habits, candidates),
     }
     return np.stack([views[name] for name in Blend._fields], axis=2, dtype=np.float64)
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 _HELD_OUT = 0.2
+_LARGEST_HABIT = 1e6
 _STRENGTHS = 1e-6, 4.0
 
 
@@ -21,12 +22,20 @@ class History:
     amounts: np.ndarray
     """Their summed weight, in units of the median line's. It is 0 for an item that was returned or disliked."""
 
+    def matrix(self, values: np.ndarray) -> csr_array:
+        offsets = np.concatenate([[0], np.bincount(self.users, minlength=self.shape[0]).cumsum()])
+        return csr_array((values.astype(np.float32), self.items, offsets.astype(np.int32)), self.shape)
+
     def strengths(self) -> csr_array:
         """Amounts count by their logarithm, so that a thousand plays of one song do not drown all others."""
-        strengths = np.log2(1 + self.amounts)
-        strengths = np.where(strengths > 0, strengths.clip(*_STRENGTHS), 0).astype(np.float32)
-        offsets = np.concatenate([[0], np.bincount(self.users, minlength=self.shape[0]).cumsum()])
-        return csr_array((strengths, self.items, offsets), self.shape)
+        return self.matrix(np.where(self.amounts > 0, np.log2(1 + self.amounts).clip(*_STRENGTHS), 0))
+
+    def habits(self, by_row: bool) -> csr_array:
+        """How likely each item is to be taken again: in proportion to its rows if `by_row`, or else to its amount."""
+        return self.matrix(self.rows * (self.amounts > 0) if by_row else self.amounts.clip(max=_LARGEST_HABIT))
+
+    def liked(self) -> "History":
+        return self if self.amounts.all() else self._with_rows(self.rows * (self.amounts > 0))
 
     def split(self, by_row: bool, random: np.random.Generator) -> tuple["History", "History"]:
         """Four fifths to learn from, and a fifth held out. Only `by_row` can both have the same pair."""
@@ -62,4 +71,8 @@ def history_of(users: np.ndarray, items: np.ndarray, weights: np.ndarray | None)
     users, items = (pairs[starts] >> 32).astype(np.int32), pairs[starts].astype(np.int32)
     old_numbers = np.argsort(-np.bincount(items[is_liked], minlength=shape[1]), kind="stable")
     new_numbers = np.argsort(old_numbers).astype(np.int32)
-    return History(shape, users, new_numbers[items], rows, amounts), old_numbers
+    # SciPy sorts each user's lines, and the values say where each came from.
+    offsets = np.searchsorted(users, np.arange(shape[0] + 1, dtype=np.int32)).astype(np.int32)
+    lines = csr_array((np.arange(len(users)), new_numbers[items], offsets), shape)
+    lines.sort_indices()
+    return History(shape, users, lines.indices, rows[lines.data], amounts[lines.data]), old_numbers

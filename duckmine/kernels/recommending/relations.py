@@ -19,7 +19,7 @@ from duckmine.kernels.recommending.best import offer
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.threads import parallel_blocks, parallel_map
 
-_NEIGHBORS = 200
+_NEIGHBORS = 100
 _TILT = 0.3  # RP3beta's beta: a tilted score is divided by this power of the item's popularity
 _LONG_HISTORY_DISCOUNT = 0.4  # each line of a history counts less, by this power of its length
 _TILT_SMOOTHING = 5  # users

@@ -6,7 +6,7 @@ import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.compile.sparse_rows import SparseRows
-from duckmine.kernels.compile.vectors import aligned_zeros, lanes_at_most, load, lowest_bit, multiply_add, splat, store
+from duckmine.kernels.compile.vectors import aligned_zeros, lanes_below, load, lowest_bit, multiply_add, splat, store
 from duckmine.kernels.recommending.best import offer
 from duckmine.runtime.threads import parallel_map
 
@@ -22,8 +22,8 @@ class Weights(NamedTuple):
     sparse: SparseRows
     popularity: np.ndarray
     """What any owned item gives to each item. It falls from the first item to the last."""
-    own: float
-    """From an item to itself. Minus infinity rules it out."""
+    own: np.ndarray
+    """What each line of the history gives to its own item. Minus infinity rules that item out."""
 
 
 def padded(square: np.ndarray) -> np.ndarray:
@@ -44,7 +44,10 @@ def _blocks(history: SparseRows) -> list[tuple[int, int]]:
 
 
 def best_items(history: SparseRows, weights: Weights, top: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each user's `top` items and their scores, best first. A list that runs out of items ends in -1."""
+    """Each user's `top` items and their scores, best first. A list that runs out of items ends in -1.
+
+    Each user's lines are in order of item.
+    """
     shape = len(history.offsets) - 1, top
     items, scores = np.full(shape, -1, np.int32), np.full(shape, -np.inf, np.float32)
     size = _whole_vectors(len(weights.popularity))
@@ -64,16 +67,25 @@ def best_items(history: SparseRows, weights: Weights, top: int) -> tuple[np.ndar
 
 
 @borrowing_inline
-def _add_rows(owned: np.ndarray, strengths: np.ndarray, weights: Weights, sums: np.ndarray) -> None:
-    head, width = weights.dense.shape
-    for line in range(len(owned)):
-        item, strength = owned[line], strengths[line]
-        if item < head:
-            for at in range(0, width, _LANES):
-                store(sums, at, multiply_add(splat(strength), load(weights.dense, item * width + at), load(sums, at)))
-        for entry in range(np.uint64(weights.sparse.offsets[item]), np.uint64(weights.sparse.offsets[item + 1])):
-            sums[np.uint32(weights.sparse.columns[entry])] += strength * weights.sparse.values[entry]
-        sums[item] += weights.own * strength if weights.own > -np.inf else weights.own
+def _add_dense_rows(owned: np.ndarray, strengths: np.ndarray, dense: np.ndarray, sums: np.ndarray) -> None:
+    """Four rows at a time, since most of the time is spent waiting for them to come from memory."""
+    head, width = dense.shape
+    count = 0
+    while count < len(owned) and owned[count] < head:
+        count += 1
+    for line in range(0, count - 3, 4):
+        a, b, c, d = owned[line] * width, owned[line + 1] * width, owned[line + 2] * width, owned[line + 3] * width
+        times_a, times_b = splat(strengths[line]), splat(strengths[line + 1])
+        times_c, times_d = splat(strengths[line + 2]), splat(strengths[line + 3])
+        for at in range(0, width, _LANES):
+            total = multiply_add(times_a, load(dense, a + at), load(sums, at))
+            total = multiply_add(times_b, load(dense, b + at), total)
+            total = multiply_add(times_c, load(dense, c + at), total)
+            store(sums, at, multiply_add(times_d, load(dense, d + at), total))
+    for line in range(count - count % 4, count):
+        a, times_a = owned[line] * width, splat(strengths[line])
+        for at in range(0, width, _LANES):
+            store(sums, at, multiply_add(times_a, load(dense, a + at), load(sums, at)))
 
 
 @borrowing_kernel
@@ -87,31 +99,36 @@ def _rank(
     scores: np.ndarray,
 ) -> None:
     """Scans the commonest items, enough to fill any list. A rarer one can win only if the history leads to it."""
+    sparse = weights.sparse
     for user in range(start, stop):
         first, last = history.offsets[user], history.offsets[user + 1]
         owned, strengths = history.columns[first:last], history.values[first:last]
         best, best_scores = items[user], scores[user]
-        _add_rows(owned, strengths, weights, sums)
-        size = np.float32(0)
-        for strength in strengths:
+        _add_dense_rows(owned, strengths, weights.dense, sums)
+        size, steps = np.float32(0), 0
+        for line in range(len(owned)):
+            item, strength = owned[line], strengths[line]
+            for entry in range(np.uint64(sparse.offsets[item]), np.uint64(sparse.offsets[item + 1])):
+                sums[np.uint32(sparse.columns[entry])] += strength * sparse.values[entry]
+            sums[item] += weights.own[first + line]
             size += strength
+            steps += sparse.offsets[item + 1] - sparse.offsets[item]
         size = max(size, np.float32(1))
 
-        scanned = 0
-        while scanned < min(weights.dense.shape[1] + len(best) + len(owned), len(sums)):
-            vector = load(sums, scanned) + splat(size) * load(weights.popularity, scanned)
-            lanes = lanes_at_most(splat(best_scores[0]), vector)
+        scans_all = steps * _LANES > len(sums)  # which is then quicker than to follow the steps again
+        scanned = len(sums) if scans_all else min(weights.dense.shape[1] + len(best) + len(owned), len(sums))
+        for at in range(0, scanned, _LANES):
+            lanes = lanes_below(splat(best_scores[0]), load(sums, at) + splat(size) * load(weights.popularity, at))
             while lanes:
-                item = scanned + lowest_bit(lanes)
+                item = at + lowest_bit(lanes)
                 lanes &= lanes - 1
                 offer(best_scores, best, sums[item] + size * weights.popularity[item], item)
-            store(sums, scanned, splat(np.float32(0)))
-            scanned += _LANES
+            store(sums, at, splat(np.float32(0)))
 
-        for source in owned:
-            first, last = weights.sparse.offsets[source], weights.sparse.offsets[source + 1]
+        for source in owned[: 0 if scans_all else len(owned)]:
+            first, last = sparse.offsets[source], sparse.offsets[source + 1]
             for entry in range(first, last + 1):
-                item = weights.sparse.columns[entry] if entry < last else source
+                item = sparse.columns[entry] if entry < last else source
                 if sums[item] > 0:
                     offer(best_scores, best, sums[item] + size * weights.popularity[item], item)
                 sums[item] = 0
@@ -150,14 +167,12 @@ def _trace(
             entries = range(np.uint64(weights.sparse.offsets[owned]), np.uint64(weights.sparse.offsets[owned + 1]))
             for entry in entries:
                 row[np.uint32(weights.sparse.columns[entry])] += weights.sparse.values[entry]
-            row[owned] = max(weights.own, 0)
             for place, item in enumerate(items[user]):
                 if item >= 0:
                     weight = row[item] + weights.dense[owned, item] if max(owned, item) < head else row[item]
-                    given = history.values[line] * weight
+                    given = weights.own[line] if item == owned else history.values[line] * weight
                     sums[user, place] += given
                     if given > most[user, place]:
                         most[user, place], reasons[user, place] = given, owned
             for entry in entries:
                 row[np.uint32(weights.sparse.columns[entry])] = 0
-            row[owned] = 0

@@ -126,7 +126,8 @@ class Runs:
                 long = found[longer]
                 scored = np.flatnonzero(long.scores > 0)
                 for shift in range(longer - size + 1):
-                    inner = self._numbers[size][long.places[long.offsets[scored]] + shift]
+                    places = long.places[long.offsets[scored]] + shift
+                    inner = np.where(self._is_phrase[size][places], self._numbers[size][places], -1)
                     index = np.searchsorted(short.numbers, inner).clip(max=len(short.numbers) - 1)
                     has_most = np.diff(long.offsets)[scored] >= _ABSORBED * np.diff(short.offsets)[index]
                     short.scores[index[(short.numbers[index] == inner) & has_most]] = 0

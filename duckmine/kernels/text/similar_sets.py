@@ -17,9 +17,12 @@ from scipy.sparse import csr_array
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.compile.vectors import aligned_zeros, count_bits
 from duckmine.kernels.space.disjoint_sets import all_leaders, find_leader, unite
+from duckmine.kernels.space.scattered_rows import prefetch
 from duckmine.runtime.threads import parallel_blocks
 
-_BLOCK = 256
+_BLOCK = 128
+# How many members the prefixes of a pair must share. Each one more makes them one longer, and candidates far fewer.
+_LEAST_WANTED, _MEMBERS_FOR_ONE_MORE = 2, 8
 _LARGE_GROUP = 64
 _LONG_LIST = 256
 _SIGNATURE_WORDS = 8
@@ -51,10 +54,31 @@ class _Findings(NamedTuple):
     """The highest similarity of each set's links."""
     shared: np.ndarray
     """How often each set was met by the present query, counted from the query's own offset, so it needs no clearing."""
+    candidates: np.ndarray
     in_query: np.ndarray
     """For each member, whether the present query has it."""
     skips: np.ndarray
     """For each entry of the index, how many after it are known to be in its group."""
+
+
+class _ByThread(dict[int, _Findings]):
+    """Each thread keeps its findings from block to block. It takes its blocks in rising order."""
+
+    def __init__(self, count: int, kinds: int, entries: int) -> None:
+        self._count, self._kinds, self._entries = count, kinds, entries
+
+    def own(self) -> _Findings:
+        if (thread := threading.get_ident()) not in self:
+            self[thread] = _Findings(
+                leaders=np.arange(self._count, dtype=np.int32),
+                group_sizes=np.ones(self._count, np.int32),
+                best=np.zeros(self._count),
+                shared=np.zeros(self._count, np.uint32),
+                candidates=np.zeros(self._count, np.int32),
+                in_query=np.zeros(self._kinds, np.uint8),
+                skips=np.zeros(self._entries, np.int32),
+            )
+        return self[thread]
 
 
 def link_similar(matrix: csr_array, threshold: float) -> tuple[np.ndarray, np.ndarray]:
@@ -63,18 +87,14 @@ def link_similar(matrix: csr_array, threshold: float) -> tuple[np.ndarray, np.nd
     sets = _rarest_first(matrix[order])
     count, kinds = matrix.shape
     sizes = np.diff(sets.offsets)
-    prefixes = (
-        sizes - np.ceil(sizes * 2 * threshold / (1 + threshold) - _SLACK).astype(np.int64) + _wanted.py_func(sizes)
-    )
-    index = _index_of(sets, kinds, np.minimum(prefixes, sizes))
+    least_overlaps = np.ceil(sizes * 2 * threshold / (1 + threshold) - _SLACK).astype(np.int64)  # with a larger set
+    wanted = _LEAST_WANTED + sizes // _MEMBERS_FOR_ONE_MORE
+    index = _index_of(sets, kinds, np.minimum(sizes - least_overlaps + wanted, sizes))
     first_of_size = np.searchsorted(sizes, np.arange(sizes[-1] + 2))
-    by_thread: dict[int, _Findings] = {}
+    by_thread = _ByThread(count, kinds, len(index.holders))
 
     def link_block(start: int, stop: int) -> None:
-        thread = threading.get_ident()
-        if thread not in by_thread:
-            by_thread[thread] = _no_findings(count, kinds, len(index.holders))
-        _link(start, stop, sets, index, first_of_size, threshold, by_thread[thread])
+        _link(start, stop, sets, index, first_of_size, threshold, by_thread.own())
 
     parallel_blocks(link_block, count, _BLOCK)
     leaders = np.arange(count, dtype=np.int32)
@@ -85,17 +105,6 @@ def link_similar(matrix: csr_array, threshold: float) -> tuple[np.ndarray, np.nd
     _finish_large_groups(sets, kinds, np.bincount(leaders)[leaders] >= _LARGE_GROUP, best)
     places = np.argsort(order)
     return leaders[places], best[places]
-
-
-def _no_findings(count: int, kinds: int, entries: int) -> _Findings:
-    return _Findings(
-        leaders=np.arange(count, dtype=np.int32),
-        group_sizes=np.ones(count, np.int32),
-        best=np.zeros(count),
-        shared=np.zeros(count, np.uint32),
-        in_query=np.zeros(kinds, np.uint8),
-        skips=np.zeros(entries, np.int32),
-    )
 
 
 def _rarest_first(matrix: csr_array) -> _Sets:
@@ -131,13 +140,7 @@ def _sign(sets: _Sets) -> None:
 @borrowing_kernel
 def _merge(leaders: np.ndarray, others: np.ndarray) -> None:
     for row in range(len(leaders)):
-        unite(leaders, np.int64(row), np.int64(others[row]))
-
-
-@borrowing_inline
-def _wanted(size: int) -> int:
-    """How many members the prefixes of a pair must share. Each one more makes the prefixes one longer."""
-    return 2 + size // 16
+        unite(leaders, row, others[row])
 
 
 @borrowing_inline
@@ -177,11 +180,19 @@ def _try_link(sets: _Sets, query: int, other: int, threshold: float, found: _Fin
 def _past_own_group(index: _Index, entry: int, end: int, query: int, found: _Findings) -> int:
     """The next entry that is not in the query's group. The way there is kept for the next query."""
     start, leader = entry, find_leader(found.leaders, query)
-    while entry < end and find_leader(found.leaders, np.int64(index.holders[entry])) == leader:
+    while entry < end and find_leader(found.leaders, index.holders[entry]) == leader:
         entry += 1 + found.skips[entry]
     if entry > start:
         found.skips[start] = entry - start - 1
     return entry
+
+
+@borrowing_inline
+def _meet(other: int, base: int, wanted: int, count: int, found: _Findings) -> int:
+    """Count one more shared member, and list the set once it has the `wanted` number. Returns the list's length."""
+    shared = found.shared[np.uint32(other)] = max(found.shared[np.uint32(other)], base) + 1
+    found.candidates[np.uint64(count)] = other
+    return count + (shared == base + wanted)
 
 
 @borrowing_kernel
@@ -191,7 +202,7 @@ def _link(
     for query in range(start, stop):
         base, size = sets.offsets[query], sets.offsets[query + 1] - sets.offsets[query]
         least_size = max(int(np.ceil(threshold * size - _SLACK)), 1)
-        wanted = min(_wanted(least_size), least_size)
+        wanted = min(_LEAST_WANTED + least_size // _MEMBERS_FOR_ONE_MORE, least_size)
         _mark(sets, query, found.in_query, 1)
         for position in range(min(size - least_size + wanted, size)):
             # A larger set needs a larger overlap, and so would have shared enough members before this one.
@@ -201,20 +212,21 @@ def _link(
             entry, end = index.offsets[member], index.offsets[member + 1]
             entry = _first_at_least(index.holders, entry, end, low)
             if end - entry > _LONG_LIST + position and index.holders[entry + position] < query:
-                _try_link(sets, query, np.int64(index.holders[entry + position]), threshold, found)  # to join early
-            is_in_large_group = found.group_sizes[find_leader(found.leaders, query)] >= _LARGE_GROUP
-            while entry < end:
-                if is_in_large_group:
-                    entry = _past_own_group(index, entry, end, query, found)
-                    if entry >= end:
-                        break
-                other = np.uint32(index.holders[np.uint64(entry)])
-                if other >= high:
-                    break
-                shared = found.shared[other] = max(np.int64(found.shared[other]), base) + 1
-                if shared == base + wanted:
-                    _try_link(sets, query, np.int64(other), threshold, found)
-                entry += 1
+                _try_link(sets, query, index.holders[entry + position], threshold, found)  # to join early
+            end = _first_at_least(index.holders, entry, end, high)
+            count = 0
+            if found.group_sizes[find_leader(found.leaders, query)] < _LARGE_GROUP:
+                for other in index.holders[entry:end]:
+                    count = _meet(other, base, wanted, count, found)
+            else:
+                entry = _past_own_group(index, entry, end, query, found)
+                while entry < end:
+                    count = _meet(index.holders[entry], base, wanted, count, found)
+                    entry = _past_own_group(index, entry + 1, end, query, found)
+            for other in found.candidates[:count]:
+                prefetch(sets.signatures, other * _SIGNATURE_WORDS)
+            for other in found.candidates[:count]:
+                _try_link(sets, query, other, threshold, found)
         _mark(sets, query, found.in_query, 0)
 
 
@@ -240,35 +252,35 @@ def _finish_large_groups(sets: _Sets, kinds: int, is_in_large_group: np.ndarray,
     offsets = np.concatenate([[0], np.bincount(sets.members[entries], minlength=kinds).cumsum()])
     index, positions = _Index(offsets, owners[entries[order]]), positions[order]
 
+    by_thread = _ByThread(len(best), kinds, 0)
+
     def search_block(start: int, stop: int) -> None:
-        met_by = np.zeros(len(best), np.int32)
-        _best_matches(queries[start:stop], sets, index, positions, np.zeros(kinds, np.uint8), met_by, best)
+        _best_matches(queries[start:stop], sets, index, positions, by_thread.own()._replace(best=best))
 
     parallel_blocks(search_block, len(queries), _BLOCK)
 
 
 @borrowing_kernel
-def _best_matches(
-    queries: np.ndarray,
-    sets: _Sets,
-    index: _Index,
-    positions: np.ndarray,
-    in_query: np.ndarray,
-    met_by: np.ndarray,
-    best: np.ndarray,
-) -> None:
-    """When two sets first meet, the members before that one are in only one of them, which bounds their similarity."""
+def _best_matches(queries: np.ndarray, sets: _Sets, index: _Index, positions: np.ndarray, found: _Findings) -> None:
+    """When two sets meet for the second time, all but one of their earlier members are in only one of them.
+
+    That bounds their similarity, by (size - position + 1) / (size + the other's position - 1).
+    """
     for query in queries:
         base, size = sets.offsets[query], sets.offsets[query + 1] - sets.offsets[query]
-        _mark(sets, query, in_query, 1)
-        met_by[query] = query + 1
+        wanted = 2 if found.best[query] * size >= 1 else 1
+        _mark(sets, query, found.in_query, 1)
         for position in range(size):
+            latest = (size - position + wanted - 1) / found.best[query] - size + wanted - 1 + _SLACK
             member = sets.members[base + position]
-            for entry in range(index.offsets[member], index.offsets[member + 1]):
-                if (size - position) / (size + positions[entry]) <= best[query]:
-                    break
-                other = np.int64(index.holders[entry])
-                if met_by[other] != query + 1:
-                    met_by[other] = query + 1
-                    best[query] = max(best[query], _similarity(sets, query, other, in_query, best[query]))
-        _mark(sets, query, in_query, 0)
+            entry, end = index.offsets[member], index.offsets[member + 1]
+            count = 0
+            for other in index.holders[
+                entry : _first_at_least(positions, entry, end, int(min(max(latest + 1, 0), 2**31)))
+            ]:
+                count = _meet(other, base, wanted, count, found)
+            for other in found.candidates[:count]:
+                if other != query:
+                    similarity = _similarity(sets, query, other, found.in_query, found.best[query])
+                    found.best[query] = max(found.best[query], similarity)
+        _mark(sets, query, found.in_query, 0)
