@@ -12,7 +12,7 @@ from benchmarks.jobs_people import implicit_als, ndcg
 POPULAR = """
     SELECT "user", item, row_number() OVER (PARTITION BY "user" ORDER BY users DESC, item) AS rank
     FROM (SELECT DISTINCT "user" FROM history)
-    CROSS JOIN (SELECT item, count(DISTINCT "user") AS users FROM history GROUP BY item ORDER BY users DESC, item LIMIT 500)
+    CROSS JOIN (SELECT item, count(DISTINCT "user") AS users FROM history GROUP BY item ORDER BY 2 DESC, 1 LIMIT 500)
     ANTI JOIN history USING ("user", item)"""
 
 

@@ -10,7 +10,8 @@ FROM orders SEMI JOIN earlier USING (customer_id) ANTI JOIN earlier USING (custo
 -- ## Three offers for everyone
 --
 -- Each offer names the customer's own product that counted most for it.
-CREATE OR REPLACE TEMP TABLE personal AS FROM recommend_for('earlier', 'product', 'customer_id', top := 3);
+CREATE OR REPLACE TEMP TABLE personal AS
+FROM recommend_for('earlier', 'product', 'customer_id', top := 3, time := 'ordered_on');
 
 FROM personal ORDER BY "user", rank LIMIT 9;
 
@@ -27,7 +28,7 @@ ANTI JOIN earlier USING (customer_id, product);
 CREATE OR REPLACE TEMP TABLE rules AS FROM assoc_rules('earlier', 'product', basket := 'order_id');
 
 -- The hit rate is the share of customers who went on to buy one of their three offers. This shop's customers have no
--- lasting tastes, so the best sellers are hard to beat. Rules leave many customers with no offer at all.
+-- lasting tastes, which the personal lists learn: they do about as well as the best sellers. Rules do far worse.
 WITH offers AS (
     SELECT 'personal' AS method, "user", item, rank FROM personal
     UNION ALL SELECT 'best sellers', * FROM best_sellers

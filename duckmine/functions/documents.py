@@ -93,4 +93,4 @@ def near_duplicates(features: Records, groups: Groups, threshold: Threshold = 0.
     linked when the Jaccard similarity of those reaches `threshold`, and a group is all that links connect. Groups are
     numbered from 1, largest first. A row with no link gets NULL. The search is exact.
     """
-    return find_duplicates(features.values, np.repeat(np.arange(len(groups)), groups.sizes), threshold)
+    return find_duplicates(features.values, groups.offsets, threshold)

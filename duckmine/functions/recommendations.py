@@ -60,14 +60,16 @@ def recommend_for(
     top: Count = 10,
     weight: Numbers | None = None,
     repeats: bool = False,
+    time: Numbers | None = None,
     categorical: Categorical | None = None,
 ) -> Columns:
     """The `top` items for each user, learned from all users' histories: `user`, `item`, `rank`, `score` and `because`.
 
     Each row of the source says that a user had an item. `weight` names a column of how much, such as a quantity; an
-    item whose weights sum to 0 or less counts as had but not liked. The method tunes itself on held-out history.
-    `because` is the user's own item that counted most. Popular items fill a short list, with a NULL `because`.
-    Items that the user has had are left out, unless `repeats := true`.
+    item whose weights sum to 0 or less counts as had but not liked. The method tunes itself on held-out history:
+    each user's latest rows if `time` names a column, and else random ones. `because` is the user's own item that
+    counted most. Popular items fill a short list, with a NULL `because`. Items that the user has had are left out,
+    unless `repeats := true`.
     """
     from duckmine.kernels.recommending.blending import recommend
     from duckmine.kernels.recommending.history import history_of
@@ -76,7 +78,7 @@ def recommend_for(
     items, item_codes = numbered(item)
     top = min(top, len(item_codes))
     require_memory(len(user_codes) * top * _RESULT_BYTES, f"{top:,} items for {len(user_codes):,} users", "lower top")
-    history, old_numbers = history_of(users, items, weight)
+    history, old_numbers = history_of(users, items, weight, time)
     found = recommend(history, top, repeats, seed)
     item_codes = np.append(item_codes[old_numbers], -1)
     is_offered = found.items >= 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from duckmine.encode.arrow import Columns
@@ -17,11 +18,28 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _BLOCK = 4096
+_BYTES_IN_A_SEARCH = 200_000
 _MOST_BYTES = 2**31 - 1
 
 
-def find_duplicates(records: pa.Array, group_of_row: np.ndarray, threshold: float) -> Columns:
-    """Rows are linked only within their group of `by`. Each distinct text of a group is searched for once."""
+def find_duplicates(records: pa.Array, offsets: np.ndarray, threshold: float) -> Columns:
+    """Rows are linked only within their group of `by`, which starts at its offset. Small groups share a search."""
+    bytes_before = np.concatenate([[0], pc.binary_length(records).to_numpy().cumsum()])[offsets[:-1]]
+    firsts = np.flatnonzero(np.diff(bytes_before // _BYTES_IN_A_SEARCH, prepend=-1))
+    found = []
+    for first, last in pairwise([*firsts, len(offsets) - 1]):
+        group_of_row = np.repeat(np.arange(last - first), np.diff(offsets[first : last + 1]))
+        found.append(_search(records[offsets[first] : offsets[last]], group_of_row, threshold))
+    numbers, similarities = map(np.concatenate, zip(*found, strict=True))
+    is_alone = similarities == 0
+    return {
+        "duplicate_group": np.ma.array(numbers, mask=is_alone),
+        "similarity": np.where(is_alone, np.nan, similarities),
+    }
+
+
+def _search(records: pa.Array, group_of_row: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's duplicate group and best similarity, or zeros. Each distinct text of a group is searched for once."""
     from duckmine.kernels.text.similar_sets import link_similar
 
     text_of_row, texts = _distinct_texts(records)
@@ -36,21 +54,17 @@ def find_duplicates(records: pa.Array, group_of_row: np.ndarray, threshold: floa
         best[copies > 1] = 1
         numbers[rows] = _numbered(leaders, copies, groups, texts)[record_of_row]
         similarities[rows] = best[record_of_row]
-    is_alone = similarities == 0
-    return {
-        "duplicate_group": np.ma.array(numbers, mask=is_alone),
-        "similarity": np.ma.array(similarities, mask=is_alone),
-    }
+    return numbers, similarities
 
 
 def _distinct_texts(records: pa.Array) -> tuple[np.ndarray, pa.Array]:
-    """Each row's place among the texts that differ by more than case, spacing and Unicode form; and those texts."""
+    """Each row's place among the texts that differ by more than case and spacing; and those texts."""
     written = records.dictionary_encode()
 
     def fold(start: int, stop: int) -> pa.Array:
         texts = written.dictionary[start:stop]
         if pc.string_is_ascii(texts).false_count:
-            texts = pc.utf8_upper(pc.utf8_normalize(texts, "NFC"))  # upper case has one sigma
+            texts = pc.utf8_upper(texts)  # upper case has one sigma
         spaced = pc.replace_substring_regex(pc.utf8_lower(texts), r"[\s\pZ]{2,}|[^\S ]|[^\PZ ]", " ")
         return pc.utf8_trim(spaced, " ")
 
@@ -69,7 +83,11 @@ def _trigram_sets(texts: pa.Array, groups: np.ndarray) -> csr_array:
     purpose = f"comparing {len(texts):,} distinct records of {texts.nbytes:,} bytes"
     if texts.nbytes > _MOST_BYTES:
         raise UserError(f"{purpose} is over the limit of 2 GB; use fewer rows or features")
-    require_memory((32 + 2 * current_job().threads) * texts.nbytes + 200 * len(texts), purpose, "use by")
+    require_memory(
+        (32 + 2 * current_job().threads) * texts.nbytes + 200 * len(texts),
+        purpose,
+        "split them into smaller groups with by",
+    )
     vocabulary, pairs = Vocabulary(), Vocabulary()
     has_groups = groups.any()
     columns, sizes = [], []

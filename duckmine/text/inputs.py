@@ -51,7 +51,7 @@ class RecordInput(Input):
     columns: list[Column]
 
     def select(self) -> list[str]:
-        return [f"concat_ws(' ', {', '.join(map(_as_written, self.columns))})"]
+        return [f"nfc_normalize(concat_ws(' ', {', '.join(map(_as_written, self.columns))}))"]
 
     def read(self, columns: list[pa.ChunkedArray]) -> Texts:
         return Texts(_strings(columns[0]))
@@ -59,7 +59,7 @@ class RecordInput(Input):
 
 def _as_written(column: Column) -> str:
     """A postcode is 2119 in a column of any type. A moment is in UTC, whatever the connection's time zone."""
-    if column.is_float or (column.type.startswith("DECIMAL") and not column.element):
+    if column.is_number and not column.is_integer:
         return rf"regexp_replace({column.as_text()}, '\.0*$|(\.\d*[1-9])0+$', '\1')"
     if column.type == "TIMESTAMP WITH TIME ZONE":
         return f"timezone('UTC', {column.sql})::VARCHAR"
@@ -75,4 +75,4 @@ Prose = Annotated[Texts, ColumnInput(ProseInput, "text", lambda c: c.is_text or 
 """One text column, less its markup, in an order that depends on the texts alone. Rows where it is missing stay out."""
 
 Records = Annotated[Texts, _RecordKind()]
-"""Columns of any type as one text, joined by spaces. Missing values are left out of it."""
+"""Columns of any type as one text in NFC, joined by spaces. Missing values are left out of it."""

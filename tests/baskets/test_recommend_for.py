@@ -80,6 +80,15 @@ def test_where_tastes_tell_nothing_it_does_as_well_as_popularity(con):
     assert ndcg(con, f"FROM {OFFERS.format('')}") > 0.97 * ndcg(con, POPULAR)
 
 
+def test_with_time_it_learns_that_what_goes_together_in_one_order_does_not_foretell_the_next(con):
+    con.execute("""
+        CREATE TABLE lines AS SELECT customer_id AS "user", product AS item, ordered_on FROM duckmine_demo('orders');
+        CREATE TABLE history AS FROM lines WHERE ordered_on < '2026-10-01';
+        CREATE TABLE later AS FROM lines SEMI JOIN history USING ("user") ANTI JOIN history USING ("user", item)""")
+    timeless, timed = (ndcg(con, f"FROM {OFFERS.format(each)}") for each in ("", ", time := 'ordered_on'"))
+    assert timeless < 0.98 * ndcg(con, POPULAR) < timed
+
+
 def test_popular_items_fill_a_short_list_and_have_no_reason(con):
     con.execute("""
         CREATE TABLE history AS SELECT "user", unnest(items) AS item FROM (VALUES
@@ -116,7 +125,7 @@ def test_a_weight_counts_as_so_many_rows_in_any_unit_and_a_return_undoes_it(con)
 
 def test_row_order_threads_and_groups_change_nothing(con):
     load_tastes(con, users=5000)
-    call = ", weight := 'amount', repeats := true"
+    call = ", weight := 'amount', repeats := true, time := 'amount'"
     con.execute("SET threads = 1")
     alone = rows(con, f"FROM {OFFERS.format(call)}")
     con.execute("""

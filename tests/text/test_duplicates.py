@@ -98,7 +98,7 @@ def test_copies_are_searched_for_once(con, monkeypatch):
 
 
 def test_groups_are_apart_and_row_order_changes_nothing(con):
-    texts = misspelled(300, 6000, 40, 4)
+    texts = misspelled(300, 6000, 80, 4)
     con.from_arrow(pa.table({"id": range(6000), "text": texts})).select("*, nullif(id % 3, 0) AS part").create(
         "records"
     )
