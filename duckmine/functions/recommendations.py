@@ -51,7 +51,7 @@ def recommend(
 
 @summary_function(
     returns={"user": Like("user"), "item": Like("item"), "rank": "INTEGER", "score": "DOUBLE", "because": Like("item")},
-    example="FROM recommend_for('orders', 'product', 'customer_id', top := 3) LIMIT 9",
+    example="SELECT * EXCLUDE (score) FROM recommend_for('orders', 'product', 'customer_id', top := 3) LIMIT 9",
 )
 def recommend_for(
     item: Keys,

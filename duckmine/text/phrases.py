@@ -65,12 +65,8 @@ def find_phrases(
 
     purpose = f"the phrases of {text.nbytes:,} bytes of text"
     require_memory(text.nbytes / 5 * (_BYTES_FOR_A_WORD + 8 * rules.sizes[-1]), purpose, "use fewer rows")
-    # Where words have no spaces, a space is punctuation.
-    text = (
-        pc.replace_substring_regex(text, rf"([{UNSPACED_CLASS}])\pZ+|\pZ+([{UNSPACED_CLASS}])", r"\1.\2")
-        if _has_unspaced(text)
-        else text
-    )
+    if pc.match_substring_regex(text, _UNSPACED.pattern).true_count:  # beside such a script, a space is punctuation
+        text = pc.replace_substring_regex(text, rf"({_UNSPACED.pattern})\pZ+|\pZ+({_UNSPACED.pattern})", r"\1.\2")
     blocks, terms = token_blocks(rules.tokenizer, text)
     vocabulary = terms.to_pylist()
     lengths = np.concatenate([np.diff(block.offsets) for block in blocks])
@@ -84,10 +80,6 @@ def find_phrases(
         written = [_joined([vocabulary[code] for code in words.codes[each.place :][: each.size]]) for each in best]
         found.append(sorted(zip(written, best, strict=True), key=lambda each: (-each[1].score, each[0])))
     return found
-
-
-def _has_unspaced(text: pa.Array) -> bool:
-    return bool(pc.match_substring_regex(text, _UNSPACED.pattern).true_count)
 
 
 def _words(

@@ -104,6 +104,16 @@ def test_popular_items_fill_a_short_list_and_have_no_reason(con):
     ]
 
 
+def test_a_user_who_shares_nothing_gets_the_best_sellers_and_a_robot_spoils_nothing(con):
+    load_tastes(con)
+    before = ndcg(con, f"FROM {OFFERS.format('')}")
+    con.execute("INSERT INTO history VALUES (-1, -1, 1); INSERT INTO history SELECT -2, range, 1 FROM range(1500)")
+    con.execute(f"CREATE TABLE offers AS FROM {OFFERS.format('')}")
+    assert ndcg(con, "FROM offers") > 0.95 * before
+    best_sellers = rows(con, f'SELECT item, NULL FROM ({POPULAR}) WHERE "user" = -1 ORDER BY rank LIMIT 10')
+    assert rows(con, 'SELECT item, because FROM offers WHERE "user" = -1') == best_sellers
+
+
 def test_repeats_offer_first_what_a_user_keeps_buying(con):
     load_tastes(con)
     con.execute('INSERT INTO history SELECT DISTINCT "user", "user" * 7 % 120, range + 1 FROM history, range(6)')

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
+from huggingface_hub.constants import HF_HUB_CACHE
 from shell_support import DUCKMINE, PLAIN, PROBES, SHELL, STOCK, lines, needs_loader, run
 
 import duckmine
@@ -31,7 +32,8 @@ def rounded_rows(con, table):
 def test_every_example_gives_the_same_in_the_shell_as_in_python(con, tmp_path):
     examples = dict(con.sql("SELECT name, example FROM duckmine_functions()").fetchall())
     con.execute(store_examples(examples))
-    assert lines([*SHELL, "shell.db"], tmp_path, store_examples(examples)) == []
+    models = {"HF_HUB_CACHE": HF_HUB_CACHE}  # where Python has just put the model of `embed`
+    assert lines([*SHELL, "shell.db"], tmp_path, store_examples(examples), **models) == []
     con.execute(f"ATTACH {literal(str(tmp_path / 'shell.db'))} AS shell")
     differing = [
         name

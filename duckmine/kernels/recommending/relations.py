@@ -83,7 +83,9 @@ def relate(history: csr_array, head: int) -> Relations:
     walk.values[:] = walk.values.clip(min=0) / tilt[walk.columns]
     walk.values[:] /= np.repeat((users + _WALK_SMOOTHING) * max(others, 1), np.diff(offsets))
     light, heavy = parallel_map(lambda penalty: ease(gram, *penalty), _PENALTIES)
-    return Relations(light, heavy, low_pass(gram), walk, (users / len(lengths)).astype(np.float32), tilt)
+    tastes = _low_pass(gram)
+    tastes[heavy == 0] = 0  # an item itself, and those that no chain of users joins to it
+    return Relations(light, heavy, tastes, walk, (users / len(lengths)).astype(np.float32), tilt)
 
 
 def _user_weights(lengths: np.ndarray) -> np.ndarray:
@@ -162,7 +164,7 @@ def ease(gram: np.ndarray, multiple: float, power: float) -> np.ndarray:
     return weights
 
 
-def low_pass(gram: np.ndarray) -> np.ndarray:
+def _low_pass(gram: np.ndarray) -> np.ndarray:
     """Projects a history on the few broadest tastes: the leading eigenvectors of the normalised Gram matrix."""
     degrees = gram.sum(axis=1, keepdims=True)
     scales = np.sqrt(degrees + _TILT_SMOOTHING * degrees.sum() / max(gram.trace(), 1) + 1e-3)
@@ -170,10 +172,9 @@ def low_pass(gram: np.ndarray) -> np.ndarray:
     for _ in range(_POWER_STEPS):
         basis = np.linalg.qr(gram @ (basis / scales) / scales).Q
     _, vectors = np.linalg.eigh(basis.T @ (gram @ (basis / scales) / scales))
-    tastes = basis @ vectors[:, -_TASTES:]
-    weights = (tastes / scales) @ (tastes * scales).T
-    np.fill_diagonal(weights, 0)
-    return weights
+    count = min(_TASTES, len(gram) // 4 + 1)  # as many tastes as items would say nothing, but for rounding
+    tastes = basis @ vectors[:, -count:]
+    return (tastes / scales) @ (tastes * scales).T
 
 
 def _invert_cholesky_factor(matrix: np.ndarray) -> None:
