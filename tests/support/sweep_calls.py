@@ -28,7 +28,7 @@ FROM range(48) numbers(i)"""
 LEXICON = "FROM (VALUES ('good', 2), ('bad', -3)) words(word, score)"
 TABLES_SQL = f"CREATE TABLE base AS {_ROWS}; CREATE TABLE clean AS FROM base; CREATE TABLE lexicon AS {LEXICON}"
 COLUMNS = ["id", "x", "y", "amount", "color", "guess", "hit", "body", "basket", "item", "region"]
-TABLES = ["rows", "clean", "model", "rules", "tree", "lexicon"]
+TABLES = ["rows", "clean", "model", "rules", "tree", "lexicon", "offers"]
 
 SETTINGS = {
     "integer_division": True,
@@ -76,6 +76,13 @@ _VARIANTS = {
     "itemsets": [{"basket": "$basket"}],
     "kmeans": [{"k": "3"}, {"init": "$color", "standardize": "true"}],
     "kmeans_steps": [{"init": "$guess", "id": "$id"}],
+    "key_phrases": [{}, {"label": "$hit", "min_count": "1"}],
+    "near_duplicates": [{"features": "[$body, $basket]"}],
+    "recommend_for": [
+        {"item": "$basket", "user": "$item", "repeats": "true", "time": "$id"},
+        {"item": "$basket", "user": "$id", "weight": "$amount"},
+    ],
+    "recommendation_metrics": [{"source": "$offers", "actual": "$rows", "item": "$basket", "user": "$item"}],
     "plot_box": [{"category": "$color"}],
     "ranking_metrics": [{}, {"actual": "$color", "positive": "'blue'"}],
     "regression_metrics": [{"actual": "$x", "predicted": "$y"}],
@@ -162,6 +169,8 @@ def _cases_of(function):
     if function == "trials":
         makers["model"] = case_of("tune", **_VARIANTS["tune"][0])
     inputs = {name: makers[name] for name in tables if name in makers}
+    if function == "recommendation_metrics":
+        inputs = {"offers": case_of("recommend_for", **_VARIANTS["recommend_for"][0], top="2")}
     variants = _VARIANTS.get(function, [{}])
     return [replace(case_of(function, **v), inputs=inputs, name=str(i or "")) for i, v in enumerate(variants)]
 
