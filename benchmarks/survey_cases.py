@@ -102,6 +102,7 @@ _TREE = "FROM hclust_tree('rows', $features, 'id')"
 # These cost from a fifth of a millisecond to several for each group. They get this share of the many groups.
 _SHARE_OF_GROUPS = (
     {"_forest": 0.01, "iforest_score with": 0.01, "drift": 0.1, "adaboost": 0.02, "on text": 0.05}
+    | dict.fromkeys(["tune", "trials", "recommend_for", "topics", "key_phrases"], 0.01)
     | dict.fromkeys(
         [
             "ion_tree",
@@ -171,6 +172,12 @@ CASES = {
     ),
     "subgroups": _call("subgroups", "['skewed', 'tied', 'normal', 'kind'], 'flag'"),
     "drivers": _call("drivers", "['skewed', 'tied', 'normal', 'kind'], 'y', 'flag'"),
+    "recommend_for": Case("FROM recommend_for('lines', 'item', 'id'$by)", 5_000),
+    "recommendation_metrics": Case(
+        "FROM recommendation_metrics('given', 'lines', 'item', 'id'$by)",
+        20_000,
+        "SELECT * RENAME (id AS basket), row_number() OVER (PARTITION BY id) AS rank FROM lines",
+    ),
     "lof_score": _call("lof_score", "$features", 10_000),
     "boxplot_score": _call("boxplot_score", "'skewed'"),
     "orh_score": _call("orh_score", "$features", 1_000),
@@ -186,6 +193,10 @@ CASES = {
     "terms": _call("terms", "'body'", 20_000),
     "dtm": _call("dtm", "'body', 'id', weight := 'tfidf'", 20_000),
     "vectorize": _call("vectorize", "'body'", 20_000),
+    "topics": _call("topics", "'body', 5", 5_000),
+    "key_phrases": _call("key_phrases", "'body', 'label'", 5_000),
+    "near_duplicates": _call("near_duplicates", "['body', 'kind']", 5_000),
+    "embed": Case("SELECT embed(body, 'Xenova/all-MiniLM-L6-v2') FROM (FROM rows LIMIT 100)", 100),
     "sentiment": _call("sentiment", "'body'", 20_000),
     "sentiment with a lexicon": _call(
         "sentiment", "'body', 'given'", 20_000, "SELECT DISTINCT kind AS word, length(kind) - 5 AS score FROM rows"
@@ -196,6 +207,11 @@ CASES = {
     "folds": _call("folds", "stratify := 'label'"),
     "cross_validate linear_regression": _call("cross_validate", "$features, 'y', 'linear_regression', folds := 3"),
     "cross_validate naive_bayes": _call("cross_validate", "$features, 'label', 'naive_bayes', folds := 3"),
+    "tune": _call("tune", "$features, 'y', 'linear_regression', folds := 3"),
+    "trials": Case("FROM trials('given'$by)", 5_000, "FROM tune('rows', $features, 'y', 'linear_regression'$by)"),
+    "calibration_curve": Case(
+        "WITH t AS (SELECT *, 1 / (1 + exp(-guess)) AS chance FROM rows) FROM calibration_curve('t', 'flag', 'chance'$by)"
+    ),
     "regression_metrics": _call("regression_metrics", "'y', 'guess'"),
     **{name: _call(name, "'label', 'guessed_label'") for name in ("classification_metrics", "confusion_matrix")},
     **{name: _call(name, "'flag', 'guess'") for name in ("ranking_metrics", "pr_curve", "roc_curve", "lift_curve")},

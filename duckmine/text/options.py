@@ -25,6 +25,7 @@ TOKEN_DEFAULTS: dict[str, Any] = {
     "ngrams": 1,
     "synonyms": None,
     "pattern": None,
+    "extra_stopwords": None,
 }
 _LONGEST_NGRAM = 20
 # Stop words that lose their vowel and join the next word, as in "c'est" and "l'ho".
@@ -50,6 +51,8 @@ class TextOptions:
     synonyms: tuple[tuple[str, str], ...]
     pattern: str | None
     spelling: Spelling
+    drops_numbers: bool = False
+    """Whether words without a letter, and lone ASCII letters, count as stop words."""
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> TextOptions:
@@ -61,7 +64,7 @@ class TextOptions:
         if stem and language not in _stemmer_languages():
             raise UserError(f"there is no stemmer for the language {language!r}; leave stem out")
         spelling = Spelling(language, values.get(FORMAT_1_WORDS, False))
-        stopwords = _stopwords(values["stopwords"], spelling)
+        stopwords = _stopwords(values["stopwords"], spelling) | extra_stopwords(values["extra_stopwords"], spelling)
         ngrams, synonyms = _ngram_sizes(values["ngrams"]), _synonyms(values["synonyms"], spelling)
         return cls(stem, stopwords, language, ngrams, synonyms, _pattern(values["pattern"]), spelling)
 
@@ -82,7 +85,12 @@ class TextOptions:
 
     def words_only(self) -> TextOptions:
         """The same, up to and including the synonyms."""
-        return replace(self, stem=False, stopwords=frozenset(), ngrams=range(1, 2))
+        return replace(self, stem=False, stopwords=frozenset(), ngrams=range(1, 2), drops_numbers=False)
+
+    def drops(self, word: str) -> bool:
+        if self.drops_numbers and (not any(map(str.isalpha, word)) or (len(word) == 1 and word.isascii())):
+            return True
+        return word in self.stopwords
 
     def stems(self, words: list[str]) -> list[str]:
         """The words' Snowball stems, or the words themselves without `stem`."""
@@ -108,8 +116,16 @@ def _stemmer_languages() -> list[str]:
 def _stopwords(value: Any, spelling: Spelling) -> frozenset[str]:
     if isinstance(value, bool):
         return _built_in_stopwords(spelling) if value else frozenset()
+    return _listed_words("stopwords", "true, false or a list of words", value, spelling)
+
+
+def extra_stopwords(value: Any, spelling: Spelling) -> frozenset[str]:
+    return _listed_words("extra_stopwords", "a list of words", [] if value is None else value, spelling)
+
+
+def _listed_words(name: str, expected: str, value: Any, spelling: Spelling) -> frozenset[str]:
     if not isinstance(value, list) or not all(isinstance(word, str | None) for word in value):
-        raise wrong("stopwords", "true, false or a list of words", value)
+        raise wrong(name, expected, value)
     return frozenset(spelling.listed_word(word) for word in value if word)
 
 
