@@ -24,6 +24,11 @@ from duckmine.runtime.lazy import np
 PREDICTED = "PREDICTED"
 """The type of a result column that the body gives as text, and that gets the type of the model's predictions."""
 
+SHARES = "MAP(VARCHAR, DOUBLE)"
+"""The type of a result column that the body gives as lists of pairs of a class and its share."""
+
+_SENT_BACK_AS = {PREDICTED: "VARCHAR", SHARES: "STRUCT(key VARCHAR, value DOUBLE)[]"}
+
 
 def several_rows(table: ModelTable, count: int) -> UserError:
     names = [column.name for column in table.group_columns]
@@ -55,6 +60,12 @@ def each_model(call: Call, rows: Rows, names: Iterable[str], answer: Callable[[M
     return columns
 
 
+def _in_its_type(answer: str, kind: str, model: ModelTable) -> str:
+    if kind == PREDICTED:
+        return f"{answer}::{model.prediction_type}"
+    return f"map_from_entries({answer})" if kind == SHARES else answer
+
+
 def model_function(returns: Mapping[str, str], example: str) -> Callable[[Decorated], Decorated]:
     """The body gets one group's `model`, and gives a table. Results start with the model's group columns."""
 
@@ -67,10 +78,10 @@ def model_function(returns: Mapping[str, str], example: str) -> Callable[[Decora
 
         def plan(call: Call) -> str:
             model, call = call["model"], by_model_groups(call)
-            casts = {name: f"::{model.prediction_type}" * (kind == PREDICTED) for name, kind in returns.items()}
-            return plan_summary(call, step, model.sent, {n: f"answers.{quote(n)}{cast}" for n, cast in casts.items()})
+            answers = {name: _in_its_type(f"answers.{quote(name)}", kind, model) for name, kind in returns.items()}
+            return plan_summary(call, step, model.sent, answers)
 
-        sent_back = {name: "VARCHAR" if kind == PREDICTED else kind for name, kind in returns.items()}
+        sent_back = {name: _SENT_BACK_AS.get(kind, kind) for name, kind in returns.items()}
         step = WholeStep(body.__name__, run, {GROUP: "INTEGER", **sent_back})
         arguments = [Argument("model", kind_of(ModelSource)), *options, BY]
         declare(body, example, arguments, plan)
