@@ -56,6 +56,8 @@ class Fit:
                 error = self._error
             elif self._job.is_cancelled():  # it may be compiling, and so far from a checkpoint
                 raise Cancelled
+            elif self._job.progress:
+                self._job.progress.refresh()
         except (Cancelled, KeyboardInterrupt):
             error = sentence(self._job.function, Cancelled())
         answer[:] = self._pages if self._taken.is_set() else RUNNING

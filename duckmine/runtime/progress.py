@@ -1,4 +1,4 @@
-"""What a job shows on a terminal while it runs. Anywhere else it prints nothing."""
+"""What a job shows on a terminal or in a notebook while it runs. Anywhere else it prints nothing."""
 
 import sys
 import threading
@@ -6,11 +6,17 @@ import time
 
 QUIET_SECONDS = 2.0
 _REDRAW_SECONDS = 0.1
+_NOTEBOOK_REDRAW_SECONDS = 0.5
 _LASTING_SECONDS = 1.0
 
 
-def _on_terminal() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty()
+def _in_notebook() -> bool:
+    """Jupyter's kernel and marimo each put a stream of their own in the place of stderr."""
+    return type(sys.stderr).__module__.partition(".")[0] in {"ipykernel", "marimo"}
+
+
+def _is_watched() -> bool:
+    return _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
 
 
 class Progress:
@@ -28,7 +34,8 @@ class Progress:
         self._done = self._total = 0
         self._line = ""
         self._announced_compiling = False
-        self._lock = threading.Lock()
+        self._is_closed = False
+        self._lock = threading.RLock()
 
     def report(self, done: int, total: int) -> None:
         now = time.monotonic()
@@ -36,9 +43,14 @@ class Progress:
             self._loop_starts[total] = now
         elif now - self._loop_starts[total] > _LASTING_SECONDS:
             self._done, self._total = done, total
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Keeps the time running between reports, as while a kernel compiles."""
+        now = time.monotonic()
         if now >= self._next_draw:
-            self._next_draw = now + _REDRAW_SECONDS
-            if _on_terminal():
+            self._next_draw = now + (_NOTEBOOK_REDRAW_SECONDS if _in_notebook() else _REDRAW_SECONDS)
+            if _is_watched():
                 self._draw(now - self._start)
 
     def _draw(self, seconds: float) -> None:
@@ -48,16 +60,24 @@ class Progress:
         text = tqdm.format_meter(self._done, self._total, seconds, 60, self._function, bar_format=layout)
         self._write(text)
 
-    def _write(self, text: str) -> None:
+    def _write(self, text: str, end: str = "") -> None:
+        """Replace the line. A notebook knows no code to erase one, and shows stderr as if it were a fault."""
         with self._lock:
-            self._line = text
-            print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+            if self._is_closed:
+                return
+            if _in_notebook():
+                print("\r" + text.ljust(len(self._line)), end=end, flush=True)
+            else:
+                print(f"\r\x1b[K{text}", end=end, file=sys.stderr, flush=True)
+            self._line = "" if end else text
 
     def announce_compiling(self) -> None:
-        if not self._announced_compiling and _on_terminal():
+        if not self._announced_compiling and _is_watched():
             self._announced_compiling = True
-            self._write(f"{self._function}: compiling for this machine, which happens once.\n")
+            self._write(f"{self._function}: compiling for this machine, which happens once.", end="\n")
 
     def close(self) -> None:
-        if self._line:
-            self._write("")
+        with self._lock:
+            if self._line:
+                self._write("", end="\r" if _in_notebook() else "")
+            self._is_closed = True

@@ -1,12 +1,15 @@
 """Stopping a fit, and progress. Left alone, `spin` runs for a minute and succeeds."""
 
 import contextlib
+import io
 import os
 import sys
+import threading
 
 import pytest
 from shell_support import PLAIN, PROBES, SHELL, interrupted, lines, needs_loader, run
 
+from duckmine.engine.fits import RUNNING, Fit
 from duckmine.runtime import progress
 from duckmine.runtime.job import Job, checkpoint, running
 
@@ -174,6 +177,31 @@ def test_progress_follows_the_outer_loop_and_is_erased(clock):
     *_, last, erased = shown_on_terminal(lambda: work(clock, 10)).split("\r\x1b[K")
     assert last.startswith("fit:  90%|")
     assert erased == ""
+
+
+@pytest.mark.parametrize("module", ["ipykernel.iostream", "marimo._messaging.streams"])
+def test_a_notebook_shows_progress_without_terminal_codes(clock, capsys, module):
+    with contextlib.redirect_stderr(type("Stream", (io.StringIO,), {"__module__": module})()):
+        work(clock, 10)
+    *_, last, erased, _ = capsys.readouterr().out.split("\r")
+    assert last.startswith("fit:  90%|")
+    assert erased == " " * len(last)
+
+
+def test_the_time_runs_on_while_a_fit_reaches_no_checkpoint(clock):
+    def wait():
+        may_end = threading.Event()
+        fit = Fit(Job("fit"), lambda: may_end.wait() and 0, lambda: None)
+        fit.poll(1)
+        while not fit._job.progress:
+            fit.poll(1)
+        clock[0] = 7
+        fit.poll(1)
+        may_end.set()
+        while fit.poll(1)[0][0] == RUNNING:
+            pass
+
+    assert shown_on_terminal(wait) == "\r\x1b[Kfit: 00:07\r\x1b[K"
 
 
 def test_short_work_and_pipes_show_nothing(clock, capfd):
