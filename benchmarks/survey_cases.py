@@ -187,6 +187,8 @@ CASES = {
     # A plot has a panel for each group, so these take no `by`.
     "plot_histogram": Case("FROM plot_histogram('rows', 'skewed')"),
     "plot_box": Case("FROM plot_box('rows', 'skewed', 'label')"),
+    "plot_bar": Case("FROM plot_bar('rows', 'label', 'skewed')"),
+    "plot_heatmap": Case("FROM plot_heatmap('rows', 'label', 'flag', 'skewed')"),
     "plot_scatter": Case("FROM plot_scatter('rows', 'skewed', 'y', 'label')", 10_000),
     "plot_line": Case("FROM plot_line('rows', 'sorted', 'y')", 10_000),
     "plot_curve": Case("FROM plot_curve('rows', 'flag', 'guess')"),

@@ -13,7 +13,7 @@ from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 
 from duckmine.drawing import scales
-from duckmine.drawing.panels import PANEL_KEYS
+from duckmine.drawing.panels import PANEL_KEYS, is_logarithmic
 from duckmine.drawing.style import DOTS_PER_INCH, MUTED, label
 from duckmine.plan.call import Call
 from duckmine.plan.schema import Column
@@ -74,14 +74,20 @@ class Canvas:
         return [label(first(marks, "level_text")) for _, marks in sorted(split(self.marks, "level").items())]
 
     def trellis(
-        self, size: tuple[float, float] | None = None, share_x: bool = True, share_y: bool = True, below: float = 0.15
+        self,
+        size: tuple[float, float] | None = None,
+        share_x: bool = True,
+        share_y: bool = True,
+        below: float = 0.15,
+        beside: float = 0.3,
     ) -> Iterator[tuple[Axes, pa.Table]]:
-        """Each panel's axes with its marks. `below` is the room left under a row of panels."""
+        """Each panel's axes with its marks. `below` and `beside` are the room left between panels."""
         width, height = size or self.panel_size
-        places, titles = self._places(width), [self._panel_title(marks, int(width * 14)) for marks in self.panels]
+        places = self._places(width + max(beside - 0.3, 0))
+        titles = [self._panel_title(marks, max(int(width * 14), 12)) for marks in self.panels]
         rows, columns = (int(most) + 1 for most in np.max(places, axis=0))
         self._title_height = _LINE * max(len(title.splitlines()) for title in titles)
-        gap_x, gap_y = 0.3, below + 0.1 + self._title_height
+        gap_x, gap_y = beside, below + 0.1 + self._title_height
         whole = columns * (width + gap_x) - gap_x, rows * (height + gap_y) - gap_y
         if self.call["format"] == "png":
             require_memory(math.prod(whole) * DOTS_PER_INCH**2 * 12, "the picture", "use format := 'svg'")
@@ -103,13 +109,16 @@ class Canvas:
         values = zip(self.call.by, (first(marks, f"{key}_text") for key in PANEL_KEYS), strict=False)
         return "\n".join(label(f"{label(column.name)}: {label(value, 80)}", width, 3) for column, value in values)
 
-    def name_axes(self, x: Column | str | None, y: Column | str) -> None:
-        """Title and mark the shared axes, on the outer panels only."""
+    def name_axes(self, x: Column | str | None, y: Column | str | None) -> None:
+        """Title and mark the shared axes, on the outer panels only. A logarithmic one was drawn in logarithms."""
         for (row, column), axes in self._axes.items():
             lowest = not any(other[0] > row and other[1] == column for other in self._axes)
             leftmost = not any(other[0] == row and other[1] < column for other in self._axes)
-            for axis, name, outer in ((axes.xaxis, x, lowest), (axes.yaxis, y, leftmost)):
-                if isinstance(name, Column):
+            for letter, axis, name, outer in (("x", axes.xaxis, x, lowest), ("y", axes.yaxis, y, leftmost)):
+                if name is not None and is_logarithmic(self.call, letter):
+                    scales.set_logarithmic_ticks(axis)
+                    name = f"{scales.axis_title(name) if isinstance(name, Column) else name} (log scale)"
+                elif isinstance(name, Column):
                     scales.set_ticks(axis, name)
                     name = scales.axis_title(name)
                 if name is not None:

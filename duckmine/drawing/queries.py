@@ -6,7 +6,7 @@ A plot's own query reads `__duckmine_input`, as in `plan/queries.py`. There `grp
 
 from collections.abc import Collection, Sequence
 
-from duckmine.drawing.panels import FEW_VALUES, MOST_LEVELS, MOST_PANELS, PANEL_KEYS
+from duckmine.drawing.panels import FEW_VALUES, MOST_LEVELS, MOST_PANELS, PANEL_KEYS, is_logarithmic
 from duckmine.encode.arrow import Columns
 from duckmine.engine.rows import Rows
 from duckmine.engine.whole_steps import whole_step
@@ -21,7 +21,7 @@ from duckmine.runtime.errors import UserError
 def _plot(call: Call, rows: Rows) -> Columns:
     from duckmine.drawing.rendering import render
 
-    return {"image": [render(call, rows.table(), missing=rows.context[0].as_py())]}
+    return {"image": [render(call, rows.table(), **rows.context[0].as_py())]}
 
 
 def coordinate(call: Call, column: Column) -> str:
@@ -30,13 +30,42 @@ def coordinate(call: Call, column: Column) -> str:
     if column.type.startswith(("DATE", "TIMESTAMP")):
         day = 1 if column.type == "DATE" else 86400
         low, high, extent = -719_162 * day, 2_932_897 * day, "the years 1 to 9999"
-    elif column.type != "DOUBLE":
+    elif column.type not in {"DOUBLE", "BIGNUM"}:
         return f"{value} + 0"
     beyond = UserError(f"column {column.name!r} has a value outside {extent}; filter those rows out or rescale it")
     return f"CASE WHEN {value} NOT BETWEEN {low} AND {high} THEN {refusal(call, beyond)} ELSE {value} + 0 END"
 
 
-def _category(column: Column) -> str:
+def logarithm(value: str) -> str:
+    """SQL for the place of a value on a log axis, which is minus infinity for zero or less."""
+    return f"CASE WHEN {value} > 0 THEN log10({value}) WHEN {value} <= 0 THEN '-inf'::DOUBLE END"
+
+
+def on_axis(call: Call, column: Column, axis: str) -> str:
+    """`coordinate`, or its logarithm under `log_x` or `log_y`."""
+    if not is_logarithmic(call, axis):
+        return coordinate(call, column)
+    if not (column.is_number or column.type == "INTERVAL"):
+        raise UserError(f"log_{axis} needs numbers, but column {column.name!r} is {column.type}; leave it out")
+    return logarithm(coordinate(call, column))
+
+
+def total(call: Call) -> str:
+    """SQL for what a bar or a cell measures. It is rounded, since its last bits depend on the order of the rows."""
+    if not call["value"]:
+        if call["statistic"] != "sum":
+            raise UserError(f"statistic is {call['statistic']!r}, which needs a value; name its column")
+        return "count(*)::DOUBLE"
+    exact = "fsum(value)" if call["statistic"] == "sum" else "favg(value)"
+    return f"format('{{:.11e}}', {exact})::DOUBLE"
+
+
+def panel_of_row(call: Call) -> str:
+    """SQL for `grp` without its level."""
+    return struct({key: f"grp.{key}" for key in PANEL_KEYS[: len(call.by)]}) if call.by else "true"
+
+
+def as_category(column: Column) -> str:
     return f"nullif({column.sql} + 0, 'nan')" if column.is_float else column.sql
 
 
@@ -72,7 +101,8 @@ def plot_query(
     """A query for the image, drawn from the `columns` of `query`, in their sort order.
 
     `level` is the argument, 'color' or 'category', whose column splits each panel. Rows that lack one of the
-    `required` inputs are counted and left out. With `cut`, numeric columns in `by` become overlapping ranges.
+    `required` inputs are counted and left out, as are those that have no place on a log axis. With
+    `cut`, numeric columns in `by` become overlapping ranges.
     """
     if len(call.by) > len(PANEL_KEYS):
         raise UserError(f"by names {len(call.by)} columns, but panels are made from one or two; name fewer")
@@ -91,16 +121,19 @@ def plot_query(
     numbers = {"panel": number("down", "across")} | {key: number(key) for key in ("level", *PANEL_KEYS)}
     numbers |= {f"{key}_text": text for key, text in texts.items()}
     complete = " AND ".join(f"{name} IS NOT NULL" for name in required) or "true"
-    missing = f"SELECT count(*) FROM __duckmine_rows WHERE NOT ({complete})"
+    has_logarithms = is_logarithmic(call, "x") or is_logarithmic(call, "y")
+    placed = " AND ".join(f"isfinite({name})" for name in required) if has_logarithms else "true"
+    unplaced = UserError("no row has a value above zero for the log axis; leave out log_x or log_y")
+    left_out = template("plot_left_out", complete=complete, placed=placed, unplaced=refusal(call, unplaced))
     return template(
         "plot",
         source=call.source.sql,
-        inputs=read_as_they_are(inputs | {key: _category(column) for key, column in named.items()}),
+        inputs=read_as_they_are(inputs | {key: as_category(column) for key, column in named.items()}),
         key=struct(keys) if keys else "true",
         ranges=ranges,
-        complete=complete,
+        complete=f"{complete} AND {placed}",
         query=query,
         marks=aliased(numbers | {name: name for name in columns}),
         refusals=_refusals(call, level),
-        step=_plot.sql(call, "__duckmine_marks", {name: name for name in (*numbers, *columns)}, missing),
+        step=_plot.sql(call, "__duckmine_marks", {name: name for name in (*numbers, *columns)}, left_out),
     )

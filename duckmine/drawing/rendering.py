@@ -2,7 +2,7 @@
 
 import matplotlib.style
 
-from duckmine.drawing import cloud, dendrogram, distributions, lines, scatter, style, tree
+from duckmine.drawing import bars, cloud, dendrogram, distributions, heatmap, lines, scatter, style, tree
 from duckmine.drawing.canvas import Canvas
 from duckmine.plan.call import Call
 from duckmine.runtime.forking import process_lock
@@ -11,6 +11,8 @@ from duckmine.runtime.lazy import pa
 _PAINTERS = {
     "plot_histogram": distributions.draw_histogram,
     "plot_box": distributions.draw_boxes,
+    "plot_bar": bars.draw_bars,
+    "plot_heatmap": heatmap.draw_heatmap,
     "plot_scatter": scatter.draw_scatter,
     "plot_line": lines.draw_lines,
     "plot_curve": lines.draw_curves,
@@ -23,12 +25,13 @@ _PAINTERS = {
 _turn = process_lock()
 
 
-def render(call: Call, marks: pa.Table, missing: int) -> bytes:
-    """`marks` come in any order, and `missing` counts the rows that were left out."""
+def render(call: Call, marks: pa.Table, missing: int, not_positive: int) -> bytes:
+    """`marks` come in any order, and the two counts are of rows that were left out."""
     marks = marks.sort_by([(field.name, "ascending") for field in marks.schema if not pa.types.is_nested(field.type)])
     with _turn, matplotlib.style.context(["default", style.settings()]):
         canvas = Canvas(call, marks)
         _PAINTERS[call.function](canvas)
-        if missing:
-            canvas.notes.append(f"Left out for a missing value: {missing:,} {'row' if missing == 1 else 'rows'}.")
+        for count, reason in ((missing, "a missing value"), (not_positive, "zero or less on a log axis")):
+            if count:
+                canvas.notes.append(f"Left out for {reason}: {count:,} {'row' if count == 1 else 'rows'}.")
         return canvas.image()

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -18,7 +19,11 @@ DOTS_PER_INCH = 144
 # which is lost on white. Each further round of them has another marker and dash.
 _COLORS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000", "#8c8c8c")
 _MARKERS, _DASHES = "o^s", ("-", "--", ":")
+_HATCHES = ("", "////", "....")
+DISTINCT_COLORS = len(_COLORS)
 SHADES = ListedColormap(colormaps["viridis_r"](np.linspace(0.06, 1, 256))).with_extremes(bad=MISSING)
+AMOUNTS = ListedColormap(colormaps["Blues"](np.linspace(0.08, 0.95, 256)))  # its lightest differs from an empty cell
+SIGNED = colormaps["RdBu"]
 
 # For scripts that DejaVu lacks, in a PNG. In an SVG the viewer finds its own.
 _OTHER_FONTS = (
@@ -39,6 +44,20 @@ def marker(level: int) -> str:
 
 def dashes(level: int) -> Any:
     return _DASHES[level // len(_COLORS)]
+
+
+def hatch(level: int) -> str:
+    return _HATCHES[level // len(_COLORS)]
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    """A number with so many significant digits, or with all of its whole part."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:z.{digits}g}"
+
+
+def text_width(texts: Iterable[str], size: float = 9) -> float:
+    """About how many inches the longest text takes."""
+    return max(map(len, texts), default=0) * size * 0.6 / 72
 
 
 def label(text: str | None, width: int = 40, lines: int = 1) -> str:
@@ -77,6 +96,7 @@ def settings() -> dict[str, Any]:
         "axes.spines.top": False,
         "axes.titlesize": 9,
         "grid.color": FAINT,
+        "hatch.color": "white",
         "legend.frameon": False,
         "lines.linewidth": 1.6,
         "xtick.color": MUTED,

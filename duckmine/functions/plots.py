@@ -3,18 +3,22 @@
 from typing import Annotated, Any, Literal
 
 from duckmine.declare import AnyColumn, AnyTable, Call, Count, NumberColumn, Source, UserError, sql_function, up_to
-from duckmine.drawing.panels import FEW_VALUES, MOST_LEVELS
-from duckmine.drawing.queries import coordinate, plot_query
+from duckmine.drawing.panels import CALIBRATION_BINS, FEW_VALUES, MOST_CELLS_ON_A_SIDE, MOST_LEVELS
+from duckmine.drawing.queries import as_category, coordinate, on_axis, panel_of_row, plot_query, total
 from duckmine.functions.evaluation import calibration, ranking
 from duckmine.models.reading import by_model_groups
 from duckmine.models.storage import ModelSource
+from duckmine.plan.kinds import ColumnName
 from duckmine.plan.queries import refusal
+from duckmine.plan.schema import Column
 from duckmine.plan.sql import literal, template
 
 Format = Literal["svg", "png"]
 Bins = Annotated[int, up_to(1000)]
 Clusters = Annotated[int, up_to(MOST_LEVELS["color"])]
 Shown = Annotated[int, up_to(200)]
+Amount = Annotated[Column, ColumnName("a number or boolean", lambda column: column.is_number or column.is_boolean)]
+Statistic = Literal["sum", "mean"]
 
 _CURVES = {"gains": ("depth", "gain"), "lift": ("depth", "lift"), "pr": ("recall", "precision"), "roc": ("fpr", "tpr")}
 _TREE_COLUMNS = {"node": "BIGINT", "parent": "BIGINT", "height": "DOUBLE", "size": "BIGINT", "id": "VARCHAR"}
@@ -29,14 +33,17 @@ def plot_histogram(
     density: bool = False,
     title: str | None = None,
     format: Format = "svg",
+    log_x: bool = False,
+    log_y: bool = False,
 ) -> str:
     """A histogram of `x`, as `image`.
 
     `bins` cuts the range into that many equal parts; by default they have a round width that suits the number of
-    rows. With `density`, the bars of each panel have a total area of 1.
+    rows. With `density`, the bars of each panel have a total area of 1. With `log_x`, the bins are equal on a
+    log axis. `log_y` puts their heights on one.
     """
     query = template("plot_histogram", bins=f"{literal(bins)}::INTEGER")
-    return plot_query(call, {"x": coordinate(call, x)}, query, ["low", "high", "n"], required=["x"])
+    return plot_query(call, {"x": on_axis(call, x, "x")}, query, ["low", "high", "n"], required=["x"])
 
 
 @sql_function(example="FROM plot_box('customers', 'spend', category := 'region')")
@@ -47,11 +54,77 @@ def plot_box(
     category: AnyColumn | None = None,
     title: str | None = None,
     format: Format = "svg",
+    log_x: bool = False,
 ) -> str:
-    """A box plot of `value`, with a box for each `category`, as `image`. Its numbers are those of `box_stats`."""
+    """A box plot of `value`, with a box for each `category`, as `image`. Its numbers are those of `box_stats`.
+
+    The boxes lie on their sides, and `log_x` draws them on a log axis.
+    """
     query = template("plot_box", box_stats=template("box_stats", hinges=template("hinges"), grp="input.grp"))
     columns = ["lower_whisker", "q1", "median", "q3", "upper_whisker", "spots"]
-    return plot_query(call, {"x": coordinate(call, value)}, query, columns, level="category", required=["x"])
+    inputs = {"x": coordinate(call, value), "place": on_axis(call, value, "x")}
+    return plot_query(call, inputs, query, columns, level="category", required=["place"])
+
+
+@sql_function(example="FROM plot_bar('customers', 'region', 'spend', color := 'member')")
+def plot_bar(
+    call: Call,
+    source: Source,
+    category: AnyColumn,
+    value: Amount | None = None,
+    color: AnyColumn | None = None,
+    title: str | None = None,
+    format: Format = "svg",
+    statistic: Statistic = "sum",
+    sort: Literal["value", "category"] = "value",
+    max_bars: Shown = 30,
+) -> str:
+    """A bar for each `category`, from the greatest `value` down, as `image`. Without `value`, it counts rows.
+
+    Several rows of one category give their 'sum' or 'mean', by `statistic`. Each value of `color` gets a bar of its
+    own. `sort := 'category'` keeps the categories in their own order, as suits months. Past `max_bars` categories,
+    those with the longest bars are shown, with a note.
+    """
+    inputs = {"category": as_category(category), "value": coordinate(call, value) if value else "1"}
+    query = template(
+        "plot_bar",
+        total=total(call),
+        is_mean=literal(statistic == "mean"),
+        panel=panel_of_row(call),
+        most_bars=max_bars,
+        order="net DESC," if sort == "value" else "",
+    )
+    columns = ["place", "name", "total", "n", "categories"]
+    return plot_query(call, inputs, query, columns, level="color", required=["value"])
+
+
+@sql_function(example="FROM plot_heatmap('customers', 'region', 'member', 'spend', statistic := 'mean')")
+def plot_heatmap(
+    call: Call,
+    source: Source,
+    x: AnyColumn,
+    y: AnyColumn,
+    value: Amount | None = None,
+    title: str | None = None,
+    format: Format = "svg",
+    statistic: Statistic = "sum",
+) -> str:
+    """A grid with a cell for each pair of `x` and `y`, shaded by `value`, as `image`. Without `value`, it counts rows.
+
+    Several rows in one cell give their 'sum' or 'mean', by `statistic`. If any cell is negative, those are red and the
+    positive ones blue. A cell without rows is empty.
+    """
+
+    def too_many(argument: str) -> str:
+        problem = f"column {call[argument].name!r} in {argument} has more than {MOST_CELLS_ON_A_SIDE} values"
+        return refusal(call, UserError(f"{problem}; filter the rows, or round or merge the values"))
+
+    inputs = {"x": as_category(x), "y": as_category(y), "value": coordinate(call, value) if value else "1"}
+    query = template(
+        "plot_heatmap", total=total(call), most=MOST_CELLS_ON_A_SIDE, too_wide=too_many("x"), too_tall=too_many("y")
+    )
+    columns = ["y_place", "x_place", "x_text", "y_text", "total", "n"]
+    return plot_query(call, inputs, query, columns, required=["value"])
 
 
 @sql_function(example="FROM plot_scatter('customers', 'age', 'income', color := 'churned')")
@@ -63,12 +136,15 @@ def plot_scatter(
     color: AnyColumn | None = None,
     title: str | None = None,
     format: Format = "svg",
+    log_x: bool = False,
+    log_y: bool = False,
 ) -> str:
     """A scatter plot, as `image`. Past 20,000 points it shows their density on a grid.
 
-    `color` gives each category a colour; a number or date with more than 12 values gets a graded scale.
+    `color` gives each category a colour; a number or date with more than 12 values gets a graded scale. `log_x`
+    and `log_y` give log axes.
     """
-    inputs, key = {"x": coordinate(call, x), "y": coordinate(call, y), "shade": "NULL::DOUBLE"}, "grp"
+    inputs, key = {"x": on_axis(call, x, "x"), "y": on_axis(call, y, "y"), "shade": "NULL::DOUBLE"}, "grp"
     if color and color.is_numeric:
         inputs["shade"] = coordinate(call, color)
         key = "struct_update(grp, level := if(graded, NULL, grp.level))"
@@ -90,11 +166,31 @@ def plot_line(
     color: AnyColumn | None = None,
     title: str | None = None,
     format: Format = "svg",
+    lower: NumberColumn | None = None,
+    upper: NumberColumn | None = None,
+    log_x: bool = False,
+    log_y: bool = False,
 ) -> str:
-    """A line for each value of `color`, joined in order of `x` and then of `y`, as `image`."""
-    inputs = {"x": coordinate(call, x), "y": coordinate(call, y)}
+    """A line for each value of `color`, joined in order of `x` and then of `y`, as `image`.
+
+    `lower` and `upper` add a band, such as a forecast's interval, along the rows that have both. `log_x` and `log_y`
+    give log axes.
+    """
+    inputs = {"x": on_axis(call, x, "x"), "y": on_axis(call, y, "y")}
     query = template("plot_thinned", points="SELECT grp, x, 0 AS turn, y FROM __duckmine_input")
-    return plot_query(call, inputs, query, ["x", "y"], level="color", required=["x", "y"])
+    if lower or upper:
+        inputs |= {name: on_axis(call, _bound(call, name), "y") for name in ("lower", "upper")}
+        query = template("plot_band", line=query)
+    return plot_query(call, inputs, query, list(inputs), level="color", required=["x", "y"])
+
+
+def _bound(call: Call, name: str) -> Column:
+    bound, y = call[name], call["y"]
+    if bound is None:
+        raise UserError(f"a band needs both lower and upper; name a column for {name} too")
+    if (bound.is_temporal or y.is_temporal) and bound.type != y.type:
+        raise UserError(f"column {bound.name!r} in {name} is {bound.type}, but {y.name!r} is {y.type}; cast it")
+    return bound
 
 
 @sql_function(
@@ -115,12 +211,13 @@ def plot_curve(
     """How well high scores find the rows where `actual` is `positive`, beside what chance gives, as `image`.
 
     `kind` is 'gains' or 'lift' (as `lift_curve`), 'pr' (as `pr_curve`), 'roc' (as `roc_curve`) or 'calibration' (as
-    `calibration_curve`). Each value of `color`, such as the name of a model, gets its own curve.
+    `calibration_curve`, with each bin's count of rows). Each value of `color`, such as the name of a model, gets its
+    own curve.
     """
     if kind == "calibration":
-        inputs, bins = calibration(call, actual, score, positive, 10)
-        points = f"SELECT grp, predicted AS x, bin AS turn, observed AS y FROM ({bins})"
-        return plot_query(call, inputs, points, ["x", "turn", "y"], level="color", required=["hit"])
+        inputs, bins = calibration(call, actual, score, positive, CALIBRATION_BINS)
+        points = f"SELECT grp, predicted AS x, bin AS turn, observed AS y, n FROM ({bins})"
+        return plot_query(call, inputs, points, ["x", "turn", "y", "n"], level="color", required=["hit"])
     inputs, thresholds = ranking(call, actual, score, positive, grp="input.grp")
     x, y = _CURVES[kind]
     points = f'SELECT grp, "{x}" AS x, inspected AS turn, "{y}" AS y FROM ({thresholds})'
@@ -161,7 +258,7 @@ def plot_tree(
     title: str | None = None,
     format: Format = "svg",
 ) -> str:
-    """A tree model as `image`, with each node's condition, prediction and count of rows, as in `tree_nodes`.
+    """A tree model as `image`, with each node's condition, prediction, class shares and size, as in `tree_nodes`.
 
     `tree` picks one tree of a forest or of AdaBoost. Past `max_leaves`, the branches with the fewest rows are folded
     and marked. A model trained with `by` gets a panel for each group.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from duckmine.declare import Columns, Count, UserError
 from duckmine.models.methods.trees import CP_COLUMNS, SingleTree, is_chosen
 from duckmine.models.model import Model
-from duckmine.models.reading import PREDICTED, model_function
+from duckmine.models.reading import PREDICTED, SHARES, model_function
 from duckmine.models.tree_text import node_rows
 
 _MODEL = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'spend', 'regression_tree'{})) "
@@ -20,16 +20,18 @@ _MODEL = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 's
         "prediction": PREDICTED,
         "is_leaf": "BOOLEAN",
         "step": "DOUBLE",
+        "shares": SHARES,
     },
     example=_MODEL.format("") + "FROM tree_nodes('model')",
 )
 def tree_nodes(model: Model, tree: Count = 1) -> Columns:
-    """The nodes of a tree, depth first: `node`, `parent`, `condition`, `size`, `prediction`, `is_leaf`, `step`.
+    """A tree's nodes, depth first: `node`, `parent`, `condition`, `size`, `prediction`, `is_leaf`, `step`, `shares`.
 
     `condition` leads from the parent to the node, and `size` counts its training rows. As in rpart, the children of
     node n are 2n, which has the lower mean, and 2n + 1; a tree more than 62 deep is numbered in order instead.
     `tree` picks one tree of a forest or of boosting. In gradient boosting, `step` is what the node adds to the score,
-    and a classifier's `prediction` is the class that the step favours.
+    and a classifier's `prediction` is the class that the step favours. For other classifiers, `shares` maps each class
+    to its share of the node's rows, as they were weighted in training.
     """
     nodes, classes = node_rows(model, tree), dict(zip(model.labels, model.classes.texts, strict=True))
     return {**nodes, "prediction": [classes.get(label, label) for label in nodes["prediction"]]}

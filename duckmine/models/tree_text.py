@@ -113,6 +113,7 @@ def node_rows(model: Model, tree: int) -> Columns:
     if max(labels) >= 2**63:
         in_order = {label: place for place, label in enumerate(labels, 1)}
         labels, parents = list(in_order.values()), list(map(in_order.get, parents))
+    has_shares = bool(model.labels) and not method.has_steps
     return {
         "node": labels,
         "parent": parents,
@@ -121,6 +122,7 @@ def node_rows(model: Model, tree: int) -> Columns:
         "prediction": method.node_predictions(model, tree - 1, values[nodes]),
         "is_leaf": text.to_right[nodes] == 0,
         "step": values[nodes, 0] if method.has_steps else np.full(len(nodes), np.nan),
+        "shares": [list(zip(model.labels, own, strict=True)) if has_shares else None for own in values[nodes].tolist()],
     }
 
 

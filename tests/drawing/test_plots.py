@@ -10,6 +10,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from PIL import Image
 from scipy.cluster import hierarchy
@@ -30,8 +31,12 @@ OF_ROWS = [
     "plot_line('t', 'x', 'y', 'g'{})",
     "plot_curve('t', 'hit', 'x', color := 'g'{})",
     "plot_wordcloud('t', 'g', 'y'{})",
+    "plot_bar('t', 'x', 'y', 'g', max_bars := 5{})",
+    "plot_heatmap('t', 'g', 'hit', 'y', statistic := 'mean'{})",
+    "plot_line('t', 'x', 'y', lower := 'x', upper := 'id', log_y := true{})",
 ]
 OF_RESULTS = ["plot_dendrogram('tree', 2{})", "plot_tree('model'{})"]
+BLUE, ORANGE = "#0072b2", "#e69f00"
 LABELS = ["<script>", "$x$", "O'Brien", "_a", "a&b", "$\\frac{$", "日本語", "किताब", "größe"]
 
 
@@ -214,7 +219,11 @@ def test_curves_are_scikit_learns_with_their_baselines(con, draw):
 
 def test_a_calibration_curve_has_a_point_for_each_bin(con, draw):
     con.execute("CREATE TABLE t AS SELECT if(range < 4, 0.25, 0.85) AS p, range > 2 AS hit FROM range(6)")
-    diagonal, curve = draw("plot_curve('t', 'hit', 'p', kind := 'calibration')").axes[0].lines
+    [axes] = draw("plot_curve('t', 'hit', 'p', kind := 'calibration')").axes
+    diagonal, curve = axes.lines
+    assert [(text.get_position()[0], text.get_text()) for text in axes.texts] == [(0.25, "4"), (0.85, "2")]
+    larger, smaller = axes.collections[0].get_sizes()
+    assert larger > smaller
     assert diagonal.get_xydata().tolist() == [[0, 0], [1, 1]]
     assert curve.get_xydata().tolist() == [[0.25, 0.25], [0.85, 1]]
 
@@ -274,6 +283,7 @@ def test_a_cloud_sizes_words_by_weight_and_says_what_it_leaves_out(con, draw):
     "call",
     ["plot_box('t', 'x', 'w'{})", "plot_scatter('t', 'x', 'x', 'w'{})", "plot_line('t', 'x', 'x', 'w'{})",
      "plot_curve('t', 'hit', 'x', color := 'w'{})", "plot_wordcloud('t', 'w'{})", "plot_dendrogram('tree'{})",
+     "plot_bar('t', 'w', 'x', 'w'{})", "plot_heatmap('t', 'w', 'w'{})",
      "plot_tree('model', max_leaves := 20{})", "plot_histogram('t', 'x', by := 'w'{})"],
 )  # fmt: skip
 def test_labels_stay_text(con, call):
@@ -305,6 +315,9 @@ def test_any_column_name_works_and_titles_its_axis(con, name):
         ("to_hours(range)", "x (seconds)"),
         ("if(range = 0, DATE '9999-12-31', DATE '0001-01-01')", "4001"),
         ("range % 2 = 0", "true"),
+        ("range * 10000", "40,000"),
+        ("range * -1e8", "−400M"),
+        ("range + 2016", "2020"),
     ],
 )
 def test_axes_suit_the_type(con, value, tick):
@@ -338,6 +351,13 @@ def test_extreme_and_constant_values_are_in_view(con, draw, value, rows):
         ("plot_line('t', 'x', 'huge')", "column 'huge' has a value outside"),
         ("plot_curve('t', 'g', 'x', 'none')", "positive is 'none'"),
         ("plot_wordcloud('t', 'g', 'negative')", "column 'negative' in weight has a negative value"),
+        ("plot_bar('t', 'g', 'bignum')", "column 'bignum' has a value outside"),
+        ("plot_bar('t', 'x', 'g')", "column 'g' in value is VARCHAR"),
+        ("plot_bar('t', 'g', statistic := 'mean')", "statistic is 'mean', which needs a value"),
+        ("plot_heatmap('t', 'g', 'name')", "column 'name' in y has more than 100 values"),
+        ("plot_line('t', 'x', 'y', lower := 'x')", "a band needs both lower and upper"),
+        ("plot_scatter('t', 'hit', 'y', log_x := true)", "log_x needs numbers, but column 'hit' is BOOLEAN"),
+        ("plot_histogram('t', 'negative', log_x := true)", "no row has a value above zero"),
         ("plot_dendrogram('t')", "'t' lacks a tree's column 'node'"),
         ("plot_dendrogram('twice')", "several trees; pass by"),
         ("plot_dendrogram('part')", "lacks some of its nodes"),
@@ -351,6 +371,7 @@ def test_errors(con, call, message):
     con.execute(
         "CREATE OR REPLACE TABLE t AS SELECT *, 'n' || id AS name, 1 / 0 endless, 1e308 huge, -x negative FROM t"
     )
+    con.execute("ALTER TABLE t ADD bignum BIGNUM DEFAULT 1e308")
     con.execute("CREATE VIEW twice AS FROM tree UNION ALL FROM tree; CREATE VIEW part AS FROM tree WHERE node > 1")
     with pytest.raises(duckdb.Error, match=f"{call.split('(')[0]}: .*{message}"):
         image(con, call)
@@ -408,3 +429,151 @@ def test_each_panel_of_the_other_plots_has_the_coordinates_of_its_own_rows(con, 
         con.execute(f"CREATE OR REPLACE TABLE part AS FROM t WHERE g = 'g{level}'")
         con.execute(f"CREATE OR REPLACE TABLE made AS {made.format('part')}")
         assert drawn(axes) == drawn(draw(call.format("")).axes[0])
+
+
+def named_bars(axes):
+    """From the top down: each bar's category, colour and end."""
+    names = [tick.get_text() for tick in axes.get_yticklabels()]
+    assert axes.yaxis_inverted()
+    found = [
+        (path.vertices[:4, 1].mean(), to_hex(each.get_facecolor()[0]), path.vertices[1, 0])
+        for each in axes.collections
+        for path in each.get_paths()
+    ]
+    return [(names[round(middle)], shade, end) for middle, shade, end in sorted(found)]
+
+
+def test_bars_are_sorted_sums_on_both_sides_of_zero(con, draw):
+    con.execute("CREATE TABLE t AS FROM (VALUES ('a', 1), ('b', -9), ('c', 2000), ('a', 4), (NULL, 3)) v(k, n)")
+    [axes] = draw("plot_bar('t', 'k', 'n')").axes
+    assert named_bars(axes) == [("c", BLUE, 2000), ("a", BLUE, 5), ("NULL", BLUE, 3), ("b", BLUE, -9)]
+    assert [text.get_text() for text in axes.texts] == ["2,000", "5", "3", "-9"]
+    assert (axes.get_xlabel(), axes.get_xlim()[0] < -9) == ("sum of n", True)
+    figure = draw("plot_bar('t', 'k', 'n', max_bars := 2, sort := 'category')")
+    assert named_bars(figure.axes[0]) == [("b", BLUE, -9), ("c", BLUE, 2000)]
+    assert "largest 2 of 4" in figure.texts[0].get_text()
+    assert named_bars(draw("plot_bar('t', 'k')").axes[0])[0] == ("a", BLUE, 2)
+
+
+def test_each_panel_ranks_its_own_bars_by_their_mean_over_all_colours(con, draw):
+    con.execute(f"CREATE TABLE t AS SELECT *, 'k' || hash(id, 5) % 4 AS k FROM ({ROWS.format(300)})")
+    panels = draw("plot_bar('t', 'k', 'y', 'hit', statistic := 'mean', by := 'g')").axes
+    for axes, (_, rows) in zip(panels, con.sql("FROM t").df().groupby("g"), strict=True):
+        means, ranking = rows.groupby(["k", "hit"]).y.mean(), rows.groupby("k").y.mean().sort_values().index[::-1]
+        expected = [(k, [BLUE, ORANGE][hit], pytest.approx(means[k, hit])) for k in ranking for hit in (False, True)]
+        assert named_bars(axes) == expected
+
+
+def grid(axes):
+    labels = [axis.get_major_formatter().format_ticks(axis.get_ticklocs()) for axis in (axes.yaxis, axes.xaxis)]
+    return pd.DataFrame(axes.collections[0].get_array().filled(np.nan), *labels)
+
+
+def test_each_panel_of_a_heat_map_is_a_pivot_table(con, draw):
+    con.execute(f"CREATE TABLE t AS SELECT *, id % 4 * 5 AS k FROM ({ROWS.format(40)})")
+    *panels, bar = draw("plot_heatmap('t', 'k', 'g', 'y', by := 'hit')").axes
+    for axes, (_, rows) in zip(panels, con.sql("FROM t").df().groupby("hit"), strict=True):
+        expected = rows.pivot_table("y", "g", "k", "sum").reindex(index=["g0", "g1", "g2"], columns=[0, 5, 10, 15])
+        pd.testing.assert_frame_equal(grid(axes), expected.rename(columns=str), check_names=False)
+        assert len(axes.texts) == expected.count().sum()
+    assert bar.get_ylabel() == "sum of y"
+
+
+def test_correlations_form_a_triangle_that_is_white_at_zero(con, draw):
+    con.execute(f"CREATE TABLE t AS SELECT *, -y AS a FROM ({ROWS.format(50)})")
+    con.execute("CREATE TABLE pairs AS FROM correlations('t', ['y', 'a', 'x', 'id'])")
+    axes = draw("plot_heatmap('pairs', 'a', 'b', 'correlation')").axes[0]
+    found, expected = grid(axes), con.sql("SELECT y, a, x, id FROM t").df().corr().iloc[1:, :-1]
+    pd.testing.assert_frame_equal(found, expected.where(np.tri(3, dtype=bool)))
+    assert axes.collections[0].norm(0) == 0.5
+    assert axes.texts[0].get_text() in {f"{value:.2f}" for value in expected.to_numpy().ravel()}
+
+
+def read_off(axis, places):
+    """The values that a reader finds at those places, from the labels of the log axis."""
+    values = [float(tick.get_text().replace(",", "").replace("M", "e6")) for tick in axis.get_ticklabels()]
+    assert len(values) > 1
+    slope, start = np.polyfit(axis.get_ticklocs(), np.log(values), 1)
+    np.testing.assert_allclose(np.exp(start + slope * axis.get_ticklocs()), values)
+    return np.exp(start + slope * np.asarray(places))
+
+
+@pytest.mark.parametrize("values", [[0.002, 7, 3e7], [4, 20, 90], [1010, 1020, 1090]])
+def test_log_axes_read_as_the_values_and_count_what_they_cannot_show(con, draw, values):
+    con.execute("CREATE TABLE t AS SELECT unnest(?::DOUBLE[]) AS x, x AS y", [[*values, 0, -1, None]])
+    figure = draw("plot_scatter('t', 'x', 'y', log_x := true, log_y := true)")
+    [axes], note = figure.axes, figure.texts[0].get_text().replace("\n", " ")
+    for axis, places in zip((axes.xaxis, axes.yaxis), axes.collections[0].get_offsets().T, strict=True):
+        np.testing.assert_allclose(read_off(axis, places), values)
+    assert note == "Left out for a missing value: 1 row. Left out for zero or less on a log axis: 2 rows."
+    [axes] = draw("plot_line('t', 'x', 'y', log_y := true)").axes
+    np.testing.assert_allclose(
+        [axes.lines[0].get_xdata(), read_off(axes.yaxis, axes.lines[0].get_ydata())], [values] * 2
+    )
+    [axes] = draw("plot_box('t', 'x', log_x := true)").axes
+    assert read_off(axes.xaxis, axes.patches[0].get_x()) == pytest.approx(np.mean(values[:2]))
+
+
+def test_a_log_histogram_has_numpys_counts_in_bins_of_equal_ratio(con, draw):
+    values = np.random.default_rng(0).lognormal(5, 2, size=500)
+    con.register("t", pd.DataFrame({"x": values}))
+    [axes] = draw("plot_histogram('t', 'x', 5, log_x := true, log_y := true)").axes
+    counts, edges = np.histogram(np.log(values), 5)
+    np.testing.assert_allclose(read_off(axes.xaxis, bars(axes)[:, 0]), np.exp(edges[:-1]))
+    np.testing.assert_allclose(read_off(axes.yaxis, bars(axes)[:, 2]), counts)
+    assert axes.get_ylim()[0] < bars(axes)[:, 2].min()
+
+
+def test_a_band_covers_the_rows_that_have_bounds_in_each_colour(con, draw):
+    con.execute("""CREATE TABLE t AS SELECT x, g, x + g AS y, if(x IN (0, 3), NULL, y - x) AS low, y + x AS high
+                   FROM range(6) a(x), range(2) b(g)""")
+    [axes] = draw("plot_line('t', 'x', 'y', 'g', lower := 'low', upper := 'high')").axes
+    for g, (line, band) in enumerate(zip(axes.lines, axes.collections, strict=True)):
+        assert line.get_xydata().tolist() == [[x, x + g] for x in range(6)]
+        corners = [set(map(tuple, path.vertices.tolist())) for path in band.get_paths()]
+        assert corners == [{(x, y) for x in part for y in (g, 2 * x + g)} for part in ((1, 2), (4, 5))]
+        assert to_hex(band.get_facecolor()[0]) == line.get_color()
+    [axes] = draw("plot_line('t', 'x', 'y', 'g', lower := 'low', upper := 'high', log_y := true)").axes
+    assert axes.collections[0].get_paths()[0].vertices[:, 1].min() == axes.get_ylim()[0]
+
+
+def test_a_long_band_is_thinned_and_keeps_its_extremes(con, draw):
+    con.execute("CREATE TABLE t AS SELECT range x, 0 y, -1 low, if(x = 54321, 9, 1) high FROM range(100000)")
+    [outline] = draw("plot_line('t', 'x', 'y', lower := 'low', upper := 'high')").axes[0].collections[0].get_paths()
+    assert len(outline) < 10_000
+    assert outline.get_extents().extents.tolist() == [0, -1, 99_999, 9]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cells", "rarity"),
+    [(16_000, 10**6, 2), (16_000, 10**6, 5), (2000, 8, 2), (300_000, 10, 2), (300_000, 40, 5)],
+)
+def test_no_colour_buries_another_that_lies_in_the_same_place(con, rows, cells, rarity):
+    """The rows fill a corner of the plot many times over. The second colour has one in `rarity` of them."""
+    con.execute(f"""CREATE TABLE t AS
+        SELECT range % {rarity} = 0 AS g, hash(range, 1) % ({cells} - g::INT) AS x, hash(range + 7654321) % {cells} AS y
+        FROM range({rows}) UNION ALL SELECT false, 3 * {cells}, 3 * {cells}""")
+    png = Image.open(io.BytesIO(image(con, "plot_scatter('t', 'x', 'y', 'g', format := 'png')")))
+    pixels = np.asarray(png.convert("RGB"), int)[:, : png.width // 2]
+    warmth = pixels[..., 0] - pixels[..., 2]
+    assert 0.3 < (warmth > 60).sum() / (abs(warmth) > 60).sum() < 0.7
+
+
+def test_a_tree_gives_and_draws_the_class_shares_of_its_rows(con, draw):
+    con.execute(f"CREATE TABLE t AS SELECT x, if(hit, 'hit', if(id % 3 = 0, 'a', 'b')) AS y FROM ({ROWS.format(300)})")
+    con.execute("CREATE TABLE model AS FROM train('t', 'x', 'y', 'classification_tree', {max_depth: 1})")
+    nodes = con.sql("SELECT replace(condition, 'root', 'true'), shares FROM tree_nodes('model')").fetchall()
+    [axes] = draw("plot_tree('model')").axes
+    widths = np.reshape([path.get_extents().width for path in axes.collections[2].get_paths()], (3, 3))
+    for (condition, shares), own in zip(nodes, widths, strict=True):
+        labels = con.sql(f"SELECT y FROM t WHERE {condition}").df().y
+        expected = labels.value_counts(normalize=True).sort_index()
+        assert shares == pytest.approx(expected.to_dict())
+        np.testing.assert_allclose(own / own.sum(), expected)
+        assert f"{expected.idxmax()}: {expected.max():.0%}  (n = {len(labels)})" in drawn(axes)
+
+
+@pytest.mark.parametrize("arguments", ["'y', 'regression_tree'", "'hit', options := {rounds: 1}"])
+def test_a_tree_of_means_or_steps_has_no_shares(con, arguments):
+    con.execute(f"CREATE TABLE t AS {ROWS.format(100)}; CREATE TABLE model AS FROM train('t', 'x', {arguments})")
+    assert con.sql("SELECT DISTINCT shares FROM tree_nodes('model')").fetchall() == [(None,)]
