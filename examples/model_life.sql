@@ -26,7 +26,8 @@ CREATE TABLE reasons AS
 SELECT id, max_by(feature || ' is ' || coalesce(value, 'missing'), contribution, 2) AS reasons
 FROM explain_predictions('current_customers', 'churn', 'id') WHERE contribution > 0 GROUP BY id;
 
-CREATE VIEW risk AS SELECT id, probabilities['true'] AS risk FROM predict('current_customers', 'churn');
+CREATE VIEW risk AS
+SELECT id, region, visits, probabilities['true'] AS risk FROM predict('current_customers', 'churn');
 
 FROM risk JOIN reasons USING (id) ORDER BY risk DESC, id LIMIT 5;
 

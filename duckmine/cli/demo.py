@@ -13,16 +13,19 @@ if TYPE_CHECKING:
 
 
 def _as_text(part: Prose | Statement | Result) -> str:
-    from duckmine.publishing.script import Image, Prose, Statement
+    from duckmine.hosts.notebook import Image
+    from duckmine.publishing.cells import MISSING
+    from duckmine.publishing.script import Prose, Statement
 
     if isinstance(part, Prose):
         lines = part.markdown.strip().splitlines()
         return "\n".join(click.style(line.lstrip("# "), bold=line.startswith("#")) for line in lines)
     if isinstance(part, Statement):
         return click.style(part.sql.strip() + ";", fg="cyan")
-    if isinstance(part.rows[0][0], Image):
+    if part.rows and isinstance(part.rows[0][0], Image):
         return "  (drawn in the report)"
-    rows = [[column.name for column in part.columns], *part.rows]
+    rows = [[column.name for column in part.columns]]
+    rows += [[MISSING if cell is None else cell.replace("\n", "; ") for cell in row] for row in part.rows]
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     pads = [str.rjust if column.is_number else str.ljust for column in part.columns]

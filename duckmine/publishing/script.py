@@ -8,10 +8,11 @@ from typing import Any
 
 import duckdb
 
+from duckmine.hosts.notebook import Image
 from duckmine.plan.schema import Column
+from duckmine.publishing.cells import text_type, written
 
 SHOWN_ROWS = 50
-_IMAGE_TYPES = {b"\x89PNG": "image/png", b"<?xml": "image/svg+xml", b"<svg": "image/svg+xml"}
 
 
 class ScriptError(Exception):
@@ -27,12 +28,6 @@ class Prose:
 class Statement:
     sql: str
     line: int
-
-
-@dataclass
-class Image:
-    media_type: str
-    content: bytes
 
 
 @dataclass
@@ -74,25 +69,25 @@ def split_script(script: str) -> list[Prose | Statement]:
     return parts
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, float):
-        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
-    if isinstance(value, bytes):
-        images = (Image(kind, value) for start, kind in _IMAGE_TYPES.items() if value.startswith(start))
-        return next(images, f"({len(value):,} bytes)")
-    return value
+def _blob(content: bytes | None) -> Image | str | None:
+    return None if content is None else Image.of(content) or f"({len(content):,} bytes)"
 
 
 def _result(relation: duckdb.DuckDBPyRelation) -> Result:
     columns = [Column(name, str(kind)) for name, kind in zip(relation.columns, relation.types, strict=True)]
-    kept = {"BLOB", "DOUBLE", "FLOAT"}
-    cells = (f"#{i + 1}{'' if column.type in kept else '::VARCHAR'} AS c{i}" for i, column in enumerate(columns))
-    result = Result(columns, [], 0)
-    for batch in relation.project(", ".join(cells)).to_arrow_reader(65_536):
-        shown = batch.slice(0, SHOWN_ROWS - len(result.rows)).to_pylist()
-        result.rows += [list(map(_cell, row.values())) for row in shown]
-        result.count += len(batch)
-    return result
+    types = ["BLOB" if column.type == "BLOB" else text_type(column) for column in columns]
+    casts = ", ".join(f"#{place}::{kind} AS c{place}" for place, kind in enumerate(types, 1))
+    shown: list[list[Any]] = [[] for _ in columns]
+    count = 0
+    for batch in relation.project(casts).to_arrow_reader(65_536):
+        for values, array in zip(shown, batch.columns, strict=True):
+            values += array.slice(0, SHOWN_ROWS - len(values)).to_pylist()
+        count += len(batch)
+    cells = [
+        list(map(_blob, values)) if column.type == "BLOB" else written(column, values)
+        for column, values in zip(columns, shown, strict=True)
+    ]
+    return Result(columns, list(map(list, zip(*cells, strict=True))), count)
 
 
 def run_script(con: duckdb.DuckDBPyConnection, script: str) -> Iterator[Prose | Statement | Result]:

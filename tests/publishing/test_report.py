@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from shell_support import DUCKMINE, PATIENCE, interrupted
 
 from duckmine.cli import main
+from duckmine.publishing.script import run_script
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.sql"))
 
@@ -30,7 +31,11 @@ def test_comments_are_prose_and_results_are_tables(report):
     )
     assert "<h1>Größe</h1>\n<p>Some <em>text</em>;</p>\n<p>More\ntext</p>" in page
     assert "-- kept" in page
-    assert re.findall(r"<td[^>]*>(.*?)</td>", page) == ["é;", "0.333333", '<span class="null">NULL</span>']
+    assert re.findall(r"<td[^>]*>(.*?)</td>", page) == [
+        "é;",
+        "0.333",
+        '<span class="null" title="missing value">–</span>',
+    ]
 
 
 def test_each_statement_runs_once_and_only_queries_show_tables(report):
@@ -44,6 +49,81 @@ def test_a_long_result_is_cut_and_says_so(report):
     _, page = report("FROM range(100000)")
     assert page.count("<td") == 50
     assert "first 50 of 100,000 rows" in page
+
+
+def test_hide_sql_leaves_no_sql_in_the_file(report):
+    script = "-- # Q1 & *Q2*\nSELECT 1 AS net_sales WHERE 'secret' > ''; FROM plot_bar('t', 'k')"
+    _, page = report(f"CREATE TABLE t AS SELECT 'a' AS k;\n{script}", "--hide-sql")
+    assert not re.search("secret|plot_bar|CREATE|<pre", page)
+    for expected in ("<title>Q1 &amp; Q2</title>", ">net sales</th>", "<figure><img"):
+        assert expected in page
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "expected"),
+    [
+        ("orders", "1234567, -5, NULL", ["1,234,567", "-5", None]),
+        ("huge", "170141183460469231731687303715884105727", ["170,141,183,460,469,231,731,687,303,715,884,105,727"]),
+        *((name, "1234567", ["1234567"]) for name in ("id", "CustomerID", "userid", "invoice_no", "zip", "id_shop")),
+        *((name, "12345", ["12,345"]) for name in ("paid", "per_customer", "per_year", "year_total", "number_sold")),
+        ("order_id", "1234567::DOUBLE", ["1234567"]),
+        ("fiscal_year", "2024", ["2024"]),
+        ("built", "1961, 2005", ["1961", "2005"]),
+        ("n", "2000", ["2,000"]),
+        ("rate", "3 / 7, 1 / 35, 0", ["0.429", "0.029", "0.000"]),
+        ("price", "1889.5::DOUBLE, 29.85", ["1,889.50", "29.85"]),
+        ("revenue", "5305861.45::DOUBLE, 467053.2", ["5,305,861", "467,053"]),
+        ("exact", "5305861.45", ["5,305,861.45"]),
+        ("latitude", "40.712776::DOUBLE, 40.758896", ["40.713", "40.759"]),
+        (
+            "value",
+            "7043, 1 / 3, 1.9234e-71, 'nan'::DOUBLE, '-inf'::DOUBLE",
+            ["7,043", "0.333", "1.92e-71", "nan", "-inf"],
+        ),
+        ("extreme", "1e308, -1e308, 5e-324", ["1e+308", "-1e+308", "4.94e-324"]),
+        ("items", "['a', 'b, c', NULL], []", ["a, “b, c”, –", "none"]),
+        ("many", "range(25)", [", ".join(map(str, range(20))) + ", and 5 more"]),
+        ("shares", "MAP {'no': 2 / 3, 'yes': 1 / 3}", ["no: 0.667, yes: 0.333"]),
+        ("reasons", "[{f: 'a', n: 1000}, {f: 'b', n: 2}]", ["f: a, n: 1,000\nf: b, n: 2"]),
+        ("deep", "{day: DATE '2024-01-02', \"a b\": [1, 2], id: 5000}", ["day: 2024-01-02, a b: (1, 2), id: 5000"]),
+    ],
+)
+def test_values_are_written_for_a_reader(name, values, expected):
+    _, result = run_script(duckdb.connect(), f"SELECT unnest([{values}]) AS {name}")
+    assert [cell for (cell,) in result.rows] == expected
+
+
+def test_every_type_can_be_shown(report):
+    result, page = report("SELECT *, (1, 'a') AS pair, [(1, 2)] AS pairs, 1::VARIANT AS v FROM test_all_types()")
+    assert result.exit_code == 0, result.output
+    assert "9,223,372,036,854,775,807" in page
+
+
+def test_a_wide_table_is_printed_in_blocks_that_repeat_its_first_column(report):
+    names = [f"column{index}" for index in range(30)]
+    _, page = report("SELECT " + ", ".join(f"1 AS {name}" for name in names))
+    blocks = [re.findall(r">(column\d+)<", block) for block in re.findall(r'"table paper".*?</div>', page, re.S)]
+    assert len(blocks) == 4
+    assert {block[0] for block in blocks} == {"column0"}
+    assert [name for block in blocks for name in block[1:]] == names[1:]
+
+
+def test_a_new_database_is_kept_only_if_the_script_succeeds(report, tmp_path):
+    database = tmp_path / "new.duckdb"
+    assert report("SELECT 1", "--db", str(database), "-o", str(database))[0].exit_code == 1
+    assert "did not exist" in report("CREATE TABLE t(a INT); FROM nowhere", "--db", str(database))[0].output
+    assert not list(tmp_path.glob("new.*"))
+    assert report("CREATE TABLE t AS SELECT 'stored'", "--db", str(database))[0].exit_code == 0
+    assert report("FROM nowhere", "--db", str(database))[0].exit_code == 1
+    assert "<td>stored</td>" in report("FROM t", "--db", str(database))[1]
+
+
+def test_the_life_of_a_model_can_be_published_as_its_script_says(report, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = next(path for path in EXAMPLES if path.stem == "model_life").read_text("utf-8")
+    assert report(script, "--db", "shop.duckdb")[0].exit_code == 0
+    exported = CliRunner().invoke(main, re.search("`duckmine (export .*?)`", script)[1].split())
+    assert "risk: live view" in exported.output
 
 
 def test_users_text_stays_text(report):
@@ -91,7 +171,7 @@ def test_every_example_makes_a_report_in_which_each_query_has_rows(report, scrip
 def test_the_demo_prints_its_findings_and_writes_a_report(tmp_path):
     result = CliRunner().invoke(main, ["demo", "-o", str(tmp_path / "demo.html")])
     assert result.exit_code == 0, result.output
-    for expected in ("kmeans(", "assoc_rules(", "lof_score(", "[salsa]", str(tmp_path / "demo.html")):
+    for expected in ("kmeans(", "assoc_rules(", "lof_score(", "salsa", str(tmp_path / "demo.html")):
         assert expected in result.output
     assert "<table>" in (tmp_path / "demo.html").read_text("utf-8")
 
