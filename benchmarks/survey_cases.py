@@ -210,7 +210,8 @@ CASES = {
     "tune": _call("tune", "$features, 'y', 'linear_regression', folds := 3"),
     "trials": Case("FROM trials('given'$by)", 5_000, "FROM tune('rows', $features, 'y', 'linear_regression'$by)"),
     "calibration_curve": Case(
-        "WITH t AS (SELECT *, 1 / (1 + exp(-guess)) AS chance FROM rows) FROM calibration_curve('t', 'flag', 'chance'$by)"
+        "WITH t AS (SELECT *, 1 / (1 + exp(-guess)) AS chance FROM rows) "
+        "FROM calibration_curve('t', 'flag', 'chance'$by)"
     ),
     "regression_metrics": _call("regression_metrics", "'y', 'guess'"),
     **{name: _call(name, "'label', 'guessed_label'") for name in ("classification_metrics", "confusion_matrix")},
@@ -218,6 +219,8 @@ CASES = {
     # A plot has a panel for each group, so these take no `by`.
     "plot_histogram": Case("FROM plot_histogram('rows', 'skewed')"),
     "plot_box": Case("FROM plot_box('rows', 'skewed', 'label')"),
+    "plot_bar": Case("FROM plot_bar('rows', 'label', 'skewed')"),
+    "plot_heatmap": Case("FROM plot_heatmap('rows', 'label', 'flag', 'skewed')"),
     "plot_scatter": Case("FROM plot_scatter('rows', 'skewed', 'y', 'label')", 10_000),
     "plot_line": Case("FROM plot_line('rows', 'sorted', 'y')", 10_000),
     "plot_curve": Case("FROM plot_curve('rows', 'flag', 'guess')"),
