@@ -1,6 +1,7 @@
 FROM kmeans('rows', ['x', 'y'], 3, standardize := true);
 FROM kmeans('rows', ['x', 'y'], 3, by := 'part');
-FROM kmeans('rows', ['x', 'kind'], init := 'label', standardize := true);
+FROM kmeans('rows', ['x', 'kind'], 3, standardize := true);
+FROM kmeans('rows', ['x', 'y'], init := 'kind');
 FROM kmeans('rows', 'bag', 3, metric := 'cosine');
 FROM kmeans('many', 'embedding', 20, max_iter := 5);
 FROM kmeans_steps('rows', ['x', 'y'], 3);
