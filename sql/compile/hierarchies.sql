@@ -1,12 +1,12 @@
-CREATE VIEW some AS FROM many WHERE id < 2500;
+CREATE VIEW several AS FROM many WHERE id < 2500;
 FROM hclust('rows', ['x', 'y'], 3, by := 'part');
-FROM hclust('some', ['x', 'y'], 3);
-FROM hclust('some', ['x', 'y'], 3, linkage := 'single');
-FROM hclust('some', ['x', 'y'], 3, linkage := 'average');
+FROM hclust('several', ['x', 'y'], 3);
+FROM hclust('several', ['x', 'y'], 3, linkage := 'single');
+FROM hclust('several', ['x', 'y'], 3, linkage := 'average');
 FROM hclust('rows', ['x', 'y'], 3, linkage := 'centroid');
 FROM hclust('rows', ['x', 'y'], 3, linkage := 'pairwise_median', by := 'part');
 FROM hclust_tree('rows', 'bag', 'id', metric := 'cosine');
 FROM orh_score('rows', ['x', 'y']);
 FROM kmedoids('rows', ['x', 'kind'], 3, metric := 'gower', reference := 'rows');
-FROM kmedoids('some', ['x', 'y'], 3);
+FROM kmedoids('several', ['x', 'y'], 3);
 FROM distances('rows', ['x', 'y'], 'id', by := 'zone');
