@@ -20,7 +20,7 @@ def plan_judging(call: Call, actual: Table, item: str, user: str, top: int) -> s
     offered = {"user": _column_of(source, "user", "basket", user), "item": _column_of(source, "item", item)}
     rank = _column_of(source, "rank")
     if not rank.is_number:
-        raise UserError(f"column {rank.name!r} in source is {rank.type[:60]}, but must be a number; cast it")
+        raise UserError(f"column {rank.name!r} in source is {rank.short_type}, but must be a number; cast it")
 
     def matched(name: str) -> str:
         pair = Pair(one_value_a_row("source", offered[name]), one_value_a_row(name, chosen[name]), repr(actual.name))

@@ -74,7 +74,7 @@ def _item_of(rules: Table) -> Column:
         raise UserError(f"rules needs a column 'antecedent' of lists; {remedy}")
     item, offered = antecedent.element, consequent and consequent.element
     if not offered or offered.is_text != item.is_text or own_reading(offered) != own_reading(item):
-        raise UserError(f"rules needs a column 'consequent' of {item.type[:60]} lists; {remedy}")
+        raise UserError(f"rules needs a column 'consequent' of {item.short_type} lists; {remedy}")
     return item
 
 

@@ -163,7 +163,7 @@ class Shape:
             return f"{literal(column.name + '=')} || ({value})::VARCHAR"
         remedy = "list it in categorical, cut it into ranges, or leave it out with exclude"
         if not (column.is_boolean or column.is_number):
-            raise UserError(f"column {column.name!r} in items is {column.type[:60]}, not a flag or text; {remedy}")
+            raise UserError(f"column {column.name!r} in items is {column.short_type}, not a flag or text; {remedy}")
         problem = UserError(f"column {column.name!r} in items holds numbers other than 0 and 1; {remedy}")
         not_a_flag = refusal(self.call, problem)
         number = f"({value})::DOUBLE"

@@ -18,7 +18,7 @@ from duckmine.drawing.style import SHADES, color, marker
 from duckmine.runtime.lazy import np, pa
 
 _MOST_SHAPES = 2000  # beyond this, an SVG holds the points as one embedded picture
-_MIXED_CELLS = "Where colours overlap, each gets cells by its share of its own rows there. Darker is more rows."
+_MIXED_CELLS = "Overlapping colours are mixed, with each colour given equal weight. Darker is more rows."
 _OPAQUE_COPIES = 4
 _PARTS = 96  # of a shared disc, which leaves at least two for each of the most levels
 

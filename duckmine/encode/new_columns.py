@@ -38,7 +38,7 @@ def conformed(function: str, source: Table, pair: Pair, kind: str) -> list[str]:
         return [f"NULL::{each}" for each in SENT_TYPES[kind]]
     if feature_type(column) != kind:
         wanted = "a list of numbers" if kind == "vector" else "a MAP or a list of text"
-        raise UserError(f"column {column.name!r} is {column.type[:60]}, but {pair.table} needs {wanted}; cast it")
+        raise UserError(f"column {column.name!r} is {column.short_type}, but {pair.table} needs {wanted}; cast it")
     return FeatureInput([column], []).select()
 
 

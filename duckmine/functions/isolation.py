@@ -104,6 +104,9 @@ def iforest_score(
         taught = known[slice(*known_groups.offsets[group : group + 2])]
         terms = np.zeros(0, int) if taught.sparse is None else np.unique(taught.sparse.indices)
         taught = taught.with_terms_as_columns(terms)
+        if not taught.values.size:  # only empty maps, and rows that are all alike score a half
+            scores[rows] = 0.5
+            return
         forest = Forest(taught.values, level_counts_of(taught), trees, seed)
         values = features[rows].with_terms_as_columns(terms).values if reference else forest.values
         scores[rows] = forest.scores(values)

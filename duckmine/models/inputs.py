@@ -150,7 +150,7 @@ def target_input(column: Column, task: str, is_categorical: bool, is_guessed: bo
     if task != "regression":
         return _ClassTarget(column, keep_missing=True, as_it_is=is_categorical)
     if not column.is_numeric:
-        raise unsuitable(column, f"the target {column.name!r} is {column.type[:60]}; use a classifier, or cast it")
+        raise unsuitable(column, f"the target {column.name!r} is {column.short_type}; use a classifier, or cast it")
     return _GuessedNumberTarget(column) if is_guessed else _NumberTarget(column)
 
 

@@ -80,7 +80,7 @@ class ModelSql:
         if column.is_text or self.dialect.name == "sqlite":
             return self.dialect.text(label)
         if column.type != "DATE" and self.dialect.name != "postgres":
-            raise no_form(self.dialect, f"classes of the type {column.type[:60]}")
+            raise no_form(self.dialect, f"classes of the type {column.short_type}")
         return f"CAST({self.dialect.text(label)} AS {column.type})"
 
     def _prepared(self, index: int, raw: SqlInput) -> SqlInput:

@@ -127,7 +127,7 @@ def _fit_wide(sample: Sample, design: Design, l2: float) -> tuple[Arrays, np.nda
     cells = (design.width + rows) * max(sample.classes, 1)
     require_memory(64 * features.values.size + 96 * cells, f"fitting {design.width:,} terms", "use fewer features")
     # Numbers are centred and scaled, the target too, so that the solver's tolerances mean the same for any data.
-    numbers = np.column_stack([features.values[:, design.numbers], sample.targets]).astype(float)
+    numbers = np.column_stack([features.values[:, design.numbers], sample.targets]).astype(float, order="C")
     center, scale = (part[0] for part in rescale(numbers, np.array([0, rows]), np.ones(numbers.shape[1], bool), False))
     shift, unit = np.zeros(design.width + 1), np.ones(design.width + 1)
     shift[places], unit[places] = center[:-1], np.hypot(scale[:-1], (l2 / rows) ** 0.5)

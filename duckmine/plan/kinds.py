@@ -96,7 +96,7 @@ class ColumnName(Kind):
     def resolve(self, name: str, column_name: str, call: Call) -> Column:
         column = call.table.column(column_name, name)
         if not self.test(column):
-            problem = f"column {column.name!r} in {name} is {column.type[:60]}, but must be {self.expected}"
+            problem = f"column {column.name!r} in {name} is {column.short_type}, but must be {self.expected}"
             raise unsuitable(column, f"{problem}; cast it or name another", self.test(replace(column, type="DOUBLE")))
         return column
 

@@ -125,7 +125,7 @@ class Pair:
 
     def mismatch(self) -> UserError:
         return UserError(
-            f"column {self.new.name!r} is {self.new.type[:60]}, but {self.known.type[:60]} in {self.table}; cast one"
+            f"column {self.new.name!r} is {self.new.short_type}, but {self.known.short_type} in {self.table}; cast one"
         )
 
     def ambiguity(self, value: str, first: str, second: str) -> UserError:

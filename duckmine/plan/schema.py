@@ -52,6 +52,11 @@ class Column:
         return quote(self.name)
 
     @property
+    def short_type(self) -> str:
+        """For a message."""
+        return self.type if len(self.type) <= 60 else self.type[:57] + "..."
+
+    @property
     def is_integer(self) -> bool:
         return bool(_INTEGER.fullmatch(self.type))
 

@@ -10,3 +10,7 @@ FROM dtm('rows', 'body', 'id', weight := 'tfidf', pattern := '\w+');
 FROM vectorize('rows', 'body', weight := 'tfidf', ngrams := 2);
 FROM sentiment('rows', 'body');
 FROM train('rows', 'body', 'hit', 'naive_bayes', preprocess := {text: 'body', weight: 'tfidf'});
+SELECT tokenize('Don’t go to 東京');
+CREATE VIEW beyond_memory AS SELECT range % 300_000 AS basket, hash(range) % 40 AS item FROM range(2_000_000);
+SET memory_limit = '64MB';
+FROM itemsets('beyond_memory', 'item', 'basket', min_support := 0.02, kind := 'maximal');

@@ -12,3 +12,6 @@ FROM pca('rows', ['x', 'y'], standardize := true, by := 'part');
 FROM pca('many', 'embedding');
 FROM pca('rows', 'bag');
 FROM correlations('rows', ['x', 'y', 'gappy']);
+FROM train('rows', ['x', 'y'], 'amount', 'linear_regression', by := 'zone');
+CREATE VIEW copies AS SELECT kind FROM rows;
+FROM folds('copies');

@@ -10,3 +10,6 @@ FROM impute('rows', ['gappy', 'x', 'kind'], 'knn');
 FROM impute('rows', ['gappy', 'x', 'kind'], 'regression', by := 'part');
 FROM impute('rows', ['gappy', 'kind'], by := 'part');
 FROM impute('rows', ['gappy', 'kind'], 'mean');
+CREATE VIEW rounded AS SELECT x * id / id AS x, y FROM rows WHERE id > 0;
+FROM lof_score('rounded', 'x');
+FROM lof_score('rounded', ['x', 'y']);

@@ -7,3 +7,5 @@ FROM sequences('rows', 'items', 'zone', 'day', max_size := 2, max_gap := 30);
 FROM subgroups('rows', ['x', 'kind', 'zone'], 'hit');
 CREATE VIEW periods AS SELECT *, id >= 300 AS later FROM rows;
 FROM drivers('periods', ['x', 'kind'], 'amount', 'later');
+CREATE VIEW working_days AS FROM days WHERE isodow(day) < 6;
+FROM forecast('working_days', 'amount', 'day', 3);
