@@ -92,9 +92,7 @@ class AdditiveMethod(Method):
             Summands(summands.squared, *(array[..., i] for array in summands[1:])) for i in range(len(summands.bias))
         )
         scores = [self._score_sql(model, columns, output) for output in outputs]
-        if self.task == "regression":
-            return Formula(scores[0])
-        return Formula(best_of(scores), softmax(scores) if self.task == "classification" else ())
+        return Formula(scores) if self.task == "regression" else Formula(scores, best_of, softmax)
 
     def _score_sql(self, model: Model, columns: list[SqlInput], summands: Summands) -> str:
         """`summands` are those of one output."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from duckmine.runtime.errors import UserError
@@ -12,10 +13,14 @@ _TERMS_IN_A_ROW = 32
 
 
 class Formula(NamedTuple):
-    """`prediction` is a number, or for a model with labels `choice(index)`. A classifier has a probability each."""
+    """`scores` are a model's long parts. The rest is written from them, or from names that a view gives them.
 
-    prediction: str
-    probabilities: Sequence[str] = ()
+    `prediction` gives a number, or for a model with labels `choice(index)`. A classifier has a probability each.
+    """
+
+    scores: Sequence[str]
+    prediction: Callable[[Sequence[str]], str] = itemgetter(0)
+    probabilities: Callable[[Sequence[str]], Sequence[str]] = list
 
 
 class SqlInput(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -58,16 +58,19 @@ class ModelSql:
         needs_all = not model.method.takes_gaps and not imputation
         self._is_missing = any_of([f"{each.sql} IS NULL" for each in raw]) if needs_all else ""
 
-    def prediction(self) -> str:
+    def prediction(self, names: Sequence[str] = ()) -> str:
+        """From the formula's scores, or from the `names` of columns that hold them."""
         classes = self.model.classes if self.model.labels else None
         labels = [self._label(text, Column("", classes.type)) for text in classes.texts] if classes else []
-        return self._finished(filled(self.formula.prediction, labels, self.dialect.greatest))
+        return self._finished(
+            filled(self.formula.prediction(names or self.formula.scores), labels, self.dialect.greatest)
+        )
 
-    def probabilities(self) -> str:
+    def probabilities(self, names: Sequence[str]) -> str:
         """A MAP, so for DuckDB only."""
         if self.model.method.task != "classification":
             return "NULL::MAP(VARCHAR, DOUBLE)"
-        shares = ", ".join(f"CAST({filled(sql, [], 'greatest')} AS DOUBLE)" for sql in self.formula.probabilities)
+        shares = ", ".join(f"CAST({sql} AS DOUBLE)" for sql in self.formula.probabilities(names))
         return self._finished(f"map({literal(self.model.labels)}, [{shares}])")
 
     def _label(self, label: str, column: Column) -> str:

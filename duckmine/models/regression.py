@@ -27,6 +27,9 @@ MOST_COEFFICIENTS = 3000
 _BLOCK = 8192
 _TOO_SMALL_FOR_THREADS = 100
 
+Floors = Callable[["np.ndarray", "np.ndarray"], "np.ndarray"]
+"""From the wanted terms and each term's input: for each input that is left, an AIC that dropping it cannot beat."""
+
 
 def term_inputs(level_counts: np.ndarray, sparse_terms: int) -> np.ndarray:
     """The input behind each term. A category has a term for each level but its first."""
@@ -96,7 +99,7 @@ class Design:
         require_memory(size, f"fitting {self.width:,} terms", "use fewer features or levels")
         return merge_factors(parallel_blocks(lambda i, j: self.summarize(sample[i:j]), len(sample), self.block))
 
-    def backward(self, fit: Callable[[np.ndarray], tuple[float, int]]) -> np.ndarray:
+    def backward(self, fit: Callable[[np.ndarray], tuple[float, int]], floors: Floors | None = None) -> np.ndarray:
         """Drop whole inputs for as long as that lowers AIC, as R's `step` does, and mark the terms that stay.
 
         `fit` takes such marks, the intercept's first, and gives the AIC and the rank.
@@ -105,10 +108,14 @@ class Design:
         wanted = np.ones(len(owners), bool)
         least, rank = fit(wanted)
         while len(remaining := np.unique(owners[wanted])[1:]):
-            trials = []
-            for dropped in remaining:
+            trials, best = [], np.inf
+            lowest = floors(wanted, owners) if floors else np.full(len(remaining), -np.inf)
+            for floor, dropped in sorted(zip(lowest, remaining, strict=True)):
+                if floor > best + 1e-6:
+                    break
                 checkpoint()
                 aic, new_rank = fit(wanted & (owners != dropped))
+                best = min(best, aic)
                 # An input that adds no rank goes first, the last such one; rounding must not decide other ties.
                 trials.append(((0, -dropped) if new_rank == rank else (1, round(aic, 7)), dropped, aic, new_rank))
             (changes_rank, _), dropped, aic, rank = min(trials)

@@ -1,11 +1,12 @@
 """`predict` as a plain DuckDB query."""
 
 import uuid
+from collections import defaultdict
 
 from duckdb import DuckDBPyConnection
 
 from duckmine.models.dialects import DIALECTS, Dialect
-from duckmine.models.formulas import SqlInput, too_large
+from duckmine.models.formulas import SqlInput, filled, too_large
 from duckmine.models.model import Model
 from duckmine.models.new_rows import conformed, pair_of
 from duckmine.models.plain_sql import ModelSql, own_input
@@ -25,11 +26,11 @@ class _Inputs:
     """Each input is worked out once, under a short name, as a tree mentions it at many nodes."""
 
     def __init__(self, source: Table) -> None:
-        self._source, self._tag = source, uuid.uuid4().hex[:6]
+        self._source, self.tag = source, uuid.uuid4().hex[:6]
         self.names: dict[str, str] = {}
 
     def named(self, given: SqlInput) -> SqlInput:
-        return given._replace(sql=self.names.setdefault(given.sql, f"x{len(self.names)}_{self._tag}"))
+        return given._replace(sql=self.names.setdefault(given.sql, f"x{len(self.names)}_{self.tag}"))
 
     def of_model(self, model: Model, index: int, dialect: Dialect) -> SqlInput:
         """A dense input as `predict` reads it, whatever type its column has now."""
@@ -79,17 +80,26 @@ def scoring_query(con: DuckDBPyConnection, rows: str, source: str, model: str, b
     if len(set(groups)) < len(groups):
         raise several_rows(table, len(groups))
     inputs, size = _Inputs(scored), 0
-    branches: dict[str, list[str]] = {"prediction": [], "probabilities": []}
+    scores: dict[str, list[str]] = defaultdict(list)
+    outputs: dict[str, list[str]] = defaultdict(list)
     for test, each in zip(inputs.group_tests(pairs, groups), models, strict=True):
         each.classes  # noqa: B018
         written = ModelSql(each, input_of=inputs.of_model)
-        for column, sql in {"prediction": written.prediction(), "probabilities": written.probabilities()}.items():
-            branches[column].append(f"WHEN {test} THEN {sql}")
-            if (size := size + len(sql)) > _MOST_CHARACTERS:
-                raise too_large(f"over {_MOST_CHARACTERS:,} characters")
-    added = aliased({prefix + column: f"CASE {' '.join(each)} END" for column, each in branches.items()})
-    named = aliased({name: sql for sql, name in inputs.names.items()})
-    return f"SELECT * EXCLUDE ({', '.join(inputs.names.values())}), {added} FROM (SELECT *, {named} FROM {rows})"
+        names = [f"score{index}_{inputs.tag}" for index in range(len(written.formula.scores))]
+        for name, score in zip(names, written.formula.scores, strict=True):
+            scores[name].append(f"WHEN {test} THEN {filled(score, [], 'greatest')}")
+        outputs[prefix + "prediction"].append(f"WHEN {test} THEN {written.prediction(names)}")
+        outputs[prefix + "probabilities"].append(f"WHEN {test} THEN {written.probabilities(names)}")
+        size += sum(map(len, written.formula.scores)) + sum(len(branches[-1]) for branches in outputs.values())
+        if size > _MOST_CHARACTERS:
+            raise too_large(f"over {_MOST_CHARACTERS:,} characters")
+    with_inputs = f"SELECT *, {aliased({name: sql for sql, name in inputs.names.items()})} FROM {rows}"
+    with_scores = f"SELECT *, {_cases(scores)} FROM ({with_inputs})"
+    return f"SELECT * EXCLUDE ({', '.join([*inputs.names.values(), *scores])}), {_cases(outputs)} FROM ({with_scores})"
+
+
+def _cases(branches: dict[str, list[str]]) -> str:
+    return aliased({column: f"CASE {' '.join(each)} END" for column, each in branches.items()})
 
 
 def _row_type(con: DuckDBPyConnection, name: str) -> str:

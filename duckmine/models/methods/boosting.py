@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.boosted_scores import BoostedContributions, BoostedScores, by_means
-from duckmine.models.formulas import MOST_CHARACTERS, Formula, SqlInput, best_of, choice, number, softmax, too_large
+from duckmine.models.formulas import MOST_CHARACTERS, Formula, SqlInput, best_of, number, softmax, too_large
 from duckmine.models.model import Explainer, Model, Scorer
 from duckmine.models.preparation import Arrays, require
 from duckmine.models.sample import Samples
@@ -126,7 +126,7 @@ class RegressionBoosting(Boosting):
 
     def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         (score,) = self._scores_sql(model, columns)
-        return Formula(f"exp({score})" if self.is_exponential(model) else score)
+        return Formula([f"exp({score})" if self.is_exponential(model) else score])
 
 
 class ClassificationBoosting(Boosting):
@@ -172,8 +172,4 @@ class ClassificationBoosting(Boosting):
 
     def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         scores = self._scores_sql(model, columns)
-        if len(model.labels) == 2:
-            return Formula(
-                f"CASE WHEN {scores[0]} > 0 THEN {choice(1)} ELSE {choice(0)} END", softmax([number(0), *scores])
-            )
-        return Formula(best_of(scores), softmax(scores))
+        return Formula([number(0), *scores] if len(model.labels) == 2 else scores, best_of, softmax)

@@ -82,7 +82,7 @@ class Forest(TreeMethod):
     def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         sql = TreeSql(model, columns)
         means = [f"({sql.total(values)} / {number(tree_count(model))})" for values in model["values"].T]
-        return Formula(best_of(means), means) if model.labels else Formula(means[0])
+        return Formula(means, best_of) if model.labels else Formula(means)
 
 
 class RegressionForest(Forest):
@@ -140,4 +140,4 @@ class AdaBoost(TreeMethod):
     def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         sql = TreeSql(model, columns)
         scores = [sql.total(votes) for votes in self.leaf_values(model).T]
-        return Formula(best_of(scores), softmax(scores))
+        return Formula(scores, best_of, softmax)

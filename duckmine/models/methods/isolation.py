@@ -84,4 +84,4 @@ class IsolationForest(TreeMethod):
         depths = TreeSql(model, columns).total(model["values"][:, 0])
         exponent = exponent_of_a_step(trees_of(model).nodes[0] >> 4, tree_count(model))
         has_value = any_of([f"{column.sql} IS NOT NULL" for column in columns])
-        return Formula(f"CASE WHEN {has_value} THEN exp({number(exponent)} * {depths}) END")
+        return Formula([f"CASE WHEN {has_value} THEN exp({number(exponent)} * {depths}) END"])

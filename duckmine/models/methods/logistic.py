@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from duckmine.models.model import Model
 from duckmine.models.preparation import Arrays
@@ -25,6 +25,19 @@ def _null_deviance(class_weights: np.ndarray) -> float:
     return -2 * float(class_weights @ np.log(class_weights / class_weights.sum()))
 
 
+class _Fit(NamedTuple):
+    """`basis` turns the optimum's coefficients, for the terms in `batches`, into those of the terms `kept`."""
+
+    kept: np.ndarray
+    basis: np.ndarray
+    batches: list[Batch]
+    optimum: Optimum
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.optimum.point.loss + 2 * self.optimum.coefficients.size
+
+
 class _Problem:
     """Fits any subset of the terms, after making them orthonormal, so that their scales do not matter."""
 
@@ -35,8 +48,7 @@ class _Problem:
         self.squares = LeastSquares(design.factor(Samples.of(sample)), l2)
         self.class_weights = np.bincount(sample.targets, sample.weights)
 
-    def fit(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, Optimum]:
-        """The terms kept, the matrix that turns the optimum's coefficients into theirs, and the optimum."""
+    def fit(self, wanted: np.ndarray) -> _Fit:
         from duckmine.kernels.linear.logistic import Batch, dense_logistic
 
         kept, triangle, *_ = self.squares.reduced(wanted)
@@ -60,11 +72,20 @@ class _Problem:
         start[0] = np.log(self.class_weights[1:] / self.class_weights[0])
         optimum = dense_logistic(batches, weighted.T @ weighted, start)
         basis[0] -= rotation @ means
-        return kept, basis, optimum
+        return _Fit(kept, basis, batches, optimum)
 
     def aic_and_rank(self, wanted: np.ndarray) -> tuple[float, int]:
-        *_, optimum = self.fit(wanted)
-        return 2 * optimum.point.loss + 2 * optimum.coefficients.size, len(optimum.coefficients)
+        fit = self.fit(wanted)
+        return fit.aic, len(fit.basis)
+
+    def aic_floors(self, wanted: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        from duckmine.kernels.linear.logistic import least_rises
+
+        fit, (_, firsts, terms) = self.fit(wanted), np.unique(owners[wanted], return_index=True, return_counts=True)
+        if fit.optimum.diverges or (fit.kept != wanted).any():  # an aliased term could stand in for a dropped one
+            return np.full(len(firsts) - 1, -np.inf)
+        rises = least_rises(fit.batches, fit.optimum, np.split(fit.basis, firsts[1:])[1:])
+        return fit.aic + rises - 2 * terms[1:] * (self.sample.classes - 1)
 
 
 class LogisticRegression(Regression):
@@ -89,10 +110,9 @@ class LogisticRegression(Regression):
         included = np.ones(width, bool)
         if stepwise:  # AIC needs the rows as they were observed: weights would make a few of them count as many
             observed = replace(sample, weights=np.ones(len(sample)))
-            included = design.backward(
-                (problem if (sample.weights == 1).all() else _Problem(observed, design, l2)).aic_and_rank
-            )
-        kept, basis, (coefficients, point, diverges) = problem.fit(included)
+            plain = problem if (sample.weights == 1).all() else _Problem(observed, design, l2)
+            included = design.backward(plain.aic_and_rank, plain.aic_floors)
+        kept, basis, _, (coefficients, point, diverges) = problem.fit(included)
         estimates, errors = np.full((2, width, outputs), np.nan)
         estimates[kept], deviance = basis @ coefficients, 2 * point.loss
         if l2:

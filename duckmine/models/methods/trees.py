@@ -72,8 +72,9 @@ class SingleTree(TreeMethod):
     def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         sql, values = TreeSql(model, columns), model["values"]
         if not model.labels:
-            return Formula(sql.filled(values[:, 0])[0])
-        return Formula(sql.filled(values.argmax(axis=1), choice)[0], [sql.filled(shares)[0] for shares in values.T])
+            return Formula(sql.filled(values[:, 0]))
+        (commonest,) = sql.filled(values.argmax(axis=1), choice)
+        return Formula([sql.filled(shares)[0] for shares in values.T], lambda _: commonest)
 
 
 def _chosen_row(errors: np.ndarray, deviations: np.ndarray, prune: str | None) -> int:
