@@ -69,7 +69,9 @@ def _level_in_own_type(call: Call, column: Column, level: str) -> str:
     """A reference can have a level that the type cannot hold, such as 'No service' for a BOOLEAN."""
     if column.type == "VARCHAR":
         return level
-    beyond = UserError(f"a fill for column {column.name!r} does not fit {column.short_type}; cast the column to VARCHAR")
+    beyond = UserError(
+        f"a fill for column {column.name!r} does not fit {column.short_type}; cast the column to VARCHAR"
+    )
     return (
         f"CASE WHEN {level} IS NOT NULL THEN coalesce(try_cast({level} AS {column.type}), {refusal(call, beyond)}) END"
     )

@@ -76,7 +76,7 @@ class Model:
         assert self.stored_as is not None
         if needed := self.stored_as.needed_type:
             raise UserError(
-                f"the model predicts {needed[:60]}, but its table was made for {self.stored_as.short_type}; pass it as "
+                f"the model predicts {needed[:60]}, but its table was made for {self.stored_as.type[:60]}; pass it as "
                 f"SELECT * REPLACE (texts[:len(classes)]::{needed}[] AS classes)"
             )
         return self.stored_as

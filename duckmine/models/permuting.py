@@ -38,7 +38,9 @@ def _actual(function: str, reference: Table, expected: tuple[Feature, ...], mode
         raise UserError(f"reference {reference.name!r} lacks the model's target {model.target!r}; add that column")
     target = Feature(column, "category" if model.labels else "number")
     if target not in expected:
-        raise UserError(f"the target {column.name!r} is {column.short_type} in reference; cast it as it was in training")
+        raise UserError(
+            f"the target {column.name!r} is {column.short_type} in reference; cast it as it was in training"
+        )
     read = Reader(function, reference, expected, Preparation((target,), {}, {})).of_table(rows)
     values = read.values[:, 0]
     if model.labels:

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 import duckdb
@@ -18,6 +20,25 @@ _MANIFEST = ".duckmine-export.json"
 _CHECKPOINTS_OF_AN_EXPORT = 2
 _HEADER_BYTES = 4096
 
+_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|\w+|\S""")
+_UNORDERED = {"EXCLUDE", "REPLACE", "RENAME"}
+
+
+def _in_fixed_order(view: str) -> str:
+    """DuckDB writes the lists that may follow a star in another order each time that it stores a view."""
+    brackets = [("", [""])]  # for each that is open, the word before it and its items so far
+    for before, token in pairwise(["", *_TOKEN.findall(view)]):
+        if token == "(":
+            brackets.append((before, [""]))
+        elif token == ",":
+            brackets[-1][1].append("")
+        elif token == ")":
+            word, items = brackets.pop()
+            brackets[-1][1][-1] += f"({','.join(sorted(items) if word in _UNORDERED else items)})"
+        else:
+            brackets[-1][1][-1] += f"{token} "
+    return ",".join(brackets[0][1])
+
 
 def _digests_of_file(con: duckdb.DuckDBPyConnection) -> dict[str, str]:
     """Of everything in the database `MARK`, which is in use, by what a message would call it."""
@@ -28,6 +49,8 @@ def _digests_of_file(con: duckdb.DuckDBPyConnection) -> dict[str, str]:
         if table.definition is None:
             rows = f"SELECT count(*), sum(hash(*COLUMNS(*))) FROM {table.in_source}"
             found[f"the rows of {table.label}"] = str(con.sql(rows).fetchall())
+        else:
+            found[f"the view {table.label}"] = _in_fixed_order(table.definition)
     return {name: hashlib.sha256(text.encode()).hexdigest()[:16] for name, text in found.items()}
 
 

@@ -67,6 +67,13 @@ def test_equal_rows_score_a_half(con):
     assert scores(con) == pytest.approx(0.5)
 
 
+def test_empty_maps_score_a_half_and_train_no_model(con):
+    con.execute("CREATE TABLE t AS SELECT MAP {}::MAP(VARCHAR, DOUBLE) AS bag FROM range(9)")
+    assert con.sql("SELECT DISTINCT iforest_score FROM iforest_score('t', 'bag', reasons := 1)").fetchall() == [(0.5,)]
+    with pytest.raises(duckdb.Error, match="terms"):
+        con.sql("FROM train('t', 'bag', NULL, 'isolation_forest')").fetchall()
+
+
 def test_a_map_is_a_feature(con):
     con.execute("CREATE TABLE points AS SELECT range id, MAP {if(id = 7, 'odd', 'usual'): 1} m FROM range(50)")
     assert scores(con).argmax() == 7

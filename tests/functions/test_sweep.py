@@ -349,7 +349,8 @@ def test_a_source_is_read_once(name):
                 plan = con.execute(
                     f"EXPLAIN WITH sampled AS (FROM base USING SAMPLE 40 ROWS) FROM ({sql}) ORDER BY 1 LIMIT 1000"
                 )
-                assert len(re.findall("reservoir.sample", plan.fetchall()[0][1], re.IGNORECASE)) == 1
+                draws = len(re.findall("reservoir.sample", plan.fetchall()[0][1], re.IGNORECASE))
+                assert draws == list(case.arguments.values()).count(f"${table}")  # once for each argument that names it
     finally:
         con.remove_function("counted")
 

@@ -122,6 +122,29 @@ def test_logistic_stepwise_keeps_what_matters(con):
     assert column(con, "SELECT term FROM coefficients('m')") == ["(intercept)", "x"]
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("seed", range(4))
+def test_logistic_stepwise_drops_what_trying_every_feature_would(con, seed, classes):
+    random = np.random.default_rng(seed)
+    x = random.standard_t(4, size=(150, 7)) + random.normal(size=(150, 1))
+    kind = random.integers(3, size=150)
+    y = (x[:, :4] @ random.normal(0, 0.3, (4, classes)) + random.gumbel(size=(150, classes))).argmax(axis=1)
+    terms = {f"x{i}": x[:, [i]] for i in range(7)} | {"kind": np.eye(3)[kind, 1:]}
+
+    def aic(names):
+        matrix = np.hstack([np.ones((150, 1)), *(terms[name] for name in names)])
+        peer = LogisticRegression(C=np.inf, solver="newton-cg", tol=1e-10, fit_intercept=False).fit(matrix, y)
+        return -2 * peer.predict_log_proba(matrix)[np.arange(150), y].sum() + 2 * matrix.shape[1] * (classes - 1)
+
+    kept = set(terms)
+    while kept and aic(fewer := min((kept - {name} for name in kept), key=aic)) < aic(kept):
+        kept = fewer
+    load(con, "t", **{f"x{i}": x[:, i] for i in range(7)}, kind=np.array(list("abc"))[kind], y=y)
+    fit(con, "logistic", "{stepwise: true}")
+    found = {term.split(":")[-1].split("=")[0] for term in column(con, "SELECT term FROM coefficients('m')")}
+    assert found == {"(intercept)", *kept}
+
+
 @pytest.mark.parametrize("x", [[1, 2, 3, 4, 5, 6], [1, 2, 3, 3, 5, 6]], ids=["complete", "quasi"])
 def test_separation_is_reported_and_gives_finite_answers(con, x):
     load(con, "t", x=x, y=[0, 0, 0, 1, 1, 1])

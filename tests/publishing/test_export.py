@@ -218,7 +218,7 @@ def test_nested_schemas_keep_their_tables_apart(tmp_path):
 def test_a_forest_that_would_be_slow_to_plan_is_stored_as_rows(tmp_path):
     duckmine.connect(tmp_path / "source.duckdb").execute("""
         CREATE TABLE t AS SELECT range x, hash(range) % 2 y FROM range(1000);
-        CREATE TABLE m AS FROM train('t', 'x', 'y', 'classification_forest', {trees: 30});
+        CREATE TABLE m AS FROM train('t', 'x', 'y', 'classification_forest', {trees: 60});
         CREATE VIEW v AS FROM predict('t', 'm');
     """).close()
     result = export(tmp_path / "source.duckdb", tmp_path / "bi.duckdb")
@@ -233,6 +233,20 @@ def test_ctrl_c_ends_an_export_with_no_traceback_and_no_litter(tmp_path, target,
     _, errors = interrupted([*DUCKMINE, "export", "source.duckdb", target], tmp_path, ".out.*/new", delay=delay)
     assert errors.strip() == "Aborted!"
     assert [path.name for path in tmp_path.iterdir()] == ["source.duckdb"]
+
+
+def test_views_with_lists_after_a_star_count_as_unchanged_until_they_are_changed(tmp_path):
+    script = """
+        CREATE TABLE t AS SELECT range a, a % 3 b, a % 5 c, a % 7 d, a % 2 e, 1 "f (", 2 g, b + c y FROM range(50);
+        CREATE TABLE m AS FROM train('t', ['a', 'b', 'c', 'd'], 'y', 'linear_regression');
+        CREATE VIEW live AS FROM predict('t', 'm');
+        CREATE VIEW v AS SELECT * EXCLUDE (a, b, "f (") REPLACE (d - c AS c, ')' AS d) RENAME (e AS i, g AS j) FROM t;
+    """
+    source, target = source_of(tmp_path, script), tmp_path / "bi.duckdb"
+    assert [export(source, target).exit_code for _ in range(3)] == [0, 0, 0]
+    changed = script[script.index("CREATE VIEW v") :].replace("CREATE", "CREATE OR REPLACE").replace("d - c", "c - d")
+    duckdb.connect(target).execute(changed).close()
+    assert "the view v" in export(source, target).output
 
 
 PRIVATE = """

@@ -89,7 +89,7 @@ _VARIANTS = {
     "kmeans_steps": [{"init": "$guess", "id": "$id"}],
     "kmedoids": [{}, {"reference": "$clean", **_MIXED}],
     "lof_score": [{}, {"reference": "$clean", "reasons": "2", **_MIXED}],
-    "neighbors": [{}, {"reference": "$clean", "standardize": "true"}],
+    "neighbors": [{}, {"reference": "$rows", "standardize": "true"}],
     "pca": [{}, {"reference": "$clean"}],
     "key_phrases": [{}, {"label": "$hit", "min_count": "1"}],
     "near_duplicates": [{"features": "[$body, $basket]"}],

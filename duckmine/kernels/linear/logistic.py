@@ -102,18 +102,21 @@ def least_rises(batches: list[Batch], optimum: Optimum, restrictions: list[np.nd
     A Newton step to that place raises it by about the Wald statistic W. If the step moves no row's log odds by more
     than R, duality shows that the rise is at least 2 W (exp(-R) + R - 1) / R ** 2.
     """
-    coefficients = optimum.coefficients
+    coefficients, outputs = optimum.coefficients, optimum.coefficients.shape[1]
     covariance = optimum.point.solve(np.eye(coefficients.size))
     walds, steps = np.empty(len(restrictions)), np.empty((len(restrictions), *coefficients.shape))
     for index, rows in enumerate(restrictions):
-        rows = np.kron(rows / np.abs(rows).max(axis=1, keepdims=True), np.eye(coefficients.shape[1]))
+        rows = rows / np.abs(rows).max(axis=1, keepdims=True)
+        if outputs > 1:
+            rows = np.kron(rows, np.eye(outputs))
         estimates, directions = rows @ coefficients.ravel(), rows @ covariance
         multipliers = np.linalg.solve(directions @ rows.T, estimates)
         walds[index], steps[index].flat = estimates @ multipliers, multipliers @ directions
     reach = np.full(len(restrictions), 1e-3)
     for batch in batches:
         moves = np.tensordot(steps, batch.terms, (1, 0))
-        reach = np.maximum(reach, (moves.max(axis=1, initial=0) - moves.min(axis=1, initial=0)).max(axis=1))
+        spans = moves.max(axis=1, initial=0) - moves.min(axis=1, initial=0)
+        reach = np.maximum(reach, spans.max(axis=1))
     return 2 * walds * (np.expm1(-reach) + reach) / reach**2
 
 

@@ -43,6 +43,8 @@ class IsolationForest(TreeMethod):
         features = sample.features[has_a_value(sample.features)].with_terms_as_columns()
         if len(features) < 2:
             raise TooFewRows(2, len(features))
+        if not features.values.size:
+            raise TooFewRows(1, 0, unit="terms")
         require_room_for(trees)
         return Forest(features.values, level_counts_of(features), trees, sample.seed).stored._asdict()
 
