@@ -1,5 +1,6 @@
 """Sizes and data for the jobs where the peer is one quick call, so moving the rows counts most."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,17 +9,24 @@ from benchmarks.harness import blobs, job, load_matrix
 
 FEATURES = "SELECT COLUMNS('^x') FROM points"
 _SIZES = {"1M": 1_000_000, "200k": 200_000, "10k": 10_000}
+_MOST_SECONDS_ON_10K = 0.03
 
 
-def sized_job(name, sizes=("1M", "10k")):
-    """Declare `build(con, rows)` at a large size, and at a small one, where fixed costs count."""
+def sized_job(name, sizes=("1M", "10k"), is_cheap=True):
+    """Declare `build(con, rows)` at a large size, and at a small one, where a cheap call has a limit of time."""
 
     def decorate(build):
         for size in sizes:
-            job(name.format(size), target=1)(partial(build, rows=_SIZES[size]))
+            sized = partial(build, rows=_SIZES[size])
+            job(name.format(size), target=1)(within_the_limit(sized) if is_cheap and size == "10k" else sized)
         return build
 
     return decorate
+
+
+def within_the_limit(build):
+    """On 10,000 rows a cheap call is held to a time, instead of to its floor."""
+    return lambda con: replace(build(con), floor=None, most_seconds=_MOST_SECONDS_ON_10K)
 
 
 def as_columns(matrix):

@@ -43,6 +43,7 @@ def same_start(con, rows, columns, k):
 
 
 job("k-means 1M x 8, k 16, 30 iterations", 2)(partial(same_start, rows=1_000_000, columns=8, k=16))
+job("k-means 1.3M x 10, k 20, 30 iterations", 2.5)(partial(same_start, rows=1_300_000, columns=10, k=20))
 job("k-means 200k x 64, k 100, 30 iterations", 2)(partial(same_start, rows=200_000, columns=64, k=100))
 
 

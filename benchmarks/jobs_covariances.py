@@ -4,6 +4,8 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks import floors
+from benchmarks.everyday import within_the_limit
 from benchmarks.harness import Race, blobs, close_to_peer, fetch_matrix, job, load_matrix
 
 
@@ -20,11 +22,13 @@ def components(con, rows, columns):
         f"SELECT pc1, pc2 FROM pca('points', {features})",
         {"scikit-learn": scikit_learn},
         close_to_peer(con),
+        floor=floors.adding_two_numbers("points", features),
     )
 
 
 job("pca 1M x 8", 2)(partial(components, rows=1_000_000, columns=8))
 job("pca 200k x 64", 2)(partial(components, rows=200_000, columns=64))
+job("pca 10k x 8", 1)(within_the_limit(partial(components, rows=10_000, columns=8)))
 
 
 @job("correlations 200k x 40", target=1)

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks import floors
 from benchmarks.everyday import FEATURES, as_columns, fetch_columns, load_guesses, load_points, sized_job
 from benchmarks.harness import Race, close_to_peer, fetch_matrix
 
@@ -107,7 +108,9 @@ def _folds_race(con, rows, column, arguments, splitter, counted):
     def agree(_):
         return np.ptp([fetch_matrix(con, counted.format(name)) for name in ("ours", "theirs")], axis=0).max() <= 1
 
-    return Race(f"SELECT {column}, fold FROM folds('points', {arguments})", {"scikit-learn": scikit_learn}, agree)
+    sql = f"SELECT {column}, fold FROM folds('points', {arguments})"
+    floor = floors.adding_an_integer("points", [column], kept=[column])
+    return Race(sql, {"scikit-learn": scikit_learn}, agree, floor=floor)
 
 
 @sized_job("plain folds {}")
@@ -150,7 +153,9 @@ def hold_out(con, rows):
     def agree(_):
         return len({con.sql(f"SELECT count_if(is_test) FROM {name}").fetchall()[0] for name in ("ours", "theirs")}) == 1
 
-    return Race("SELECT id, is_test FROM folds('points', test := 0.3)", {"scikit-learn": scikit_learn}, agree)
+    sql = "SELECT id, is_test FROM folds('points', test := 0.3)"
+    floor = floors.adding_an_integer("points", ["id"], kept=["id"])
+    return Race(sql, {"scikit-learn": scikit_learn}, agree, floor=floor)
 
 
 def _validation_race(con, rows, estimator, target, arguments, tolerance=1e-6):
@@ -172,14 +177,14 @@ def _validation_race(con, rows, estimator, target, arguments, tolerance=1e-6):
     return Race(sql, {"scikit-learn": scikit_learn}, agree)
 
 
-@sized_job("cross-validated linear regression {} x 8", ("200k", "10k"))
+@sized_job("cross-validated linear regression {} x 8", ("200k", "10k"), is_cheap=False)
 def validated_linear_regression(con, rows):
     from sklearn.linear_model import Ridge
 
     return _validation_race(con, rows, Ridge(0), "y", "'linear_regression'")
 
 
-@sized_job("cross-validated logistic regression {} x 8", ("200k", "10k"))
+@sized_job("cross-validated logistic regression {} x 8", ("200k", "10k"), is_cheap=False)
 def validated_logistic_regression(con, rows):
     from sklearn.linear_model import LogisticRegression
 
@@ -187,14 +192,14 @@ def validated_logistic_regression(con, rows):
     return _validation_race(con, rows, peer, "hit", "'logistic_regression'", 0.002)
 
 
-@sized_job("cross-validated naive Bayes {} x 8", ("200k", "10k"))
+@sized_job("cross-validated naive Bayes {} x 8", ("200k", "10k"), is_cheap=False)
 def validated_naive_bayes(con, rows):
     from sklearn.naive_bayes import GaussianNB
 
     return _validation_race(con, rows, GaussianNB(), "label", "'naive_bayes'", 0.002)
 
 
-@sized_job("cross-validated tree {} x 8", ("10k",))
+@sized_job("cross-validated tree {} x 8", ("10k",), is_cheap=False)
 def validated_tree(con, rows):
     from sklearn.tree import DecisionTreeRegressor
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from benchmarks.everyday import FEATURES, load_points
+from benchmarks import floors
+from benchmarks.everyday import FEATURES, load_points, sized_job
 from benchmarks.harness import Race, close_to_peer, fetch_matrix, job
 
 ROWS = 1_000_000
@@ -41,11 +42,11 @@ def logistic_prediction(con):
     )
 
 
-@job("predict, k-means 1M x 8, k 16", target=1)
-def cluster_prediction(con):
+@sized_job("predict, k-means {} x 8, k 16")
+def cluster_prediction(con, rows):
     from sklearn.cluster import KMeans
 
-    features = load_points(con, ROWS)
+    features = load_points(con, rows)
     con.execute(f"CREATE TABLE model AS FROM train('points', {features}, method := 'kmeans', options := {{k: 16}})")
     centers = fetch_matrix(con, "SELECT value FROM centroids('model') ORDER BY cluster, feature").reshape(16, 8)
     estimator = KMeans(16, init=centers, n_init=1).fit(centers)
@@ -53,7 +54,8 @@ def cluster_prediction(con):
     def scikit_learn():
         return {"prediction": estimator.predict(fetch_matrix(con, FEATURES)) + 1}
 
-    return Race("SELECT prediction FROM predict('points', 'model')", {"scikit-learn": scikit_learn}, close_to_peer(con))
+    sql = "SELECT prediction FROM predict('points', 'model')"
+    return Race(sql, {"scikit-learn": scikit_learn}, close_to_peer(con), floor=floors.streaming("points", features))
 
 
 @job("predict, linear regression 1M x 3 numbers and 2 categories", target=1)

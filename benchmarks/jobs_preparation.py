@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from benchmarks import floors
 from benchmarks.everyday import FEATURES, as_columns, fetch_columns, load_guesses, load_points, sized_job
 from benchmarks.harness import Race, blobs, close_to_peer, fetch_matrix, load_matrix
 
@@ -35,7 +36,8 @@ def box_stats(con, rows):
         inside = y[~outside]
         return as_columns(np.array([[len(y), y.min(), inside.min(), *hinges, inside.max(), y.max(), outside.sum()]]))
 
-    return Race("FROM box_stats('points', 'y')", {"numpy": numpy}, close_to_peer(con))
+    floor = floors.summarising("points", ["y"])
+    return Race("FROM box_stats('points', 'y')", {"numpy": numpy}, close_to_peer(con), floor=floor)
 
 
 @sized_job("boxplot_score {}")
@@ -48,7 +50,7 @@ def boxplot_score(con, rows):
         return {"boxplot_score": np.abs(y - median) / (q3 - q1), "is_outlier": outside}
 
     sql = "SELECT boxplot_score, is_outlier FROM boxplot_score('points', 'y')"
-    return Race(sql, {"numpy": numpy}, close_to_peer(con))
+    return Race(sql, {"numpy": numpy}, close_to_peer(con), floor=floors.adding_a_number_and_a_flag("points", ["y"]))
 
 
 def _load_gaps(con, rows, columns):
@@ -63,12 +65,14 @@ def _load_gaps(con, rows, columns):
 def mean_imputation(con, rows):
     from sklearn.impute import SimpleImputer
 
-    sql = f"SELECT COLUMNS('^x') FROM impute('points', {_load_gaps(con, rows, 10)}, 'mean')"
+    features = _load_gaps(con, rows, 10)
+    sql = f"SELECT COLUMNS('^x') FROM impute('points', {features}, 'mean')"
 
     def scikit_learn():
         return as_columns(SimpleImputer(copy=False).fit_transform(fetch_matrix(con, FEATURES)))
 
-    return Race(sql, {"scikit-learn": scikit_learn}, close_to_peer(con))
+    floor = floors.adding_ten_numbers("points", features)
+    return Race(sql, {"scikit-learn": scikit_learn}, close_to_peer(con), floor=floor)
 
 
 @sized_job("imputation of categories {} x 3")
@@ -102,4 +106,5 @@ def regression_imputation(con, rows):
         return {"y": y}
 
     sql = f"SELECT y FROM impute('points', 'y', 'regression', predictors := {features})"
-    return Race(sql, {"scikit-learn": scikit_learn}, close_to_peer(con))
+    floor = floors.adding_a_number("points", f"{features} || ['y']")
+    return Race(sql, {"scikit-learn": scikit_learn}, close_to_peer(con), floor=floor)

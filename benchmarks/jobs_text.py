@@ -93,7 +93,7 @@ def stemmed_tfidf(con, language):
     )
 
 
-@job("stemmed TF-IDF, 200k documents of 50 words", target=2)
+@job("stemmed TF-IDF, 200k documents of 50 words", target=2.5)
 def english_tfidf(con):
     return stemmed_tfidf(con, "english")
 

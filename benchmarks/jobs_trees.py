@@ -4,8 +4,12 @@ Training is timed to a stored model. A peer keeps its model in memory, and predi
 Predicting includes reading and checking our stored model, where the peer's is in memory already.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from benchmarks import floors
+from benchmarks.everyday import sized_job
 from benchmarks.harness import Race, blobs, fetch_matrix, job, load_matrix
 from benchmarks.jobs_text import load_documents
 
@@ -172,14 +176,15 @@ def prediction_race(con, training, model, condition, read=numbers_of):
     )
 
 
-@job("predict, tree of depth 10, 1M x 20", target=2)
-def tree_prediction(con):
+@sized_job("predict, tree of depth 10, {} x 20")
+def tree_prediction(con, rows):
     from sklearn.tree import DecisionTreeRegressor
 
-    features = load_labelled(con, 50_000, classify=False, held_out=1_000_000)
+    features = load_labelled(con, 50_000, classify=False, held_out=rows)
     options = "{max_depth: 10, min_split: 2, min_leaf: 20, cp: 0}"
     training = f"FROM train('training', {features}, 'y', 'regression_tree', {options})"
-    return prediction_race(con, training, DecisionTreeRegressor(max_depth=10, min_samples_leaf=20), SAME_ANSWERS)
+    race = prediction_race(con, training, DecisionTreeRegressor(max_depth=10, min_samples_leaf=20), SAME_ANSWERS)
+    return replace(race, floor=floors.streaming("held_out", features, kept=["id"]))
 
 
 @job("predict, AdaBoost of 50 stumps, 1M x 20", target=2)

@@ -15,6 +15,8 @@ from benchmarks.harness import all_jobs
 
 PATIENCE = 4.0
 """Seconds. A peer that takes longer gains little from warming, and runs once; its memory then includes imports."""
+FLOOR_TARGET = 0.5
+"""A cheap call may take twice as long as a function that does nothing."""
 
 
 @dataclass
@@ -60,12 +62,12 @@ def warm_cost(con, table, work):
     return Cost(min(cost.seconds, again), cost.megabytes)
 
 
-def our_cost(con, sql):
+def our_cost(con, sql, table="ours"):
     def work():
-        con.execute(f"CREATE OR REPLACE TEMP TABLE ours AS {sql}")
+        con.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS {sql}")
 
     work()  # compiles the kernels, if this is their first use
-    return warm_cost(con, "ours", work)
+    return warm_cost(con, table, work)
 
 
 def peer_cost(con, peer):
@@ -75,6 +77,10 @@ def peer_cost(con, peer):
 
     first = cost_of_one_run(work)
     return first if first.seconds > PATIENCE else warm_cost(con, "theirs", work)
+
+
+def verdict(target, is_met):
+    return f"{target} {'met' if is_met else 'missed'}"
 
 
 def peer_rows(con, race, target, ours):
@@ -95,8 +101,18 @@ def peer_rows(con, race, target, ours):
             exact.append((theirs.seconds, [*cells, "yes" if race.agree(name) else "NO"]))
     if exact:
         seconds, cells = min(exact)
-        cells.append(f"{target}x {'met' if seconds >= target * ours.seconds else 'missed'}")
+        cells.append(verdict(f"{target}x", seconds >= target * ours.seconds))
+        if race.most_seconds:
+            cells[-1] += ", " + verdict(f"{1000 * race.most_seconds:.0f} ms", ours.seconds <= race.most_seconds)
     return [cells for _, cells in sorted(exact)] + others
+
+
+def floor_rows(con, race, ours):
+    if not race.floor:
+        return []
+    floor = our_cost(con, race.floor, "nothing")
+    ratio = floor.seconds / ours.seconds
+    return [["doing nothing", *floor.cells(), f"{ratio:.2f}x", "", verdict(f"{FLOOR_TARGET}x", ratio >= FLOOR_TARGET)]]
 
 
 def measure(name, alone):
@@ -109,5 +125,6 @@ def measure(name, alone):
         except ModuleNotFoundError as missing:
             return [[name, "", "", f"skipped, {missing.name} is not installed"]]
         ours = our_cost(con, race.sql)
-        first, *others = ([] if alone else peer_rows(con, race, target, ours)) or [[]]
+        floor = floor_rows(con, race, ours)  # before a peer's threads can linger
+        first, *others = ([] if alone else peer_rows(con, race, target, ours)) + floor or [[]]
     return [[name, *ours.cells(), *first], *(["", "", "", *cells] for cells in others)]
