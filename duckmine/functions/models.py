@@ -12,15 +12,14 @@ from duckmine.declare import (
     Groups,
     Parts,
     Source,
-    TooFewRows,
     UserError,
-    checkpoint,
     np,
     sql_function,
     summary_function,
 )
 from duckmine.models.arguments import ReadLater, Target, Times, TrainingFeatures, Weights, recipe_of
 from duckmine.models.census import Labelled
+from duckmine.models.grouped_training import fit_groups
 from duckmine.models.model import Model
 from duckmine.models.reading import model_function
 from duckmine.models.results import MODEL_COLUMNS, model_columns, written
@@ -71,16 +70,12 @@ def train(
     `{log: ['income'], impute: 'knn', standardize: true}` or `{text: 'body', stem: true, weight: 'tfidf'}`.
     Rows with a NULL target are left out, unless the model self-trains.
     """
-    recipe, fitted = recipe_of(call), {}
-    for index in range(len(groups)):
-        checkpoint(index, len(groups))
-        rows = slice(groups.offsets[index], groups.offsets[index + 1])
-        try:
-            fitted[index] = final_model(recipe, Labelled(features, target, weight).only(rows))
-        except TooFewRows:
-            if not call.by:
-                raise
-    return {**written(call, list(fitted.values())), "group": np.array(list(fitted), int)}
+    recipe, rows = recipe_of(call), Labelled(features, target, weight)
+    if not call.by:
+        return written(call, [final_model(recipe, rows)])
+    fitted = fit_groups(recipe, rows, groups.offsets)
+    owners = np.concatenate([np.zeros(0, int), *(members for members, _ in fitted)])
+    return {**written(call, [model for _, model in fitted], owners.argsort()), "group": np.sort(owners)}
 
 
 @sql_function(

@@ -9,7 +9,6 @@ from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.contributions import AdditiveExplainer
 from duckmine.models.formulas import MOST_CHARACTERS, Formula, SqlInput, best_of, number, softmax, too_large, total
 from duckmine.models.model import Explainer, Method, Model, Scorer
-from duckmine.models.preparation import starts
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
@@ -35,9 +34,10 @@ def first_slots(level_counts: np.ndarray) -> np.ndarray:
 
 
 def _joined(arrays: Sequence[np.ndarray], padding: float) -> np.ndarray:
-    """End to end, each with as many outputs as the widest."""
+    """End to end, as are the members of a cohort, each with as many outputs as the widest."""
     from duckmine.kernels.linear.additive import with_margin
 
+    arrays = [array.reshape(-1, array.shape[-1]) for array in arrays]
     joined, start = with_margin((sum(map(len, arrays)), max(array.shape[1] for array in arrays))), 0
     joined[:] = padding
     for array in arrays:
@@ -48,6 +48,7 @@ def _joined(arrays: Sequence[np.ndarray], padding: float) -> np.ndarray:
 
 class AdditiveMethod(Method):
     needs_order = False
+    has_cohorts = True
 
     def summands(self, model: Model) -> Summands:
         raise NotImplementedError
@@ -60,11 +61,13 @@ class AdditiveMethod(Method):
         from duckmine.kernels.linear.additive import AdditiveModels
 
         squared, biases, *rest = zip(*map(self.summands, models), strict=True)
-        bias = _joined([each[None] for each in biases], -np.inf)
         center, weight, offset, table = (_joined(each, 0) for each in rest)
-        counts = np.array([model.preparation.level_counts for model in models])
-        first = np.column_stack([starts(rest[-1])[:-1], np.maximum(counts, 0)]).cumsum(axis=1)
-        return AdditiveModels(np.array(squared), counts[0] >= 0, bias, center, weight, offset, table, first)
+        members = [model.members for model in models]
+        counts = np.array([model.preparation.level_counts for model in models]).repeat(members, axis=0)
+        slots = np.repeat([own_table.shape[-2] for own_table in rest[-1]], members)
+        first = np.column_stack([slots.cumsum() - slots, np.maximum(counts, 0)]).cumsum(axis=1)
+        bias = _joined(biases, -np.inf)
+        return AdditiveModels(np.repeat(squared, members), counts[0] >= 0, bias, center, weight, offset, table, first)
 
     def explainer(self, models: Sequence[Model]) -> Explainer:
         return AdditiveExplainer(models, self._side_by_side(models), _joined(list(map(self.mean_addends, models)), 0))

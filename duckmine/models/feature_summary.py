@@ -14,7 +14,8 @@ from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.census import tally
 from duckmine.models.preparation import SPARSE_KINDS, Arrays, Feature, Preparation, expect, require
 from duckmine.models.vocabulary import terms_of
-from duckmine.runtime.lazy import np
+from duckmine.runtime.cohorts import alike
+from duckmine.runtime.lazy import np, pa, pc
 from duckmine.runtime.parts import Parts, unchanged
 
 _MOST_TERMS, _LEAST_DOCUMENTS = 500, 5
@@ -76,13 +77,16 @@ def check_summary(preparation: Preparation) -> None:
     from duckmine.kernels.explaining.deciles import MOST_EDGES
 
     arrays, numbers = preparation.arrays, int((preparation.level_counts < 0).sum())
-    (rows,), edges = expect(arrays, "summary_rows", int, 1), expect(arrays, "summary_edges", float, numbers, None)
-    bins = expect(arrays, "summary_bins", int, numbers, edges.shape[1] + 1)
-    totals = expect(arrays, "summary_totals", int, len(_counted(preparation.features)), 3)
-    expect(arrays, "summary_levels", str, totals[:, 0].sum())
-    counts = expect(arrays, "summary_counts", int, totals[:, 0].sum())
+    cohort = preparation.cohort
+    rows = expect(arrays, "summary_rows", int, *cohort, 1)
+    edges = expect(arrays, "summary_edges", float, *cohort, numbers, None).shape[-1]
+    bins = expect(arrays, "summary_bins", int, *cohort, numbers, edges + 1)
+    totals = expect(arrays, "summary_totals", int, *cohort, len(_counted(preparation.features)), 3)
+    listed = int(alike(totals[..., 0], cohort).sum())
+    expect(arrays, "summary_levels", str, listed)
+    counts = expect(arrays, "summary_counts", int, *cohort, listed)
     least = min(each.min(initial=0) for each in (bins, totals, counts))
-    require(rows > 0 and least == 0 and edges.shape[1] <= MOST_EDGES, "the summary is out of range")
+    require(rows.min() > 0 and least == 0 and edges <= MOST_EDGES, "the summary is out of range")
 
 
 def stored_summary(preparation: Preparation) -> Summary:
@@ -146,3 +150,30 @@ def summary_of(parts: Parts, preparation: Preparation, lists_any_term: bool = Fa
             terms = summary.levels[feature.column.name]
             summary.levels[feature.column.name] = terms.commonest(terms.counts if lists_any_term else known)
     return summary
+
+
+def cohort_summary(features: FeatureSet, preparation: Preparation) -> Arrays:
+    """The arrays of `summary_of` for a cohort. Its members' numbers stand side by side, as if in one wide table."""
+    from duckmine.kernels.explaining.deciles import count_bins, edges_of
+
+    (members,), is_number = preparation.cohort, ~features.categorical
+    values = features.values.reshape(members, -1, len(is_number))
+    rows, numbers = values.shape[1], is_number.sum()
+    side_by_side = np.ascontiguousarray(values[:, :, is_number].transpose(1, 0, 2)).reshape(rows, members * numbers)
+    edges = edges_of(side_by_side, np.arange(members * numbers))
+    bins = count_bins(side_by_side, np.arange(members * numbers), edges)
+
+    first = summary_by(features[:rows], preparation.features, edges[:numbers])
+    totals, counts = np.zeros((members, len(first.levels), 3), np.int64), [np.zeros((members, 0), np.int64)]
+    for place, (name, levels) in enumerate(first.levels.items()):
+        column = features.names.index(name)
+        codes = pc.index_in(pa.array(sorted(levels.counts), pa.large_string()), features.levels[column]).to_numpy()
+        counts.append((values[:, :, column, None] == codes).sum(axis=1))
+        totals[:, place, 0], totals[:, place, 1] = len(codes), counts[-1].sum(axis=1)
+    return first.arrays() | {
+        "summary_rows": np.full((members, 1), rows),
+        "summary_edges": edges.reshape(members, numbers, edges.shape[1]),
+        "summary_bins": bins.reshape(members, numbers, bins.shape[1]),
+        "summary_totals": totals,
+        "summary_counts": np.hstack(counts),
+    }

@@ -100,6 +100,16 @@ def settings_of(points: PointSet, k: int | None, init: Any, **options: Any) -> t
     return Settings(len(present), labelled=True, **options), _among(present, init.codes)
 
 
+def settings_of_groups(points: PointSet, groups: int, k: int | None, init: Any, **options: Any) -> Settings:
+    """For `cluster_small_groups`, where `init` is no column."""
+    from duckmine.kernels.centroids.kmeans import Settings
+
+    centers = None
+    if init is not None:
+        centers = np.broadcast_to(scaled_centers(points, init), (groups, *np.shape(init)))
+    return Settings(cluster_count(k, init), centers=centers, **options)
+
+
 def _among(present: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.where(codes < 0, -1, np.searchsorted(present, codes))
 
@@ -118,7 +128,7 @@ def cluster_groups(
     points: PointSet, groups: Groups, k: int | None, init: Any, **options: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's cluster, from 0, and its distance to the centre, which is NaN in a group that is too small."""
-    from duckmine.kernels.centroids.kmeans import Settings, cluster
+    from duckmine.kernels.centroids.kmeans import cluster
     from duckmine.kernels.centroids.kmeans_groups import cluster_small_groups
 
     def alone(index: int, rows: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -132,9 +142,7 @@ def cluster_groups(
     labels, distances = np.zeros(len(points), np.int32), np.full(len(points), np.nan)
     done = np.zeros(len(groups), bool)
     if not points.is_sparse and not isinstance(init, LabelSet):
-        centers = None if init is None else scaled_centers(points, init)
-        centers = None if centers is None else np.broadcast_to(centers, (len(groups), *centers.shape[1:]))
-        settings = Settings(cluster_count(k, init), centers=centers, **options)
+        settings = settings_of_groups(points, len(groups), k, init, **options)
         done = cluster_small_groups(points.values, points.metric, groups.offsets, settings, labels, distances)
     for index in np.flatnonzero(~done).tolist():
         rows = slice(*groups.offsets[index : index + 2])

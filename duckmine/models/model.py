@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import math
 import pkgutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from duckmine.encode.feature_set import FeatureSet
-from duckmine.models.preparation import Arrays, Feature, Preparation, expect
+from duckmine.models.preparation import Arrays, Feature, Preparation, expect, of_member
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
@@ -23,6 +24,7 @@ Scorer: TypeAlias = "Callable[[FeatureSet, np.ndarray], np.ndarray]"
 Regression has one output. A classifier gives probabilities, and clustering gives scores where the highest wins.
 There are as many outputs as the largest model has labels; a smaller model leaves the rest at any value.
 A category's code is NaN for a gap and -1 for a level that the row's model has not seen.
+Each member of a cohort has an index of its own.
 """
 
 Explainer: TypeAlias = "Callable[[FeatureSet, np.ndarray, np.ndarray], Contributions]"
@@ -57,7 +59,8 @@ class StoredClasses(NamedTuple):
 class Model:
     """`labels` are the classes or cluster numbers as text, in the order of the outputs; regression has none.
 
-    Only a model that was read from a table has `stored_as`, `word_rules` and `target`.
+    Only a model that was read from a table has `stored_as`, `word_rules` and `target`. The models of a `cohort` are
+    held as one, and differ only in the numbers of their parameters and summaries.
     """
 
     method: Method
@@ -85,7 +88,23 @@ class Model:
         return self.parameters[name]
 
     def expect(self, name: str, kind: type, *shape: int | None) -> np.ndarray:
-        return expect(self.parameters, name, kind, *shape)
+        return expect(self.parameters, name, kind, *(() if kind is str else self.cohort), *shape)
+
+    @property
+    def cohort(self) -> tuple[int, ...]:
+        return self.preparation.cohort
+
+    @property
+    def members(self) -> int:
+        return math.prod(self.cohort)
+
+    def one_by_one(self) -> list[Model]:
+        if not self.cohort:
+            return [self]
+        return [
+            replace(self, preparation=self.preparation.member(place), parameters=of_member(self.parameters, place))
+            for place in range(self.members)
+        ]
 
     @cached_property
     def names(self) -> list[str]:
@@ -120,6 +139,8 @@ class Method:
     """If so, a boolean feature is a category, and otherwise the number 0 or 1."""
     works_in_passes: ClassVar[bool] = False
     """If so, `fit` gets `Samples`, whose parts may lie anywhere. Otherwise it gets one `Sample`."""
+    has_cohorts: ClassVar[bool] = False
+    """If so, `fit`, `check` and `scorer` also take those of `runtime/cohorts.py`."""
     labels_option: ClassVar[str | None] = None
     """An option that may name a column of starting labels, which then take the place of a target."""
     needs_order: ClassVar[bool] = True

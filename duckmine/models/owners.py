@@ -5,17 +5,20 @@ from __future__ import annotations
 import json
 import unicodedata
 from functools import cache, lru_cache
+from itertools import repeat
 
 from duckmine.encode.arrow import one_array
 from duckmine.models.model import Model
 from duckmine.models.reading import several_rows
-from duckmine.models.storage import ModelTable, read_models
+from duckmine.models.storage import ModelTable, read_cohorts
 from duckmine.plan.call import Call
 from duckmine.plan.matching import Matcher, Pair, Texts
 from duckmine.plan.schema import Column, Table
 from duckmine.plan.sql import struct
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
+
+_UNKNOWN_GROUPS_KEPT = 100_000
 
 
 def group_texts(columns: list[Column]) -> str:
@@ -48,17 +51,22 @@ class Owners:
         def matcher(ignores_accents: bool) -> Matcher:
             return Matcher(pairs, [_texts(key, ignores_accents) for key in keys])
 
-        @lru_cache(maxsize=2 * len(keys))
+        @lru_cache(maxsize=2 * len(keys) + _UNKNOWN_GROUPS_KEPT)
         def place(key: str, ignores_accents: bool) -> int:
             return matcher(ignores_accents).place(_texts(key, ignores_accents))
 
-        self._place = place if pairs else None
+        self._pairs, self._place = pairs, place
+        self._exact = dict(zip(keys, range(len(keys)), strict=True))
 
     def __call__(self, rows: pa.RecordBatch | pa.Table) -> np.ndarray:
-        if not self._place or not len(rows):
+        if not self._pairs or not len(rows):
             return np.zeros(len(rows), np.int64)
         groups, ignores_accents = one_array(rows["group"]).dictionary_encode(), rows["ignores_accents"][0].as_py()
-        return np.array([self._place(text, ignores_accents) for text in groups.dictionary.to_pylist()])[groups.indices]
+        texts = groups.dictionary.to_numpy(zero_copy_only=False)
+        places = np.fromiter(map(self._exact.get, texts, repeat(-1)), np.int64, len(texts))
+        for at in np.flatnonzero(ignores_accents | (places < 0)):
+            places[at] = self._place(texts[at], ignores_accents)
+        return places[groups.indices]
 
 
 def models_by_group(call: Call, table: ModelTable) -> str:
@@ -69,10 +77,17 @@ def models_by_group(call: Call, table: ModelTable) -> str:
 
 def models_and_owners(call: Call, table: ModelTable, context: pa.Array) -> tuple[list[Model], Owners]:
     """Only under `by` may there be no model."""
+    cohorts, owners = cohorts_and_owners(call, table, context)
+    return [model for cohort in cohorts for model in cohort.one_by_one()], owners
+
+
+def cohorts_and_owners(call: Call, table: ModelTable, context: pa.Array) -> tuple[list[Model], Owners]:
+    """The same models, in cohorts where they can be. Each member has a place of its own."""
     stored = pa.Table.from_struct_array(context.flatten())
-    models, keys = read_models(table, stored), stored["group"].to_pylist()
+    cohorts, keys = read_cohorts(table, stored), stored["group"].to_numpy()
     if len(set(keys)) < len(keys):
         raise several_rows(table, max(pc.value_counts(stored["group"]).field("counts").to_pylist()))
-    if not (models or call.by):
+    if not (cohorts or call.by):
         raise UserError(f"the model {table.name!r} has no rows; train it on a table that has some")
-    return models, Owners(group_pairs(call, table), keys)
+    ordered_keys = [key for members, _ in cohorts for key in keys[members]]
+    return [model for _, model in cohorts], Owners(group_pairs(call, table), ordered_keys)

@@ -45,7 +45,10 @@ class Scorable(NamedTuple):
 
 
 class Predictor:
-    """`source` is the table of the new rows, if it is not the one that the models were trained on."""
+    """`source` is the table of the new rows, if it is not the one that the models were trained on.
+
+    Each member of a cohort counts as a model, with an index of its own.
+    """
 
     def __init__(self, models: Sequence[Model], source: Table | None = None) -> None:
         require_one_design(models)
@@ -53,7 +56,8 @@ class Predictor:
         self.method, first = models[0].method, preparations[0]
         self.recode, self._replay = Recoder(preparations, source), Replay(preparations)
         self.reads_plain_numbers = not first.preprocess and all(feature.kind == "number" for feature in first.features)
-        self.label_counts = np.array([len(model.labels) for model in models])
+        self.cohort_of = np.arange(len(models)).repeat([model.members for model in models])
+        self.label_counts = np.array([len(model.labels) for model in models])[self.cohort_of]
         self._has_fewer_labels = self.label_counts.min() < self.label_counts.max()
         self._score = self.method.scorer(models)
 
@@ -63,7 +67,8 @@ class Predictor:
         if not answered.all():
             features, models = features[answered], models[answered]
         if not self.reads_plain_numbers:
-            features = self._replay(self.recode(features, models), models)
+            cohorts = self.cohort_of[models]
+            features = self._replay(self.recode(features, cohorts), cohorts)
         if (scored := self.method.can_score(features)) is not None and not scored.all():
             answered[answered] = scored
             features, models = features[scored], models[scored]

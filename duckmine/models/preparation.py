@@ -39,6 +39,11 @@ def expect(arrays: Arrays, name: str, kind: type, *shape: int | None) -> np.ndar
     return array
 
 
+def of_member(arrays: Arrays, place: int, *shared: str) -> Arrays:
+    """From the arrays of a cohort, which shares its texts, and those that are named."""
+    return {name: each if each.dtype == object or name in shared else each[place] for name, each in arrays.items()}
+
+
 class Feature(NamedTuple):
     """A column as it was in training. `kind` is one of `DENSE_KINDS` or `SPARSE_KINDS`."""
 
@@ -51,12 +56,17 @@ class Preparation:
     """How rows become a method's input: `preprocess` is the argument of `train`, and `arrays` is what was learned.
 
     `arrays["sizes"]` has, for each feature, 1, a list's length, or its count of levels or terms.
-    `arrays["vocabulary"]` has those levels and terms, feature after feature.
+    `arrays["vocabulary"]` has those levels and terms, feature after feature. The members of a `cohort` share those two,
+    and all texts.
     """
 
     features: tuple[Feature, ...]
     preprocess: dict[str, Any]
     arrays: Arrays
+    cohort: tuple[int, ...] = ()
+
+    def member(self, place: int) -> Preparation:
+        return Preparation(self.features, self.preprocess, of_member(self.arrays, place, "sizes"))
 
     @cached_property
     def vocabularies(self) -> dict[Feature, np.ndarray]:

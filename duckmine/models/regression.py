@@ -15,10 +15,10 @@ from duckmine.models.model import Model
 from duckmine.models.preparation import Arrays, require
 from duckmine.models.sample import Sample, Samples
 from duckmine.models.vocabulary import level_counts_of
+from duckmine.runtime.cohorts import go_alone
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np
-from duckmine.runtime.threads import parallel_blocks
 
 if TYPE_CHECKING:
     from duckmine.kernels.linear.least_squares import Factor
@@ -83,7 +83,8 @@ class Design:
         """The step for one batch; `merge_factors` joins the results."""
         from duckmine.kernels.linear.least_squares import factor_of
 
-        return factor_of(self.dense(batch.features), batch.targets.astype(float, copy=False))
+        targets = batch.targets.astype(float, copy=False)
+        return factor_of(batch.by_member(self.dense(batch.features)), batch.by_member(targets))
 
     def factor(self, samples: Samples) -> Factor:
         from duckmine.kernels.linear.least_squares import merge_factors
@@ -93,11 +94,10 @@ class Design:
     def _factor_part(self, sample: Sample) -> Factor:
         from duckmine.kernels.linear.least_squares import merge_factors
 
-        if len(sample) <= self.block:
-            return self.summarize(sample)
-        size = 8 * self.width * (6 * self.block + 3 * self.width * len(sample) // self.block)
-        require_memory(size, f"fitting {self.width:,} terms", "use fewer features or levels")
-        return merge_factors(parallel_blocks(lambda i, j: self.summarize(sample[i:j]), len(sample), self.block))
+        if len(sample) > self.block:
+            size = 8 * self.width * (6 * self.block + 3 * self.width * len(sample) // self.block)
+            require_memory(size, f"fitting {self.width:,} terms", "use fewer features or levels")
+        return merge_factors(sample.in_blocks(self.summarize, self.block))
 
     def backward(self, fit: Callable[[np.ndarray], tuple[float, int]], floors: Floors | None = None) -> np.ndarray:
         """Drop whole inputs for as long as that lowers AIC, as R's `step` does, and mark the terms that stay.
@@ -186,6 +186,8 @@ class Regression(AdditiveMethod):
             raise TooFewRows(2, samples.rows)
         if stepwise and l2:
             raise UserError("the options stepwise and l2 do not go together, as AIC needs a fit with no penalty")
+        if stepwise:
+            go_alone(samples.example.cohort)
         with serial_blas() if samples.rows > _TOO_SMALL_FOR_THREADS else nullcontext():
             return self._fit_terms(samples, stepwise, l2)
 
@@ -197,6 +199,7 @@ class Regression(AdditiveMethod):
         if too_many:
             sample = samples.whole(f"a fit of over {MOST_COEFFICIENTS:,} coefficients", "use fewer levels or terms")
         if l2 and sample and (too_many or _is_mostly_zeros(design, sample.features)):
+            go_alone(sample.cohort)
             parameters, scores = _fit_wide(sample, design, l2)
             return parameters | self.figures(sample, scores)
         if too_many:
@@ -230,21 +233,23 @@ class Regression(AdditiveMethod):
     def summands(self, model: Model) -> Summands:
         counts, effects = model.preparation.level_counts, _effects(model)
         inputs, first = term_inputs(counts, len(model.preparation.terms)), first_slots(counts)
-        weight, zero = np.zeros((2, len(counts), effects.shape[1]))
+        of_terms, outputs = effects[..., 1:, :], effects.shape[-1]
+        weight, zero = np.zeros((2, *model.cohort, len(counts), outputs))
         is_number = np.append(counts < 0, False)[np.minimum(inputs, len(counts))]
-        weight[counts < 0] = effects[1:][is_number]
+        weight[..., counts < 0, :] = of_terms[..., is_number, :]
         has_term = np.ones(first[-1] + len(model.preparation.terms), bool)
         has_term[first[:-1][counts > 0]] = False
-        table = np.zeros((len(has_term), effects.shape[1]))
-        table[has_term] = effects[1:][~is_number]
+        table = np.zeros((*model.cohort, len(has_term), outputs))
+        table[..., has_term, :] = of_terms[..., ~is_number, :]
         # An unseen level gets the levels' effects, weighted by their shares in training.
-        average = self.mean_addends(model)[: len(counts)] * (counts >= 0)[:, None] if first[-1] else zero
-        return Summands(False, effects[0], zero, weight, average, table)
+        average = self.mean_addends(model)[..., : len(counts), :] * (counts >= 0)[:, None] if first[-1] else zero
+        return Summands(False, effects[..., 0, :], zero, weight, average, table)
 
     def mean_addends(self, model: Model) -> np.ndarray:
         inputs, effects = term_inputs(model.preparation.level_counts, len(model.preparation.terms)), _effects(model)
-        means = np.zeros((len(model.names), effects.shape[1]))
-        np.add.at(means, inputs, model["means"][:, None] * effects[1:])
+        means = np.zeros((*model.cohort, len(model.names), effects.shape[-1]))
+        of_terms = model["means"][..., None] * effects[..., 1:, :]
+        np.add.at(means.swapaxes(0, -2), inputs, of_terms.swapaxes(0, -2))
         return means
 
     def linear_weights(self, model: Model) -> np.ndarray | None:
@@ -272,8 +277,8 @@ class Regression(AdditiveMethod):
 def _effects(model: Model) -> np.ndarray:
     """(1 + terms, outputs). The first class, and a term that is aliased or dropped, have 0."""
     estimates = model["estimates"]
-    effects = np.zeros((len(estimates), max(len(model.labels), 1)))
-    effects[:, -estimates.shape[1] :] = np.where(estimates == estimates, estimates, 0)
+    effects = np.zeros((*estimates.shape[:-1], max(len(model.labels), 1)))
+    effects[..., -estimates.shape[-1] :] = np.where(estimates == estimates, estimates, 0)
     return effects
 
 

@@ -8,6 +8,7 @@ from duckmine.models.model import Model
 from duckmine.models.signature import features_sql
 from duckmine.models.storage import STORED, write_models
 from duckmine.plan.call import Call
+from duckmine.runtime.lazy import np
 
 MODEL_COLUMNS = {**STORED, "classes": "VARCHAR[]"}
 
@@ -28,6 +29,10 @@ def model_columns(call: Call, columns: dict[str, str]) -> dict[str, str]:
     return first | typed | columns
 
 
-def written(call: Call, models: list[Model]) -> Columns:
+def written(call: Call, models: list[Model], order: np.ndarray | None = None) -> Columns:
+    """A row for each model or member of a cohort, or those rows in that `order`."""
     target = call["target"].column.name if method_of(call).has_target else None
-    return write_models(models, target, _prediction_type(call))
+    columns = write_models(models, target, _prediction_type(call))
+    if order is None or (np.diff(order) > 0).all():
+        return columns
+    return {name: column.take(order) for name, column in columns.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -12,7 +13,7 @@ from duckmine.runtime.lazy import np
 from duckmine.runtime.parts import MemoryParts, Parts
 from duckmine.runtime.threads import parallel_blocks
 
-Shared = TypeVar("Shared")
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -20,7 +21,8 @@ class Sample:
     """Prepared rows in memory. Every level of a category, and every class, occurs in the group that they are from.
 
     `targets` are float64 values, or int64 codes below `classes`. `weights` are positive. They have a mean of 1, unless
-    the user's `weight` is a factor in them, which is then also given as `counts`.
+    the user's `weight` is a factor in them, which is then also given as `counts`. The rows of a `cohort` come member
+    after member, and each member has as many.
     """
 
     features: FeatureSet
@@ -29,6 +31,7 @@ class Sample:
     classes: int
     seed: int
     counts: np.ndarray | None = None
+    cohort: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -36,6 +39,31 @@ class Sample:
     def __getitem__(self, rows: Any) -> Sample:
         counts = None if self.counts is None else self.counts[rows]
         return Sample(self.features[rows], self.targets[rows], self.weights[rows], self.classes, self.seed, counts)
+
+    @property
+    def members(self) -> int:
+        return math.prod(self.cohort)
+
+    def by_member(self, of_rows: np.ndarray) -> np.ndarray:
+        """From an array with a place for each row, to one that has the axis of the cohort before that."""
+        return of_rows.reshape(*self.cohort, len(of_rows) // self.members, *of_rows.shape[1:])
+
+    def in_blocks(self, work: Callable[[Sample], Result], rows: int) -> list[Result]:
+        """`work` on that many rows at a time, in parallel. A cohort is one block."""
+        if self.cohort or len(self) <= rows:
+            return [work(self)]
+        return parallel_blocks(lambda start, stop: work(self[start:stop]), len(self), rows)
+
+    @property
+    def classes_apart(self) -> np.ndarray:
+        """The targets, with a run of codes of its own for each member."""
+        if not self.cohort:
+            return self.targets
+        return (self.by_member(self.targets) + self.classes * np.arange(self.members)[:, None]).ravel()
+
+    def class_weights(self) -> np.ndarray:
+        totals = np.bincount(self.classes_apart, self.weights, self.members * self.classes)
+        return totals.reshape(*self.cohort, self.classes)
 
 
 @dataclass
@@ -47,7 +75,7 @@ class Samples:
     rows: int
     _shared: dict[Any, Any] = field(default_factory=dict)
 
-    def shared(self, make: Callable[[Samples], Shared]) -> Shared:
+    def shared(self, make: Callable[[Samples], Result]) -> Result:
         """`make(self)`, which is kept for further fits to these rows."""
         if make not in self._shared:
             self._shared[make] = make(self)
@@ -55,7 +83,7 @@ class Samples:
 
     @staticmethod
     def of(sample: Sample) -> Samples:
-        return Samples(MemoryParts([sample]), sample, len(sample))
+        return Samples(MemoryParts([sample]), sample, len(sample) // sample.members)
 
     def whole(self, what: str, remedy: str) -> Sample:
         """All rows at once, for `what` cannot be done in passes."""

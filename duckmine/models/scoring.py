@@ -10,7 +10,7 @@ from duckmine.engine.source_streams import FACTS, REQUESTS, RESULT, stream_step
 from duckmine.models.formulas import total
 from duckmine.models.model import Model
 from duckmine.models.new_rows import Reader, SentColumns
-from duckmine.models.owners import Owners, models_and_owners, models_by_group, sent_groups
+from duckmine.models.owners import Owners, cohorts_and_owners, models_by_group, sent_groups
 from duckmine.models.predicting import Predictor
 from duckmine.models.preparation import starts
 from duckmine.models.storage import ModelTable
@@ -34,11 +34,11 @@ class _Scoring:
         features, expected = models[0].preparation.features, call["model"].features
         self.predictor, self.owners, self.grouped = Predictor(models, call.source), owners, bool(call.by)
         self.reader = Reader(call.function, call.source, expected, models[0].preparation)
-        self.starts = starts([model.labels for model in models])
+        self.starts = starts([model.labels for model in models])[self.predictor.cohort_of]
         classes = pa.array([text for model in models for text in model.classes.texts], pa.large_string())
         classes = classes.dictionary_encode()
         self.choices = classes.indices.to_numpy() + 1
-        is_summed = self.predictor.reads_plain_numbers and features == expected
+        is_summed = not call.by and self.predictor.reads_plain_numbers and features == expected
         self.facts = {
             "labels": [[label for model in models for label in model.labels]],
             "classes": [classes.dictionary],
@@ -79,7 +79,7 @@ class _Scoring:
     **{REQUESTS: "BOOLEAN"},
 )
 def _predict(call: Call, context: pa.Array) -> Transform:
-    models, owners = models_and_owners(call, call["model"], context)
+    models, owners = cohorts_and_owners(call, call["model"], context)
     return _Scoring(call, models, owners) if models else lambda batch: {}
 
 

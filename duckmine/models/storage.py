@@ -7,21 +7,22 @@ import math
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Annotated, Any
 
-from duckmine.encode.arrow import Columns, doubles, lists
+from duckmine.encode.arrow import Columns, arrow_type, doubles, lists, one_array
 from duckmine.models.feature_summary import check_summary
 from duckmine.models.model import Model, StoredClasses, all_methods
-from duckmine.models.preparation import Arrays, Damaged, Feature, Preparation, expect, require, starts
+from duckmine.models.preparation import Arrays, Damaged, Feature, Preparation, expect, require
 from duckmine.models.preprocess import check_preparation, checked_preprocess
 from duckmine.models.signature import Signature, features_in_type, read_signature
 from duckmine.plan.kinds import TableName
 from duckmine.plan.matching import Pair
 from duckmine.plan.schema import Column, Table
+from duckmine.runtime.cohorts import alike, cohorts_by, go_alone, in_cohorts
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
-from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.lazy import np, pa, pc
 from duckmine.text.options import FORMAT_1_WORDS, TextOptions
 
 if TYPE_CHECKING:
@@ -54,15 +55,17 @@ def _checksum_of_header(header: tuple, features: tuple[Feature, ...]) -> int:
     return zlib.crc32(json.dumps([*header, [[column.name, kind] for column, kind in features]])[:-1].encode())
 
 
-def _checksum(header: Sequence[Any], joined: Arrays, features: tuple[Feature, ...] = ()) -> int:
-    """Format 1 has its `features` outside its texts. Storage need not keep the bit patterns of NaN and zero."""
+def _checksums(header: Sequence[Any], joined: Arrays, features: tuple[Feature, ...] = ()) -> list[int]:
+    """One for each member. Format 1 has its `features` outside its texts."""
+    numbers, integers = np.atleast_2d(joined["numbers"], joined["integers"].astype("<i8", copy=False))
     texts = f", {json.dumps(joined['texts'].tolist())}]"
-    checksum = zlib.crc32(texts.encode(), _checksum_of_header(tuple(header), features))
-    for start in range(0, len(joined["numbers"]), _BLOCK):
-        numbers = joined["numbers"][start : start + _BLOCK] + 0.0
-        numbers[np.isnan(numbers)] = np.nan
-        checksum = zlib.crc32(numbers.astype("<f8", copy=False).data, checksum)
-    return zlib.crc32(joined["integers"].astype("<i8", copy=False).data, checksum)
+    checksums = [zlib.crc32(texts.encode(), _checksum_of_header(tuple(header), features))] * len(numbers)
+    for start in range(0, numbers.shape[1], _BLOCK):
+        # Storage need not keep the bit patterns of NaN and zero.
+        block = numbers[:, start : start + _BLOCK] + 0.0
+        block[np.isnan(block)] = np.nan
+        checksums = list(map(zlib.crc32, block.astype("<f8", copy=False), checksums))
+    return list(map(zlib.crc32, integers, checksums))
 
 
 @lru_cache(maxsize=256)
@@ -70,51 +73,62 @@ def _layout(shapes: tuple[tuple[str, str, tuple[int, ...]], ...]) -> str:
     return json.dumps({name: [_LIST_OF_KIND[kind], *shape] for name, kind, shape in shapes})
 
 
-def joined_arrays(arrays: Arrays) -> dict[str, Any]:
-    """The columns `layout`, `numbers`, `integers` and `texts`."""
-    parts: dict[str, list] = {"f": [np.empty(0)], "i": [], "O": []}
-    for array in arrays.values():
-        parts[array.dtype.kind].append(array.ravel())
-    layout = _layout(tuple((name, array.dtype.kind, array.shape) for name, array in arrays.items()))
-    return {"layout": layout} | {_LIST_OF_KIND[kind]: np.concatenate(each) for kind, each in parts.items()}
+def joined_arrays(arrays: Arrays, cohort: tuple[int, ...] = ()) -> dict[str, Any]:
+    """The columns `layout`, `numbers`, `integers` and `texts`. A cohort's numbers and integers have a row a member."""
+    parts: dict[str, list] = {"f": [np.empty((*cohort, 0))], "i": [], "O": []}
+    shapes = []
+    for name, array in arrays.items():
+        kind = array.dtype.kind
+        members = () if kind == "O" else cohort
+        parts[kind].append(array.reshape(*members, -1))
+        shapes.append((name, kind, array.shape[len(members) :]))
+    joined = {_LIST_OF_KIND[kind]: np.concatenate(each, axis=-1) for kind, each in parts.items()}
+    return {"layout": _layout(tuple(shapes))} | joined
 
 
 def split_arrays(table: pa.Table) -> list[Arrays]:
     """The reverse, for each row of a table that a step has just made, and so needs no checks."""
-    joined = {name: _split(table[name].combine_chunks(), name) for name in _LIST_OF_KIND.values()}
+    joined = {name: _Lists(table[name], name) for name in _LIST_OF_KIND.values()}
     return [
-        {name: joined[column][row][place].reshape(shape) for _, name, column, place, shape in _places(layout)}
+        {name: joined[column].at(row)[place].reshape(shape) for _, name, column, place, shape in _places(layout)}
         for row, layout in enumerate(table["layout"].to_pylist())
     ]
 
 
 def _as_row(model: Model, settings: tuple, signature: str) -> dict[str, Any]:
-    """`settings` is the start of the header."""
+    """`settings` is the start of the header. A cohort's row stands for one of each member."""
     arrays = {"labels": np.array(model.labels, object), "signature": np.array([signature], object)}
     arrays |= {f"preparation.{name}": array for name, array in model.preparation.arrays.items()}
     arrays |= {f"parameters.{name}": array for name, array in model.parameters.items()}
-    joined = joined_arrays(arrays)
+    if model.cohort:
+        arrays["preparation.sizes"] = np.tile(arrays["preparation.sizes"], (model.members, 1))
+    joined = joined_arrays(arrays, model.cohort)
     header = *settings, model.rows, joined["layout"]
-    checksum = _checksum(header, joined)
-    return {**dict(zip(_HEADER, header, strict=True)), **joined, "checksum": checksum}
+    row = dict(zip(_HEADER, header, strict=True)) | joined
+    return row | {"checksum": _checksums(header, joined), "classes": model.labels}
 
 
 def write_models(models: Sequence[Model], target: str | None, prediction_type: str) -> Columns:
-    """The columns `STORED`, and `classes` as text, for the models of one call."""
-    rows = []
-    if models:
-        preparation = models[0].preparation
-        preprocess = json.dumps(preparation.preprocess)
-        signature = Signature(preparation.features, prediction_type, _word_rules(preparation.preprocess)).to_json()
-        for model in models:
-            checkpoint()
-            settings = FORMAT_VERSION, model.method.name, target, json.dumps(model.options), preprocess
-            rows.append(_as_row(model, settings, signature))
-    columns: dict[str, Any] = {name: [row[name] for row in rows] for name in STORED}
-    for name in _LIST_OF_KIND.values() if rows else ():
-        values = np.concatenate(columns[name]) if len(rows) > 1 else columns[name][0]
-        columns[name] = lists(starts(columns[name]), pa.array(values, pa.large_string() if name == "texts" else None))
-    return columns | {"classes": [model.labels for model in models]}
+    """The columns `STORED`, and `classes` as text, for the models of one call and each member of their cohorts."""
+    if not models:
+        return {name: [] for name in (*STORED, "classes")}
+    preparation, rows = models[0].preparation, []
+    preprocess = json.dumps(preparation.preprocess)
+    signature = Signature(preparation.features, prediction_type, _word_rules(preparation.preprocess)).to_json()
+    for model in models:
+        checkpoint()
+        settings = FORMAT_VERSION, model.method.name, target, json.dumps(model.options), preprocess
+        rows.append(_as_row(model, settings, signature))
+    owners = np.arange(len(models)).repeat([model.members for model in models])
+    columns = {"checksum": pa.array([checksum for row in rows for checksum in row["checksum"]])}
+    for name in (*_HEADER, "texts", "classes"):
+        shared = pa.array([row[name] for row in rows], arrow_type(STORED.get(name, "VARCHAR[]")))
+        columns[name] = shared.take(owners) if len(owners) > len(rows) else shared
+    for name in ("numbers", "integers"):
+        values = np.concatenate([row[name].ravel() for row in rows]) if len(rows) > 1 else rows[0][name].ravel()
+        lengths = np.array([row[name].shape[-1] for row in rows])[owners]
+        columns[name] = lists(np.append(0, lengths.cumsum()), pa.array(values))
+    return columns
 
 
 def _word_rules(preprocess: dict[str, Any]) -> str:
@@ -179,37 +193,90 @@ ModelSource = Annotated[ModelTable, _ModelName()]
 
 
 def read_models(table: ModelTable, rows: pa.Table) -> list[Model]:
-    """The models in the columns `table.sent`, each checked throughout, so that kernels can trust them."""
+    """A model for each row of the columns `table.sent`, checked throughout, so that kernels can trust it."""
+    models: dict[int, Model] = {}
+    for members, cohort in read_cohorts(table, rows):
+        models.update(zip(members.tolist(), cohort.one_by_one(), strict=True))
+    return [models[row] for row in range(len(rows))]
+
+
+def read_cohorts(table: ModelTable, rows: pa.Table) -> list[tuple[np.ndarray, Model]]:
+    """The same models, in cohorts where they can be. Each comes with its rows."""
     for version in set(rows["format_version"].to_pylist()) - set(range(1, FORMAT_VERSION + 1)):
         require(version is not None and version > FORMAT_VERSION, f"format_version is {version}")
         raise UserError(
             f"the model has format_version {version}, newer than the {FORMAT_VERSION} that this duckmine reads; "
             "upgrade duckmine or train it again"
         )
-    joined = {name: _split(rows[name].combine_chunks(), name) for name in _LIST_OF_KIND.values()}
-    plain = zip(*(rows[name].to_pylist() for name in (*_HEADER, "checksum", "classes")), strict=True)
-    models = []
-    for index, (*header, checksum, classes) in enumerate(plain):
-        checkpoint(index, len(rows))
-        own = {name: parts[index] for name, parts in joined.items()}
-        if header[0] == 1:
-            differs = "its checksum differs, as it also does for a model of format 1 among models of other features"
-            require(checksum == _checksum(header, own, table.features), differs)
-        else:
-            require(checksum == _checksum(header, own), "its checksum differs")
-        try:
-            models.append(_read_model(dict(zip(_HEADER, header, strict=True)), table, own, tuple(classes)))
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-            raise Damaged("its parts do not fit together") from None
+    joined = {name: _Lists(rows[name], name) for name in _LIST_OF_KIND.values()}
+    cohorts = _possible_cohorts(rows)
+    firsts = rows.select([*_HEADER, "classes"]).take(np.array([members[0] for members in cohorts], np.int64))
+    checksums = doubles(rows["checksum"])
+    models: list[tuple[np.ndarray, Model]] = []
+    for members, header in zip(cohorts, firsts.to_pylist(), strict=True):
+        checkpoint(len(models), len(cohorts))
+        models += in_cohorts(partial(_read_rows, table, header, joined, checksums), members)
     return models
 
 
-def _split(column: pa.Array, name: str) -> list[np.ndarray]:
-    flat = column.flatten()
-    # A data frame turns NaN into NULL.
-    require(column.null_count == 0 and (name == "numbers" or flat.null_count == 0), f"{name} has a NULL")
-    values, ends = np.array(doubles(flat)), column.value_lengths().to_numpy().cumsum().tolist()
-    return [values[start:stop] for start, stop in zip([0, *ends], ends, strict=False)]
+def _possible_cohorts(rows: pa.Table) -> list[np.ndarray]:
+    """Rows that differ only in their numbers and integers."""
+    if len(rows) < 2:
+        return list(np.arange(len(rows))[:, None])
+    traits = [rows[name] for name in _HEADER] + [pc.list_value_length(rows[name]) for name in ("numbers", "integers")]
+    traits += [_as_one_text(one_array(rows[name])) for name in ("texts", "classes")]
+    return cohorts_by(np.column_stack([one_array(each).dictionary_encode("encode").indices for each in traits]))
+
+
+def _as_one_text(texts: pa.Array) -> pa.Array:
+    """For each list of texts, one that no other list has."""
+    codes = texts.values.dictionary_encode("encode").indices.cast(pa.string())
+    return pc.binary_join(lists(texts.offsets, codes, texts.is_null()), ",")
+
+
+class _Lists:
+    """A column of lists, as numpy arrays."""
+
+    def __init__(self, column: pa.ChunkedArray, name: str) -> None:
+        column = one_array(column)
+        self._flat = column.flatten()
+        # A data frame turns NaN into NULL.
+        require(column.null_count == 0 and (name == "numbers" or self._flat.null_count == 0), f"{name} has a NULL")
+        self._values = None if name == "texts" else doubles(self._flat)
+        self._starts = np.append(0, column.value_lengths().to_numpy().cumsum())
+
+    def at(self, row: int) -> np.ndarray:
+        start, stop = self._starts[row : row + 2].tolist()
+        return doubles(self._flat[start:stop]) if self._values is None else self._values[start:stop].copy()
+
+    def at_each(self, rows: np.ndarray) -> np.ndarray:
+        """For lists of numbers that are equally long."""
+        assert self._values is not None
+        start, stop = self._starts[rows[0] : rows[0] + 2]
+        return np.lib.stride_tricks.sliding_window_view(self._values, stop - start)[self._starts[rows]]
+
+
+def _read_rows(
+    table: ModelTable, header: dict[str, Any], joined: dict[str, _Lists], checksums: np.ndarray, rows: np.ndarray
+) -> Model:
+    """One row's model, or the cohort of several."""
+    if len(rows) == 1:
+        own = {name: column.at(rows[0]) for name, column in joined.items()}
+    else:
+        method = all_methods().get(header["method"])
+        if not (method and method.has_cohorts and header["preprocess"] == "{}"):
+            go_alone(rows.shape)
+        own = {name: column.at(rows[0]) if name == "texts" else column.at_each(rows) for name, column in joined.items()}
+    stored, checked = checksums[rows].tolist(), [header[name] for name in _HEADER]
+    if header["format_version"] == 1:
+        differs = "its checksum differs, as it also does for a model of format 1 among models of other features"
+        require(stored == _checksums(checked, own, table.features), differs)
+    else:
+        require(stored == _checksums(checked, own), "its checksum differs")
+    try:
+        return _read_model(header, table, own)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        raise Damaged("its parts do not fit together") from None
 
 
 @lru_cache(maxsize=256)
@@ -253,12 +320,14 @@ def _stored_classes(
     return StoredClasses(list(classes), table_type, None if fits else own_type)
 
 
-def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays, classes: tuple[str, ...]) -> Model:
+def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays) -> Model:
     if header["method"] not in all_methods():
         raise UserError(f"the model has the method {header['method']!r}, which is unknown here; upgrade duckmine")
     parts: dict[str, Arrays] = {"": {}, "preparation": {}, "parameters": {}}
     for part, name, column, place, shape in _places(header["layout"]):
-        parts[part][name] = joined[column][place].reshape(shape)
+        parts[part][name] = joined[column][..., place].reshape(joined[column].shape[:-1] + shape)
+    cohort = joined["numbers"].shape[:-1]
+    parts["preparation"]["sizes"] = alike(parts["preparation"]["sizes"], cohort)
     method, labels = all_methods()[header["method"]], expect(parts[""], "labels", str, None).tolist()
     require(method.has_labels == bool(labels) and len(set(labels)) == len(labels), "its classes are wrong")
     options, preprocess = _settings(header["options"], header["preprocess"], header["format_version"])
@@ -267,11 +336,11 @@ def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays, class
     else:
         signature = read_signature(expect(parts[""], "signature", str, 1)[0])
     features = signature.features
-    preparation = Preparation(features, preprocess, parts["preparation"])
+    preparation = Preparation(features, preprocess, parts["preparation"], cohort)
     require(("text" in preparation.preprocess) == any(kind == "text" for _, kind in features), "preprocess differs")
-    check_preparation(preparation, sum(map(len, joined.values())))
+    check_preparation(preparation, sum(each.shape[-1] for each in joined.values()))
     model = Model(method, options, preparation, labels, int(header["training_rows"]), parts["parameters"])
-    model.stored_as = _stored_classes(table, classes, labels, signature, header["format_version"])
+    model.stored_as = _stored_classes(table, tuple(header["classes"]), labels, signature, header["format_version"])
     model.word_rules, model.target = signature.word_rules, header["target"]
     if "summary_rows" in preparation.arrays:
         check_summary(preparation)

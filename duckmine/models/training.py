@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter, getitem
 from typing import Any, NamedTuple
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.inputs import LabelSet
 from duckmine.models.census import Census, Labelled, census_of, compact, merged, narrowed, places_among
-from duckmine.models.feature_summary import summary_of
+from duckmine.models.feature_summary import cohort_summary, summary_of
 from duckmine.models.inputs import has_target
 from duckmine.models.model import Method, Model, all_methods
 from duckmine.models.predicting import Predictor
@@ -67,9 +67,13 @@ def summarised(model: Model, parts: Parts) -> Model:
     return model
 
 
-def final_model(recipe: Recipe, rows: Labelled) -> Model:
-    """`fit_model`, for a model that is to be stored."""
-    return summarised(fit_model(recipe, rows), MemoryParts([rows]))
+def final_model(recipe: Recipe, rows: Labelled, cohort: tuple[int, ...] = ()) -> Model:
+    """`fit_model`, for a model that is to be stored. The rows of a cohort come member after member."""
+    if not cohort:
+        return summarised(fit_model(recipe, rows), MemoryParts([rows]))
+    model = fit_prepared(recipe, prepare(recipe, MemoryParts([rows]), cohort))
+    model.preparation.arrays |= cohort_summary(rows.features, model.preparation)
+    return model
 
 
 def codes_of(model: Model, targets: LabelSet) -> np.ndarray:
@@ -100,7 +104,7 @@ def fit_parts(recipe: Recipe, parts: Parts) -> Model:
     return fit_prepared(recipe, prepare(recipe, parts))
 
 
-def prepare(recipe: Recipe, parts: Parts) -> Prepared:
+def prepare(recipe: Recipe, parts: Parts, cohort: tuple[int, ...] = ()) -> Prepared:
     method = recipe.method
     usable = parts.through(_usable, recipe)
     censuses = usable.map(census_of)
@@ -114,14 +118,17 @@ def prepare(recipe: Recipe, parts: Parts) -> Prepared:
         totals = np.sum(usable.map(_class_totals), axis=0)[census.classes.codes]
         class_weights = totals.sum() / (len(totals) * totals)
     samples = usable.through(_as_sample, recipe, census._replace(terms=terms), class_weights)
-    preparation = Preparation(recipe.features, recipe.preprocess, describe(_example(samples).features, recipe.features))
-    preparation.arrays |= idf
+    arrays = describe(_example(samples).features, recipe.features) | idf
+    preparation = Preparation(recipe.features, recipe.preprocess, arrays, cohort)
     samples = learn_preprocessing(preparation, samples, census)
     labels = usable.first(_class_names, census.classes.codes) if census.classes else []
     given: Any = Samples(samples, _example(samples), census.rows)
+    if cohort:
+        given = Samples.of(replace(samples.whole, cohort=cohort))
+    rows = given.rows
     if not method.works_in_passes:
-        given = _in_value_order(samples.whole) if method.needs_order else samples.whole
-    return Prepared(preparation, given, labels, census.rows)
+        given = _in_value_order(given.parts.whole) if method.needs_order else given.parts.whole
+    return Prepared(preparation, given, labels, rows)
 
 
 def fit_prepared(recipe: Recipe, prepared: Prepared) -> Model:
@@ -132,26 +139,32 @@ def fit_prepared(recipe: Recipe, prepared: Prepared) -> Model:
         for name, array in method.fit(given, **method.prepared_options(options, preparation)).items()
     }
     if method.task == "clustering":
-        labels = [str(cluster) for cluster in range(1, len(parameters["sizes"]) + 1)]
+        labels = [str(cluster) for cluster in range(1, parameters["sizes"].shape[-1] + 1)]
     return Model(method, recipe.options, preparation, labels, rows, parameters)
 
 
-def _with_targets(rows: Labelled, recipe: Recipe) -> tuple[Labelled, np.ndarray]:
-    """The rows, with k-means's starting labels as plain numbers, and which of them have a target."""
-    if not recipe.method.has_target:
-        rows = rows._replace(targets=np.zeros(len(rows.features)) if rows.targets is None else rows.targets.codes)
-    return rows, has_target(rows.targets)
+def is_usable(rows: Labelled, recipe: Recipe) -> np.ndarray:
+    """Which rows take part in the fit."""
+    usable = _has_target(rows, recipe)
+    if not recipe.method.takes_gaps and "impute" not in recipe.preprocess:
+        usable &= rows.features.complete
+    return usable
+
+
+def _has_target(rows: Labelled, recipe: Recipe) -> np.ndarray:
+    return has_target(rows.targets) if recipe.method.has_target else np.ones(len(rows.features), bool)
 
 
 def _usable(rows: Labelled, recipe: Recipe) -> Labelled:
-    rows, usable = _with_targets(rows, recipe)
-    if not recipe.method.takes_gaps and "impute" not in recipe.preprocess:
-        usable &= rows.features.complete
+    """k-means's starting labels become plain numbers."""
+    usable = is_usable(rows, recipe)
+    if not recipe.method.has_target:
+        rows = rows._replace(targets=np.zeros(len(rows.features)) if rows.targets is None else rows.targets.codes)
     return rows if usable.all() else rows.only(usable)
 
 
 def _count_values(rows: Labelled, recipe: Recipe) -> tuple[list[str], int, np.ndarray]:
-    rows, usable = _with_targets(rows, recipe)
+    usable = _has_target(rows, recipe)
     return rows.features.names, int(usable.sum()), np.count_nonzero(~np.isnan(rows.features.values[usable]), axis=0)
 
 

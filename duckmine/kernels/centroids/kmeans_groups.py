@@ -13,7 +13,7 @@ from duckmine.runtime.threads import parallel_map
 
 def _cluster_batch(
     values: np.ndarray, metric: str, sizes: np.ndarray, settings: Settings, restarts: np.ndarray, starts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     group_of_row, space = np.repeat(np.arange(len(sizes)), sizes), space_of(values, metric, np.zeros(0, bool))
     order = np.lexsort([point_hashes(space), group_of_row])
     space, offsets = space._replace(values=space.values[order]), np.concatenate([[0], np.cumsum(sizes)])
@@ -21,17 +21,25 @@ def _cluster_batch(
     _, ends, labels, distances = search_groups(space, np.ones(len(order)), offsets, starts, *options)
     if not settings.keeps_order:
         counts = np.bincount(group_of_row * settings.k + labels, minlength=len(sizes) * settings.k)
-        labels[:] = np.argsort(numbering(ends, counts.reshape(-1, settings.k)))[group_of_row, labels]
+        numbered = numbering(ends, counts.reshape(-1, settings.k))
+        labels[:] = np.argsort(numbered)[group_of_row, labels]
+        ends = np.take_along_axis(ends, numbered[..., None], axis=1)
     back = np.argsort(order)
-    return labels[back], cosine_from_chord(distances[back]) if metric == "cosine" else distances[back]
+    return labels[back], cosine_from_chord(distances[back]) if metric == "cosine" else distances[back], ends
 
 
 def cluster_small_groups(
-    values: np.ndarray, metric: str, offsets: np.ndarray, settings: Settings, labels: np.ndarray, distances: np.ndarray
+    values: np.ndarray,
+    metric: str,
+    offsets: np.ndarray,
+    settings: Settings,
+    labels: np.ndarray,
+    distances: np.ndarray,
+    centers: np.ndarray | None = None,
 ) -> np.ndarray:
     """Do as `kmeans.cluster` in the small groups, and mark those. Given centres are (groups, k, d) here.
 
-    The answers go to `labels` and `distances`. A group with too few distinct rows gets no distances.
+    The answers go to `labels`, `distances` and `centers`. A group with too few distinct rows gets no distances.
     """
     k, width, kept = settings.k, values.shape[1], has_direction(values, metric)
     sizes = np.add.reduceat(kept, offsets[:-1], dtype=np.int64)
@@ -47,9 +55,11 @@ def cluster_small_groups(
         if settings.centers is not None:
             starts[:] = settings.centers[batch]
             starts = unit_rows(starts.reshape(-1, width)).reshape(starts.shape) if metric == "cosine" else starts
-        labels[rows], distances[rows] = _cluster_batch(
+        labels[rows], distances[rows], ends = _cluster_batch(
             values[rows], metric, sizes[batch], settings, restarts[batch], starts
         )
+        if centers is not None:
+            centers[batch] = ends
         clustered = np.repeat(~np.isnan(distances[rows[np.cumsum(sizes[batch]) - 1]]), lengths)
         distances[spanned[clustered & ~kept[spanned]]] = 1
 

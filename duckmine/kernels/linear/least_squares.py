@@ -1,4 +1,7 @@
-"""Least squares through a triangular factor of each batch of rows (Demmel et al., 2012: tall and skinny QR)."""
+"""Least squares through a triangular factor of each batch of rows (Demmel et al., 2012: tall and skinny QR).
+
+All of it also serves a cohort, whose arrays have a first axis of members.
+"""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.compile.decorators import inline, kernel
+from duckmine.runtime.cohorts import alike, with_member_axis
 
 # A column is aliased when this share of it is left unexplained by those before it, as in R's lm.
 _ALIASED = 1e-7
@@ -24,19 +28,25 @@ class Factor(NamedTuple):
     origin: np.ndarray
     triangle: np.ndarray
 
+    @property
+    def cohort(self) -> tuple[int, ...]:
+        return self.origin.shape[:-1]
+
     def about(self, origin: np.ndarray | float) -> np.ndarray:
         triangle = self.triangle.copy()
-        triangle[0, 1:] += triangle[0, 0] * (self.origin - origin)
+        triangle[..., 0, 1:] += triangle[..., 0, :1] * (self.origin - origin)
         return triangle
 
 
 @kernel
 def _shifted(terms: np.ndarray, targets: np.ndarray, origin: np.ndarray, rows: np.ndarray) -> None:
-    width = terms.shape[1]
-    for row in range(len(terms)):
-        rows[row, 0], rows[row, width + 1] = 1.0, targets[row] - origin[width]
-        for column in range(width):
-            rows[row, column + 1] = terms[row, column] - origin[column]
+    members, count, width = terms.shape
+    for member in range(members):
+        for row in range(count):
+            rows[member, row, 0] = 1.0
+            rows[member, row, width + 1] = targets[member, row] - origin[member, width]
+            for column in range(width):
+                rows[member, row, column + 1] = terms[member, row, column] - origin[member, column]
 
 
 @inline
@@ -52,27 +62,31 @@ def _rotate(above: np.ndarray, below: np.ndarray, column: int) -> None:
 
 
 @kernel
-def _absorb(rows: np.ndarray, triangle: np.ndarray) -> None:
-    for row in range(len(rows)):
-        for column in range(len(triangle)):
-            _rotate(triangle[column], rows[row], column)
+def _absorb(rows: np.ndarray, triangles: np.ndarray) -> None:
+    for member, triangle in enumerate(triangles):
+        for row in range(rows.shape[1]):
+            for column in range(len(triangle)):
+                _rotate(triangle[column], rows[member, row], column)
 
 
 def _triangle(rows: np.ndarray) -> np.ndarray:
     """The R of `rows`, which it may overwrite."""
-    triangle = np.zeros((rows.shape[1], rows.shape[1]))
-    if rows.size < _WORTH_LAPACK:
-        _absorb(rows, triangle)
+    cohort, (count, width) = rows.shape[:-2], rows.shape[-2:]
+    triangle = np.zeros((*cohort, width, width))
+    if count * width < _WORTH_LAPACK:
+        _absorb(*with_member_axis(cohort, rows, triangle))
     else:
-        triangle[: len(rows)] = np.linalg.qr(rows, "r")
+        triangle[..., :count, :] = np.linalg.qr(rows, "r")
     return triangle
 
 
 def factor_of(terms: np.ndarray, targets: np.ndarray) -> Factor:
     """The step for one batch of (n, p) terms; the target is the factor's last column."""
-    origin, rows = np.concatenate([terms[0], targets[:1]]), np.empty((len(terms), terms.shape[1] + 2))
-    _shifted(terms, targets, origin, rows)
-    if len(rows) >= _WORTH_CROSS_PRODUCTS:
+    cohort = targets.shape[:-1]
+    origin = np.concatenate([terms[..., 0, :], targets[..., :1]], axis=-1)
+    rows = np.empty((*targets.shape, terms.shape[-1] + 2))
+    _shifted(*with_member_axis(cohort, terms, targets, origin, rows))
+    if not cohort and len(rows) >= _WORTH_CROSS_PRODUCTS:
         with suppress(np.linalg.LinAlgError), np.errstate(over="ignore", invalid="ignore"):
             products = np.dot(rows.T, rows)  # `@` would keep the GIL for a small result
             triangle, norms = np.linalg.cholesky(products, upper=True), np.sqrt(products.diagonal())
@@ -87,16 +101,16 @@ def merge_factors(parts: Sequence[Factor]) -> Factor:
 
 
 @kernel
-def _keep_independent(work: np.ndarray, wanted: np.ndarray, negligible: np.ndarray, kept: np.ndarray) -> int:
-    """Rotate the wanted columns of a triangle into a triangle again, from the left, skipping the aliased."""
-    rank = 0
-    for column in range(len(wanted)):
-        if wanted[column]:
-            for row in range(rank + 1, column + 1):
-                _rotate(work[rank], work[row], column)
-            kept[column] = abs(work[rank, column]) > negligible[column]
-            rank += kept[column]
-    return rank
+def _keep_independent(works: np.ndarray, negligible: np.ndarray, kept: np.ndarray) -> None:
+    """Rotate the `kept` columns of each triangle into a triangle again, from the left, and unmark the aliased."""
+    for member, work in enumerate(works):
+        rank = 0
+        for column in range(kept.shape[1]):
+            if kept[member, column]:
+                for row in range(rank + 1, column + 1):
+                    _rotate(work[rank], work[row], column)
+                kept[member, column] = abs(work[rank, column]) > negligible[member, column]
+                rank += kept[member, column]
 
 
 @kernel
@@ -137,13 +151,28 @@ def _residual(triangle: np.ndarray, estimates: np.ndarray) -> float:
     return norm
 
 
+@kernel
+def _solve(
+    works: np.ndarray,
+    kept: np.ndarray,
+    units: np.ndarray,
+    unpenalized: np.ndarray,
+    estimates: np.ndarray,
+    errors: np.ndarray,
+    residuals: np.ndarray,
+) -> None:
+    for member in range(len(works)):
+        _substitute(works[member], kept[member], units[member], estimates[member], errors[member])
+        residuals[member] = _residual(unpenalized[member], estimates[member])
+
+
 class Reduced(NamedTuple):
     """A problem on the `kept` columns, each divided by its unit: `triangle @ estimates = right`."""
 
     kept: np.ndarray
     triangle: np.ndarray
     right: np.ndarray
-    residual: float
+    residual: np.ndarray
 
 
 class LeastSquares:
@@ -153,26 +182,37 @@ class LeastSquares:
     """
 
     def __init__(self, factor: Factor, l2: float) -> None:
+        self.cohort = factor.cohort
         self.unpenalized = triangle = factor.about(0.0)
-        self.means, self.norms = triangle[0, 1:] / triangle[0, 0], np.hypot.reduce(triangle[1:, 1:], initial=0.0)
-        self.units = np.ones(len(triangle))
-        self.units[1:] = self.norms
+        self.means = triangle[..., 0, 1:] / triangle[..., 0, :1]
+        self.norms = np.hypot.reduce(triangle[..., 1:, 1:], axis=-2, initial=0.0)
+        self.units = np.ones(triangle.shape[:-1])
+        self.units[..., 1:] = self.norms
         if l2:
-            triangle = _triangle(np.vstack([triangle, math.sqrt(l2) * np.eye(len(triangle))[1:-1]]))
-            self.units[1:-1] = np.hypot(self.norms[:-1], math.sqrt(l2))
+            penalty = np.broadcast_to(math.sqrt(l2) * np.eye(triangle.shape[-1]), triangle.shape)
+            triangle = _triangle(np.concatenate([triangle, penalty[..., 1:-1, :]], axis=-2))
+            self.units[..., 1:-1] = np.hypot(self.norms[..., :-1], math.sqrt(l2))
         self.units[self.units == 0] = 1
-        self._scaled = triangle / self.units
-        self._negligible = np.maximum(_ALIASED, _ROUNDING * np.abs(self._scaled[0]))
+        self._scaled = triangle / self.units[..., None, :]
+        self._negligible = np.maximum(_ALIASED, _ROUNDING * np.abs(self._scaled[..., 0, :]))
+
+    def _independent(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        work, kept = self._scaled.copy(), np.empty((*self.cohort, len(wanted)), bool)
+        kept[:] = wanted
+        _keep_independent(*with_member_axis(self.cohort, work, self._negligible, kept))
+        return work, kept
 
     def reduced(self, wanted: np.ndarray) -> Reduced:
         """`wanted` marks which of the intercept and the terms take part."""
-        work, kept = self._scaled.copy(), np.zeros(len(wanted), bool)
-        rank = _keep_independent(work, wanted, self._negligible, kept)
-        return Reduced(kept, work[:rank, :-1][:, kept], work[:rank, -1], math.hypot(*work[rank:, -1]))
+        work, kept = self._independent(wanted)
+        kept = alike(kept, self.cohort)
+        rank = np.count_nonzero(kept)
+        residual = np.hypot.reduce(work[..., rank:, -1], axis=-1, initial=0.0)
+        return Reduced(kept, work[..., :rank, :-1][..., kept], work[..., :rank, -1], residual)
 
-    def solve(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    def solve(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The estimates (NaN if aliased or unwanted), their standard errors over sigma, and the residual's norm."""
-        work, kept, (estimates, errors) = self._scaled.copy(), np.zeros(len(wanted), bool), np.empty((2, len(wanted)))
-        _keep_independent(work, wanted, self._negligible, kept)
-        _substitute(work, kept, self.units, estimates, errors)
-        return estimates, errors, _residual(self.unpenalized, estimates)
+        work, kept = self._independent(wanted)
+        results = np.empty(kept.shape), np.empty(kept.shape), np.empty(self.cohort)
+        _solve(*with_member_axis(self.cohort, work, kept, self.units, self.unpenalized, *results))
+        return results

@@ -1,6 +1,7 @@
 """The loss of logistic regression, and of ridge regression with too many terms to factor.
 
 With m + 1 classes the coefficients are (terms, m), against the first class (Hastie et al., 2009, section 4.4).
+`dense_logistic` also serves a cohort, whose arrays have a first axis of members.
 """
 
 from functools import partial
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckmine.kernels.linear.newton import Optimum, Point, approach, minimize
+from duckmine.runtime.cohorts import go_alone
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.threads import parallel_map
 
@@ -23,14 +25,16 @@ def coupling(outputs: int) -> np.ndarray:
     return np.eye(outputs) - (1 / (outputs + 1) if outputs > 1 else 0)
 
 
-def log_loss(scores: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+def log_loss(scores: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> tuple[Any, np.ndarray, np.ndarray]:
     """For the (m, n) scores: the loss, its derivatives by them, and the probabilities of those m classes."""
-    own, top = classes == np.arange(1, len(scores) + 1)[:, None], np.maximum(scores.max(axis=0), 0)
+    classes, weights = classes[..., None, :], weights[..., None, :]
+    own = classes == np.arange(1, scores.shape[-2] + 1)[:, None]
+    top = scores.max(axis=-2, keepdims=True, initial=0)
     odds = np.exp(scores - top)
-    total = odds.sum(axis=0) + np.exp(-top)
-    loss = (weights * (top - (scores * own).sum(axis=0) + np.log(total))).sum()
+    total = odds.sum(axis=-2, keepdims=True) + np.exp(-top)
+    losses = weights * (top - (scores * own).sum(axis=-2, keepdims=True) + np.log(total))
     odds /= total
-    return float(loss), (odds - own) * weights, odds
+    return losses.sum(axis=(-2, -1)), (odds - own) * weights, odds
 
 
 class Batch(NamedTuple):
@@ -41,40 +45,53 @@ class Batch(NamedTuple):
     weights: np.ndarray
 
 
-def _derivatives(batch: Batch, coefficients: np.ndarray, with_hessian: bool) -> tuple[float, np.ndarray, Any]:
-    # Unlike `@`, `dot` frees the GIL for a small result too.
-    loss, slopes, probabilities = log_loss(np.dot(coefficients.T, batch.terms), batch.classes, batch.weights)
-    return loss, np.dot(batch.terms, slopes.T), _hessian(batch, probabilities) if with_hessian else 0.0
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Unlike `@`, `dot` frees the GIL for a small result too. But it takes no cohort."""
+    return np.dot(left, right) if left.ndim == 2 else left @ right
+
+
+def _derivatives(batch: Batch, coefficients: np.ndarray, with_hessian: bool) -> tuple[Any, np.ndarray, Any]:
+    loss, slopes, probabilities = log_loss(_product(coefficients.mT, batch.terms), batch.classes, batch.weights)
+    return loss, _product(batch.terms, slopes.mT), _hessian(batch, probabilities) if with_hessian else 0.0
 
 
 def _hessian(batch: Batch, probabilities: np.ndarray) -> np.ndarray:
-    terms, width, outputs = batch.terms, len(batch.terms), len(probabilities)
-    hessian = np.empty((width, outputs, width, outputs))
+    (*cohort, width, rows), outputs = batch.terms.shape, probabilities.shape[-2]
+    hessian = np.empty((*cohort, width, outputs, width, outputs))
     if outputs > 1:
-        between = (terms[:, None] * (probabilities * np.sqrt(batch.weights))).reshape(width * outputs, -1)
-        hessian = -np.dot(between, between.T).reshape(hessian.shape)
-    for output, shares in enumerate(probabilities):
+        weighted = probabilities * np.sqrt(batch.weights)[..., None, :]
+        between = (batch.terms[..., None, :] * weighted[..., None, :, :]).reshape(*cohort, -1, rows)
+        hessian = -_product(between, between.mT).reshape(hessian.shape)
+    for output in range(outputs):
+        shares = probabilities[..., output, :]
         # A matrix times its own transpose takes half the work.
-        within = terms * np.sqrt(batch.weights * shares * (1 - shares))
-        hessian[:, output, :, output] = np.dot(within, within.T)
-    return hessian.reshape(width * outputs, -1)
+        within = batch.terms * np.sqrt(batch.weights * shares * (1 - shares))[..., None, :]
+        hessian[..., output, :, output] = _product(within, within.mT)
+    return hessian.reshape(*cohort, width * outputs, -1)
 
 
 def _evaluate(batches: list[Batch], penalty: np.ndarray, coefficients: np.ndarray, exact: bool = True) -> Point:
     """Unless `exact`, the Hessian is taken to be that of equal probabilities and uncorrelated terms of variance 1."""
-    size, coupled = coefficients.size, coupling(coefficients.shape[1])
-    gradient = penalty @ coefficients @ coupled
-    loss = float(np.vdot(gradient, coefficients)) / 2
-    hessian: Any = np.kron(penalty, coupled) if exact and penalty.any() else 0.0
+    *cohort, width, outputs = coefficients.shape
+    loss: Any = 0.0
+    gradient: Any = 0.0
+    hessian: Any = 0.0
+    if penalty.any():
+        gradient = penalty @ coefficients @ coupling(outputs)
+        loss = (gradient * coefficients).sum(axis=(-2, -1)) / 2
+        hessian = np.kron(penalty, coupling(outputs)) if exact else 0.0
     for first in range(0, len(batches), 64):  # so that few Hessians are held at once
         for part in parallel_map(lambda batch: _derivatives(batch, coefficients, exact), batches[first : first + 64]):
             loss, gradient, hessian = loss + part[0], gradient + part[1], hessian + part[2]
     if not exact:
-        share = (coefficients.shape[1] + 1) / sum(len(batch.classes) for batch in batches)
+        share = (outputs + 1) / sum(len(batch.classes) for batch in batches)
         return Point(loss, gradient, lambda b: (b + b.sum(axis=1, keepdims=True)) * share)
     # Under separation the Hessian is singular to rounding.
-    hessian.flat[:: size + 1] += 1e-15 * hessian.diagonal().max() + 1e-300
-    return Point(loss, gradient, lambda b: np.linalg.solve(hessian, b.reshape(size, -1)).reshape(b.shape))
+    diagonal = hessian.reshape(*cohort, -1)[..., :: width * outputs + 1]
+    diagonal += 1e-15 * diagonal.max(axis=-1, keepdims=True) + 1e-300
+    return Point(
+        loss, gradient, lambda b: np.linalg.solve(hessian, b.reshape(*cohort, width * outputs, -1)).reshape(b.shape)
+    )
 
 
 def dense_logistic(batches: list[Batch], penalty: np.ndarray, start: np.ndarray) -> Optimum:
@@ -83,7 +100,8 @@ def dense_logistic(batches: list[Batch], penalty: np.ndarray, start: np.ndarray)
     A rough fit first saves steps, except under separation, where the end depends on the start.
     """
     evaluate, near = partial(_evaluate, batches, penalty), None
-    if start.size >= _MANY_COEFFICIENTS:
+    if start.shape[-2] * start.shape[-1] >= _MANY_COEFFICIENTS:
+        go_alone(start.shape[:-2])
         near = approach(partial(evaluate, exact=False), start)
     elif len(batches) >= 2 * _SAMPLE_STEP:
         rough = minimize(partial(_evaluate, batches[::_SAMPLE_STEP], penalty / _SAMPLE_STEP), start)

@@ -1,8 +1,8 @@
-"""Minimising a smooth, convex loss."""
+"""Minimising a smooth, convex loss of a matrix of coefficients, or the loss of each member of a cohort."""
 
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _STALLED = 1e-8
 class Point(NamedTuple):
     """The loss at some coefficients. `solve` multiplies by the inverse of the Hessian there."""
 
-    loss: float
+    loss: Any
     gradient: np.ndarray
     solve: Callable[[np.ndarray], np.ndarray]
 
@@ -29,32 +29,36 @@ class Optimum(NamedTuple):
 
     coefficients: np.ndarray
     point: Point
-    diverges: bool
+    diverges: Any
 
 
 def _descend(
     evaluate: Callable[[np.ndarray], Point], coefficients: np.ndarray, point: Point, step: np.ndarray
 ) -> tuple[np.ndarray, Point]:
     """The step, halved until the loss does not rise, and the point that it leads to."""
-    while not (trial := evaluate(coefficients - step)).loss <= point.loss * (1 + 1e-12) and step.any():
-        step = np.nan_to_num(step, posinf=0, neginf=0) / 2
-    return step, trial
+    while True:
+        trial = evaluate(coefficients - step)
+        too_long = np.logical_not(trial.loss <= point.loss * (1 + 1e-12)) & step.any(axis=(-2, -1))
+        if not too_long.any():
+            return step, trial
+        step = np.where(too_long[..., None, None], np.nan_to_num(step, posinf=0, neginf=0) / 2, step)
 
 
 def minimize(evaluate: Callable[[np.ndarray], Point], coefficients: np.ndarray) -> Optimum:
-    point, previous = evaluate(coefficients), np.inf
+    """By Newton's method. A member that has come to its end stays there while the others go on."""
+    point, previous = evaluate(coefficients), np.array(np.inf)
     for _ in range(_MOST_STEPS):
         checkpoint()
         step = point.solve(point.gradient)
-        decrement = float(np.vdot(step, point.gradient))
-        if decrement < _CONVERGED:
-            return Optimum(coefficients - step, point, False)
+        decrement = (step * point.gradient).sum(axis=(-2, -1))
+        converged = decrement < _CONVERGED
         # Near a true minimum each step squares the decrement. Under separation it only divides it by e.
-        if previous < _STALLED and decrement > previous / 100:
+        ended = converged | ((previous < _STALLED) & (decrement > previous / 100))
+        if ended.all():
             break
-        step, trial = _descend(evaluate, coefficients, point, step)
-        coefficients, point, previous = coefficients - step, trial, decrement
-    return Optimum(coefficients, point, True)
+        taken, point = _descend(evaluate, coefficients, point, np.where(ended[..., None, None], 0, step))
+        coefficients, previous = coefficients - taken, np.where(ended, previous, decrement)
+    return Optimum(np.where(converged[..., None, None], coefficients - step, coefficients), point, ~converged)
 
 
 def approach(slope: Callable[[np.ndarray], Point], coefficients: np.ndarray) -> np.ndarray:

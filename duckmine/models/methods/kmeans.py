@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from operator import attrgetter
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.features import FeatureInput
@@ -18,6 +18,7 @@ from duckmine.models.kmeans_options import (
     Unclustered,
     as_centers,
     kernel_parts,
+    settings_of_groups,
     settings_of_parts,
 )
 from duckmine.models.model import Explainer, Model
@@ -26,7 +27,8 @@ from duckmine.models.sample import Sample, Samples
 from duckmine.models.vocabulary import level_counts_of
 from duckmine.plan.call import Kind
 from duckmine.plan.kinds import Count, Natural, unsuitable
-from duckmine.runtime.errors import UserError
+from duckmine.runtime.cohorts import alike, go_alone
+from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
@@ -48,8 +50,54 @@ def _squared_error(rows: Unclustered, centers: np.ndarray) -> float:
     from duckmine.kernels.centroids.kmeans import assign
 
     _, distances = assign(rows.points.values, rows.points.metric, centers)
+    return _sse(distances, rows.points.metric)
+
+
+def _sse(distances: np.ndarray, metric: str) -> Any:
     with np.errstate(over="ignore"):
-        return (distances if rows.points.metric == "cosine" else distances**2).sum()
+        return (distances if metric == "cosine" else distances**2).sum(axis=-1)
+
+
+class _Fit(NamedTuple):
+    """`points` tells how the rows were scaled."""
+
+    points: PointSet
+    centers: np.ndarray
+    sizes: np.ndarray
+    sse: Any
+
+
+def _fit(samples: Samples, reader: PointsInput, k: int | None, init: Any, options: dict[str, Any]) -> _Fit:
+    from duckmine.kernels.centroids import kmeans
+
+    prepare = reader.preparation(samples.parts.through(attrgetter("features")))
+    parts = samples.parts.through(_points, prepare, isinstance(init, str))
+    points = prepare(samples.example.features[:0])
+    settings, present = settings_of_parts(parts, points, k, init, **options)
+    centers, sizes = kmeans.fit(kernel_parts(parts, present, settings), settings)
+    return _Fit(points, centers, sizes, sum(parts.map(_squared_error, centers)))
+
+
+def _fit_cohort(samples: Samples, reader: PointsInput, k: int | None, init: Any, options: dict[str, Any]) -> _Fit:
+    """By the kernel that the function `kmeans` has for small groups."""
+    from duckmine.kernels.centroids.kmeans_groups import cluster_small_groups
+
+    sample = samples.example
+    offsets = np.arange(sample.members + 1) * samples.rows
+    points = reader.prepare(replace(sample.features, values=sample.features.values.copy()), offsets)
+    settings = settings_of_groups(points, sample.members, k, init, **options)
+    if samples.rows < settings.k:
+        raise TooFewRows(settings.k, samples.rows)
+    labels, distances = np.zeros(len(points), np.int32), np.full(len(points), np.nan)
+    centers = np.zeros((sample.members, settings.k, points.values.shape[1]))
+    are_small = cluster_small_groups(points.values, points.metric, offsets, settings, labels, distances, centers)
+    if not alike(are_small, sample.cohort):
+        go_alone(sample.cohort)
+    sse = _sse(sample.by_member(distances), points.metric)
+    if alike(np.isnan(sse), sample.cohort):
+        raise TooFewRows(settings.k, 0, unit="distinct rows")
+    sizes = (sample.by_member(labels)[..., None] == np.arange(settings.k)).sum(axis=1)
+    return _Fit(points, centers, sizes, sse)
 
 
 def _flag_columns(features: FeatureSet) -> slice:
@@ -61,13 +109,13 @@ def _flag_columns(features: FeatureSet) -> slice:
 def _by_input(of_points: np.ndarray, features: FeatureSet, filler: float) -> np.ndarray:
     """From the columns of points to a model's inputs, with the `filler` for each category."""
     categories = np.flatnonzero(features.categorical)
-    without_flags = np.delete(of_points, _flag_columns(features), axis=1)
-    return np.insert(without_flags, categories - np.arange(len(categories)), filler, axis=1)
+    without_flags = np.delete(of_points, _flag_columns(features), axis=-1)
+    return np.insert(without_flags, categories - np.arange(len(categories)), filler, axis=-1)
 
 
 def level_shares(model: Model) -> np.ndarray:
     """(k, levels of all categories)."""
-    return model.parameters.get("level_shares", np.zeros((len(model.labels), 0)))
+    return model.parameters.get("level_shares", np.zeros((*model.cohort, len(model.labels), 0)))
 
 
 class KMeans(AdditiveMethod):
@@ -113,60 +161,55 @@ class KMeans(AdditiveMethod):
         standardize: bool = False,
         seed: Natural | None = None,
     ) -> Arrays:
-        from duckmine.kernels.centroids import kmeans
-
-        features = samples.example.features
+        sample, features = samples.example, samples.example.features
         if standardize and features.sparse is not None:
             raise UserError("a MAP or text has no z-scores; leave the option standardize out")
+        if isinstance(init, str) or features.categorical.any():
+            go_alone(sample.cohort)
         reader = PointsInput(FeatureInput([], []), metric, standardize)
-        prepare = reader.preparation(samples.parts.through(attrgetter("features")))
-        parts = samples.parts.through(_points, prepare, isinstance(init, str))
-        points = prepare(features[:0])
-        options = {"restarts": restarts, "max_iter": max_iter, "seed": samples.example.seed if seed is None else seed}
-        settings, present = settings_of_parts(parts, points, k, init, **options)
-        centers, sizes = kmeans.fit(kernel_parts(parts, present, settings), settings)
-        sse, width = sum(parts.map(_squared_error, centers)), centers.shape[1]
-        shift = np.zeros((1, width)) if points.center is None else points.center
-        unit = np.ones((1, width)) if points.scale is None else points.scale
+        options = {"restarts": restarts, "max_iter": max_iter, "seed": sample.seed if seed is None else seed}
+        points, centers, sizes, sse = (_fit_cohort if sample.cohort else _fit)(samples, reader, k, init, options)
+        shape = *sample.cohort, centers.shape[-1]
+        shift = np.zeros(shape) if points.center is None else points.center.reshape(shape)
+        unit = np.ones(shape) if points.scale is None else points.scale.reshape(shape)
         flags = _flag_columns(features)
         return {
             "centers": _by_input(centers, features, 0),
             **({"level_shares": centers[:, flags]} if features.categorical.any() else {}),
             "sizes": sizes,
-            "shift": _by_input(shift, features, 0)[0],
-            "unit": _by_input(unit, features, 1)[0],
-            "cosine": np.array([metric == "cosine"]),
-            "sse": np.array([sse]),
+            "shift": _by_input(shift, features, 0),
+            "unit": _by_input(unit, features, 1),
+            "cosine": np.full((*sample.cohort, 1), metric == "cosine"),
+            "sse": np.asarray(sse)[..., None],
         }
 
     def check(self, model: Model) -> None:
         clusters, width = len(model.labels), len(model.names)
         if levels := int(first_slots(model.preparation.level_counts)[-1]):
             require(np.isfinite(model.expect("level_shares", float, clusters, levels)), "a share is not finite")
-        require(level_shares(model).shape == (clusters, levels), "level_shares has the wrong size")
+        require(level_shares(model).shape == (*model.cohort, clusters, levels), "level_shares has the wrong size")
         require(np.isfinite(model.expect("centers", float, clusters, width)), "a centre is not finite")
         require(model.expect("unit", float, width) > 0, "a unit is not positive")
         model.expect("shift", float, width)
         model.expect("sizes", int, clusters)
-        model.expect("cosine", int, 1)
+        alike(model.expect("cosine", int, 1), model.cohort)
         model.expect("sse", float, 1)
 
     def summands(self, model: Model) -> Summands:
-        dense, centers = len(model.preparation.dense), model["centers"].T
-        shift, unit = model["shift"][:dense, None], model["unit"][:dense, None]
-        zero = np.zeros_like(centers[:dense])
-        flags = level_shares(model).T
-        if model["cosine"][0]:
-            table = np.vstack([flags, centers[dense:]])
-            return Summands(False, np.zeros(centers.shape[1]), zero + shift, centers[:dense] / unit, zero, table)
-        # Measuring in a power of two near the centres' spread keeps squares within range, and ties exact.
-        spread = np.ptp(np.vstack([centers, flags]), axis=1).max(initial=0)
-        zoom = math.ldexp(1, -max(math.frexp(spread)[1], -1000))
+        dense, centers = len(model.preparation.dense), model["centers"].swapaxes(-1, -2)
+        shift, unit = model["shift"][..., :dense, None], model["unit"][..., :dense, None]
         # A level is like a term whose value is 1.
-        terms = np.vstack([flags, centers[dense:]]) * zoom
-        return Summands(
-            True, -(terms**2).sum(axis=0), centers[:dense] * unit + shift, zero + zoom / unit, zero, 2 * terms * zoom
-        )
+        numbers = centers[..., :dense, :]
+        terms = np.concatenate([level_shares(model).swapaxes(-1, -2), centers[..., dense:, :]], axis=-2)
+        zero = np.zeros_like(numbers)
+        if model["cosine"].any():
+            return Summands(False, np.zeros(model["sizes"].shape), zero + shift, numbers / unit, zero, terms)
+        # Measuring in a power of two near the centres' spread keeps squares within range, and ties exact.
+        spread = np.ptp(np.concatenate([numbers, terms], axis=-2), axis=-1).max(axis=-1, initial=0)
+        zoom = np.ldexp(1.0, -np.maximum(np.frexp(spread)[1], -1000))[..., None, None]
+        terms = terms * zoom
+        bias = -(terms**2).sum(axis=-2)
+        return Summands(True, bias, numbers * unit + shift, zero + zoom / unit, zero, 2 * terms * zoom)
 
     def explainer(self, models: Sequence[Model]) -> Explainer:
         raise UserError("a model of method 'kmeans' has no score to explain; use centroids or cluster_profile")

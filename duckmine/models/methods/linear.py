@@ -28,20 +28,21 @@ def finish(factor: Factor, design: Design, rows: int, stepwise: bool, l2: float)
 
     def aic_and_rank(wanted: np.ndarray) -> tuple[float, int]:
         reduced = problem.reduced(wanted)
-        return 2 * rows * math.log(max(reduced.residual, _EXACT)) + 2 * len(reduced.right), len(reduced.right)
+        return 2 * rows * math.log(max(float(reduced.residual), _EXACT)) + 2 * len(reduced.right), len(reduced.right)
 
     included = design.backward(aic_and_rank) if stepwise else np.ones(design.width + 1, bool)
     estimates, errors, residual = problem.solve(included)
-    if not math.isfinite(residual) or math.isinf(estimates[0]):
+    if not np.isfinite(residual).all() or np.isinf(estimates[..., 0]).any():
         raise UserError("a coefficient is too large for a DOUBLE; rescale the target or the features")
-    freedom = rows - np.count_nonzero(estimates == estimates)
+    freedom = rows - (estimates == estimates).sum(axis=-1)
+    sigma = residual / np.sqrt(np.where((freedom > 0) & (l2 == 0), freedom, np.nan))
     return {
-        "estimates": estimates[:, None],
-        "std_errors": errors[:, None] * (residual / math.sqrt(freedom) if freedom > 0 and not l2 else np.nan),
-        "included": included,
-        "means": problem.means[:-1],
-        "deviations": problem.norms[:-1] / math.sqrt(rows),
-        "figures": np.array([residual, problem.norms[-1]]),
+        "estimates": estimates[..., None],
+        "std_errors": (errors * sigma[..., None])[..., None],
+        "included": np.broadcast_to(included, estimates.shape),
+        "means": problem.means[..., :-1],
+        "deviations": problem.norms[..., :-1] / math.sqrt(rows),
+        "figures": np.array([residual, problem.norms[..., -1]]).T,
     }
 
 

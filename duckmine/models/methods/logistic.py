@@ -18,11 +18,23 @@ from duckmine.runtime.threads import parallel_blocks
 
 if TYPE_CHECKING:
     from duckmine.kernels.linear.logistic import Batch
-    from duckmine.kernels.linear.newton import Optimum
+    from duckmine.kernels.linear.newton import Optimum, Point
 
 
-def _null_deviance(class_weights: np.ndarray) -> float:
-    return -2 * float(class_weights @ np.log(class_weights / class_weights.sum()))
+def _null_deviance(class_weights: np.ndarray) -> np.ndarray:
+    shares = class_weights / class_weights.sum(axis=-1, keepdims=True)
+    return -2 * (class_weights * np.log(shares)).sum(axis=-1)
+
+
+def _standard_errors(basis: np.ndarray, optimum: Point, outputs: int) -> np.ndarray:
+    """Of `basis` times the coefficients. Its rows are scaled, so that no square overflows."""
+    *cohort, rank, _ = basis.shape
+    covariance = optimum.solve(np.tile(np.eye(rank * outputs), (*cohort, 1, 1)))
+    size = np.abs(basis).max(axis=-1, keepdims=True)
+    scaled, variances = basis / size, np.empty((*cohort, rank, outputs))
+    for output in range(outputs):
+        variances[..., output] = (scaled @ covariance[..., output::outputs, output::outputs] * scaled).sum(axis=-1)
+    return np.sqrt(np.abs(variances)) * size
 
 
 class _Fit(NamedTuple):
@@ -46,32 +58,35 @@ class _Problem:
 
         self.sample, self.design, self.l2 = sample, design, l2
         self.squares = LeastSquares(design.factor(Samples.of(sample)), l2)
-        self.class_weights = np.bincount(sample.targets, sample.weights)
+        self.class_weights = sample.class_weights()
 
     def fit(self, wanted: np.ndarray) -> _Fit:
         from duckmine.kernels.linear.logistic import Batch, dense_logistic
 
+        sample, design, cohort = self.sample, self.design, self.sample.cohort
         kept, triangle, *_ = self.squares.reduced(wanted)
-        basis = np.eye(len(triangle))
-        basis[1:, 1:] = np.linalg.inv(triangle[1:, 1:]) * math.sqrt(len(self.sample))
-        basis[1:] /= self.squares.units[:-1][kept][1:, None]
-        means, rotation = self.squares.means[:-1], np.zeros((len(basis), self.design.width))
-        rotation[:, kept[1:]] = basis[1:].T
+        rank, means = triangle.shape[-1], self.squares.means[..., None, :-1]
+        basis = np.zeros(triangle.shape)
+        basis[..., 0, 0] = 1
+        basis[..., 1:, 1:] = np.linalg.inv(triangle[..., 1:, 1:]) * math.sqrt(len(sample) / sample.members)
+        basis[..., 1:, :] /= self.squares.units[..., :-1][..., kept][..., 1:, None]
+        rotation = np.zeros((*cohort, rank, design.width))
+        rotation[..., kept[1:]] = basis[..., 1:, :].mT
 
-        room = np.empty(len(self.sample) * len(basis))  # one large array is quicker to get than many small ones
+        room = np.empty(len(sample) * rank)  # one large array is quicker to get than many small ones
 
         def orthonormal(start: int, stop: int) -> Batch:
-            batch = self.sample[start:stop]
-            terms = room[start * len(basis) : stop * len(basis)].reshape(len(basis), -1)
-            np.dot(rotation, (self.design.dense(batch.features) - means).T, out=terms)
-            terms[0] = 1
-            return Batch(terms, batch.targets, batch.weights)
+            batch = sample if cohort else sample[start:stop]
+            terms = room[start * rank : stop * rank].reshape(*cohort, rank, -1)
+            np.matmul(rotation, (batch.by_member(design.dense(batch.features)) - means).mT, out=terms)
+            terms[..., 0, :] = 1
+            return Batch(terms, batch.by_member(batch.targets), batch.by_member(batch.weights))
 
-        batches = parallel_blocks(orthonormal, len(self.sample), self.design.block)
-        start, weighted = np.zeros((len(basis), self.sample.classes - 1)), math.sqrt(self.l2) * basis[1:]
-        start[0] = np.log(self.class_weights[1:] / self.class_weights[0])
-        optimum = dense_logistic(batches, weighted.T @ weighted, start)
-        basis[0] -= rotation @ means
+        batches = parallel_blocks(orthonormal, len(sample), len(sample) if cohort else design.block)
+        start, weighted = np.zeros((*cohort, rank, sample.classes - 1)), math.sqrt(self.l2) * basis[..., 1:, :]
+        start[..., 0, :] = np.log(self.class_weights[..., 1:] / self.class_weights[..., :1])
+        optimum = dense_logistic(batches, weighted.mT @ weighted, start)
+        basis[..., :1, :] -= means @ rotation.mT
         return _Fit(kept, basis, batches, optimum)
 
     def aic_and_rank(self, wanted: np.ndarray) -> tuple[float, int]:
@@ -113,30 +128,27 @@ class LogisticRegression(Regression):
             plain = problem if (sample.weights == 1).all() else _Problem(observed, design, l2)
             included = design.backward(plain.aic_and_rank, plain.aic_floors)
         kept, basis, _, (coefficients, point, diverges) = problem.fit(included)
-        estimates, errors = np.full((2, width, outputs), np.nan)
-        estimates[kept], deviance = basis @ coefficients, 2 * point.loss
+        estimates, errors = np.full((2, *sample.cohort, width, outputs), np.nan)
+        estimates[..., kept, :], deviance = basis @ coefficients, 2 * point.loss
         if l2:
-            weighted = math.sqrt(l2) * estimates[kept][1:]
-            deviance -= float(np.vdot(weighted, weighted @ coupling(outputs)))
+            weighted = math.sqrt(l2) * estimates[..., kept, :][..., 1:, :]
+            deviance -= (weighted * (weighted @ coupling(outputs))).sum(axis=(-2, -1))
         else:
-            covariance, size = point.solve(np.eye(coefficients.size)), np.abs(basis).max(axis=1, keepdims=True)
-            for output in range(outputs):
-                variances = (basis / size @ covariance[output::outputs, output::outputs] * (basis / size)).sum(axis=1)
-                errors[kept, output] = np.sqrt(np.abs(variances)) * size[:, 0]
+            errors[..., kept, :] = _standard_errors(basis, point, outputs)
         return {
             "estimates": estimates,
             "std_errors": errors,
-            "included": included,
-            "means": problem.squares.means[:-1],
-            "deviations": problem.squares.norms[:-1] / math.sqrt(len(sample)),
-            "figures": np.array([deviance, _null_deviance(problem.class_weights), diverges and not l2]),
+            "included": np.broadcast_to(included, estimates.shape[:-1]),
+            "means": problem.squares.means[..., :-1],
+            "deviations": problem.squares.norms[..., :-1] / math.sqrt(samples.rows),
+            "figures": np.array([deviance, _null_deviance(problem.class_weights), diverges & (l2 == 0)]).T,
         }
 
     def figures(self, sample: Sample, scores: np.ndarray) -> Arrays:
         from duckmine.kernels.linear.logistic import log_loss
 
         deviance = 2 * log_loss(scores, sample.targets, sample.weights)[0]
-        return {"figures": np.array([deviance, _null_deviance(np.bincount(sample.targets, sample.weights)), 0])}
+        return {"figures": np.array([deviance, _null_deviance(sample.class_weights()), 0])}
 
     def p_values(self, model: Model, statistics: np.ndarray) -> np.ndarray:
         from scipy.special import ndtr

@@ -15,7 +15,6 @@ from duckmine.plan.kinds import NonNegative
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pc
-from duckmine.runtime.threads import parallel_blocks
 
 if TYPE_CHECKING:
     from duckmine.kernels.linear.class_moments import ClassMoments
@@ -38,11 +37,12 @@ def _slot_bounds(features: FeatureSet) -> np.ndarray:
 
 def summarize(batch: Sample, bounds: np.ndarray) -> ClassMoments:
     """The step for one batch. `merge_moments` joins the results, and `finish` makes the model of them."""
-    from duckmine.kernels.linear.class_moments import class_moments
+    from duckmine.kernels.linear.class_moments import ClassMoments, class_moments
 
     features, columns = batch.features, len(batch.features.names)
     first = np.where(features.categorical, bounds[:columns], -1)
-    moments = class_moments(features.values, first, batch.targets, batch.weights, (bounds[-1], batch.classes))
+    shape = bounds[-1], batch.members * batch.classes
+    moments = class_moments(features.values, first, batch.classes_apart, batch.weights, shape)
     if (sparse := features.sparse) is not None and features.terms is not None:
         for term in sparse.indices[sparse.data < 0][:1]:
             name = features.terms["feature"][term].as_py()
@@ -52,6 +52,8 @@ def summarize(batch: Sample, bounds: np.ndarray) -> ClassMoments:
         np.add.at(
             moments.counts.ravel(), slots * batch.classes + batch.targets[rows], sparse.data * batch.weights[rows]
         )
+    if batch.cohort:
+        return ClassMoments(*(each.reshape(-1, batch.members, batch.classes).swapaxes(0, 1) for each in moments))
     return moments
 
 
@@ -61,15 +63,14 @@ def _summarize_part(part: Sample, bounds: np.ndarray) -> tuple[ClassMoments, np.
     cells = int(bounds[-1] + 3 * len(bounds)) * part.classes
     block = max(_BLOCK, cells)
     require_memory(8 * cells * (4 + len(part) // block), "the counts", "use fewer levels, terms or classes")
-    moments = parallel_blocks(lambda start, stop: summarize(part[start:stop], bounds), len(part), block)
-    return merge_moments(moments), np.bincount(part.targets, part.weights, part.classes)
+    return merge_moments(part.in_blocks(lambda batch: summarize(batch, bounds), block)), part.class_weights()
 
 
 def finish(moments: ClassMoments, class_weights: np.ndarray, bounds: np.ndarray, smoothing: float) -> Arrays:
     """A class with no value in a column takes the column's moments. A constant column gets deviations of 0."""
     from duckmine.kernels.linear.class_moments import pooled
 
-    weight, mean, spread = (each[:, None] for each in pooled(moments.weight.T, moments.mean.T, moments.spread.T))
+    weight, mean, spread = (each.T[..., None] for each in pooled(moments.weight.T, moments.mean.T, moments.spread.T))
     seen, overall = moments.weight > 0, spread / np.sqrt(np.maximum(weight, 1e-300))
     if ((overall > 0) & (overall <= 1e-300)).any():
         raise OverflowError
@@ -77,9 +78,10 @@ def finish(moments: ClassMoments, class_weights: np.ndarray, bounds: np.ndarray,
     likelihoods = (moments.counts + smoothing) / max(smoothing, 1)
     for start, stop in itertools.pairwise(bounds.tolist()):
         if start < stop:
-            likelihoods[start:stop] /= np.maximum(likelihoods[start:stop].sum(axis=0), 1e-300)
+            own = likelihoods[..., start:stop, :]
+            own /= np.maximum(own.sum(axis=-2, keepdims=True), 1e-300)
     return {
-        "priors": class_weights / class_weights.sum(),
+        "priors": class_weights / class_weights.sum(axis=-1, keepdims=True),
         "means": np.where(seen, moments.mean, mean),
         "deviations": np.maximum(deviations, overall * _LEAST_VARIANCE**0.5) * (overall > 0),
         "likelihoods": np.where(likelihoods > 0, likelihoods, _NEVER_SEEN),
