@@ -100,7 +100,8 @@ class AdditiveMethod(Method):
     def _score_sql(self, model: Model, columns: list[SqlInput], summands: Summands) -> str:
         """`summands` are those of one output."""
         terms, first = [number(float(summands.bias))], first_slots(model.preparation.level_counts)
-        for index, (column, levels) in enumerate(columns):
+        for index, given in enumerate(columns):
+            column, levels = given.sql, given.levels
             if levels is not None:
                 unseen = summands.offset[index]
                 effects = zip(levels, summands.table[first[index] : first[index + 1]], strict=True)
