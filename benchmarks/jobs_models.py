@@ -1,9 +1,11 @@
 """Training, predicting and imputing."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from benchmarks import floors
 from benchmarks.harness import Race, blobs, fetch_matrix, job, load_matrix
 
 
@@ -59,9 +61,11 @@ def _coefficient_race(con, sql, estimators, tolerance):
 def linear(con):
     from sklearn.linear_model import Ridge
 
-    sql = _coefficients(_load_regression(con, 1_000_000, 20), "linear_regression")
+    features = _load_regression(con, 1_000_000, 20)
     # Ridge with no penalty solves the normal equations, several times faster than LinearRegression.
-    return _coefficient_race(con, sql, {"scikit-learn": Ridge(0, copy_X=False)}, 1e-9)
+    peers = {"scikit-learn": Ridge(0, copy_X=False)}
+    race = _coefficient_race(con, _coefficients(features, "linear_regression"), peers, 1e-9)
+    return replace(race, floor=floors.summarising("points", f"{features} || ['y']"))
 
 
 def _load_classes(con, rows, columns, classes):

@@ -15,6 +15,7 @@ def run_script(script: Path) -> None:
     import duckmine
 
     with duckmine.connect(config={"threads": 1}) as con:
+        con.execute("SET enable_progress_bar = false")
         for statement in con.extract_statements(template("compile_rows") + script.read_text("utf-8")):
             con.execute(statement).fetchall()
 

@@ -18,11 +18,12 @@ from duckmine.models.census import compact
 from duckmine.models.changes import Change, changes_of, judged
 from duckmine.models.feature_summary import Summary, only_features, stored_summary, summary_by, summary_of
 from duckmine.models.inputs import ModelInput
+from duckmine.models.layout import joined_arrays, split_arrays
 from duckmine.models.new_rows import Reader, SentColumns, pair_of
 from duckmine.models.owners import Owners, group_pairs, group_texts, models_and_owners, models_by_group, sent_groups
 from duckmine.models.predicting import require_one_design
 from duckmine.models.preparation import Feature, Preparation
-from duckmine.models.storage import ModelTable, joined_arrays, split_arrays
+from duckmine.models.storage import ModelTable
 from duckmine.models.vocabulary import describe, with_trained_widths
 from duckmine.plan.call import Call
 from duckmine.plan.kinds import TableName, as_names

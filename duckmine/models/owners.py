@@ -64,8 +64,9 @@ class Owners:
         groups, ignores_accents = one_array(rows["group"]).dictionary_encode(), rows["ignores_accents"][0].as_py()
         texts = groups.dictionary.to_numpy(zero_copy_only=False)
         places = np.fromiter(map(self._exact.get, texts, repeat(-1)), np.int64, len(texts))
-        for at in np.flatnonzero(ignores_accents | (places < 0)):
-            places[at] = self._place(texts[at], ignores_accents)
+        if not all(pair.new.is_integer and pair.known.is_integer for pair in self._pairs):  # those have one spelling
+            for at in np.flatnonzero(ignores_accents | (places < 0)):
+                places[at] = self._place(texts[at], ignores_accents)
         return places[groups.indices]
 
 

@@ -18,8 +18,10 @@ from numba.core import event
 def refuse(*arguments, **options):
     raise PermissionError
 tempfile.TemporaryFile = refuse  # how numba finds a folder read-only, which for root none is
+con = duckmine.connect()
+con.execute("SET enable_progress_bar = false")
 with event.install_recorder("numba:compile") as compiled:
-    found = duckmine.connect().sql("WITH t AS (FROM range(5)) SELECT max(fold) FROM folds('t', 5)").fetchall()
+    found = con.sql("WITH t AS (FROM range(5)) SELECT max(fold) FROM folds('t', 5)").fetchall()
 print(found, len(compiled.buffer))
 """
 

@@ -122,6 +122,26 @@ def test_logistic_stepwise_keeps_what_matters(con):
     assert column(con, "SELECT term FROM coefficients('m')") == ["(intercept)", "x"]
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_linear_stepwise_drops_what_trying_every_feature_would(con, seed):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(60, 12)) * 0.1**seed + random.normal(size=(60, 1))
+    kind = random.integers(4, size=60)
+    y = x[:, :5] @ random.normal(0, 0.3, 5) + 0.2 * kind + random.normal(size=60)
+    terms = {f"x{i}": x[:, [i]] for i in range(12)} | {"kind": np.eye(4)[kind, 1:]}
+
+    def aic(names):
+        matrix = np.hstack([np.ones((60, 1)), *(terms[name] for name in names)])
+        return 60 * np.log(np.linalg.lstsq(matrix, y)[1][0]) + 2 * matrix.shape[1]
+
+    kept = set(terms)
+    while kept and aic(fewer := min((kept - {name} for name in kept), key=aic)) < aic(kept):
+        kept = fewer
+    load(con, "t", **{f"x{i}": x[:, i] for i in range(12)}, kind=np.array(list("abcd"))[kind], y=y)
+    fit(con, "linear", "{stepwise: true}")
+    assert {term.split("=")[0] for term in column(con, "SELECT term FROM coefficients('m')")} == {"(intercept)", *kept}
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("seed", range(4))
 def test_logistic_stepwise_drops_what_trying_every_feature_would(con, seed, classes):

@@ -26,7 +26,8 @@ needs_loader = pytest.mark.skipif(
 
 
 def environment(home, **variables):
-    return {"HOME": str(home), "PATH": os.environ["PATH"], **variables}
+    inherited = {name: os.environ[name] for name in ("PATH", "NUMBA_CACHE_DIR") if name in os.environ}
+    return inherited | {"HOME": str(home), **variables}
 
 
 def run(command, home, stdin="", **variables):

@@ -174,6 +174,13 @@ class Reduced(NamedTuple):
     right: np.ndarray
     residual: np.ndarray
 
+    def rises(self, firsts: np.ndarray) -> np.ndarray:
+        """For each run of columns that begins at one of `firsts`: the norm that the residual gains without it."""
+        inverse = np.linalg.inv(self.triangle)
+        # Without a run, the fit loses what `right` has in the span of the run's rows of the inverse.
+        spans = (np.linalg.qr(rows.T).Q for rows in np.split(inverse, firsts[1:]))
+        return np.array([np.linalg.norm(self.right @ span) for span in spans])
+
 
 class LeastSquares:
     """The intercept, p terms and the target, with a ridge penalty `l2` on the terms.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from duckmine.models.model import Model
 from duckmine.models.preparation import Arrays
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # A fit is exact, to rounding, when its residual is this share of the target's spread.
 _EXACT = 1e-12
+_ROUNDING_MARGIN = 0.99
 
 
 def finish(factor: Factor, design: Design, rows: int, stepwise: bool, l2: float) -> Arrays:
@@ -26,11 +27,22 @@ def finish(factor: Factor, design: Design, rows: int, stepwise: bool, l2: float)
 
     problem = LeastSquares(factor, l2)
 
+    def aic(residual: Any, rank: Any) -> Any:
+        return 2 * rows * np.log(np.maximum(residual, _EXACT)) + 2 * rank
+
     def aic_and_rank(wanted: np.ndarray) -> tuple[float, int]:
         reduced = problem.reduced(wanted)
-        return 2 * rows * math.log(max(float(reduced.residual), _EXACT)) + 2 * len(reduced.right), len(reduced.right)
+        return float(aic(reduced.residual, len(reduced.right))), len(reduced.right)
 
-    included = design.backward(aic_and_rank) if stepwise else np.ones(design.width + 1, bool)
+    def aic_floors(wanted: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        reduced = problem.reduced(wanted)
+        _, firsts, terms = np.unique(owners[wanted], return_index=True, return_counts=True)
+        if (reduced.kept != wanted).any():  # an aliased term could stand in for a dropped one
+            return np.full(len(firsts) - 1, -np.inf)
+        rises = _ROUNDING_MARGIN * reduced.rises(firsts)[1:]
+        return aic(np.hypot(reduced.residual, rises), len(reduced.right) - terms[1:])
+
+    included = design.backward(aic_and_rank, aic_floors) if stepwise else np.ones(design.width + 1, bool)
     estimates, errors, residual = problem.solve(included)
     if not np.isfinite(residual).all() or np.isinf(estimates[..., 0]).any():
         raise UserError("a coefficient is too large for a DOUBLE; rescale the target or the features")
