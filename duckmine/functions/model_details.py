@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from typing import Any
 
 from duckmine.declare import Call, Columns, UserError, np, sql_function
 from duckmine.models.importance import HeldOut, plan_importance
@@ -11,20 +12,28 @@ from duckmine.models.model import Model
 from duckmine.models.plain_sql import DialectName, ModelSql
 from duckmine.models.reading import model_function
 from duckmine.models.storage import ModelSource
+from duckmine.runtime.cohorts import alike
 
 _BAYES = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'churned', 'naive_bayes'))\n"
 
 
-@model_function(returns={"metric": "VARCHAR", "value": "DOUBLE"}, example=_BAYES + "FROM model_summary('model')")
+@model_function(
+    returns={"metric": "VARCHAR", "value": "DOUBLE"}, example=_BAYES + "FROM model_summary('model')", takes_cohorts=True
+)
 def model_summary(model: Model) -> Columns:
     """Figures of the fit, as `metric` and `value`: `rows` for every model, and then those of its method.
 
     Linear regression has `r2`, `adj_r2`, `sigma`, `f`, `df_residual`, `rss`, `aic` and `bic`. Logistic regression has
     `deviance`, `null_deviance`, `r2` (McFadden's), `df_residual`, `aic`, `bic` and `separation`. k-means has `sse`.
     """
-    figures = {"rows": model.rows} | ({"classes": len(model.labels)} if model.method.task == "classification" else {})
-    figures_of_method = model.method.summary(model)
-    return {"metric": [*figures, *figures_of_method], "value": [*figures.values(), *figures_of_method.values()]}
+    figures: dict[str, Any] = {"rows": model.rows}
+    if model.method.task == "classification":
+        figures["classes"] = len(model.labels)
+    figures |= model.method.summary(model)
+    values = np.empty((*model.cohort, len(figures)))
+    for place, value in enumerate(figures.values()):
+        values[..., place] = value
+    return {"metric": list(figures), "value": values}
 
 
 @sql_function(example=_BAYES + "FROM importance('model')")
@@ -44,6 +53,7 @@ def importance(call: Call, model: ModelSource, reference: HeldOut | None = None)
     returns={"term": "VARCHAR", **dict.fromkeys(("estimate", "std_error", "statistic", "p_value"), "DOUBLE")},
     example="WITH model AS (FROM train('customers', ['visits', 'income', 'region'], 'spend', 'linear_regression'))\n"
     "FROM coefficients('model')",
+    takes_cohorts=True,
 )
 def coefficients(model: Model) -> Columns:
     """Each `term` of a linear or logistic model, with `estimate`, `std_error`, `statistic` (t or z) and `p_value`.
@@ -57,11 +67,13 @@ def coefficients(model: Model) -> Columns:
 
     if not isinstance(model.method, Regression):
         raise UserError(f"a model of method {model.method.name!r} has no coefficients; use importance")
-    included = model["included"] > 0
+    included = alike(model["included"], model.cohort) > 0
     terms = list(itertools.compress(term_names(model), included))
-    estimates, errors = (model[name][included].T.ravel() for name in ("estimates", "std_errors"))
+    estimates, errors = (
+        model[name][..., included, :].mT.reshape(*model.cohort, -1) for name in ("estimates", "std_errors")
+    )
     if not has_inference(model):
-        errors = np.full(len(errors), np.nan)
+        errors = np.full(errors.shape, np.nan)
     with np.errstate(all="ignore"):
         statistics = estimates / errors
     return {
@@ -77,6 +89,7 @@ def coefficients(model: Model) -> Columns:
     returns={"cluster": "INTEGER", "size": "BIGINT", "feature": "VARCHAR", "value": "DOUBLE"},
     example="WITH model AS (FROM train('customers', ['age', 'income'], method := 'kmeans', "
     "options := {k: 4, standardize: true}))\nFROM centroids('model')",
+    takes_cohorts=True,
 )
 def centroids(model: Model) -> Columns:
     """The centres of a k-means model: `cluster`, `size`, `feature`, and `value` in the source's units.
@@ -87,21 +100,22 @@ def centroids(model: Model) -> Columns:
     """
     if model.method.name != "kmeans":
         raise UserError(f"a model of method {model.method.name!r} has no centroids; train one with method := 'kmeans'")
-    centers, shares = model["centers"] * model["unit"] + model["shift"], iter(level_shares(model).T)
+    centers = model["centers"] * model["unit"][..., None, :] + model["shift"][..., None, :]
+    shares = iter(np.moveaxis(level_shares(model), -1, 0))
     names, values = [], []
     for index, (name, levels) in enumerate(zip(model.names, model.levels, strict=True)):
         if levels is None:
             names.append(name)
-            values.append(model.in_source_units(index, centers[:, index]))
+            values.append(model.in_source_units(index, centers[..., index]))
         else:
             names += [f"{name}={level}" for level in levels]
             values += itertools.islice(shares, len(levels))
-    clusters = np.arange(len(centers)).repeat(len(names))
+    clusters = np.arange(len(model.labels)).repeat(len(names))
     return {
         "cluster": clusters + 1,
-        "size": model["sizes"][clusters],
-        "feature": names * len(centers),
-        "value": np.ravel(values, order="F"),
+        "size": model["sizes"][..., clusters],
+        "feature": names * len(model.labels),
+        "value": np.stack(values, axis=-1).reshape(*model.cohort, -1),
     }
 
 

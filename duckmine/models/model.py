@@ -140,7 +140,7 @@ class Method:
     works_in_passes: ClassVar[bool] = False
     """If so, `fit` gets `Samples`, whose parts may lie anywhere. Otherwise it gets one `Sample`."""
     has_cohorts: ClassVar[bool] = False
-    """If so, `fit`, `check` and `scorer` also take those of `runtime/cohorts.py`."""
+    """If so, `fit`, `check`, `scorer` and `summary` also take those of `runtime/cohorts.py`."""
     labels_option: ClassVar[str | None] = None
     """An option that may name a column of starting labels, which then take the place of a target."""
     needs_order: ClassVar[bool] = True
@@ -191,7 +191,7 @@ class Method:
         """If the prediction, or the log odds of the second of two classes, is linear: its intercept and weights."""
         return None
 
-    def summary(self, model: Model) -> dict[str, float]:
+    def summary(self, model: Model) -> dict[str, Any]:
         """The figures of `model_summary`, other than `rows`."""
         return {}
 

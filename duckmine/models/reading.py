@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,14 +13,14 @@ from duckmine.engine.placing import plan_summary
 from duckmine.engine.rows import Rows
 from duckmine.engine.whole_steps import WholeStep
 from duckmine.models.model import Model
-from duckmine.models.storage import ModelSource, ModelTable, read_models
+from duckmine.models.storage import ModelSource, ModelTable, read_cohorts, read_models
 from duckmine.plan.call import Argument, Call
 from duckmine.plan.signatures import arguments_of, declare, kind_of
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import quote
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
-from duckmine.runtime.lazy import np
+from duckmine.runtime.lazy import np, pa
 
 PREDICTED = "PREDICTED"
 """The type of a result column that the body gives as text, and that gets the type of the model's predictions."""
@@ -43,12 +44,31 @@ def by_model_groups(call: Call) -> Call:
     return replace(call, values=call.values | {"by": [column.name for column in call["model"].group_columns]})
 
 
-def each_model(call: Call, rows: Rows, names: Iterable[str], answer: Callable[[Model, int], Columns | None]) -> Columns:
-    """The columns of those `names` from `answer(model, its row)`, group after group and with `GROUP`."""
+def _table_and_groups(call: Call, rows: Rows) -> tuple[pa.Table, np.ndarray]:
     table = rows.table()
     groups = table[GROUP].to_numpy() if call.by else np.zeros(len(table), int)
     if (most := int(np.bincount(groups).max())) > 1:
         raise several_rows(call["model"], most)
+    return table, groups
+
+
+def each_cohort(call: Call, rows: Rows, answer: Callable[[Model], Columns]) -> Columns:
+    """As `each_model`. A column of the answer has a row for each member of the cohort, or else is shared by all."""
+    table, groups = _table_and_groups(call, rows)
+    pieces = defaultdict(list)
+    for members, model in read_cohorts(call["model"], table):
+        checkpoint()
+        own = {GROUP: groups[members, None], **answer(model)}
+        arrays = (np.array(each, object) if isinstance(each, list) else each for each in own.values())
+        for name, column in zip(own, np.broadcast_arrays(*arrays), strict=True):
+            pieces[name].append(column.ravel())
+    order = np.concatenate(pieces[GROUP]).argsort(kind="stable")
+    return {name: np.concatenate(column)[order] for name, column in pieces.items()}
+
+
+def each_model(call: Call, rows: Rows, names: Iterable[str], answer: Callable[[Model, int], Columns | None]) -> Columns:
+    """The columns of those `names` from `answer(model, its row)`, group after group and with `GROUP`."""
+    table, groups = _table_and_groups(call, rows)
     models = read_models(call["model"], table)
     columns: dict[str, list[Any]] = {name: [] for name in (GROUP, *names)}
     for index in np.argsort(groups).tolist():
@@ -66,7 +86,9 @@ def _in_its_type(answer: str, kind: str, model: ModelTable) -> str:
     return f"map_from_entries({answer})" if kind == SHARES else answer
 
 
-def model_function(returns: Mapping[str, str], example: str) -> Callable[[Decorated], Decorated]:
+def model_function(
+    returns: Mapping[str, str], example: str, takes_cohorts: bool = False
+) -> Callable[[Decorated], Decorated]:
     """The body gets one group's `model`, and gives a table. Results start with the model's group columns."""
 
     def decorate(body: Decorated) -> Decorated:
@@ -74,6 +96,8 @@ def model_function(returns: Mapping[str, str], example: str) -> Callable[[Decora
 
         def run(call: Call, rows: Rows) -> Columns:
             values = {each.name: call[each.name] for each in options}
+            if takes_cohorts:
+                return each_cohort(call, rows, lambda model: body(model, **values))
             return each_model(call, rows, returns, lambda model, _: body(model, **values))
 
         def plan(call: Call) -> str:

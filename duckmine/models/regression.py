@@ -15,7 +15,7 @@ from duckmine.models.model import Model
 from duckmine.models.preparation import Arrays, require
 from duckmine.models.sample import Sample, Samples
 from duckmine.models.vocabulary import level_counts_of
-from duckmine.runtime.cohorts import go_alone
+from duckmine.runtime.cohorts import alike, go_alone
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np
@@ -224,7 +224,7 @@ class Regression(AdditiveMethod):
         outputs = len(model.labels) - 1 if model.labels else 1
         require(~np.isinf(model.expect("estimates", float, terms + 1, outputs)), "an estimate is not finite")
         model.expect("std_errors", float, terms + 1, outputs)
-        model.expect("included", int, terms + 1)
+        alike(model.expect("included", int, terms + 1), model.cohort)
         require(np.isfinite(model.expect("means", float, terms)), "a mean is not finite")
         model.expect("deviations", float, terms)
         model.expect("figures", float, 3 if model.labels else 2)
@@ -269,9 +269,10 @@ class Regression(AdditiveMethod):
                 values[index] = np.hypot(values[index], spread)
         return values
 
-    def rank(self, model: Model) -> float:
+    def rank(self, model: Model) -> np.ndarray:
         """The number of free coefficients, where that has a meaning."""
-        return float(np.count_nonzero(~np.isnan(model["estimates"]))) if has_inference(model) else np.nan
+        estimated = (~np.isnan(model["estimates"])).sum(axis=(-2, -1))
+        return np.where(has_inference(model), estimated, np.nan)
 
 
 def _effects(model: Model) -> np.ndarray:

@@ -15,3 +15,8 @@ FROM correlations('rows', ['x', 'y', 'gappy']);
 FROM train('rows', ['x', 'y'], 'amount', 'linear_regression', by := 'zone');
 CREATE VIEW copies AS SELECT kind FROM rows;
 FROM folds('copies');
+CREATE VIEW small_groups AS SELECT *, id % 8 AS eighth FROM rows;
+CREATE TABLE by_group AS FROM train('small_groups', ['x', 'y'], 'hit', 'logistic_regression', {l2: 1}, by := 'eighth');
+FROM predict('small_groups', 'by_group', by := 'eighth');
+FROM train('small_groups', ['x', 'kind'], 'hit', 'naive_bayes', by := 'eighth');
+FROM train('small_groups', ['x', 'y'], method := 'kmeans', options := {k: 2, standardize: true}, by := 'eighth');

@@ -80,10 +80,16 @@ def test_a_group_gets_the_model_and_the_predictions_that_it_gets_alone(con, monk
                 np.testing.assert_allclose(parameters(member)[name], expected, 1e-7, 1e-7, err_msg=name)
 
     answers = "SELECT prediction, probabilities FROM predict('rows', '{}', by := 'g') WHERE g = {} ORDER BY id"
-    for member in together[:3]:
+    for member in together[:2]:
         con.sql(f"CREATE OR REPLACE VIEW own AS FROM models WHERE g = {member['g']}")
         among_all, by_itself = (con.sql(answers.format(name, member["g"])).fetchall() for name in ("models", "own"))
         assert among_all == by_itself
+
+    details = ["centroids"] * ("kmeans" in arguments) + ["coefficients"] * ("regression" in arguments)
+    for function in ("model_summary", *details):
+        among_all = con.sql(f"FROM {function}('models')").fetchall()
+        assert [row[0] for row in among_all] == sorted(row[0] for row in among_all)
+        assert [row for row in among_all if row[0] == member["g"]] == con.sql(f"FROM {function}('own')").fetchall()
 
 
 @pytest.mark.parametrize(

@@ -214,8 +214,8 @@ class KMeans(AdditiveMethod):
     def explainer(self, models: Sequence[Model]) -> Explainer:
         raise UserError("a model of method 'kmeans' has no score to explain; use centroids or cluster_profile")
 
-    def summary(self, model: Model) -> dict[str, float]:
-        return {"clusters": len(model.labels), "sse": model["sse"][0]}
+    def summary(self, model: Model) -> dict[str, Any]:
+        return {"clusters": len(model.labels), "sse": model["sse"][..., 0]}
 
     def importance(self, model: Model) -> np.ndarray:
         """Each input's sum of squares between the clusters."""

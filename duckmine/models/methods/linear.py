@@ -58,6 +58,10 @@ def finish(factor: Factor, design: Design, rows: int, stepwise: bool, l2: float)
     }
 
 
+def _unless_zero(values: np.ndarray) -> np.ndarray:
+    return np.where(values == 0, np.nan, values)
+
+
 class LinearRegression(Regression):
     """`figures` are the norms of the residuals and of the centred target."""
 
@@ -78,20 +82,20 @@ class LinearRegression(Regression):
     def p_values(self, model: Model, statistics: np.ndarray) -> np.ndarray:
         from scipy.special import stdtr
 
-        return 2 * stdtr(model.rows - self.rank(model), -np.abs(statistics))
+        return 2 * stdtr(model.rows - self.rank(model)[..., None], -np.abs(statistics))
 
-    def summary(self, model: Model) -> dict[str, float]:
-        (residual, spread), rows, rank = model["figures"], model.rows, self.rank(model)
-        freedom = rows - rank or np.nan
+    def summary(self, model: Model) -> dict[str, Any]:
+        (residual, spread), rows, rank = model["figures"].T, model.rows, self.rank(model)
+        freedom = _unless_zero(rows - rank)
         with np.errstate(all="ignore"):
-            unexplained = (residual / spread) ** 2 if spread else np.nan
+            unexplained = (residual / _unless_zero(spread)) ** 2
             fit = rows * (2 * np.log(residual) - np.log(rows))
             deviance = fit + rows * (1 + np.log(2 * np.pi))
             return {
                 "r2": 1 - unexplained,
                 "adj_r2": 1 - unexplained * (rows - 1) / freedom,
                 "sigma": residual / np.sqrt(freedom),
-                "f": (np.divide(1, unexplained) - 1) * freedom / (rank - 1 or np.nan),
+                "f": (np.divide(1, unexplained) - 1) * freedom / _unless_zero(rank - 1),
                 "df_residual": rows - rank,
                 "rss": residual**2,
                 "aic": deviance + 2 * (rank + 1),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from duckmine.models.model import Model
 from duckmine.models.preparation import Arrays
@@ -155,8 +155,8 @@ class LogisticRegression(Regression):
 
         return 2 * ndtr(-np.abs(statistics))
 
-    def summary(self, model: Model) -> dict[str, float]:
-        (deviance, null_deviance, separation), rank = model["figures"], self.rank(model)
+    def summary(self, model: Model) -> dict[str, Any]:
+        (deviance, null_deviance, separation), rank = model["figures"].T, self.rank(model)
         return {
             "deviance": deviance,
             "null_deviance": null_deviance,
