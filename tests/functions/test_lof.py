@@ -2,7 +2,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from distance_cases import CASES, load_case
+from distance_cases import CASES, load_case, load_levels
 from sklearn.neighbors import LocalOutlierFactor
 
 
@@ -31,6 +31,16 @@ def test_ties_and_copies_score_as_by_brute_force(con, metric, columns, sparse):
         ours = con.sql(f"FROM lof_score('points', 'x', k := {k}, metric := '{metric}', by := 'g') ORDER BY id").df()
         expected = np.concatenate([brute_force(matrix, k) for _, matrix in groups])
         np.testing.assert_allclose(ours.lof_score, expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("categories", "numbers", "missing"), [(1, 2, 0), (1, 2, 0.2), (2, 1, 0.2), (2, 0, 0), (4, 1, 0.1)]
+)
+def test_categories_of_many_levels_score_as_by_brute_force(con, categories, numbers, missing):
+    arguments, matrix = load_levels(con, categories, numbers, missing)
+    ours = con.sql(f"FROM lof_score('points', {arguments}, k := 6, by := 'g') ORDER BY id").df()
+    expected = [brute_force(matrix[np.ix_(ours.g == group, ours.g == group)], 6) for group in (0, 1)]
+    np.testing.assert_allclose(ours.lof_score, np.concatenate(expected), rtol=1e-7)
 
 
 @pytest.mark.parametrize("options", ["k := 1", "k := 1, standardize := true", "k := 1, metric := 'gower'"])

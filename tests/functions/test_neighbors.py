@@ -2,7 +2,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from distance_cases import CASES, load_case
+from distance_cases import CASES, load_case, load_levels
 from scipy.sparse import csr_array
 from sklearn.neighbors import NearestNeighbors
 
@@ -26,6 +26,16 @@ def test_distances_and_neighbors_equal_brute_force(con, metric, columns, sparse)
         np.testing.assert_allclose(ours.distance, matrix[ours.id - start, ours.neighbor - start], atol=1e-11)
         if metric not in {"cosine", "gower"}:  # their ties are subject to rounding
             assert (ours.neighbor - start).tolist() == np.argsort(matrix, kind="stable")[:, :k].ravel().tolist()
+
+
+@pytest.mark.parametrize(("categories", "numbers", "missing"), [(1, 2, 0), (2, 2, 0.2), (2, 0, 0), (4, 1, 0.1)])
+@pytest.mark.parametrize("k", [3, 40])
+def test_categories_of_many_levels_give_the_nearest_rows_and_the_lowest_ids(con, categories, numbers, missing, k):
+    arguments, matrix = load_levels(con, categories, numbers, missing)
+    np.fill_diagonal(matrix, np.inf)
+    ours = con.sql(f"FROM neighbors('points', {arguments}, id := 'id', k := {k}) ORDER BY id, rank").df()
+    assert ours.neighbor.tolist() == np.argsort(matrix, kind="stable")[:, :k].ravel().tolist()
+    assert ours.distance.tolist() == np.sort(matrix)[:, :k].ravel().tolist()
 
 
 @pytest.mark.parametrize("columns", [2, 40])

@@ -3,7 +3,7 @@
 import duckdb
 import numpy as np
 import pytest
-from distance_cases import CASES, load_case
+from distance_cases import CASES, load_case, load_levels
 from model_cases import column, load, load_mixed, numbers
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
@@ -58,7 +58,21 @@ def test_neighbours_and_lof_among_ties_and_copies_equal_brute_force(con, metric,
     among, beside = matrix[~is_new][:, ~is_new] + np.diag(np.full(400, np.inf)), matrix[is_new][:, ~is_new]
     found = numbers(con, f"SELECT distance FROM neighbors('fresh', 'x', 'id', {options}) WHERE g = 0 ORDER BY id, rank")
     assert found == pytest.approx(np.sort(beside)[:, :4].ravel(), abs=1e-9)
+    found = numbers(con, f"SELECT lof_score FROM lof_score('fresh', 'x', {options}) WHERE g = 0 ORDER BY id")
+    assert found == pytest.approx(novelty_of_four_neighbors(among, beside))
 
+
+@pytest.mark.parametrize("categories", [1, 2])
+def test_lof_with_categories_of_many_levels_equals_brute_force(con, categories):
+    arguments, matrix = load_levels(con, categories, numbers=2, missing=0.2)
+    con.execute("CREATE VIEW known AS FROM points WHERE g = 0; CREATE VIEW fresh AS FROM points WHERE g = 1")
+    among, beside = matrix[:2300, :2300] + np.diag(np.full(2300, np.inf)), matrix[2300:, :2300]
+    call = f"lof_score('fresh', {arguments}, k := 4, reference := 'known')"
+    found = numbers(con, f"SELECT lof_score FROM {call} ORDER BY id")
+    assert found == pytest.approx(novelty_of_four_neighbors(among, beside))
+
+
+def novelty_of_four_neighbors(among, beside):
     def k_distances(distances):
         return np.maximum(np.sort(distances)[:, 3], np.where(distances > 0, distances, np.inf).min(axis=1))
 
@@ -66,8 +80,7 @@ def test_neighbours_and_lof_among_ties_and_copies_equal_brute_force(con, metric,
         return np.mean(np.broadcast_to(values, distances.shape), 1, where=distances <= k_distances(distances)[:, None])
 
     known_density, density = (1 / means(each, np.maximum(each, k_distances(among))) for each in (among, beside))
-    found = numbers(con, f"SELECT lof_score FROM lof_score('fresh', 'x', {options}) WHERE g = 0 ORDER BY id")
-    assert found == pytest.approx(means(beside, known_density) / density)
+    return means(beside, known_density) / density
 
 
 @pytest.mark.parametrize("width", [3, 300])

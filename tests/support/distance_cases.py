@@ -41,6 +41,32 @@ def load_case(con, metric, columns, sparse):
     return [(at, distance_matrix(values[at : at + size], metric)) for at, size in zip(starts, GROUP_SIZES, strict=True)]
 
 
+def load_levels(con, categories, numbers, missing, rows=2600):
+    """Create `points`(id, g, x0, ..., c0, ...), with a few common levels and many rare ones.
+
+    Returns the arguments that name its features, and the Gower distances. The numbers are in 64ths of their range in
+    both groups, so no rounding breaks a tie.
+    """
+    random, groups = np.random.default_rng(categories), (np.arange(rows) >= rows - 300) * 1
+    values = np.column_stack([random.integers(65, size=(rows, numbers)), random.zipf(1.2, (rows, categories)) % 900])
+    is_missing = random.random(values.shape) < missing
+    is_missing[is_missing.all(axis=1), 0] = False
+    ends = [0, 1, rows - 2, rows - 1]
+    values[ends, :numbers], is_missing[ends] = [[0], [64], [0], [64]], False
+    names = [f"x{i}" for i in range(numbers)] + [f"c{i}" for i in range(categories)]
+    columns = {name: pa.array(values[:, i], mask=is_missing[:, i]) for i, name in enumerate(names)}
+    table = pa.table({"id": np.arange(rows), "g": groups, **columns})
+    con.from_arrow(table.take(random.permutation(rows))).create("points")
+
+    totals, weights = np.zeros((2, rows, rows))
+    for i, column in enumerate(values.T):
+        both, differences = np.outer(~is_missing[:, i], ~is_missing[:, i]), abs(column[:, None] - column)
+        totals += both * (differences / 64 if i < numbers else differences > 0)
+        weights += both
+    matrix = np.divide(totals, weights, out=np.ones_like(totals), where=weights > 0)
+    return f"{names}, metric := 'gower', categorical := {names[numbers:]}", matrix
+
+
 def distance_matrix(values, metric):
     """Rounded, so that equal distances tie."""
     if metric == "gower":

@@ -26,7 +26,7 @@ def density_clusters(space: Space, offsets: np.ndarray, eps: float, min_points: 
     scaled, exponents = in_safe_units(space, offsets)
     with np.errstate(over="ignore"):
         radii = np.ldexp(eps, exponents)
-    search = Search(scaled, offsets)
+    search = Search(scaled, offsets, by_levels=False)  # only in one tree can linking skip whole nodes
     numbers = search.renumber()
     others = search.count_within(radii, min_points - 1)
     is_core = others >= min_points - 1

@@ -11,7 +11,7 @@ from duckmine.kernels.proximity.lof_on_line import factors_on_line
 from duckmine.kernels.proximity.neighbors import Pairs, Search, require_room, search_in
 from duckmine.kernels.proximity.product_search import squared_distance
 from duckmine.kernels.proximity.shortlists import NO_ROW, Shortlists
-from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, MANHATTAN, Space, as_space
+from duckmine.kernels.space.metrics import COSINE, EUCLIDEAN, GOWER, JACCARD, MANHATTAN, Space, as_space
 from duckmine.kernels.space.search_space import distinct_points, in_safe_units
 from duckmine.runtime.job import current_job
 from duckmine.runtime.threads import parallel_blocks
@@ -101,14 +101,12 @@ def _neighborhoods(
     # One more shows whether the last is tied.
     search.visit_nearest(listed + 1, lambda lists: _note_nearest(lists, ks, alike, around))
 
-    # Gaps can put any number of distinct points at distance 0.
-    def look_farther(pairs: Pairs) -> None:
-        np.minimum.at(farther, pairs.queries, np.where(pairs.distances > alike, pairs.distances, np.inf))
+    def note_nearest_different(lists: Shortlists) -> None:
+        around.k_distances[lists.queries] = np.where(lists.rows[:, 0] == NO_ROW, alike, lists.distances[:, 0])
 
+    # Missing values can put any number of distinct points at distance 0.
     if (unknown := around.overflowing & (around.k_distances == alike)).any():
-        farther = np.full(points, np.inf)
-        search.visit_within(unknown, farther.copy(), look_farther)
-        np.copyto(around.k_distances, farther, where=farther < np.inf)
+        search.visit_nearest(1, note_nearest_different, search.order[unknown[search.order]], beyond=alike)
     return around
 
 
@@ -147,9 +145,39 @@ def _neighborhood_means(
     parallel_blocks(_add_listed, len(values), _BLOCK, search.space.values, around, sums)
     if around.overflowing.any():
         radii = around.k_distances * around.slack
-        search.visit_within(around.overflowing, radii, lambda pairs: _add_pairs(pairs, around.copies, sums))
+        whole = _reach_whole_group(search.space, around.overflowing & (radii >= 1))
+        search.visit_within(around.overflowing & ~whole, radii, lambda pairs: _add_pairs(pairs, around.copies, sums))
+        if whole.any():
+            _add_whole_groups(search, whole, around.copies, sums)
     with np.errstate(invalid="ignore"):
         return np.divide(sums.totals, sums.sizes, out=sums.totals)
+
+
+def _reach_whole_group(space: Space, reaches_one: np.ndarray) -> np.ndarray:
+    """No mean over the columns is above 1, except Gower's for a new row outside the range of the known ones."""
+    whole = reaches_one & (space.metric >= JACCARD)
+    if space.metric == GOWER:
+        numbers = space.values[whole][:, ~space.categorical]
+        whole[whole] = ~((numbers < 0) | (numbers > 1)).any(axis=1)
+    return whole
+
+
+def _add_whole_groups(search: Search, whole: np.ndarray, copies: np.ndarray, sums: _Sums) -> None:
+    """A point that has nothing in common with most others is tied with them all, at 1.
+
+    To spare listing them, add its whole group as if at that distance, and then correct for the few that are nearer.
+    """
+    known = copies * (np.arange(len(copies)) < search.known)
+    at_one = np.maximum(sums.values, 1.0) if sums.at_least_distance else sums.values
+    for sums_so_far, terms in ((sums.totals, np.where(known > 0, at_one, 0) * known), (sums.sizes, known)):
+        sums_so_far[whole] += (np.bincount(search.groups, terms)[search.groups] - terms)[whole]
+
+    def correct(pairs: Pairs) -> None:
+        reachability = np.maximum(sums.values[pairs.rows], pairs.distances)
+        np.add.at(sums.totals, pairs.queries, (reachability - at_one[pairs.rows]) * copies[pairs.rows])
+
+    if sums.at_least_distance:
+        search.visit_within(whole, np.full(len(whole), np.nextafter(1, 0)), correct)
 
 
 @borrowing_kernel

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_kernel
+from duckmine.kernels.proximity.level_search import LevelSearch, categories_of_many_levels
 from duckmine.kernels.proximity.point_tree import PointTree, build_tree
 from duckmine.kernels.proximity.product_search import ProductSearch
 from duckmine.kernels.proximity.shortlists import NO_ROW, Shortlists, for_all, for_nearest, put_in_order
@@ -42,21 +43,30 @@ class Pairs(NamedTuple):
 class Search:
     """Finds each row's neighbours among the others of its group. Euclidean points must be `in_safe_units`.
 
-    Any rows after the last group are new. They search the groups that `new_groups` gives, and are never found.
-    `order` lists the rows group by group, with near ones together if there is a `tree`; queries are quickest so.
+    Rows after the `known` ones are new. They search the groups that `new_groups` gives, and are never found.
+    `order` lists the rows group by group, with near ones together where that is known; queries are quickest so.
+    Without `by_levels`, categories of many levels stay in the one `tree`.
     """
 
-    def __init__(self, space: Space, offsets: np.ndarray, new_groups: np.ndarray | None = None) -> None:
+    def __init__(
+        self, space: Space, offsets: np.ndarray, new_groups: np.ndarray | None = None, by_levels: bool = True
+    ) -> None:
         sizes = np.diff(offsets)
         self.metric, self.groups = space.metric, np.repeat(np.arange(len(sizes)), sizes)
         if new_groups is not None:
             self.groups = np.append(self.groups, new_groups)
-        self._new_rows = np.arange(offsets[-1], len(self.groups))
+        self.known = int(offsets[-1])
+        self._new_rows = np.arange(self.known, len(self.groups))
         self._largest = int(sizes.max())
         self.space = without_empty_rows(space)
-        self._find = _quickest_search(self.space, offsets, self._largest)
+        self._find: Callable[[Shortlists], None]
+        if by_levels and (categories := categories_of_many_levels(self.space, self._largest)):
+            self._find = LevelSearch(self.space, self.groups, self.known, categories)
+        else:
+            self._find = _quickest_search(self.space, offsets, self._largest)
         self.tree = self._find.tree if isinstance(self._find, TreeSearch) else None
-        self.order = self._with_new_rows(self.tree.order if self.tree else np.arange(offsets[-1]))
+        ordered = self._find if isinstance(self._find, LevelSearch) else self.tree
+        self.order = self._with_new_rows(ordered.order if ordered else np.arange(offsets[-1]))
         columns = 16 if space.is_sparse else len(space.categorical)
         reached = min(self._largest, 64 << columns) if self.tree and self.tree.plain else self._largest
         self._steps = reached * columns // (1 if self.tree or space.is_sparse else 8)
@@ -80,7 +90,7 @@ class Search:
         parallel_blocks(_move_rows, len(values), 2**16, moved, self.space.values, values, numbers)
         self.tree = self.tree._replace(order=np.arange(len(self.tree.order)), first_row=self.tree.start)
         self.order, self.space = self._with_new_rows(self.tree.order), self.space._replace(values=values)
-        self._find = TreeSearch(self.tree, values, own=True)
+        self._find = TreeSearch(self.tree, values)
         return numbers
 
     def nearest(self, k: int) -> Neighbors:
@@ -89,10 +99,20 @@ class Search:
         found = _gathered(partial(self.visit_nearest, queries=queries), len(self.order), k)
         return Neighbors(*(each[len(each) - len(queries) :] for each in found))
 
-    def visit_nearest(self, k: int, visit: Callable[[Shortlists], None], queries: np.ndarray | None = None) -> None:
-        """Call `visit` with a block of queries at a time, on several threads. Its distances are not reduced."""
+    def visit_nearest(
+        self,
+        k: int,
+        visit: Callable[[Shortlists], None],
+        queries: np.ndarray | None = None,
+        beyond: float | None = None,
+    ) -> None:
+        """Call `visit` with a block of queries at a time, on several threads. Its distances are not reduced.
+
+        Only the rows count that are farther than `beyond`.
+        """
+        floor = -1.0 if beyond is None else float(reduced_radii(np.array(beyond), self.metric))
         queries = self.order if queries is None else queries
-        _visit_nearest(self._find, self.metric, queries, self.groups[queries], True, self._steps, k, visit)
+        _visit_nearest(self._find, self.metric, queries, self.groups[queries], True, self._steps, k, visit, floor)
 
     def count_within(self, radii: np.ndarray, enough: int) -> np.ndarray:
         """How many other rows lie within `radii[group]` of each row. Counting may stop at `enough`."""
@@ -124,7 +144,7 @@ class Search:
                 lists = for_all(block, self.groups[block], reduced_radii(radii[block], self.metric), room, NO_ROW)
                 self._find(lists)
                 if (count := lists.counts[-1]) > room:
-                    step = max(1, len(block) * room // count // 2)
+                    step = max(1, len(block) // 4)
                 else:
                     make_full(distances := lists.distances[0, :count], self.metric)
                     visit(Pairs(lists.rows[0, :count], lists.rows[1, :count], distances))
@@ -154,7 +174,7 @@ def _quickest_search(space: Space, offsets: np.ndarray, largest: int) -> Callabl
     if space.metric in (EUCLIDEAN, COSINE) and (columns > _TREE_COLUMNS or (columns > 9 and largest < 16 << columns)):
         return ProductSearch(space, offsets)
     tree = build_tree(space.values[: offsets[-1]], offsets, space.metric, space.categorical)
-    return TreeSearch(tree, space.values, own=True)
+    return TreeSearch(tree, space.values)
 
 
 def search_in(space: Space, offsets: np.ndarray, has_new_rows: bool) -> Search:
@@ -171,7 +191,7 @@ def nearest_in(tree: PointTree, queries: np.ndarray, k: int, query_groups: np.nd
     A gap counts for nothing, and a categorical column counts 1 where it differs, under Euclidean distance too.
     """
     groups = np.zeros(len(queries), np.int64) if query_groups is None else query_groups.astype(np.int64)
-    find = TreeSearch(tree, queries, own=False)
+    find = partial(TreeSearch(tree, queries), together=False)
     search = partial(_visit_nearest, find, tree.metric, np.arange(len(queries)), groups, False, len(tree.points))
     return _gathered(search, len(queries), k)
 
@@ -185,9 +205,10 @@ def _visit_nearest(
     steps: int,
     k: int,
     visit: Callable[[Shortlists], None],
+    beyond: float = -1.0,
 ) -> None:
     def search_block(start: int, stop: int) -> None:
-        find(lists := for_nearest(order[start:stop], groups[start:stop], k, own))
+        find(lists := for_nearest(order[start:stop], groups[start:stop], k, own, beyond))
         put_in_order(lists)
         make_full(lists.distances.ravel(), metric)
         visit(lists)

@@ -14,6 +14,7 @@ from duckmine.runtime.threads import parallel_blocks
 
 LEAF_SIZE, FAN_OUT = 32, 16
 _SAMPLE = 32
+_NO_LEVEL = -2.0
 _POINTS_A_BLOCK, _POINTS_IN_CACHE = 32_768, 8192
 
 
@@ -28,12 +29,14 @@ class PointTree(NamedTuple):
 
     A leaf is column-major: column c of its i-th point is `points[start * d + c * (stop - start) + i]`.
     `boxes[node - leaves, c, 0 or 1, i]` is the least or greatest value of column c in the node's i-th child.
-    `plain` says that distances are sums of squares, with no category or gap among the points.
+    `plain` says that distances are sums of squares, with no category or missing value among the points.
+    In a category that is marked as `apart`, a search finds only the points of other levels than the query's.
     """
 
     metric: int
     plain: bool
     categorical: np.ndarray
+    apart: np.ndarray
     leaves: int
     order: np.ndarray
     roots: np.ndarray
@@ -52,11 +55,13 @@ def build_tree(
     offsets: np.ndarray | None = None,
     metric: int = EUCLIDEAN,
     categorical: np.ndarray | None = None,
+    apart: np.ndarray | None = None,
 ) -> PointTree:
     """From contiguous (n, d) float64 `values`, where group g is `offsets[g] : offsets[g + 1]` and is not empty."""
     rows, columns = values.shape
     offsets = np.array([0, rows]) if offsets is None else offsets
     categorical = np.zeros(columns, bool) if categorical is None else categorical
+    apart = np.zeros(columns, bool) if apart is None else apart
     plain = metric in (EUCLIDEAN, COSINE, HAVERSINE) and not categorical.any() and not np.isnan(values.min())
     level = -(-np.diff(offsets) // LEAF_SIZE)
     nodes = leaves = int(level.sum())
@@ -67,8 +72,9 @@ def build_tree(
         metric,
         plain,
         categorical,
+        apart,
         leaves,
-        order=_tree_order(values, offsets),
+        order=_tree_order(np.where(apart, 0.0, values) if apart.any() else values, offsets),
         roots=np.empty(len(offsets) - 1, np.int64),
         # Vectors read past the end of a short leaf.
         points=aligned_zeros((rows * columns + LEAF_SIZE,)),
@@ -78,6 +84,7 @@ def build_tree(
     _link_nodes(tree, offsets)
     parallel_blocks(_fill_nodes, leaves, _POINTS_A_BLOCK // LEAF_SIZE, tree, values)
     _fill_nodes(leaves, nodes, tree, values)
+    tree.boxes[:, apart] = _NO_LEVEL
     return tree
 
 
@@ -133,14 +140,18 @@ def _halve(values: np.ndarray, order: np.ndarray, keys: np.ndarray, start: int, 
 
 @borrowing_inline
 def _widest_column(values: np.ndarray, order: np.ndarray, start: int, stop: int) -> int:
-    """Judged by the differences within a sample, which one stray value does not decide."""
+    """Judged by the differences within a sample, which one stray value does not decide.
+
+    A value and a missing one are Gower's whole range apart, since a box that holds both has no walls.
+    """
     widest, widest_spread, step = 0, 0.0, (stop - start) // _SAMPLE
     for column in range(values.shape[1]):
         spread = 0.0
         for sample in range(_SAMPLE // 2):
             a, b = order[start + sample * step], order[start + (sample * 7 % 16 + 16) * step]
-            gap = abs(values[a, column] - values[b, column])
-            spread += gap if gap == gap else 0.0
+            first, second = values[a, column], values[b, column]
+            gap = abs(first - second)
+            spread += gap if gap == gap else 1.0 * (first == first or second == second)
         if spread > widest_spread:
             widest, widest_spread = column, spread
     return widest
@@ -199,7 +210,10 @@ def _link_nodes(tree: PointTree, offsets: np.ndarray) -> None:
 
 @borrowing_kernel
 def _fill_nodes(first: int, last: int, tree: PointTree, values: np.ndarray) -> None:
-    """Copy each leaf's points, and give each node's box to its parent. A box with a gap in it has no walls."""
+    """Copy each leaf's points, and give each node's box to its parent.
+
+    In a column that some of its points lack, a box has no walls. If all of them lack it, its walls are NaN.
+    """
     columns = values.shape[1]
     for node in range(first, last):
         start, parent, is_leaf = tree.start[node], tree.parent[node], node < tree.leaves
@@ -209,7 +223,7 @@ def _fill_nodes(first: int, last: int, tree: PointTree, values: np.ndarray) -> N
             first_row = min(first_row, tree.order[start + i] if is_leaf else tree.first_row[tree.first_child[node] + i])
         tree.first_row[node] = first_row
         for column in range(columns):
-            least, greatest = np.inf, -np.inf
+            least, greatest, lacking = np.inf, -np.inf, 0
             for i in range(size):
                 if is_leaf:
                     low = high = tree.points[start * columns + column * size + i] = values[
@@ -221,6 +235,9 @@ def _fill_nodes(first: int, last: int, tree: PointTree, values: np.ndarray) -> N
                         tree.boxes[node - tree.leaves, column, 1, i],
                     )
                 least, greatest = (min(least, low), max(greatest, high)) if low == low else (-np.inf, np.inf)
+                lacking += low != low
+            if lacking == size:
+                least = greatest = np.nan
             if parent >= 0:
                 tree.boxes[parent - tree.leaves, column, 0, node - tree.first_child[parent]] = least
                 tree.boxes[parent - tree.leaves, column, 1, node - tree.first_child[parent]] = greatest

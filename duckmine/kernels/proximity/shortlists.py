@@ -15,15 +15,17 @@ _LONGEST_SORTED = 256
 class Shortlists(NamedTuple):
     """Query i is the row `queries[i]` of group `groups[i]`, and takes candidates no farther than `limits[i]`.
 
-    If `own`, the queries are the searched points themselves, and none is its own neighbour.
+    If `own`, the queries are the searched points themselves, and none is its own neighbour. Nor is any candidate
+    taken that is not `beyond` that distance.
     With `k` above 0, row i of `distances` and `rows` holds the k best, by distance and then by row, and the limit
     falls to the k-th. Otherwise `counts[i]` counts the candidates until there are `enough`, and all queries share
     one list: distances in `distances[0]`, queries in `rows[0]` and rows in `rows[1]`. Its length is `counts[-1]`,
-    which goes on rising when there is no more room. Distances are reduced, as in tree_walk.py.
+    and once that is more than there is room for, the queries give up. Distances are reduced, as in tree_walk.py.
     """
 
     k: int
     own: bool
+    beyond: float
     enough: int
     queries: np.ndarray
     groups: np.ndarray
@@ -33,16 +35,18 @@ class Shortlists(NamedTuple):
     counts: np.ndarray
 
 
-def for_nearest(queries: np.ndarray, groups: np.ndarray, k: int, own: bool) -> Shortlists:
+def for_nearest(queries: np.ndarray, groups: np.ndarray, k: int, own: bool, beyond: float) -> Shortlists:
     shape = len(queries), -(-k // 8) * 8
     limits, distances, rows = np.full(len(queries), np.inf), aligned_zeros(shape), aligned_zeros(shape, np.int64)
     distances[:], rows[:] = np.inf, NO_ROW
-    return Shortlists(k, own, 0, queries, groups, limits, distances, rows, np.zeros(0, np.int64))
+    return Shortlists(k, own, beyond, 0, queries, groups, limits, distances, rows, np.zeros(0, np.int64))
 
 
 def for_all(queries: np.ndarray, groups: np.ndarray, limits: np.ndarray, room: int, enough: int) -> Shortlists:
     distances, rows = np.empty((1, room)), np.empty((2, room), np.int64)
-    return Shortlists(0, True, enough, queries, groups, limits, distances, rows, np.zeros(len(queries) + 1, np.int64))
+    return Shortlists(
+        0, True, -1.0, enough, queries, groups, limits, distances, rows, np.zeros(len(queries) + 1, np.int64)
+    )
 
 
 def put_in_order(lists: Shortlists) -> None:
@@ -58,7 +62,7 @@ def put_in_order(lists: Shortlists) -> None:
 @borrowing_inline
 def offer(lists: Shortlists, slot: int, distance: float, row: int) -> None:
     """Hand over a candidate that was within the limit of query `slot` when it was measured."""
-    if lists.own and row == lists.queries[slot]:
+    if distance <= lists.beyond or (lists.own and row == lists.queries[slot]):
         return
     if lists.k > 0:
         if lists.k <= _LONGEST_SORTED:
@@ -72,7 +76,7 @@ def offer(lists: Shortlists, slot: int, distance: float, row: int) -> None:
         lists.distances[0, at], lists.rows[0, at], lists.rows[1, at] = distance, lists.queries[slot], row
     lists.counts[-1] = at + 1
     lists.counts[slot] += 1
-    if lists.counts[slot] >= lists.enough:
+    if lists.counts[slot] >= lists.enough or at >= lists.rows.shape[1] > 0:
         lists.limits[slot] = -np.inf
 
 

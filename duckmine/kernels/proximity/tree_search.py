@@ -15,6 +15,7 @@ from duckmine.kernels.proximity.point_tree import FAN_OUT, LEAF_SIZE, PointTree
 from duckmine.kernels.proximity.shortlists import Shortlists, loses_ties, offer, start_over
 from duckmine.kernels.proximity.tree_walk import MAX_DEPTH, Walk, descend, new_walk, next_node, scan_leaf
 
+NO_GROUP = -1  # a query of this group finds nothing
 _MARGIN = 0.3  # of the gap between the farthest and the mean; more makes more offers, and less more second walks
 
 
@@ -33,19 +34,20 @@ class _Party(NamedTuple):
 
 
 class TreeSearch:
-    """`queries` start with the tree's own points if `own`. Any others may lie far apart, and so walk alone."""
+    """`queries` has the values of each row that may be a query."""
 
-    def __init__(self, tree: PointTree, queries: np.ndarray, own: bool) -> None:
-        self.tree, self._queries, self._own = tree, queries, own
+    def __init__(self, tree: PointTree, queries: np.ndarray) -> None:
+        self.tree, self._queries = tree, queries
 
     @cached_property
     def _parties(self) -> np.ndarray:
-        tree, parties = self.tree, np.arange(len(self._queries), dtype=np.int32)
-        if self._own:
-            parties[tree.order] = parties[: tree.leaves].repeat((tree.stop - tree.start)[: tree.leaves])
+        """Each row's leaf. A row that is not in the tree has a negative number to itself."""
+        tree, parties = self.tree, ~np.arange(len(self._queries), dtype=np.int32)
+        parties[tree.order] = np.arange(tree.leaves, dtype=np.int32).repeat((tree.stop - tree.start)[: tree.leaves])
         return parties
 
-    def __call__(self, lists: Shortlists) -> None:
+    def __call__(self, lists: Shortlists, together: bool = True) -> None:
+        """Queries can walk `together` if they are numbered as the tree's rows are, and their lists are still empty."""
         party = _Party(
             bounds=aligned_zeros((LEAF_SIZE, MAX_DEPTH, FAN_OUT)),
             distances=aligned_zeros((LEAF_SIZE, LEAF_SIZE)),
@@ -54,7 +56,8 @@ class TreeSearch:
             active=np.zeros(LEAF_SIZE, np.uint32),
         )
         values = self._queries.take(lists.queries, axis=0)
-        _search_tree(self.tree, values, self._parties[lists.queries], lists, party, new_walk())
+        parties = self._parties[lists.queries] if together else np.arange(len(values), dtype=np.int32)
+        _search_tree(self.tree, values, parties, lists, party, new_walk())
 
 
 @borrowing_kernel
@@ -73,7 +76,7 @@ def _search_tree(
         while first + size < len(values) and parties[first + size] == parties[first]:
             lists.limits[first + size] = min(lists.limits[first + size], guess)
             party.active[size], size = size, size + 1
-        active = size
+        active = 0 if lists.groups[first] == NO_GROUP else size
         while active:
             node = tree.roots[lists.groups[first]]
             while node >= 0:

@@ -9,7 +9,7 @@
             depth = descend(tree, node, query, walk, depth)
         node, depth, bound = next_node(tree, walk, depth, limit)
 
-A search may lower `limit` as it goes, and may skip any node. `query` is a (d,) array whose gaps count for nothing;
+A search may lower `limit` as it goes, and may skip any node. `query` is a (d,) array whose NaNs count for nothing;
 a category counts 1 where it differs. Distances are reduced: Euclidean ones are squared, cosine ones doubled, and
 those on a sphere are squared chords. Boxes and points go through the same arithmetic, so rounding never puts a
 bound above a distance.
@@ -71,6 +71,7 @@ def descend(tree: PointTree, node: int, query: np.ndarray, walk: Walk, depth: in
     """Open an inner node: put the least distance to each child in `walk.bounds[depth]`, and return `depth + 1`."""
     columns, zero = len(query), splat(0.0)
     first_half = second_half = zero
+    first_weight = second_weight = zero  # the most columns that a point of the box can share with the query
     for column in range(columns):
         if query[column] == query[column]:
             at, value = ((node - tree.leaves) * columns + column) * 2 * FAN_OUT, splat(query[column])
@@ -81,8 +82,11 @@ def descend(tree: PointTree, node: int, query: np.ndarray, walk: Walk, depth: in
             else:
                 first_half += _term(tree.metric, tree.categorical[column], first)
                 second_half += _term(tree.metric, tree.categorical[column], second)
+                first_weight += _is_known(absolute(load(tree.boxes, at)))
+                second_weight += _is_known(absolute(load(tree.boxes, at + 8)))
     if tree.metric >= JACCARD:
-        first_half, second_half = first_half / splat(1.0 * columns), second_half / splat(1.0 * columns)
+        first_half = _mean(tree.metric, first_half, first_weight)
+        second_half = _mean(tree.metric, second_half, second_weight)
     children, never = splat(tree.last_child[node] + 1.0 - tree.first_child[node]), splat(np.inf)
     store(walk.bounds, depth * FAN_OUT, where_below(load(_LANES, 0), children, first_half, never))
     store(walk.bounds, depth * FAN_OUT + 8, where_below(load(_LANES, 8), children, second_half, never))
@@ -111,7 +115,7 @@ def scan_leaf(tree: PointTree, leaf: int, query: np.ndarray, limit: float, walk:
     if tree.plain:
         _sum_squares(tree.points, at, size, query, walk.distances)
     else:
-        _sum_terms(tree.metric, tree.categorical, tree.points, at, size, query, walk.distances)
+        _sum_terms(tree.metric, tree.categorical, tree.apart, tree.points, at, size, query, walk.distances)
     lanes = 0
     for lane in range(0, LEAF_SIZE, 8):
         lanes |= lanes_at_most(load(walk.distances, lane), splat(limit)) << lane
@@ -136,9 +140,16 @@ def _sum_squares(points: np.ndarray, at: int, size: int, query: np.ndarray, out:
 
 @borrowing_kernel
 def _sum_terms(
-    metric: int, categorical: np.ndarray, points: np.ndarray, at: int, size: int, query: np.ndarray, out: np.ndarray
+    metric: int,
+    categorical: np.ndarray,
+    apart: np.ndarray,
+    points: np.ndarray,
+    at: int,
+    size: int,
+    query: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """`metrics.distance`, for eight points at a time."""
+    """`metrics.distance`, for eight points at a time. Those that are not `apart` get NaN, which is within no limit."""
     zero, below_all = splat(0.0), splat(-1.0)  # a NaN is not even above this
     for lane in range(0, size, 8):
         total = weight = zero
@@ -146,10 +157,21 @@ def _sum_terms(
             a, b = load(points, at + column * size + lane), splat(query[column])
             gap = absolute(a - b)
             total += where_below(below_all, gap, _term(metric, categorical[column], gap), zero)
-            weight += maximum(a, b) if metric == JACCARD else where_below(below_all, gap, splat(1.0), zero)
-        if metric >= JACCARD:
-            total = where_below(zero, weight, total / weight, splat(1.0 * (metric == GOWER)))
-        store(out, lane, total)
+            weight += maximum(a, b) if metric == JACCARD else _is_known(gap)
+            if apart[column]:
+                total = where_below(gap, splat(0.5), splat(np.nan), total)
+        store(out, lane, _mean(metric, total, weight) if metric >= JACCARD else total)
+
+
+@borrowing_inline
+def _is_known(magnitudes: Any) -> Any:
+    """1 in each lane, but 0 for NaN."""
+    return where_below(splat(-1.0), magnitudes, splat(1.0), splat(0.0))
+
+
+@borrowing_inline
+def _mean(metric: int, total: Any, weight: Any) -> Any:
+    return where_below(splat(0.0), weight, total / weight, splat(1.0 * (metric == GOWER)))
 
 
 @borrowing_inline
