@@ -10,7 +10,7 @@ from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.proximity.level_search import LevelSearch, categories_of_many_levels
 from duckmine.kernels.proximity.point_tree import PointTree, build_tree
 from duckmine.kernels.proximity.product_search import ProductSearch
-from duckmine.kernels.proximity.shortlists import NO_ROW, Shortlists, for_all, for_nearest, put_in_order
+from duckmine.kernels.proximity.shortlists import NO_ROW, Shortlists, for_all, for_nearest, settle_all
 from duckmine.kernels.proximity.sparse_search import SparseSearch
 from duckmine.kernels.proximity.tree_search import TreeSearch
 from duckmine.kernels.proximity.tree_walk import make_full
@@ -209,9 +209,10 @@ def _visit_nearest(
 ) -> None:
     def search_block(start: int, stop: int) -> None:
         find(lists := for_nearest(order[start:stop], groups[start:stop], k, own, beyond))
-        put_in_order(lists)
-        make_full(lists.distances.ravel(), metric)
-        visit(lists)
+        settle_all(lists)
+        distances = np.ascontiguousarray(lists.distances[:, :k])
+        make_full(distances.ravel(), metric)
+        visit(lists._replace(distances=distances))
 
     parallel_blocks(search_block, len(order), _block_size(steps + 1000 * k))
 

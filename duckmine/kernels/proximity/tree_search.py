@@ -12,7 +12,7 @@ import numpy as np
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.compile.vectors import aligned_zeros, load, lowest_bit, splat, store, where_below
 from duckmine.kernels.proximity.point_tree import FAN_OUT, LEAF_SIZE, PointTree
-from duckmine.kernels.proximity.shortlists import Shortlists, loses_ties, offer, start_over
+from duckmine.kernels.proximity.shortlists import Shortlists, loses_ties, offer_lanes, settle, start_over
 from duckmine.kernels.proximity.tree_walk import MAX_DEPTH, Walk, descend, new_walk, next_node, scan_leaf
 
 NO_GROUP = -1  # a query of this group finds nothing
@@ -22,15 +22,13 @@ _MARGIN = 0.3  # of the gap between the farthest and the mean; more makes more o
 class _Party(NamedTuple):
     """Working space for up to 32 queries. Member m has its own `bounds[m]`, `distances[m]` and `lanes[m]`.
 
-    `wanted[depth, child]` has a bit for each member that could reach the child, and `active` lists those who
-    visit the present node.
+    A set of members is an integer with a bit for each. `wanted[depth, child]` are those that could reach the child.
     """
 
     bounds: np.ndarray
     distances: np.ndarray
     lanes: np.ndarray
     wanted: np.ndarray
-    active: np.ndarray
 
 
 class TreeSearch:
@@ -53,7 +51,6 @@ class TreeSearch:
             distances=aligned_zeros((LEAF_SIZE, LEAF_SIZE)),
             lanes=np.zeros(LEAF_SIZE, np.int64),
             wanted=np.zeros((MAX_DEPTH, FAN_OUT), np.int64),
-            active=np.zeros(LEAF_SIZE, np.uint32),
         )
         values = self._queries.take(lists.queries, axis=0)
         parties = self._parties[lists.queries] if together else np.arange(len(values), dtype=np.int32)
@@ -75,30 +72,31 @@ def _search_tree(
         size = 0
         while first + size < len(values) and parties[first + size] == parties[first]:
             lists.limits[first + size] = min(lists.limits[first + size], guess)
-            party.active[size], size = size, size + 1
-        active = 0 if lists.groups[first] == NO_GROUP else size
-        while active:
+            size += 1
+        members = 0 if lists.groups[first] == NO_GROUP else (1 << size) - 1
+        while members:
             node = tree.roots[lists.groups[first]]
             while node >= 0:
                 if node < tree.leaves:
-                    _visit_leaf(tree, node, values, lists, first, active, party, walk)
+                    _visit_leaf(tree, node, values, lists, first, members, party, walk)
                 else:
-                    depth = _open_node(tree, node, values, lists, first, active, party, walk, depth)
+                    depth = _open_node(tree, node, values, lists, first, members, party, walk, depth)
                 node, depth, _ = next_node(tree, walk, depth, np.inf)
                 if node >= 0:
-                    active = _list_visitors(tree, node, lists, first, party, depth - 1)
-            active = _list_unfilled(lists, first, size, party)
+                    members = _visitors(tree, node, lists, first, party, depth - 1)
+            members = _unfilled(lists, first, size)
         guess, first = _guess_limit(lists, first, size), first + size
 
 
 @borrowing_inline
-def _list_unfilled(lists: Shortlists, first: int, size: int, party: _Party) -> int:
-    active = 0
+def _unfilled(lists: Shortlists, first: int, size: int) -> int:
+    members = 0
     for slot in range(first, first + size if lists.k else first):
+        settle(lists, slot)
         if lists.limits[slot] < lists.distances[slot, lists.k - 1]:
             start_over(lists, slot)
-            party.active[active], active = slot - first, active + 1
-    return active
+            members |= 1 << (slot - first)
+    return members
 
 
 @borrowing_inline
@@ -120,23 +118,32 @@ def _slot(first: int, member: int) -> Any:
 
 
 @borrowing_inline
+def _first_of(members: int) -> tuple[Any, int]:
+    """The lowest member of a set, and the rest."""
+    return np.uint32(lowest_bit(members)), members & (members - 1)
+
+
+@borrowing_inline
 def _open_node(
     tree: PointTree,
     node: int,
     values: np.ndarray,
     lists: Shortlists,
     first: int,
-    active: int,
+    members: int,
     party: _Party,
     walk: Walk,
     depth: int,
 ) -> int:
-    """`descend` for each active member. The party takes the children in the order of their summed bounds."""
-    for member in party.active[:active]:
+    """`descend` for each member. The party takes the children in the order of their summed bounds."""
+    rest = members
+    while rest:
+        member, rest = _first_of(rest)
         descend(tree, node, values[_slot(first, member)], Walk(walk.nodes, party.bounds[member], walk.distances), depth)
     for at in range(depth * FAN_OUT, (depth + 1) * FAN_OUT, 8):
-        sums, wanted = splat(0.0), splat(0)
-        for member in party.active[:active]:
+        sums, wanted, rest = splat(0.0), splat(0), members
+        while rest:
+            member, rest = _first_of(rest)
             bounds = load(party.bounds[member], at)
             sums += bounds
             wanted += where_below(splat(lists.limits[_slot(first, member)]), bounds, splat(0), splat(1 << member))
@@ -146,17 +153,15 @@ def _open_node(
 
 
 @borrowing_inline
-def _list_visitors(tree: PointTree, node: int, lists: Shortlists, first: int, party: _Party, depth: int) -> int:
+def _visitors(tree: PointTree, node: int, lists: Shortlists, first: int, party: _Party, depth: int) -> int:
     """Leave out the members whose limits have fallen since, and those for whom the node holds only later ties."""
     child = node - tree.first_child[tree.parent[node]]
-    members, active = party.wanted[depth, child], 0
-    while members:
-        member: Any = np.uint32(lowest_bit(members))
-        members &= members - 1
+    rest, visitors = party.wanted[depth, child], 0
+    while rest:
+        member, rest = _first_of(rest)
         slot, bound = _slot(first, member), party.bounds[member, depth, child]
-        party.active[np.uint32(active)] = member
-        active += (bound <= lists.limits[slot]) > loses_ties(lists, slot, bound, tree.first_row[node])
-    return active
+        visitors |= ((bound <= lists.limits[slot]) > loses_ties(lists, slot, bound, tree.first_row[node])) << member
+    return visitors
 
 
 @borrowing_inline
@@ -166,20 +171,18 @@ def _visit_leaf(
     values: np.ndarray,
     lists: Shortlists,
     first: int,
-    active: int,
+    members: int,
     party: _Party,
     walk: Walk,
 ) -> None:
-    """The members who found candidates take turns to offer one, with `active` as their circular queue."""
-    head, tail, rows = 0, 0, tree.order[tree.start[leaf] :]
-    for member in party.active[:active]:
+    """All members are measured before any makes its offers, so that no measuring waits for a mispredicted branch."""
+    finders, rows = 0, tree.order[tree.start[leaf] :]
+    while members:
+        member, members = _first_of(members)
         own_walk = Walk(walk.nodes, walk.bounds, party.distances[member])
         lanes = scan_leaf(tree, leaf, values[_slot(first, member)], lists.limits[_slot(first, member)], own_walk)
-        party.lanes[member], party.active[np.uint32(tail)] = lanes, member
-        tail += lanes != 0
-    while head < tail:
-        member = party.active[head & (LEAF_SIZE - 1)]
-        lanes, lane = party.lanes[member], np.uint32(lowest_bit(party.lanes[member]))
-        offer(lists, _slot(first, member), party.distances[member, lane], rows[lane])
-        party.lanes[member], party.active[tail & (LEAF_SIZE - 1)] = lanes & (lanes - 1), member
-        head, tail = head + 1, tail + (lanes & (lanes - 1) != 0)
+        party.lanes[member] = lanes
+        finders |= (lanes != 0) << member
+    while finders:
+        member, finders = _first_of(finders)
+        offer_lanes(lists, _slot(first, member), party.lanes[member], party.distances[member], rows)

@@ -69,29 +69,43 @@ def make_full(distances: np.ndarray, metric: int) -> None:
 @borrowing_inline
 def descend(tree: PointTree, node: int, query: np.ndarray, walk: Walk, depth: int) -> int:
     """Open an inner node: put the least distance to each child in `walk.bounds[depth]`, and return `depth + 1`."""
-    columns, zero = len(query), splat(0.0)
-    first_half = second_half = zero
-    first_weight = second_weight = zero  # the most columns that a point of the box can share with the query
-    for column in range(columns):
-        if query[column] == query[column]:
-            at, value = ((node - tree.leaves) * columns + column) * 2 * FAN_OUT, splat(query[column])
-            first = maximum(maximum(load(tree.boxes, at) - value, value - load(tree.boxes, at + 16)), zero)
-            second = maximum(maximum(load(tree.boxes, at + 8) - value, value - load(tree.boxes, at + 24)), zero)
-            if tree.plain:
-                first_half, second_half = first_half + first * first, second_half + second * second
-            else:
-                first_half += _term(tree.metric, tree.categorical[column], first)
-                second_half += _term(tree.metric, tree.categorical[column], second)
-                first_weight += _is_known(absolute(load(tree.boxes, at)))
-                second_weight += _is_known(absolute(load(tree.boxes, at + 8)))
-    if tree.metric >= JACCARD:
-        first_half = _mean(tree.metric, first_half, first_weight)
-        second_half = _mean(tree.metric, second_half, second_weight)
+    at = (node - tree.leaves) * len(query) * 2 * FAN_OUT
+    if tree.plain:
+        first_half, second_half = _squares_to_boxes(tree.boxes, at, query)
+    else:
+        first_half, second_half = _terms_to_boxes(tree, at, query), _terms_to_boxes(tree, at + 8, query)
     children, never = splat(tree.last_child[node] + 1.0 - tree.first_child[node]), splat(np.inf)
     store(walk.bounds, depth * FAN_OUT, where_below(load(_LANES, 0), children, first_half, never))
     store(walk.bounds, depth * FAN_OUT + 8, where_below(load(_LANES, 8), children, second_half, never))
     walk.nodes[depth] = node
     return depth + 1
+
+
+@borrowing_inline
+def _outside(boxes: np.ndarray, at: int, value: float) -> Any:
+    """How far the value lies outside the walls of eight boxes in one column."""
+    return maximum(maximum(load(boxes, at) - splat(value), splat(value) - load(boxes, at + FAN_OUT)), splat(0.0))
+
+
+@borrowing_inline
+def _squares_to_boxes(boxes: np.ndarray, at: int, query: np.ndarray) -> Any:
+    first_half = second_half = splat(0.0)
+    for column in range(len(query)):
+        first, second = _outside(boxes, at, query[column]), _outside(boxes, at + 8, query[column])
+        first_half, second_half = first_half + first * first, second_half + second * second
+        at += 2 * FAN_OUT
+    return first_half, second_half
+
+
+@borrowing_inline
+def _terms_to_boxes(tree: PointTree, at: int, query: np.ndarray) -> Any:
+    """For eight boxes. A mean is over the most columns that any point of the box can share with the query."""
+    total = weight = splat(0.0)
+    for column in range(len(query)):
+        total += _term(tree.metric, tree.categorical[column], _outside(tree.boxes, at, query[column]))
+        weight += _is_known(absolute(load(tree.boxes, at) - splat(query[column])))
+        at += 2 * FAN_OUT
+    return _mean(tree.metric, total, weight) if tree.metric >= JACCARD else total
 
 
 @borrowing_inline
