@@ -16,10 +16,10 @@ def lof_from(distances, rows):
     return density.take(rows).mean(axis=1) / density
 
 
-def lof_quitefastmst(values):
+def lof_quitefastmst(values, k=K):
     from quitefastmst import knn_euclid
 
-    return lof_from(*knn_euclid(values, K))
+    return lof_from(*knn_euclid(values, k))
 
 
 def lof_pykdtree(values):
@@ -46,19 +46,27 @@ def same_scores(con):
     return con.sql(f"SELECT avg({close}) > 0.99 FROM ours JOIN theirs USING (id)").fetchall()[0][0]
 
 
-def lof_race(con, rows, columns, peers, dtype=np.float64):
+def lof_race(con, rows, columns, peers, dtype=np.float64, k=K):
     features = load_matrix(con, "points", blobs(rows, columns, 16))
 
     def peer(scores):
         return {"id": np.arange(rows), "score": scores(fetch_matrix(con, "SELECT * EXCLUDE id FROM points", dtype))}
 
-    sql = f"SELECT id, lof_score FROM lof_score('points', {features}, k := {K})"
+    sql = f"SELECT id, lof_score FROM lof_score('points', {features}, k := {k})"
     return Race(sql, {name: partial(peer, scores) for name, scores in peers.items()}, lambda _: same_scores(con))
 
 
 @job("LOF 500k x 3, k 20", target=2.5)
 def lof_narrow(con):
     return lof_race(con, 500_000, 3, {"quitefastmst + numpy": lof_quitefastmst})
+
+
+def lof_of_k(con, k):
+    return lof_race(con, 400_000, 4, {"quitefastmst + numpy": partial(lof_quitefastmst, k=k)}, k=k)
+
+
+for k in (5, 30, 100):
+    job(f"LOF 400k x 4, k {k}", target=2.5)(partial(lof_of_k, k=k))
 
 
 @job("LOF 100k x 8", target=4)
