@@ -125,8 +125,8 @@ def standardize(call: Call, source: Source, features: NumberColumns, reference: 
     positions = {x: f"({template('z_score_positions', list=x, statistics=of_entries)})" for x in lists}
     columns = _z_statistics("__duckmine_input", [x for x in inputs if x not in lists], group_of_input(call))
     rows = beside_statistics(call, reference, inputs, f"SELECT *, {aliased(positions)} FROM ({columns}) columns")
-    hidden = ", ".join([STATISTICS, *added])
-    return f"SELECT * EXCLUDE ({hidden}) REPLACE ({aliased(scores)}) FROM (SELECT *, {aliased(added)} FROM ({rows}))"
+    result = {column.name: column.sql for column in source.columns} | scores  # a long REPLACE binds in quadratic time
+    return f"SELECT {aliased(result)} FROM (SELECT *, {aliased(added)} FROM ({rows}))"
 
 
 @sql_function(example="FROM box_stats('orders', 'unit_price', by := 'product')")
