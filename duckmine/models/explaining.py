@@ -181,9 +181,10 @@ def plan_explaining(call: Call, model: ModelTable, id: Column) -> str:
     columns = SentColumns(call.function, source, model.features)
     sent = (sent_groups(call.by) if call.by or not columns.always else {}) | columns.always
     explained = _explain.sql(call, Scan(source.sql), sent, models_by_group(call, model), on_request=columns.on_request)
-    texts = [
-        f"CASE WHEN {FACTS}.is_shown[{place}] THEN {column.nan_as_null()}::VARCHAR END"
-        for place, column in enumerate(source.columns, 1)
-    ]
-    pieces = {"keys": source.keys, "id": id.sql, "texts": ", ".join(texts), "result": RESULT}
-    return template("explanations", explained=explained, **pieces)
+    texts, doubles = [], []
+    for place, column in enumerate(source.columns, 1):
+        text = f"CASE WHEN {FACTS}.is_shown[{place}] THEN {column.nan_as_null()}::VARCHAR END"
+        texts.append("NULL" if column.type == "DOUBLE" else text)
+        doubles.append(column.sql if column.type == "DOUBLE" else "NULL")
+    pieces = {"texts": ", ".join(texts), "doubles": ", ".join(doubles), "result": RESULT}
+    return template("explanations", explained=explained, keys=source.keys, id=id.sql, **pieces)

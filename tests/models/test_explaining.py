@@ -247,3 +247,14 @@ def test_errors(con, method, arguments, message):
     con.sql(f"CREATE TABLE m AS {train(method)}")
     with pytest.raises(duckdb.Error, match=f"explain_predictions: .*{message}"):
         con.sql(f"FROM explain_predictions('rows', 'm', {arguments})").fetchall()
+
+
+def test_the_top_values_are_those_of_their_own_columns_whatever_the_types(con):
+    con.sql("""CREATE TABLE rows AS SELECT range id, id % 5 / 4 AS share, id % 7 AS visits, 'k' || id % 3 AS kind,
+        if(id % 4 = 0, 'nan'::DOUBLE, id / 2) AS half, 8 * share + visits + id % 3 + id % 4 AS y FROM range(200)""")
+    con.sql("CREATE TABLE m AS FROM train('rows', '*', 'y', options := {rounds: 30}, exclude := 'id')")
+    texts = "{share: share::VARCHAR, visits: visits::VARCHAR, kind: kind, half: nullif(half, 'nan')::VARCHAR}"
+    expected = column(con, f"SELECT {texts} FROM rows ORDER BY id")
+    found = con.sql("SELECT id, feature, value FROM explain_predictions('rows', 'm', 'id', top := 3)").fetchall()
+    assert len(found) == 600 and {feature for _, feature, _ in found} == set(expected[0])
+    assert [value for _, _, value in found] == [expected[id][feature] for id, feature, _ in found]
