@@ -2,6 +2,7 @@
 -- None calls another, since a host may put them in a schema that is not on the search path.
 -- `invoke(lambda __x, __y: ..., a, b)` evaluates each argument once. NaN is the greatest
 -- number in DuckDB, so `list_max` finds it. `jaccard` asks `typeof`, since typed overloads cannot take aggregates.
+-- `a[:]` makes a list of an array, which an inner lambda would copy for each of its members.
 
 -- jaccard(a, b)
 -- The Jaccard similarity: what two lists share, as a part of what either has. Lists of booleans, or of 0 and 1,
@@ -76,7 +77,7 @@ CREATE OR REPLACE TEMP MACRO matching(a, b) AS invoke(lambda __x, __y: CASE
     WHEN list_count(__x) + list_count(__y) < 2 * len(__x) THEN NULL
     WHEN typeof((__x || __y)[1]) IN ('FLOAT', 'DOUBLE') AND list_max(__x || __y)::VARCHAR LIKE '%nan' THEN NULL
     ELSE coalesce(list_avg(list_transform(list_zip(__x, __y), lambda v: (v[1] = v[2])::INTEGER)), 1)
-END, a, b);
+END, a[:], b[:]);
 
 -- matching_distance(a, b)
 -- 1 minus `matching(a, b)`.
@@ -87,7 +88,7 @@ CREATE OR REPLACE TEMP MACRO matching_distance(a, b) AS invoke(lambda __x, __y: 
     WHEN list_count(__x) + list_count(__y) < 2 * len(__x) THEN NULL
     WHEN typeof((__x || __y)[1]) IN ('FLOAT', 'DOUBLE') AND list_max(__x || __y)::VARCHAR LIKE '%nan' THEN NULL
     ELSE coalesce(list_avg(list_transform(list_zip(__x, __y), lambda v: (v[1] <> v[2])::INTEGER)), 0)
-END, a, b);
+END, a[:], b[:]);
 
 -- euclidean_distance(a, b)
 -- The straight-line distance between two lists of numbers. A missing value gives NULL.

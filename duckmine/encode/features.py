@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -45,7 +45,18 @@ class FeatureInput(Input):
     for_free_text: str = TO_TERMS
 
     def type_of(self, column: Column) -> str | None:
-        return "category" if column in self.categorical else feature_type(column)
+        return "category" if self.is_listed(column) else feature_type(column)
+
+    def is_listed(self, column: Column) -> bool:
+        """Whether it is in `categorical`."""
+        return column in self._listed
+
+    @cached_property
+    def _listed(self) -> set[Column]:
+        return set(self.categorical)
+
+    def only(self, columns: list[Column]) -> FeatureInput:
+        return replace(self, columns=columns, categorical=list(filter(self.is_listed, columns)))
 
     @cached_property
     def _layout(self) -> list[tuple[Column, str | None, int]]:
@@ -92,7 +103,7 @@ class FeatureInput(Input):
     @cached_property
     def suspects(self) -> dict[str, Column]:
         """The columns that may be false categories, by name."""
-        return {c.name: c for c in self.columns if self.table and c.is_text and c not in self.categorical}
+        return {c.name: c for c in self.columns if self.table and c.is_text and not self.is_listed(c)}
 
     def prepare(self, data: FeatureSet, offsets: np.ndarray) -> FeatureSet:
         self._refuse_false_categories([self._count_levels(data)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import count, takewhile
 from typing import Any
 
 from duckmine.encode.arrow import Columns, to_batch
@@ -58,9 +59,8 @@ def select_from(inputs: dict[str, Input]) -> dict[str, str]:
 
 def raw_columns(table: pa.Table, name: str) -> list[pa.ChunkedArray]:
     """What `select_inputs` has sent for one input."""
-    return [
-        column for sent, column in zip(table.column_names, table.columns, strict=True) if sent.startswith(name + ".")
-    ]
+    places = (table.schema.get_field_index(f"{name}.{number}") for number in count())
+    return [table.column(place) for place in takewhile(lambda place: place >= 0, places)]
 
 
 def usable_rows(inputs: dict[str, Input], data: dict[str, Any]) -> np.ndarray | None:

@@ -78,14 +78,18 @@ def _level_in_own_type(call: Call, column: Column, level: str) -> str:
 
 
 def _filled(call: Call, column: Column, kind: str, answer: str) -> str:
-    own = f"source.{column.sql}" + "::DOUBLE" * (column.type == "DOUBLE")  # it may have been whole numbers
+    own = f"source.{column.sql}"
+    if column.type == "DOUBLE" != call.source.column(column.name, "features").type:
+        own += "::DOUBLE"  # it was whole numbers
     if column.element:
-        member = column.element.nan_as_null(f"{own}[__duckmine_at]")
-        members = f"coalesce({member}, {_in_own_type(call, column.element, '__duckmine_fill')})"
-        filled = f"list_transform({answer}, lambda __duckmine_fill, __duckmine_at: {members})::{column.type}"
+        member = column.element.nan_as_null("__duckmine_pair[1]")
+        members = f"coalesce({member}, {_in_own_type(call, column.element, '__duckmine_pair[2]')})"
+        filled = f"list_transform(list_zip({own}, {answer}), lambda __duckmine_pair: {members})::{column.type}"
         return f"CASE WHEN list_count({answer}) > 0 THEN {filled} ELSE {own} END"
     fill = _level_in_own_type(call, column, answer) if kind == "category" else _in_own_type(call, column, answer)
-    return f"coalesce({column.nan_as_null(own)}, {fill}, {own})"
+    # Outside a CASE, DuckDB would search all columns' fills for common parts, in quadratic time.
+    is_known = f"{own} <> 'nan'" if column.is_float else f"{own} IS NOT NULL"
+    return f"CASE WHEN {is_known} THEN {own} ELSE coalesce({fill}, {own}) END"
 
 
 def _select_filled(call: Call, inputs: FeatureInput, answers: str) -> str:
@@ -117,9 +121,9 @@ def _conformed(call: Call, reference: Table, inputs: FeatureInput, column: Colum
     if kind == "number":
         return as_number(call.function, reference, pair)
     is_misread = column.is_text and theirs.is_numeric and not theirs.is_boolean and theirs.type != '"NULL"'
-    if is_misread and column not in call["features"].categorical:
+    if is_misread and not call["features"].is_listed(column):
         raise UnwantedText(column.name, str(pair.mismatch()))
-    is_listed = column in call["features"].categorical or theirs.is_boolean or column.is_boolean
+    is_listed = call["features"].is_listed(column) or theirs.is_boolean or column.is_boolean
     if feature_type(theirs) != kind and not (is_listed and pair.reading):
         raise pair.mismatch()
     return theirs.sql

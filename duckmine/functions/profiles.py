@@ -1,7 +1,6 @@
 """Describing clusters by their features."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Annotated
 
 from duckmine.declare import (
@@ -78,8 +77,10 @@ def cluster_profile(
     inputs, present, places = {"cluster": cluster.sql}, ["count(*)"], []
     scans: dict[str, list[dict[str, str]]] = defaultdict(list)
     for number, column in enumerate(features.columns, 1):
-        sent = {f"x{number}_{i}": sql for i, sql in enumerate(replace(features, columns=[column]).select())}
+        sent = {f"x{number}_{i}": sql for i, sql in enumerate(features.only([column]).select())}
         kind, last = features.type_of(column) or "", max(sent)
+        if kind == "vector":  # an ARRAY would be copied for each of its entries
+            sent[last] += "::DOUBLE[]"
         inputs |= sent
         scans[kind].append(
             {"number": str(number), "first": min(sent), "last": last + "::VARCHAR" * (kind == "category")}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -147,7 +148,8 @@ class _Features(FeatureKind):
     def check(self, name: str, value: Any, call: Call) -> Any:
         given, preprocess = super().check(name, value, call), checked_preprocess(call.values["preprocess"])
         if any(method.counts_booleans for method in methods_of(call)):
-            given.categorical += [column for column in given.columns if column.is_boolean]
+            booleans = [column for column in given.columns if column.is_boolean]
+            given = replace(given, categorical=given.categorical + booleans)
         start = _starting_labels(call)
         columns = [column for column in given.columns if start is None or column != call.table.find(start)]
         if call.values["target"] and (target := ColumnName().check("target", call.values["target"], call)) in columns:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from duckmine.encode.arrow import Columns, lists, to_arrow, to_batch
@@ -24,9 +23,10 @@ from duckmine.plan.schema import Column
 from duckmine.plan.source import GROUP, ROW
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.lazy import np, pa
-from duckmine.runtime.threads import parallel_map
+from duckmine.runtime.threads import parallel_blocks
 
 LIST_OF_TYPE = {"number": "numbers", "category": "texts", "vector": "vectors"}
+_VALUES_READ_TOGETHER = 2**17
 
 
 def inputs_of(call: Call) -> FeatureInput:
@@ -43,7 +43,7 @@ def reference_inputs(call: Call) -> FeatureInput:
     for column in inputs.columns:
         is_number = inputs.type_of(column) == "number"
         columns.append(Column(column.name, "DOUBLE" if is_number else reference.column(column.name, "features").type))
-        if column in call["features"].categorical or (inputs.type_of(column) == "category" and not columns[-1].is_text):
+        if call["features"].is_listed(column) or (inputs.type_of(column) == "category" and not columns[-1].is_text):
             categorical.append(columns[-1])
     return FeatureInput(columns, categorical, reference)
 
@@ -78,38 +78,46 @@ def _reference_table(call: Call, rows: Rows) -> pa.Table | None:
 def sent_for(inputs: FeatureInput) -> dict[Column, dict[str, str]]:
     """For each column, the SQL that is sent for it, by name."""
     return {
-        column: {f"c{number}.{i}": sql for i, sql in enumerate(replace(inputs, columns=[column]).select())}
+        column: {f"c{number}.{i}": sql for i, sql in enumerate(inputs.only([column]).select())}
         for number, column in enumerate(inputs.columns)
     }
 
 
-def _read(table: pa.Table, inputs: FeatureInput, places: list[int]) -> FeatureSet:
-    """The inputs at those places."""
-    chosen = replace(inputs, columns=[inputs.columns[place] for place in places])
-    return chosen.read([column for place in places for column in raw_columns(table, f"c{place}")])
+class _Reader:
+    """Reads some of the inputs: any reference's rows, and then the source's."""
+
+    def __init__(self, call: Call, table: pa.Table, reference: pa.Table | None) -> None:
+        self._call, self._table, self._reference = call, table, reference
+        self.inputs = inputs_of(call)
+        self._teacher = self.inputs if reference is None else reference_inputs(call)
+
+    def __call__(self, places: slice) -> FeatureSet:
+        inputs, features = _read(self._table, self.inputs, places)
+        teacher, teaching = inputs, features
+        if self._reference is not None:
+            teacher, teaching = _read(self._reference, self._teacher, places)
+        if self._call["method"] in ("knn", "regression"):
+            teacher.prepare(teaching, np.array([0, len(teaching)]))
+        gappy = []  # a column that has nothing to fill or to teach may be an id
+        for name, levels, values in zip(features.names, features.levels, features.values.T, strict=True):
+            if name in inputs.suspects:
+                refuse_misread_text(self._call.source, inputs.suspects[name], levels)
+            if name in teacher.suspects and np.isnan(values).any():
+                gappy.append(teacher.suspects[name])
+        teacher.only(gappy).prepare(teaching, np.array([0, len(teaching)]))
+        if self._reference is None:
+            return features
+        pairs = {
+            new.name: Pair(new, known, "reference") for new, known in zip(inputs.columns, teacher.columns, strict=True)
+        }
+        return stacked(teaching, features, pairs, respells=True)
 
 
-def _read_both(call: Call, table: pa.Table, reference: pa.Table | None, places: list[int]) -> FeatureSet:
-    """Any reference's rows, and then the source's. A column that has nothing to fill or to teach may be an id."""
-    inputs = inputs_of(call)
-    features = _read(table, inputs, places)
-    teacher, teaching = inputs, features
-    if reference is not None:
-        teacher = reference_inputs(call)
-        teaching = _read(reference, teacher, places)
-    if call["method"] in ("knn", "regression"):
-        teacher.prepare(teaching, np.array([0, len(teaching)]))
-    for index, (name, levels) in enumerate(zip(features.names, features.levels, strict=True)):
-        if name in inputs.suspects:
-            refuse_misread_text(call.source, inputs.suspects[name], levels)
-        if name in teacher.suspects and np.isnan(features.values[:, index]).any():
-            replace(teacher, columns=[teacher.suspects[name]]).prepare(teaching, np.array([0, len(teaching)]))
-    if reference is None:
-        return features
-    pairs = {
-        new.name: Pair(new, known, "reference") for new, known in zip(inputs.columns, teacher.columns, strict=True)
-    }
-    return stacked(teaching, features, pairs, respells=True)
+def _read(table: pa.Table, inputs: FeatureInput, places: slice) -> tuple[FeatureInput, FeatureSet]:
+    """The inputs at those places, and their values."""
+    chosen = inputs.only(inputs.columns[places])
+    sent = [column for place in range(len(inputs.columns))[places] for column in raw_columns(table, f"c{place}")]
+    return chosen, chosen.read(sent)
 
 
 _FILLS = {"numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"}
@@ -117,19 +125,22 @@ _FILLS = {"numbers": "DOUBLE[]", "texts": "VARCHAR[]", "vectors": "DOUBLE[][]"}
 
 @whole_step(returns=_FILLS)
 def typical_fills(call: Call, rows: Rows) -> Columns:
-    """One row, whose fills serve all rows. Each column is read alone, which needs no matrix of all."""
-    inputs, table, reference = inputs_of(call), rows.table(), _reference_table(call, rows)
-    teaching = slice(None if reference is None else len(reference))
+    """One row, whose fills serve all rows. Long columns are read one by one, which needs no matrix of all."""
+    table, reference = rows.table(), _reference_table(call, rows)
+    reader, teaching = _Reader(call, table, reference), slice(None if reference is None else len(reference))
 
-    def typical(place: int) -> pa.Array:
-        column, own = inputs.columns[place], _read_both(call, table, reference, [place])
+    def typical(start: int, stop: int) -> dict[str, list]:
+        inputs, own = reader.inputs.only(reader.inputs.columns[start:stop]), reader(slice(start, stop))
         fill = learn_imputation(own.values[teaching], level_counts_of(own), call["method"])["fill"]
-        return _members(inputs.type_of(column), fill, own, [slice(0, len(own.names))])
+        places = _places(own, inputs)
+        return {
+            name: _members(kind, fill, own, [places[c] for c in places if inputs.type_of(c) == kind]).to_pylist()
+            for kind, name in LIST_OF_TYPE.items()
+        }
 
-    answers: dict[str, list] = {name: [[]] for name in _FILLS}
-    for column, fill in zip(inputs.columns, parallel_map(typical, range(len(inputs.columns))), strict=True):
-        answers[LIST_OF_TYPE[inputs.type_of(column) or ""]][0] += fill.to_pylist()
-    return answers
+    longest = max(len(table), 0 if reference is None else len(reference))
+    blocks = parallel_blocks(typical, len(reader.inputs.columns), 1 + _VALUES_READ_TOGETHER // longest)
+    return {name: [[fill for block in blocks for fill in block[name]]] for name in _FILLS}
 
 
 @whole_step(returns={ROW: "BIGINT", **_FILLS})
@@ -148,7 +159,7 @@ def _fills(call: Call, rows: Rows) -> Columns:
     inputs, table = inputs_of(call), rows.table()
     rows.close()
     numbers, reference = table[ROW].to_numpy(), _reference_table(call, rows)
-    features = _read_both(call, table, reference, list(range(len(inputs.columns))))
+    features = _Reader(call, table, reference)(slice(None))
     groups = np.zeros(len(features), np.int64)
     if call.by:
         groups[:] = np.concatenate([each[GROUP].to_numpy() for each in (reference, table) if each is not None])

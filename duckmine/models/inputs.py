@@ -43,7 +43,8 @@ class ModelInput(Input):
     @cached_property
     def _others(self) -> FeatureInput:
         columns = [column for column, kind in self.features if kind != "text"]
-        listed = [c for c, kind in self.features if kind == "category" and (c in self.categorical or not c.is_text)]
+        named = set(self.categorical)
+        listed = [c for c, kind in self.features if kind == "category" and (c in named or not c.is_text)]
         return FeatureInput(columns, listed, self.table, self.for_free_text)
 
     @cached_property

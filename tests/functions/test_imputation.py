@@ -154,3 +154,14 @@ def test_regression_keeps_blas_to_one_thread(con, monkeypatch):
     assert con.sql("SELECT y FROM impute('gappy', ['x', 'y'], 'regression') WHERE x = 2").fetchall() == [(4,)]
     assert set(threads) == {1}
     assert threadpoolctl.threadpool_info()[: len(before)] == before
+
+
+@pytest.mark.parametrize("options", ["", ", reference := 'wide'"])
+def test_each_of_many_columns_and_positions_gets_its_own_fill(con, options):
+    """So many values that the columns are read in several blocks."""
+    values = [[f"{i} + id % 3 / 1", f"{i} + id % 3", f"'l{i}'"][i % 3] for i in range(90)]
+    columns = [f"if(id = 0, NULL, {value}) x{i}" for i, value in enumerate(values)]
+    vector = "list_transform(range(50), lambda i: if(id = 0 AND i > 0, NULL, i + id % 3))::DOUBLE[50] v"
+    con.sql(f"CREATE TABLE wide AS SELECT id, {', '.join(columns)}, {vector} FROM range(4000) t(id)")
+    (filled,) = con.sql(f"FROM impute('wide', ['*']{options}) WHERE id = 0").fetchall()
+    assert filled == (0, *(f"l{i}" if i % 3 == 2 else i + 1 for i in range(90)), (0, *range(2, 51)))

@@ -21,6 +21,8 @@ def bare():
         ("jaccard([1, 0, 1, 0], [1, 1, 0, 0])", 1 / 3),
         ("jaccard([true, false], [1, 1])", 0.5),
         ("jaccard([1, 0]::INTEGER[2], [1.0, 1.0]::FLOAT[2])", 0.5),
+        ("matching([1, 0, 1]::INTEGER[3], [1, 1, 1]::FLOAT[3])", 2 / 3),
+        ("matching_distance(['a', 'b']::VARCHAR[2], ['a', 'c'])", 0.5),
         ("jaccard([0, 0], [0, 0])", 1),
         ("jaccard([], [])", 1),
         ("jaccard(['a', 'b', 'b', NULL], ['b', 'c', NULL])", 1 / 3),
