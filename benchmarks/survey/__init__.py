@@ -1,0 +1,1 @@
+"""How the cost of every function grows, along each axis by itself."""
