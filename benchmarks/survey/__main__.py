@@ -33,7 +33,7 @@ HEADINGS = ["case", "axis", "usual size", "ms", "ms at ten times", "power", "nee
 def cost_at(session, case, axis, size, runs=1):
     """The last of the `runs` counts."""
     preparation, statement = case.statements(axis, size)
-    prepared = session.run(preparation, FIRST_PATIENCE)
+    prepared = session.run(preparation, FIRST_PATIENCE if runs > 1 else PATIENCE)
     if prepared.problem:
         return Cost(0, 0, f"in preparing, {prepared.problem}")
     for run in reversed(range(runs)):
