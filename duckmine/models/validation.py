@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import groupby, pairwise
+from contextlib import nullcontext
+from functools import partial
+from itertools import chain, groupby, islice, pairwise
 from typing import Any, NamedTuple
 
 from duckmine.encode.arrow import Columns
 from duckmine.encode.inputs import LabelSet
+from duckmine.models.additive import AdditiveMethod
 from duckmine.models.census import Labelled, compact, places_among, tally
 from duckmine.models.inputs import has_target
 from duckmine.models.model import Model
@@ -18,9 +21,10 @@ from duckmine.plan.queries import regression_figures
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import literal, template
 from duckmine.runtime.errors import TooFewRows
-from duckmine.runtime.job import require_memory
+from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.lazy import np
 from duckmine.runtime.parts import MemoryParts
+from duckmine.runtime.threads import parallel_map
 
 PREDICTIONS = {
     "place": "INTEGER",
@@ -48,6 +52,7 @@ PREDICTIONS = {
 """The columns of `predict_folds`, which has a row for each fold."""
 
 _BYTES_A_ROW = 84  # in numpy, in Arrow and in DuckDB
+_WORTH_THREADS, _MOST_COPIED = 2**18, 2**28  # bytes of features
 _FOLD = f"({GROUP}::BIGINT << 32) + place"
 
 _METRICS = {"classification": ["accuracy", "f1", "auc"], "regression": ["mae", "mse", "nmse", "r2"]}
@@ -132,39 +137,62 @@ def _models(recipes: list[Recipe], rows: Labelled) -> Iterator[Model]:
 
 def predict_folds(recipes: list[Recipe], rows: Labelled, tests: Iterator[Test], positive: int | None) -> Columns:
     """A row for each fold and recipe. `positive` is the code of the class that F1 and AUC are for, if not for all."""
+    from duckmine.kernels.linear.blas import serial_blas
+
     rows = rows._replace(features=compact(rows.features))
+    predict, at_once = partial(_predict_fold, recipes, rows, positive), _folds_at_once(recipes, rows)
     folds: list[dict[str, Any]] = []
     rows_held = 0
-    for repeat, name, is_test, is_earlier in tests:
-        training, test = (
-            rows.only(~is_test if is_earlier is None else is_earlier),
-            rows.only(is_test & has_target(rows.targets)),
-        )
-        for model in _models(recipes, training):
-            answered, outputs = Predictor([model])(test.features, np.zeros(len(test.features), np.int64))
-            actual = test.targets[answered]
-            weights = np.ones(len(outputs)) if test.weights is None else test.weights[answered]
-            fold: dict[str, Any] = {"place": len(folds), "repeat": repeat, "fold": name, "n": len(outputs)}
-            fold["missing"] = int(is_test.sum()) - len(outputs)
-            if isinstance(actual, LabelSet):
-                fold |= _of_classifier(actual.codes, weights, codes_of(model, actual), outputs, positive)
-            else:
-                known = has_target(training.targets)
-                taught = None if training.weights is None else training.weights[known]
-                baseline = np.average(training.targets[known], weights=taught)
-                fold |= {
-                    "numbers": actual,
-                    "predictions": outputs[:, 0],
-                    "weights": weights / (weights.mean() if len(weights) else 1),
-                    "baseline": baseline,
-                }
-                fold["own_loss"] = regression_loss(model, actual, weights, outputs[:, 0])
-            folds.append(fold)
-            rows_held += len(outputs)
+    with serial_blas() if at_once > 1 else nullcontext():
+        while some_tests := list(islice(tests, at_once)):
+            for fold in chain.from_iterable(parallel_map(predict, some_tests)):
+                folds.append(fold | {"place": len(folds)})
+                rows_held += fold["n"]
             require_memory(
                 _BYTES_A_ROW * rows_held, "holding the predictions of all folds", "lower repeats, or the size of grid"
             )
     return {name: [fold.get(name) for fold in folds] for name in PREDICTIONS}
+
+
+def _folds_at_once(recipes: list[Recipe], rows: Labelled) -> int:
+    """A cheap fit leaves most threads idle, so each thread takes a fold, with a copy of its rows."""
+    job, size = current_job(), rows.features.values.nbytes
+    is_cheap = rows.features.sparse is None and all(isinstance(each.method, AdditiveMethod) for each in recipes)
+    if not is_cheap or size < _WORTH_THREADS:
+        return 1
+    return job.threads if size * job.threads <= min(_MOST_COPIED, job.memory_limit / 8) else 1
+
+
+def _predict_fold(recipes: list[Recipe], rows: Labelled, positive: int | None, fold: Test) -> list[dict[str, Any]]:
+    """A row of `predict_folds` for each recipe."""
+    training = rows.only(~fold.is_test if fold.is_earlier is None else fold.is_earlier)
+    test = rows.only(fold.is_test & has_target(rows.targets))
+    results = []
+    for model in _models(recipes, training):
+        answered, outputs = Predictor([model])(test.features, np.zeros(len(test.features), np.int64))
+        actual = test.targets[answered]
+        weights = np.ones(len(outputs)) if test.weights is None else test.weights[answered]
+        if isinstance(actual, LabelSet):
+            figures = _of_classifier(actual.codes, weights, codes_of(model, actual), outputs, positive)
+        else:
+            figures = _of_regression(model, training, actual, weights, outputs[:, 0])
+        missing = int(fold.is_test.sum()) - len(outputs)
+        results.append({"repeat": fold.repeat, "fold": fold.name, "n": len(outputs), "missing": missing} | figures)
+    return results
+
+
+def _of_regression(
+    model: Model, training: Labelled, actual: np.ndarray, weights: np.ndarray, predicted: np.ndarray
+) -> dict:
+    known = has_target(training.targets)
+    taught = None if training.weights is None else training.weights[known]
+    return {
+        "numbers": actual,
+        "predictions": predicted,
+        "weights": weights / (weights.mean() if len(weights) else 1),
+        "baseline": np.average(training.targets[known], weights=taught),
+        "own_loss": regression_loss(model, actual, weights, predicted),
+    }
 
 
 def _of_classifier(

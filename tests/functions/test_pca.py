@@ -91,6 +91,14 @@ def test_each_group_has_its_own_components_and_a_lone_row_has_none(con):
         assert_same((scores[group == each], *axes), scikit_learns(values[group == each], 2))
 
 
+def test_groups_with_keys_of_their_own_give_the_dense_answer(con):
+    group = np.arange(3).repeat(9)
+    values = np.maximum(correlated(27, 12), 0) * (np.arange(12) % 3 != group[:, None])
+    scores, loadings, shares = decompose(con, f"{store_sparse(con, values, g=group)}, by := 'g'", 2)
+    for each, axes in enumerate(zip(loadings.reshape(3, -1), shares.reshape(3, -1), strict=True)):
+        assert_same((scores[group == each], *axes), scikit_learns(values[group == each], 2))
+
+
 def test_constants_score_0_and_gaps_get_null(con):
     scores, _, shares = decompose(con, store(con, [[0.1, 3], [0.1, 3], [np.nan, 4], [0.1, 3]]), 2)
     np.testing.assert_array_equal(scores[:, 0], [0, 0, np.nan, 0])

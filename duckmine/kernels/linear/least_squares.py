@@ -113,6 +113,12 @@ def _keep_independent(works: np.ndarray, negligible: np.ndarray, kept: np.ndarra
                 rank += kept[member, column]
 
 
+@inline
+def _subtract(values: np.ndarray, factor: float, others: np.ndarray) -> None:
+    for at in range(len(values)):
+        values[at] -= factor * others[at]
+
+
 @kernel
 def _substitute(
     work: np.ndarray, kept: np.ndarray, units: np.ndarray, estimates: np.ndarray, errors: np.ndarray
@@ -128,9 +134,11 @@ def _substitute(
             row -= 1
             own, squares = solved[column], 0.0
             own[row], own[rank] = 1.0, work[row, -1]
+            first = row
             for later in range(column + 1, len(kept)):
-                for at in range(row + 1, rank + 1):
-                    own[at] -= work[row, later] * solved[later, at]
+                if kept[later]:
+                    first += 1
+                    _subtract(own[first:], work[row, later], solved[later, first:])
             for at in range(row, rank + 1):
                 own[at] /= work[row, column]
                 squares += own[at] ** 2 if at < rank else 0.0

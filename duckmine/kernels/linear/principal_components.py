@@ -126,6 +126,17 @@ def _of_equal_groups(values: Any, groups: int, count: int) -> Components:
     return found
 
 
+def _of_own_keys(values: Any, count: int) -> Components:
+    """Of one group's sparse rows, which use few of the keys of all groups."""
+    used = np.unique(values.indices)
+    if len(used) < count:
+        return _of_equal_groups(values, 1, count)
+    own = type(values)((values.data, used.searchsorted(values.indices), values.indptr), (values.shape[0], len(used)))
+    found, loadings = _of_equal_groups(own, 1, count), np.zeros((1, count, values.shape[1]))
+    loadings[..., used] = found.loadings
+    return found._replace(loadings=loadings)
+
+
 def principal_components(values: Any, offsets: np.ndarray, count: int) -> Components:
     """Of dense or CSR rows, by group. A group with fewer than `count` rows, or with one, gets NaN."""
     (rows, width), sizes = values.shape, np.diff(offsets)
@@ -133,16 +144,23 @@ def principal_components(values: Any, offsets: np.ndarray, count: int) -> Compon
     if len(sizes) == 1 and rows >= max(2, count):
         loadings, shares, scores = _of_equal_groups(values, 1, count)
         return Components(loadings, shares, scores[0])
+    return _of_groups(values, offsets, count)
+
+
+@serial_blas()
+def _of_groups(values: Any, offsets: np.ndarray, count: int) -> Components:
+    (rows, width), sizes, dense = values.shape, np.diff(offsets), isinstance(values, np.ndarray)
     shapes = (len(sizes), count, width), (len(sizes), count), (rows, count)
     found = Components(*(np.full(shape, np.nan, order="F") for shape in shapes))
     for size in np.unique(sizes[sizes >= max(2, count)]):
         alike = np.flatnonzero(sizes == size)
-        step = max(1, _BLOCK_VALUES // (size * width)) if isinstance(values, np.ndarray) else 1
+        step = max(1, _BLOCK_VALUES // (size * width)) if dense else 1
         for groups in np.split(alike, range(step, len(alike), step)):
             checkpoint()
             starts = offsets[groups, None]
             members = (starts + np.arange(size)).ravel() if len(groups) > 1 else slice(*offsets[groups[0] :][:2])
-            loadings, shares, scores = _of_equal_groups(values[members], len(groups), count)
+            own = values[members]
+            loadings, shares, scores = _of_equal_groups(own, len(groups), count) if dense else _of_own_keys(own, count)
             found.loadings[groups], found.shares[groups] = loadings, shares
             found.scores[members] = scores.reshape(-1, count)
     return found
