@@ -2,6 +2,8 @@ CREATE VIEW several AS FROM many WHERE id < 2500;
 FROM hclust('rows', ['x', 'y'], 3, by := 'part');
 FROM hclust('several', ['x', 'y'], 3);
 FROM hclust('several', ['x', 'y'], 3, linkage := 'single');
+CREATE VIEW noise AS SELECT [hash(id, i) % 1000 FOR i IN range(12)] AS x FROM several;
+FROM hclust('noise', 'x', 3);
 FROM hclust('several', ['x', 'y'], 3, linkage := 'average');
 FROM hclust('rows', ['x', 'y'], 3, linkage := 'centroid');
 FROM hclust('rows', ['x', 'y'], 3, linkage := 'pairwise_median', by := 'part');

@@ -127,6 +127,7 @@ def hard_shapes():
         "widening gaps": np.arange(1500) ** 2.1,
         "timestamps": 1.7e9 + random.uniform(0, 1000, size=(1500, 2)),
         "64 columns": random.normal(size=(1100, 64)),
+        "copies and a stray row in 20 columns": np.r_[random.normal(size=(700, 20)).repeat(2, 0)[300:], [[1e9] * 20]],
     }
 
 
@@ -146,9 +147,32 @@ def test_the_spatial_tree_gives_scipys_distances_on_hard_shapes(con, monkeypatch
 @pytest.mark.parametrize("linkage", ["ward", "single"])
 def test_the_spatial_tree_merges_closest_pairs_among_many_ties(con, monkeypatch, linkage):
     monkeypatch.setattr("duckmine.kernels.linkage.hierarchy._most_for_matrix", lambda *_: 1)
-    for seed, (width, levels) in enumerate([(1, 2), (1, 90), (2, 10), (3, 4), (7, 2)]):
+    for seed, (width, levels) in enumerate([(1, 2), (1, 90), (2, 10), (3, 4), (7, 2), (12, 2)]):
         values = load(con, np.random.default_rng(seed).integers(levels, size=(80, width)))
         assert_valid(merges(con, f"linkage := '{linkage}'"), linkage, cdist(values, values))
+
+
+@pytest.mark.parametrize(
+    ("call", "remedy"),
+    [
+        ("hclust('wide', 'x', 3)", "use kmeans"),
+        ("hclust('wide', 'x', 3, linkage := 'single')", "use kmeans"),
+        ("lof_score('wide', 'x')", "use by"),
+        ("lof_score('wide', 'x', metric := 'manhattan')", "use by"),
+        ("dbscan('wide', 'x', 1)", "use by"),
+    ],
+)
+def test_only_work_that_a_tree_cannot_prune_is_refused_for_its_time(con, monkeypatch, call, remedy):
+    monkeypatch.setattr("duckmine.kernels.proximity.effort._STEPS_A_MINUTE", 3e8)
+    monkeypatch.setattr("duckmine.kernels.proximity.neighbors._WORTH_TRYING", 0)
+    con.execute("SET threads = 2")
+    noise = np.random.default_rng(0).normal(size=(34_000, 24))
+    con.register("wide", pa.table({"x": pa.FixedSizeListArray.from_arrays(noise.ravel(), 24)}))
+    with pytest.raises(Error, match=f"minutes with threads = 2, over the limit of 30; {remedy}"):
+        con.sql(f"FROM {call}").fetchall()
+    correlated = np.outer(noise[:, 0], noise[0]) + noise / 1e5
+    con.register("wide", pa.table({"x": pa.FixedSizeListArray.from_arrays(correlated.ravel(), 24)}))
+    assert column(con, f"SELECT count(COLUMNS('cluster|lof_score')) FROM {call}") == [34_000]
 
 
 @pytest.mark.parametrize("linkage", ["ward", "single"])

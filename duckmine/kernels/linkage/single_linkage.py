@@ -17,6 +17,7 @@ from duckmine.kernels.linkage.nearest_cluster import (
     searches_per_task,
     sum_up_nodes,
 )
+from duckmine.kernels.linkage.product_partners import cheapest_partners, products_are_quicker
 from duckmine.kernels.proximity.point_tree import build_tree
 from duckmine.kernels.proximity.tree_walk import Walk, new_walk
 from duckmine.kernels.space.disjoint_sets import find_leader
@@ -40,15 +41,25 @@ def single_merges(values: np.ndarray) -> Merges:
     candidates = candidates_of(tree, values.take(tree.order, axis=0), np.full(count, 0.5))
     edges = _Edges(np.full(count, -1), np.zeros(count), np.full(count, np.inf))
     merges, done = Merges.empty(count - 1), 0
+    by_products = products_are_quicker(tree, values)
     while done < count - 1:
-        parallel_blocks(
-            lambda start, stop: _find_edges(start, stop, candidates, edges, new_walk()),
-            count,
-            searches_per_task(values),
-        )
+        if by_products:
+            _find_edges_by_products(candidates, edges)
+        else:
+            parallel_blocks(
+                lambda start, stop: _find_edges(start, stop, candidates, edges, new_walk()),
+                count,
+                searches_per_task(values),
+            )
         done = _join_components(candidates.label, edges, np.full(count, -1), np.arange(count), merges, done)
         sum_up_nodes(candidates)
     return Merges(tree.order[merges.first], tree.order[merges.second], merges.height)
+
+
+def _find_edges_by_products(candidates: Candidates, edges: _Edges) -> None:
+    limits = edges.limit[candidates.label[: len(edges.limit)]]
+    stale = np.flatnonzero((edges.partner < 0) & (edges.cost <= limits))
+    edges.partner[stale], edges.cost[stale] = cheapest_partners(candidates, stale, np.nextafter(limits[stale], np.inf))
 
 
 @borrowing_kernel

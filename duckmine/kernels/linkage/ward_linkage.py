@@ -11,6 +11,7 @@ import numpy as np
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.linkage.dendrogram import Merges
 from duckmine.kernels.linkage.nearest_cluster import Candidates, candidates_of, cheapest_partner, searches_per_task
+from duckmine.kernels.linkage.product_partners import cheapest_partners, products_are_quicker
 from duckmine.kernels.proximity.point_tree import LEAF_SIZE, PointTree, build_tree
 from duckmine.kernels.proximity.tree_walk import Walk, new_walk
 from duckmine.runtime.job import checkpoint
@@ -43,8 +44,10 @@ def ward_merges(values: np.ndarray, weights: np.ndarray) -> Merges:
         live = np.flatnonzero(clusters.size)
         centers = centers.take(live, axis=0)
         tree = build_tree(centers)
+        if done == 0:
+            by_products = products_are_quicker(tree, centers)
         centers, clusters = centers.take(tree.order, axis=0), _reordered(clusters, live[tree.order])
-        done = _merge_round(candidates_of(tree, centers, 0.5 / clusters.size), clusters, merges, done)
+        done = _merge_round(candidates_of(tree, centers, 0.5 / clusters.size), clusters, merges, done, by_products)
     return merges
 
 
@@ -62,15 +65,18 @@ def _reordered(clusters: _Clusters, kept: np.ndarray) -> _Clusters:
     return _Clusters(size, member, height, position[partner], partner_size, cost)
 
 
-def _merge_round(candidates: Candidates, clusters: _Clusters, merges: Merges, done: int) -> int:
+def _merge_round(candidates: Candidates, clusters: _Clusters, merges: Merges, done: int, by_products: bool) -> int:
     """Where few pairs are reciprocal, as when gaps widen steadily, a nearest-neighbour chain fills up the round."""
     count, searches = len(clusters.size), searches_per_task(candidates.centers)
     goal = done + min(count - 1, 64 + count // 32)
     # The dearer half would mostly lose their partners again before they merge, so their searches can wait.
     ceiling = np.partition(clusters.cost, count // 2)[count // 2]
-    parallel_blocks(
-        lambda start, stop: _find_partners(start, stop, ceiling, candidates, clusters, new_walk()), count, searches
-    )
+    if by_products:
+        _find_partners_by_products(ceiling, candidates, clusters)
+    else:
+        parallel_blocks(
+            lambda start, stop: _find_partners(start, stop, ceiling, candidates, clusters, new_walk()), count, searches
+        )
     done = _merge_reciprocal(candidates, clusters, merges, done)
     if done >= goal:
         return done
@@ -81,6 +87,13 @@ def _merge_round(candidates: Candidates, clusters: _Clusters, merges: Merges, do
         checkpoint(done, len(merges.height))
         done, depth = _follow_chain(candidates, clusters, merges, done, chain, depth, searches, new_walk())
     return done
+
+
+def _find_partners_by_products(ceiling: float, candidates: Candidates, clusters: _Clusters) -> None:
+    size, _, _, partner, partner_size, cost = clusters
+    stale = np.flatnonzero((size[partner] != partner_size) & (cost <= ceiling))
+    partner[stale], cost[stale] = cheapest_partners(candidates, stale, np.full(len(stale), np.inf))
+    partner_size[stale] = size[partner[stale]]
 
 
 @borrowing_kernel

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_kernel
+from duckmine.kernels.proximity.effort import require_time, tree_effort, tree_is_quicker
 from duckmine.kernels.proximity.level_search import LevelSearch, categories_of_many_levels
 from duckmine.kernels.proximity.point_tree import PointTree, build_tree
 from duckmine.kernels.proximity.product_search import ProductSearch
@@ -19,7 +20,8 @@ from duckmine.kernels.space.search_space import without_empty_rows
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.threads import parallel_blocks
 
-_TREE_COLUMNS = 20
+_FEW_COLUMNS, _TREE_COLUMNS = 9, 20
+_WORTH_TRYING = 1e11
 _STEPS_A_BLOCK = 2**30
 _PAIRS_A_BLOCK = 2**18
 
@@ -57,7 +59,7 @@ class Search:
             self.groups = np.append(self.groups, new_groups)
         self.known = int(offsets[-1])
         self._new_rows = np.arange(self.known, len(self.groups))
-        self._largest = int(sizes.max())
+        self._sizes, self._largest = sizes, int(sizes.max())
         self.space = without_empty_rows(space)
         self._find: Callable[[Shortlists], None]
         if by_levels and (categories := categories_of_many_levels(self.space, self._largest)):
@@ -77,6 +79,20 @@ class Search:
             return order
         order = np.append(order, self._new_rows)
         return order[np.argsort(self.groups[order], kind="stable")]
+
+    def _require_time(self, queries: np.ndarray, k: int) -> None:
+        """Among many dense columns, where the time is known to grow with the square of the rows."""
+        columns = len(self.space.categorical)
+        steps = float(self._sizes[self.groups[queries]].sum()) * columns if columns > _FEW_COLUMNS else 0.0
+        if self.tree and len(self._sizes) == 1 and steps > _WORTH_TRYING:
+            steps *= tree_effort(self.tree, self.space.values[: self.known], k)
+        elif not isinstance(self._find, ProductSearch):
+            return
+        require_time(
+            steps,
+            f"the neighbours of {len(queries):,} rows among {self._largest:,} with {columns:,} features",
+            "use by, a sample of the rows or of the reference, or fewer features, such as those of pca",
+        )
 
     def renumber(self) -> np.ndarray:
         """From now on, call each row by its place in the tree, so that neighbours lie close in memory.
@@ -112,10 +128,13 @@ class Search:
         """
         floor = -1.0 if beyond is None else float(reduced_radii(np.array(beyond), self.metric))
         queries = self.order if queries is None else queries
+        self._require_time(queries, k)
         _visit_nearest(self._find, self.metric, queries, self.groups[queries], True, self._steps, k, visit, floor)
 
     def count_within(self, radii: np.ndarray, enough: int) -> np.ndarray:
         """How many other rows lie within `radii[group]` of each row. Counting may stop at `enough`."""
+        if not self.tree:
+            self._require_time(self.order, enough)
         counts, limits = np.empty(len(self.order), np.int64), reduced_radii(radii, self.metric)
 
         def count_block(start: int, stop: int) -> None:
@@ -171,8 +190,11 @@ def _quickest_search(space: Space, offsets: np.ndarray, largest: int) -> Callabl
 
         return SparseSearch(as_space(csr_array(space.values), JACCARD, space.categorical), offsets)
     # A tree prunes little until there are many more points than corners of the space.
-    if space.metric in (EUCLIDEAN, COSINE) and (columns > _TREE_COLUMNS or (columns > 9 and largest < 16 << columns)):
-        return ProductSearch(space, offsets)
+    is_wide = columns > _TREE_COLUMNS or (columns > _FEW_COLUMNS and largest < 16 << columns)
+    if space.metric in (EUCLIDEAN, COSINE) and is_wide:
+        group = np.diff(offsets).argmax()
+        if not tree_is_quicker(space, slice(offsets[group], offsets[group + 1])):
+            return ProductSearch(space, offsets)
     tree = build_tree(space.values[: offsets[-1]], offsets, space.metric, space.categorical)
     return TreeSearch(tree, space.values)
 
