@@ -7,6 +7,7 @@ from functools import partial
 from duckmine.encode.inputs import LabelSet
 from duckmine.models.census import Labelled
 from duckmine.models.model import Model
+from duckmine.models.preprocess import serves_cohorts
 from duckmine.models.training import Recipe, final_model, is_usable
 from duckmine.runtime.cohorts import cohorts_by, in_cohorts
 from duckmine.runtime.errors import TooFewRows
@@ -47,7 +48,7 @@ def _fit(recipe: Recipe, rows: Labelled, offsets: np.ndarray, members: np.ndarra
 def _cohorts(recipe: Recipe, rows: Labelled, offsets: np.ndarray) -> list[np.ndarray]:
     """Each has two groups or more."""
     features, sizes = rows.features, np.diff(offsets)
-    learns_more = recipe.preprocess or recipe.options.get("balance") or recipe.options.get("self_train")
+    learns_more = recipe.options.get("balance") or recipe.options.get("self_train")
     coded = [
         LabelSet(codes, levels) for codes, levels in zip(features.values.T, features.levels, strict=True) if levels
     ]
@@ -55,7 +56,8 @@ def _cohorts(recipe: Recipe, rows: Labelled, offsets: np.ndarray) -> list[np.nda
     if isinstance(rows.targets, LabelSet):
         coded.append(rows.targets)
         classes = len(rows.targets.levels)
-    if not recipe.method.has_cohorts or learns_more or features.sparse is not None or inputs + classes > _MOST_INPUTS:
+    has_cohorts = recipe.method.has_cohorts and serves_cohorts(recipe.preprocess) and not learns_more
+    if not has_cohorts or features.sparse is not None or inputs + classes > _MOST_INPUTS:
         return []
     usable, group_of_row = is_usable(rows, recipe), np.arange(len(sizes)).repeat(sizes)
     traits = [sizes, np.add.reduceat(usable, offsets[:-1], dtype=np.int64)]

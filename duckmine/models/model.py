@@ -119,10 +119,11 @@ class Model:
         return [preparation.vocabularies.get(f) for f, _ in preparation.dense] + [None] * len(preparation.terms)
 
     def in_source_units(self, index: int, value: Any) -> Any:
-        """Undo the steps `standardize` and `log` on a value of the input `names[index]`."""
+        """Undo the steps `standardize` and `log` on a value of the input `names[index]`, or on each member's values."""
         arrays = self.preparation.arrays
-        if "scale" in arrays and index < len(arrays["scale"]):
-            value = value * arrays["scale"][index] + arrays["center"][index]
+        if "scale" in arrays and index < arrays["scale"].shape[-1]:
+            place = np.s_[:, index, None] if self.cohort else index
+            value = value * arrays["scale"][place] + arrays["center"][place]
         return np.expm1(value) if index in self.preparation.logged else value
 
 

@@ -67,8 +67,7 @@ class Predictor:
         if not answered.all():
             features, models = features[answered], models[answered]
         if not self.reads_plain_numbers:
-            cohorts = self.cohort_of[models]
-            features = self._replay(self.recode(features, cohorts), cohorts)
+            features = self._replay(self.recode(features, self.cohort_of[models]), models)
         if (scored := self.method.can_score(features)) is not None and not scored.all():
             answered[answered] = scored
             features, models = features[scored], models[scored]

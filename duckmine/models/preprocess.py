@@ -14,6 +14,7 @@ from duckmine.models.preparation import SPARSE_KINDS, Arrays, Feature, Preparati
 from duckmine.models.sample import Sample
 from duckmine.plan.kinds import Choice, Count, as_names, wrong
 from duckmine.plan.signatures import kind_of
+from duckmine.runtime.cohorts import equal_offsets
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
 from duckmine.runtime.parts import Parts
@@ -55,6 +56,10 @@ def checked_preprocess(value: Any) -> dict[str, Any]:
     return preprocess
 
 
+def serves_cohorts(preprocess: dict[str, Any]) -> bool:
+    return preprocess.keys() <= {"log", "standardize"}
+
+
 def chosen_terms(
     census: Census, features: tuple[Feature, ...], preprocess: dict[str, Any]
 ) -> tuple[pa.Table | None, Arrays]:
@@ -74,7 +79,7 @@ def chosen_terms(
 
 def learn_preprocessing(preparation: Preparation, samples: Parts, census: Census) -> Parts:
     """Add the fills and scales to `preparation`, and give the samples once they are prepared."""
-    from duckmine.kernels.space.scaling import measure_parts
+    from duckmine.kernels.space import scaling
 
     preprocess, arrays = preparation.preprocess, preparation.arrays
     if not preprocess:
@@ -82,7 +87,8 @@ def learn_preprocessing(preparation: Preparation, samples: Parts, census: Census
     is_number = preparation.level_counts < 0
 
     def measure(parts: Parts) -> Any:
-        return measure_parts(parts.through(attrgetter("features.values"))) if len(is_number) else np.zeros((2, 1, 0))
+        values = parts.through(attrgetter("features.values"))
+        return scaling.measure_parts(values) if len(is_number) else np.zeros((2, 1, 0))
 
     logged = samples.through(_logged, preparation.logged) if preparation.logged and "impute" in preprocess else samples
     if preprocess.get("impute") == "mean":
@@ -95,9 +101,13 @@ def learn_preprocessing(preparation: Preparation, samples: Parts, census: Census
     samples = samples.through(_replayed, Replay([preparation]))
     if not preprocess.get("standardize"):
         return samples
-    center, scale = measure(samples)
-    arrays["center"] = np.where(is_number & np.isfinite(center[0]), center[0], 0)
-    arrays["scale"] = np.where(is_number, scale[0], 1)
+    if preparation.cohort:
+        values = samples.whole.features.values
+        center, scale = scaling.measure(values, equal_offsets(len(values), preparation.cohort), is_number, False)
+    else:
+        (center,), (scale,) = measure(samples)
+    arrays["center"] = np.where(is_number & np.isfinite(center), center, 0)
+    arrays["scale"] = np.where(is_number, scale, 1)
     return samples.through(_standardized, arrays["center"], arrays["scale"])
 
 
@@ -128,7 +138,7 @@ def _standardized(sample: Sample, center: np.ndarray, scale: np.ndarray) -> Samp
     """In place, on the copy that `_replayed` made."""
     from duckmine.kernels.space.scaling import apply_scaling
 
-    apply_scaling(sample.features.values, np.array([0, len(sample)]), center[None], scale[None])
+    apply_scaling(sample.features.values, equal_offsets(len(sample), center.shape[:-1]), *np.atleast_2d(center, scale))
     return sample
 
 
@@ -143,8 +153,10 @@ def check_preparation(preparation: Preparation, stored: int) -> None:
     if "impute" in preparation.preprocess:
         check_imputation(arrays, preparation.level_counts, preparation.preprocess["impute"])
     if preparation.preprocess.get("standardize") or "scale" in arrays:
-        expect(arrays, "center", float, len(preparation.dense))
-        require(expect(arrays, "scale", float, len(preparation.dense)) > 0, "a scale is not positive")
+        expect(arrays, "center", float, *preparation.cohort, len(preparation.dense))
+        require(
+            expect(arrays, "scale", float, *preparation.cohort, len(preparation.dense)) > 0, "a scale is not positive"
+        )
     if "text" in preparation.preprocess:
         expect(arrays, "idf", float, len(preparation.terms))
 
@@ -155,7 +167,7 @@ class Replay:
     def __init__(self, preparations: Sequence[Preparation]) -> None:
         self.preprocess, arrays = preparations[0].preprocess, [each.arrays for each in preparations]
         self.logged = preparations[0].logged
-        self.scaling = [np.stack([each[name] for each in arrays]) for name in ("center", "scale") if name in arrays[0]]
+        self.scaling = [np.vstack([each[name] for each in arrays]) for name in ("center", "scale") if name in arrays[0]]
         if "impute" in self.preprocess:
             counts = np.stack([each.level_counts for each in preparations])
             self.imputer = Imputer(arrays, counts, self.preprocess["impute"], self.preprocess.get("k", 0))

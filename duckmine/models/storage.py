@@ -21,7 +21,7 @@ from duckmine.models.layout import (
 )
 from duckmine.models.model import Model, StoredClasses, all_methods
 from duckmine.models.preparation import Arrays, Damaged, Feature, Preparation, expect, require
-from duckmine.models.preprocess import check_preparation, checked_preprocess
+from duckmine.models.preprocess import check_preparation, checked_preprocess, serves_cohorts
 from duckmine.models.signature import Signature, features_in_type, read_signature
 from duckmine.plan.kinds import TableName
 from duckmine.plan.matching import Pair
@@ -142,8 +142,7 @@ def _read_rows(
     if len(rows) == 1:
         own = {name: column.at(rows[0]) for name, column in joined.items()}
     else:
-        method = all_methods().get(header["method"])
-        if not (method and method.has_cohorts and header["preprocess"] == "{}"):
+        if header["method"] not in (name for name, method in all_methods().items() if method.has_cohorts):
             go_alone(rows.shape)
         own = {name: column.at(rows[0]) if name == "texts" else column.at_each(rows) for name, column in joined.items()}
     stored, checked = checksums[rows].tolist(), [header[name] for name in HEADER]
@@ -198,6 +197,8 @@ def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays) -> Mo
     method, labels = all_methods()[header["method"]], expect(parts[""], "labels", str, None).tolist()
     require(method.has_labels == bool(labels) and len(set(labels)) == len(labels), "its classes are wrong")
     options, preprocess = _settings(header["options"], header["preprocess"], header["format_version"])
+    if not serves_cohorts(preprocess):
+        go_alone(cohort)
     if header["format_version"] == 1:
         signature = Signature(table.features, "VARCHAR" if labels else "DOUBLE")
     else:

@@ -84,6 +84,8 @@ class TableName(Kind):
 class ColumnName(Kind):
     """One column, whose type passes `test`; `expected` says which do, as in "but must be <expected>"."""
 
+    remedy = "cast it or name another"
+
     def __init__(self, expected: str = "", test: Callable[[Column], bool] = lambda _: True) -> None:
         self.expected, self.test = expected, test
 
@@ -97,7 +99,7 @@ class ColumnName(Kind):
         column = call.table.column(column_name, name)
         if not self.test(column):
             problem = f"column {column.name!r} in {name} is {column.short_type}, but must be {self.expected}"
-            raise unsuitable(column, f"{problem}; cast it or name another", self.test(replace(column, type="DOUBLE")))
+            raise unsuitable(column, f"{problem}; {self.remedy}", self.test(replace(column, type="DOUBLE")))
         return column
 
     def named_columns(self, value: Any) -> list[str]:
@@ -113,6 +115,8 @@ class ColumnNames(ColumnName):
 
 class FeatureNames(ColumnNames):
     """At least one column, where '*' is every column that is not excluded or named by another argument."""
+
+    remedy = "cast it, or list it in exclude"
 
     def parameters(self, name: str, default: Any) -> list[Parameter]:
         return [Parameter(name, default), Parameter("exclude", None, TRAILING)]

@@ -6,6 +6,7 @@ indexes from the end, as in `estimates[..., 0]`. `cohort` is always that part of
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -56,3 +57,9 @@ def in_cohorts(work: Callable[[np.ndarray], Result], members: np.ndarray) -> lis
 def with_member_axis(cohort: tuple[int, ...], *arrays: np.ndarray) -> list[np.ndarray]:
     """For a kernel, to which one group is a cohort of one."""
     return [array if cohort else array[None] for array in arrays]
+
+
+def equal_offsets(rows: int, cohort: tuple[int, ...]) -> np.ndarray:
+    """Where each member's share of the rows begins, and then where they end."""
+    members = math.prod(cohort)
+    return np.arange(members + 1) * (rows // members)

@@ -96,7 +96,8 @@ def test_groups_with_keys_of_their_own_give_the_dense_answer(con):
     values = np.maximum(correlated(27, 12), 0) * (np.arange(12) % 3 != group[:, None])
     scores, loadings, shares = decompose(con, f"{store_sparse(con, values, g=group)}, by := 'g'", 2)
     for each, axes in enumerate(zip(loadings.reshape(3, -1), shares.reshape(3, -1), strict=True)):
-        assert_same((scores[group == each], *axes), scikit_learns(values[group == each], 2))
+        own = values[group == each][:, np.arange(12) % 3 != each]
+        assert_same((scores[group == each], *axes), scikit_learns(own, 2))
 
 
 def test_constants_score_0_and_gaps_get_null(con):

@@ -27,7 +27,7 @@ from duckmine.models.sample import Sample, Samples
 from duckmine.models.vocabulary import level_counts_of
 from duckmine.plan.call import Kind
 from duckmine.plan.kinds import Count, Natural, unsuitable
-from duckmine.runtime.cohorts import alike, go_alone
+from duckmine.runtime.cohorts import alike, equal_offsets, go_alone
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np
 
@@ -83,7 +83,7 @@ def _fit_cohort(samples: Samples, reader: PointsInput, k: int | None, init: Any,
     from duckmine.kernels.centroids.kmeans_groups import cluster_small_groups
 
     sample = samples.example
-    offsets = np.arange(sample.members + 1) * samples.rows
+    offsets = equal_offsets(len(sample), sample.cohort)
     points = reader.prepare(replace(sample.features, values=sample.features.values.copy()), offsets)
     settings = settings_of_groups(points, sample.members, k, init, **options)
     if samples.rows < settings.k:
@@ -140,6 +140,8 @@ class KMeans(AdditiveMethod):
         numbers, arrays = np.flatnonzero(preparation.level_counts < 0), preparation.arrays
         if not isinstance(options["init"], list) or len(options["init"][0]) < len(numbers):
             return options
+        if "scale" in arrays:
+            go_alone(preparation.cohort)
         centers = np.array(options["init"], float)
         for place, column in enumerate(numbers):
             if column in preparation.logged:
