@@ -26,11 +26,17 @@ class Formula(NamedTuple):
 class SqlInput(NamedTuple):
     """SQL for one of a model's inputs, which is NULL for a missing value: a DOUBLE, or a category with `levels`.
 
-    Those are SQL too, for what `sql` gives at each level.
+    Those are SQL too, for what `sql` gives at each level. In a DuckDB query, which unlike an expression can have
+    columns of its own, `name` makes such a column of a DOUBLE expression and gives its name.
     """
 
     sql: str
     levels: list[str] | None = None
+    name: Callable[[str], str] | None = None
+
+    def derived(self, sql: str) -> SqlInput:
+        """A number that is worked out from the inputs, and only once if it can be named."""
+        return SqlInput(self.name(sql) if self.name else sql, None, self.name)
 
 
 def too_large(detail: str) -> UserError:

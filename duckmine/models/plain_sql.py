@@ -94,7 +94,7 @@ class ModelSql:
             sql = f"coalesce({sql}, {number(fill) if raw.levels is None else raw.levels[int(fill)]})"
         if "scale" in arrays and raw.levels is None:
             sql = f"(({sql} - {number(arrays['center'][index])}) / {number(arrays['scale'][index])})"
-        return raw._replace(sql=sql)
+        return raw.derived(sql) if raw.levels is None and sql != raw.sql else raw._replace(sql=sql)
 
     def _finished(self, sql: str) -> str:
         sql = f"CASE WHEN {self._is_missing} THEN NULL ELSE {sql} END" if self._is_missing else sql

@@ -75,6 +75,11 @@ class TreeText:
         tests = [(self._sends(rule, way, columns[rule["feature"]], number), way) for rule, way in branches]
         if len(tests) == 1 and side != fallback:
             return tests[0][0]
+        column = columns[rules[0]["feature"]]
+        if len(tests) == 1 and column.name and column.levels is None:
+            # An infinity takes the missing values along, in a third of the expressions that the CASE below has.
+            with_missing = column.derived(f"coalesce({column.sql}, '{'inf' if side else '-inf'}'::DOUBLE)")
+            return self._sends(rules[0], side, with_missing, number)
         return f"CASE {' '.join(f'WHEN {test} THEN {way}' for test, way in tests)} ELSE {fallback} END = {side}"
 
     def pieces(self, start: int, stop: int, columns: list[SqlInput]) -> list[str | int]:
@@ -144,15 +149,18 @@ class TreeSql:
         least = _CHARACTERS_IN_A_RULE * len(model["rules"]) + _CHARACTERS_IN_A_LEVEL * len(model["levels"])
         if least > MOST_CHARACTERS or least * copies > 10 * MOST_CHARACTERS:
             raise too_large(f"{split_count(model):,} splits")
-        text = TreeText(model)
+        text, self._name = TreeText(model), columns[0].name
         self._trees = [text.pieces(start, stop, columns) for start, stop in pairwise(text.roots.tolist())]
 
     def filled(self, values: Sequence | np.ndarray, write: Callable = number) -> list[str]:
         return ["".join(p if isinstance(p, str) else write(values[p]) for p in pieces) for pieces in self._trees]
 
     def total(self, values: np.ndarray) -> str:
-        """The sum over the trees, rounded at each step as `predict` rounds it."""
+        """The sum over the trees, rounded at each step as `predict` rounds it.
+
+        DuckDB's planning reads an expression again for each `+` above it, so trees are named where they can be.
+        """
         from duckmine.kernels.cart.descent import TREES_IN_A_BRACKET as size
 
-        trees = self.filled(values)
+        trees = [self._name(tree) if self._name else tree for tree in self.filled(values)]
         return "(" + " + ".join(f"({' + '.join(trees[i : i + size])})" for i in range(0, len(trees), size)) + ")"

@@ -1,7 +1,10 @@
 """`predict` as a plain DuckDB query."""
 
+import re
 import uuid
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 
 from duckdb import DuckDBPyConnection
 
@@ -18,8 +21,9 @@ from duckmine.plan.schema import Table
 from duckmine.plan.sql import aliased
 from duckmine.runtime.errors import UserError
 
-# Every query of a view plans it again, in a time that grows faster than its length.
+# Every query of a view plans it again.
 _MOST_CHARACTERS = 1_000_000
+_QUOTED_OR_DOUBLE = re.compile(r"""'[^']*'|"[^"]*"|(?P<double>(?:(?<=\()-)?\b\d+(?:\.\d+)?e[-+]?\d+\b)""")
 
 
 class _Inputs:
@@ -32,14 +36,15 @@ class _Inputs:
     def named(self, given: SqlInput) -> SqlInput:
         return given._replace(sql=self.names.setdefault(given.sql, f"x{len(self.names)}_{self.tag}"))
 
-    def of_model(self, model: Model, index: int, dialect: Dialect) -> SqlInput:
+    def of_model(self, model: Model, index: int, dialect: Dialect, name: Callable[[str], str] | None) -> SqlInput:
         """A dense input as `predict` reads it, whatever type its column has now."""
         feature, position = model.preparation.dense[index]
         if (levels := model.levels[index]) is not None:
             _require_plain_matches(pair_of(self._source, feature.column), levels.tolist())
-            return self.named(own_input(model, index, dialect))
+            return self.named(own_input(model, index, dialect)._replace(name=name))
         (value,) = conformed("predict", self._source, feature)
-        return self.named(SqlInput(f"nullif(({value})[{position}], 'nan')" if position else f"nullif({value}, 'nan')"))
+        value = f"({value})[{position}]" if position else value
+        return self.named(SqlInput(f"nullif({value}, 'nan')", name=name))
 
     def group_tests(self, pairs: list[Pair], groups: list[tuple]) -> list[str]:
         """For each group, SQL for whether a row is in it."""
@@ -55,6 +60,25 @@ class _Inputs:
             for own, group in zip(tests, groups, strict=True):
                 own.append(f"{key.sql} IS NOT DISTINCT FROM {levels.get(group[index], 'NULL')}")
         return [" AND ".join(own) for own in tests]
+
+
+class _Parts:
+    """Names the parts of a formula, such as its trees. Each is one of the `layers` after the parts that it mentions."""
+
+    def __init__(self, tag: str) -> None:
+        self._tag, self.characters = tag, 0
+        self.layers: dict[int, dict[str, str]] = defaultdict(dict)
+
+    def name(self, sql: str) -> str:
+        layer = 1 + max(map(int, re.findall(rf"part(\d+)_\d+_{self._tag}", sql)), default=0)
+        self.characters += 0 if sql in self.layers[layer] else len(sql)
+        _require_room(self.characters)
+        return self.layers[layer].setdefault(sql, f"part{layer}_{len(self.layers[layer])}_{self._tag}")
+
+
+def _require_room(characters: int) -> None:
+    if characters > _MOST_CHARACTERS:
+        raise too_large(f"over {_MOST_CHARACTERS:,} characters")
 
 
 def _require_plain_matches(pair: Pair, levels: list[str]) -> None:
@@ -80,22 +104,32 @@ def scoring_query(con: DuckDBPyConnection, rows: str, source: str, model: str, b
     if len(set(groups)) < len(groups):
         raise several_rows(table, len(groups))
     inputs, size = _Inputs(scored), 0
+    parts = _Parts(inputs.tag)
+    # A named part is worked out for every row, so with groups each row would go through all the models.
+    input_of = partial(inputs.of_model, name=parts.name if len(models) == 1 else None)
     scores: dict[str, list[str]] = defaultdict(list)
     outputs: dict[str, list[str]] = defaultdict(list)
     for test, each in zip(inputs.group_tests(pairs, groups), models, strict=True):
         each.classes  # noqa: B018
-        written = ModelSql(each, input_of=inputs.of_model)
+        written = ModelSql(each, input_of=input_of)
         names = [f"score{index}_{inputs.tag}" for index in range(len(written.formula.scores))]
         for name, score in zip(names, written.formula.scores, strict=True):
             scores[name].append(f"WHEN {test} THEN {filled(score, [], 'greatest')}")
         outputs[prefix + "prediction"].append(f"WHEN {test} THEN {written.prediction(names)}")
         outputs[prefix + "probabilities"].append(f"WHEN {test} THEN {written.probabilities(names)}")
         size += sum(map(len, written.formula.scores)) + sum(len(branches[-1]) for branches in outputs.values())
-        if size > _MOST_CHARACTERS:
-            raise too_large(f"over {_MOST_CHARACTERS:,} characters")
-    with_inputs = f"SELECT *, {aliased({name: sql for sql, name in inputs.names.items()})} FROM {rows}"
-    with_scores = f"SELECT *, {_cases(scores)} FROM ({with_inputs})"
-    return f"SELECT * EXCLUDE ({', '.join([*inputs.names.values(), *scores])}), {_cases(outputs)} FROM ({with_scores})"
+        _require_room(size + parts.characters)
+    helpers = list(scores)
+    for layer in (inputs.names, *parts.layers.values()):
+        rows = f"(SELECT *, {aliased({name: sql for sql, name in layer.items()})} FROM {rows})"
+        helpers += layer.values()
+    with_scores = f"SELECT *, {_cases(scores)} FROM {rows}"
+    return _doubles_as_text(f"SELECT * EXCLUDE ({', '.join(helpers)}), {_cases(outputs)} FROM ({with_scores})")
+
+
+def _doubles_as_text(sql: str) -> str:
+    """DuckDB 2 stores a view's DOUBLE as the cast of a DECIMAL, which DuckDB 1 rounds wrongly one time in twenty."""
+    return _QUOTED_OR_DOUBLE.sub(lambda found: f"'{found[0]}'::DOUBLE" if found["double"] else found[0], sql)
 
 
 def _cases(branches: dict[str, list[str]]) -> str:

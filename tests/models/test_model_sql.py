@@ -76,6 +76,18 @@ def test_a_scoring_query_equals_predict_in_each_group(con, method):
     assert_same_predictions(live.fetchall(), predicted.fetchall())
 
 
+@pytest.mark.parametrize("steps", ["NULL", "{standardize: true}", "{log: 'z', impute: 'mean'}"])
+@pytest.mark.parametrize("method", SMALL)
+def test_a_scoring_query_without_groups_equals_predict(con, method, steps):
+    load_mixed(con)
+    load_mixed(con, "fresh", 100, seed=1, gaps=0.3)
+    con.execute("UPDATE fresh SET color = 'teal' WHERE id % 7 = 0; UPDATE fresh SET x = 'nan' WHERE id % 9 = 0")
+    con.sql(f"CREATE TABLE m AS {train(method, extra=f', {steps}')}")
+    live, predicted = con.sql(scoring_query(con, "fresh", "fresh", "m", [], "")), con.sql("FROM predict('fresh', 'm')")
+    assert (live.columns, live.types) == (predicted.columns, predicted.types)
+    assert_same_predictions(*(each.select("prediction, probabilities").fetchall() for each in (live, predicted)))
+
+
 @pytest.mark.parametrize(
     ("trained", "scored", "extra"),
     [

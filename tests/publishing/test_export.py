@@ -123,6 +123,29 @@ def test_a_row_inserted_through_sqlalchemy_and_duckdb_1_gets_its_prediction(shop
     assert "risk" in views
 
 
+BOOSTED = """
+CREATE TABLE t AS SELECT range id, nullif(hash(id) % 50, 7) / 7 a, if(id % 9 = 0, NULL, sin(id)) b,
+    nullif('shop ' || hash(id, 1) % 400, 'shop 3') shop, coalesce(a, 9) + coalesce(b, -2) + hash(shop) % 5 y
+    FROM range(4000);
+CREATE TABLE m AS FROM train('t', ['a', 'b', 'shop'], 'y', 'regression_boosting', {rounds: 70, leaves: 12});
+UPDATE t SET shop = 'unseen' WHERE id % 11 = 0;
+CREATE VIEW v AS SELECT prediction FROM predict('t', 'm');
+"""
+READ_THE_VIEW = "import duckdb, json, sys; print(json.dumps(duckdb.connect(sys.argv[1]).sql('FROM v').fetchall()))"
+
+
+@pytest.mark.parametrize("python", [sys.executable, os.environ.get("DUCKMINE_TEST_OLD_PYTHON")], ids=["2", "1"])
+def test_boosting_on_a_large_category_is_live_and_equal_to_the_last_digit(tmp_path, python):
+    if not python:
+        pytest.skip("DUCKMINE_TEST_OLD_PYTHON names no Python that has duckdb 1.x")
+    source = source_of(tmp_path, BOOSTED)
+    assert "v: live view" in export(source, tmp_path / "bi.duckdb").output
+    command = [python, "-c", READ_THE_VIEW, tmp_path / "bi.duckdb"]
+    got = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=PATIENCE).stdout)
+    with duckmine.connect(source, read_only=True) as con:
+        assert list(map(tuple, got)) == con.sql("FROM v").fetchall()
+
+
 def test_a_folder_gets_parquet_and_is_replaced_whole(shop, tmp_path):
     assert export(shop, tmp_path / "out").exit_code == 0
     assert export(shop, tmp_path / "out", "rules", "my space.fresh", "O'Brien's <script>/..").exit_code == 0

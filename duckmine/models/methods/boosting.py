@@ -85,7 +85,7 @@ def _mean_sql(category: SqlInput, means: np.ndarray) -> SqlInput:
         f"WHEN {level} THEN {number(mean)}" for level, mean in zip(category.levels or (), means, strict=False)
     )
     unseen = f"CASE WHEN {category.sql} IS NOT NULL THEN {number(means[-1])} END"
-    return SqlInput(f"CASE {category.sql} {branches} ELSE {unseen} END")
+    return category.derived(f"CASE {category.sql} {branches} ELSE {unseen} END")
 
 
 class RegressionBoosting(Boosting):
