@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
 from duckmine.kernels.centroids.cluster_sums import TOP
 from duckmine.kernels.compile.decorators import borrowing_inline
@@ -20,6 +21,8 @@ from duckmine.kernels.compile.vectors import (
 from duckmine.kernels.space.scattered_rows import prefetch, store_transposed
 
 TILE = 32  # rows that are screened together, as two vectors
+# Without AVX-512, the scores of two vectors overflow the registers. The compiler then drops the `high` one.
+_SCORED_AT_ONCE = TILE if get_host_cpu_features().get("avx512f") else 16
 _SHRINK = 2.0 ** (50 - TOP)  # brings zoomed values to where their squares fit float32
 
 
@@ -95,8 +98,8 @@ def _fill_tile(tile: np.ndarray, values: np.ndarray, rows: np.ndarray, centers: 
 
 
 @borrowing_inline
-def _score_tile(tile: np.ndarray, table: np.ndarray, values: np.ndarray, coming: np.ndarray) -> None:
-    """Below the tile's d lines of values go the rows' labels and leads.
+def _score_rows(tile: np.ndarray, slot: int, table: np.ndarray, values: np.ndarray, coming: np.ndarray) -> None:
+    """Scores `_SCORED_AT_ONCE` rows from `slot` on. Below the tile's d lines of values go the rows' labels and leads.
 
     A score is the squared distance less the row's squared length. Four centres at a time fill the registers,
     and meanwhile the `coming` rows are fetched.
@@ -114,15 +117,15 @@ def _score_tile(tile: np.ndarray, table: np.ndarray, values: np.ndarray, coming:
         c = splat(table[first + 2, width]), splat(table[first + 2, width])
         d = splat(table[first + 3, width]), splat(table[first + 3, width])
         for column in range(width):
-            low, high = load(tile, column * TILE), load(tile, column * TILE + 16)
+            low, high = load(tile, column * TILE + slot), load(tile, column * TILE + slot + 16)
             a = _accumulate(a, low, high, table[first, column])
             b = _accumulate(b, low, high, table[first + 1, column])
             c = _accumulate(c, low, high, table[first + 2, column])
             d = _accumulate(d, low, high, table[first + 3, column])
         low_ranking = _rank_four(low_ranking, a[0], b[0], c[0], d[0], first)
         high_ranking = _rank_four(high_ranking, a[1], b[1], c[1], d[1], first)
-    for half in range(0, TILE, 16):
-        _conclude(tile, width, half, high_ranking if half else low_ranking)
+    for half in range(0, _SCORED_AT_ONCE, 16):
+        _conclude(tile, width, slot + half, high_ranking if half else low_ranking)
 
 
 @borrowing_inline
@@ -140,7 +143,8 @@ def screen(
     for first in range(0, len(rows), TILE):
         now, coming = rows[first : first + TILE], rows[first + 2 * TILE : first + 3 * TILE]
         _fill_tile(tile, values, now, centers, zoom * _SHRINK)
-        _score_tile(tile, table, values, coming)
+        for slot in range(0, len(now), _SCORED_AT_ONCE):
+            _score_rows(tile, slot, table, values, coming[slot : slot + _SCORED_AT_ONCE])
         tile_labels, tile_leads = labels[first:], leads[first:]
         for slot in range(len(now)):
             tile_labels[slot], tile_leads[slot] = tile[-2, slot], tile[-1, slot] * (1 / _SHRINK)

@@ -13,8 +13,8 @@ import numpy as np
 from duckmine.kernels.centroids.center_distances import dense_distance, sparse_distance, squared_length
 from duckmine.kernels.centroids.center_screen import fill_table, new_screen, screen
 from duckmine.kernels.centroids.cluster_sums import Frame, add_row
-from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
-from duckmine.kernels.compile.vectors import aligned_zeros, load, splat, store
+from duckmine.kernels.compile.decorators import borrowing_inline, long_kernel
+from duckmine.kernels.compile.vectors import aligned_zeros, load, lowest_bit, splat, store
 from duckmine.kernels.space.metrics import Space
 from duckmine.kernels.space.scattered_rows import prefetch
 
@@ -69,14 +69,20 @@ def _follow(state: Assignment, centers: np.ndarray, zoom: float) -> None:
 
 @borrowing_inline
 def _list_expired(state: Assignment, start: int, stop: int, rows: np.ndarray) -> tuple[int, int]:
-    """Fill `rows` from `start` on. Returns their count and where to go on."""
+    """Fill `rows` from `start` on. Returns their count and where to go on.
+
+    The tests of 64 rows become the bits of an integer, so that none waits for a branch or for a store.
+    """
     count = 0
-    while start < stop and 2 * count <= len(rows):
-        end = min(stop, start + len(rows) - count)
-        for row in range(np.uint64(start), np.uint64(end)):
-            rows[np.uint64(count)] = row
-            count += state.expiry[row] <= state.drift[np.uint32(state.labels[row] + 1)]
-        start = end
+    while start < stop and count + 64 <= len(rows):
+        size, expired = min(stop - start, 64), 0
+        for place in range(size):
+            row = np.uint64(start + place)
+            expired |= int(state.expiry[row] <= state.drift[np.uint32(state.labels[row] + 1)]) << place
+        while expired:
+            rows[np.uint64(count)] = start + lowest_bit(expired)
+            count, expired = count + 1, expired & (expired - 1)
+        start += size
     return count, start
 
 
@@ -122,7 +128,29 @@ def _measure(space: Space, row: int, centers: np.ndarray, zoom: float, table: np
     return label, math.sqrt(second) * (1 - 1e-9) - math.sqrt(nearest)
 
 
-@borrowing_kernel
+@borrowing_inline
+def _renew(state: Assignment, first: int, size: int) -> int:
+    """Set the expiry of up to 64 screened rows. Gives as bits those whose label is new, or is not sure."""
+    unsettled = 0
+    for place in range(size):
+        slot = np.uint64(first + place)
+        row, label, lead = state.batch[0, slot], state.batch[1, slot], state.leads[slot]
+        state.expiry[row] = state.drift[np.uint32(label + 1)] + lead
+        unsettled |= int((label != state.labels[row]) | (not lead > 0)) << place
+    return unsettled
+
+
+@borrowing_inline
+def _move(space: Space, row: int, copies: float, frame: Frame, state: Assignment, label: int) -> None:
+    for sign in range(-1, 2, 2):
+        cluster, weight = state.labels[row] if sign < 0 else label, sign * copies
+        if cluster >= 0:
+            add_row(space, row, weight, frame, state.sums, cluster)
+            state.sizes[cluster] += weight
+    state.labels[row] = label
+
+
+@long_kernel  # its loops over limbs and spare columns are also too short to gain from unrolling
 def reassign(
     start: int, stop: int, space: Space, weights: np.ndarray, frame: Frame, centers: np.ndarray, state: Assignment
 ) -> None:
@@ -139,20 +167,14 @@ def reassign(
         count, start = _list_expired(state, start, stop, rows)
         if not sparse:
             screen(space.values, rows[:count], centers, zoom, state.dense_table, state.tile, labels, leads)
-        moves = 0
-        for slot in range(count):
-            row, label, lead = rows[slot], labels[slot] + 0, leads[slot]  # adding 0 widens it to an int64
-            if sparse or not lead > 0:
-                label, lead = _measure(space, row + 0, centers, zoom, state.sparse_table)
-            state.expiry[row] = state.drift[np.uint32(label + 1)] + lead
-            rows[np.uint64(moves)], labels[np.uint64(moves)] = row, label
-            moves += label != state.labels[row]
-        for slot in range(moves):
-            row = rows[slot] + 0
-            copies = weights[row] if len(weights) else 1.0
-            for sign in range(-1, 2, 2):
-                cluster, weight = state.labels[row] if sign < 0 else labels[slot], sign * copies
-                if cluster >= 0:
-                    add_row(space, row, weight, frame, state.sums, cluster)
-                    state.sizes[cluster] += weight
-            state.labels[row] = labels[slot]
+        for first in range(0, count, 64):
+            size = min(count - first, 64)
+            unsettled = ~(-2 << size - 1) if sparse else _renew(state, first, size)
+            while unsettled:
+                slot, unsettled = np.uint64(first + lowest_bit(unsettled)), unsettled & (unsettled - 1)
+                row, label = rows[slot] + 0, labels[slot] + 0  # adding 0 widens them to int64
+                if sparse or not leads[slot] > 0:
+                    label, lead = _measure(space, row, centers, zoom, state.sparse_table)
+                    state.expiry[row] = state.drift[label + 1] + lead
+                if label != state.labels[row]:
+                    _move(space, row, weights[row] if len(weights) else 1.0, frame, state, label)
