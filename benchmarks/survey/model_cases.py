@@ -5,6 +5,7 @@ from dataclasses import replace
 from benchmarks.survey.axes import Case, call
 
 _VARIANT = "rows", "columns", "groups", "levels"
+_IN_COHORTS = {"linear_regression": "'y'", "logistic_regression": "'flag'", "naive_bayes": "'flag'"}
 
 
 def _model(method, target, options="NULL", features="$features", steps="NULL"):
@@ -25,16 +26,20 @@ def _ensemble(method, target, members):
 
 
 MODELS = {
-    "linear_regression": _regression("linear_regression", "'y'").at(4_000, levels=100),
+    "linear_regression": _regression("linear_regression", "'y'").at(4_000, levels=100, groups=200),
     "linear_regression with l2": _regression("linear_regression", "'y'", "{l2: 1}").needing(levels=1).without("groups"),
     "linear_regression stepwise": _regression("linear_regression", "'y'", "{stepwise: true}")
     .at(4_000, columns=20, groups=100)
     .without("levels"),
-    "logistic_regression": _regression("logistic_regression", "'flag'").at(4_000, columns=20, levels=50),
+    "logistic_regression": _regression("logistic_regression", "'flag'").at(4_000, columns=20, levels=50, groups=50),
     "logistic_regression with l2": _regression("logistic_regression", "'flag'", "{l2: 1}")
     .needing(levels=1)
     .without("groups"),
-    "naive_bayes": _model("naive_bayes", "'label'"),
+    "naive_bayes": _model("naive_bayes", "'label'").at(groups=200),
+    **{
+        f"{method} of numbers": _model(method, target, features="['skewed', 'normal']").only("groups")
+        for method, target in _IN_COHORTS.items()
+    },
     "naive_bayes on text": _on_text("naive_bayes").at(rows=10_000),
     "kmeans": _model("kmeans", "NULL", "{k: $argument}", "$numbers").at(argument=3).only(*_VARIANT, "argument"),
     "isolation_forest": _ensemble("isolation_forest", "NULL", "trees").at(rows=5_000, argument=100, levels=2_000),
@@ -88,10 +93,10 @@ MODEL_CASES = {
     "tree_nodes": _detail("tree_nodes", "regression_tree"),
     "tree_cp": _detail("tree_cp", "regression_tree"),
     "model_sql": _detail("model_sql", "regression_boosting").at(levels=1_000),
-    "importance": _detail("importance", "naive_bayes").at(groups=500),
+    "importance": _detail("importance", "naive_bayes").at(groups=200),
     # Each feature is shuffled in turn, and all are scored each time.
     "importance by permutation": of_model("FROM importance('given', reference := 'rows'$by)", "regression_boosting")
-    .at(rows=5_000, columns=20)
+    .at(rows=5_000, columns=20, groups=10)
     .needing(columns=2),
     "explain_predictions naive_bayes": _explain("naive_bayes"),
     "explain_predictions regression_boosting": _explain("regression_boosting"),

@@ -22,6 +22,7 @@ from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa
 
 _ROWS_IN_ALL_REPEATS, _LEAST_REPEATS, _MOST_REPEATS = 50_000, 1, 10
+_VALUES_IN_ALL_REPEATS = 200_000_000
 _BATCHES = 20  # of rows, whose differences give the standard error
 
 
@@ -80,6 +81,12 @@ def _shuffled(features: FeatureSet, feature: Feature, order: np.ndarray) -> Feat
     return replace(features, values=values, complete=features.complete & ~np.isnan(values[:, columns]).any(axis=1))
 
 
+def _repeats(rows: int, features: int) -> int:
+    """Shuffling each feature once scores all of them again, so the work grows with the square of their number."""
+    affordable = min(_ROWS_IN_ALL_REPEATS // rows, _VALUES_IN_ALL_REPEATS // (rows * features**2))
+    return min(max(affordable, _LEAST_REPEATS), _MOST_REPEATS)
+
+
 def permutation_importance(
     function: str, reference: Table, table: ModelTable, model: Model, rows: pa.Table, seed: int
 ) -> Columns:
@@ -99,8 +106,9 @@ def permutation_importance(
     order = random.permutation(np.lexsort([actual[kept], feature_hashes(features, seed)]))
     features, actual, outputs = features[order], actual[kept][order], outputs[kept][order]
 
-    repeats = min(max(_ROWS_IN_ALL_REPEATS // len(actual), _LEAST_REPEATS), _MOST_REPEATS)
-    batches, declared = np.array_split(np.arange(len(actual)), min(_BATCHES, len(actual))), model.preparation.features
+    declared = model.preparation.features
+    repeats = _repeats(len(actual), len(declared))
+    batches = np.array_split(np.arange(len(actual)), min(_BATCHES, len(actual)))
 
     def losses_of(outputs: np.ndarray) -> np.ndarray:
         return np.array([_loss(model, actual[rows], outputs[rows]) for rows in batches])
