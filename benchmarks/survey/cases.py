@@ -93,7 +93,7 @@ DISTANCE_CASES = {
 }
 
 _RULES = "FROM assoc_rules('rows', 'items', min_support := 0.002, min_confidence := 0.1)"
-_FLAGS = r"SELECT kind, part, COLUMNS('^x\d|^id$') > 4 FROM rows"
+_FLAGS = r"SELECT kind, part, COLUMNS('^x\d|^id') > 4 FROM rows"
 _VISITS = "WITH visits AS (SELECT *, id // 5 AS who FROM query_table('lines')) "
 _OFFERS = "SELECT * RENAME (id AS basket), row_number() OVER (PARTITION BY id) AS rank FROM lines"
 BASKET_CASES = {

@@ -42,23 +42,26 @@ def refuse_misread_text(table: Table, column: Column, levels: pa.Array) -> None:
 def _refuse_ids_and_free_text(column: Column, levels: pa.Array, counts: np.ndarray, for_free_text: str) -> None:
     alone = np.count_nonzero(counts == 1)
     is_unique = alone >= _LEAST_IDS and alone > counts.sum() / 2
-    words = pc.count_substring_regex(levels, r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{2}|[\pL\pM\pN'’]+")
-    mean_words = np.average(words.to_numpy(), weights=counts)
     leave_out = f"leave it out, as with exclude := [{column.name!r}]"
-    if len(levels) >= _LEAST_TEXTS and mean_words >= (_WORDS_IN_A_UNIQUE_TEXT if is_unique else _WORDS_IN_A_TEXT):
-        example = shown(levels[counts.argmax()].as_py())
-        has_spaces = pc.mean(pc.match_substring_regex(levels, r"[^!-~]")).as_py() > 0.5  # a UUID has many parts too
-        if has_spaces:
-            remedy = for_free_text.replace("{}", repr(column.name))
-            raise UserError(
-                f"column {column.name!r} is free text, such as {example}; {remedy}, {leave_out}, {AS_IT_IS}"
-            )
+    if _is_free_text(levels, counts, _WORDS_IN_A_UNIQUE_TEXT if is_unique else _WORDS_IN_A_TEXT):
+        example, remedy = shown(levels[counts.argmax()].as_py()), for_free_text.replace("{}", repr(column.name))
+        raise UserError(f"column {column.name!r} is free text, such as {example}; {remedy}, {leave_out}, {AS_IT_IS}")
     if is_unique:
         example = shown(levels[counts.argmin()].as_py())
         raise UserError(
             f"column {column.name!r} is no category, as most rows have a level of their own, such as {example}; "
             f"{leave_out}, {AS_IT_IS}"
         )
+
+
+def _is_free_text(levels: pa.Array, counts: np.ndarray, least_words: int) -> bool:
+    """Words are counted last, since their pattern takes milliseconds to compile."""
+    if len(levels) < _LEAST_TEXTS:
+        return False
+    if pc.mean(pc.match_substring_regex(levels, r"[^!-~]")).as_py() <= 0.5:  # a UUID has many parts too, but no spaces
+        return False
+    words = pc.count_substring_regex(levels, r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{2}|[\pL\pM\pN'’]+")
+    return bool(np.average(words.to_numpy(), weights=counts) >= least_words)
 
 
 def refuse_two_spellings(column: Column, levels: pa.Array) -> None:

@@ -16,10 +16,10 @@ from duckmine.declare import (
     whole_step,
 )
 from duckmine.encode.categories import refuse_false_category
+from duckmine.engine.rows import split
 from duckmine.plan.queries import summary
 from duckmine.plan.sql import literal, template
 from duckmine.runtime.errors import infinite, sentence
-from duckmine.runtime.lazy import pc
 
 # The number, list position, level and value of each entry, from what features of each type send.
 _ENTRIES = {
@@ -37,9 +37,9 @@ _EXTREME = UserError(
 
 @whole_step({"refused": "BOOLEAN"})
 def _check_levels(call: Call, rows: Rows) -> Columns:
-    counted, features = rows.table(), call["features"]
-    for number, column in enumerate(features.columns, 1):
-        own = counted.filter(pc.equal(counted["number"], number))
+    counted = rows.table().sort_by("level")  # so that an error names the same levels every time
+    for number, own in sorted(split(counted, counted["number"].to_numpy()).items()):
+        column = call["features"].columns[number - 1]
         refuse_false_category(call.source, column, own["level"].combine_chunks(), own["entries"].to_numpy())
     return {"refused": []}
 

@@ -30,13 +30,19 @@ _DAY_FORMATS = (
 _CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %H:%M", "T%H:%M:%S", "T%H:%M:%SZ")
 DATE = r"^\W*(\pL+\W+)?(\d{1,4}[-./ ]?\pL{3,9}|\pL{3,9}|\d{1,4})([-./ ,]+\d{1,4})?[-./ ,]*\d{2,4}([ ,T]+\d+:\d+.*)?$"
 _SAMPLED_DATES = 40
+# Arrow compiles a pattern anew for each column, which takes 10 ms for those above. Most categories fail these first.
+_MAY_BE_NUMBER = r"^[^a-df-zA-DF-Z]*\d[^a-df-zA-DF-Z]*$"
+_MAY_BE_DATE = r"(\W|\d\D).*\d\d"
 
 
 def misreading(table: Table, column: Column, levels: pa.Array) -> str | None:
     """If the distinct texts `levels` are numbers or dates: a sentence that says so, and how to read them."""
     if pc.any(pc.match_substring_regex(levels, _CODE)).as_py() and len(pc.unique(pc.utf8_length(levels))) == 1:
         return None  # codes of one width, such as postal codes
-    for pattern, advise in ((NUMBER, _advice_for_numbers), (DATE, _advice_for_dates)):
+    readings = (_MAY_BE_NUMBER, NUMBER, _advice_for_numbers), (_MAY_BE_DATE, DATE, _advice_for_dates)
+    for screen, pattern, advise in readings:
+        if 2 * pc.match_substring_regex(levels, screen).true_count <= len(levels):
+            continue
         matches = pc.match_substring_regex(levels, pattern)
         values, others = levels.filter(matches), levels.filter(pc.invert(matches))
         # The others must be few enough to be marks for missing values, or slips. Codes such as tickets have many more.
