@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -66,7 +67,9 @@ class Preparation:
     cohort: tuple[int, ...] = ()
 
     def member(self, place: int) -> Preparation:
-        return Preparation(self.features, self.preprocess, of_member(self.arrays, place, "sizes"))
+        member = copy(self)  # keeps the cached properties, which hold for all members
+        member.arrays, member.cohort = of_member(self.arrays, place, "sizes"), ()
+        return member
 
     @cached_property
     def vocabularies(self) -> dict[Feature, np.ndarray]:
