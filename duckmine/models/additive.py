@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.contributions import AdditiveExplainer
 from duckmine.models.formulas import MOST_CHARACTERS, Formula, SqlInput, best_of, number, softmax, too_large, total
-from duckmine.models.model import Explainer, Method, Model, Scorer
+from duckmine.models.model import Explainer, Method, Model, Scorer, for_each_member
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
@@ -70,7 +70,8 @@ class AdditiveMethod(Method):
         return AdditiveModels(np.repeat(squared, members), counts[0] >= 0, bias, center, weight, offset, table, first)
 
     def explainer(self, models: Sequence[Model]) -> Explainer:
-        return AdditiveExplainer(models, self._side_by_side(models), _joined(list(map(self.mean_addends, models)), 0))
+        means = _joined(list(map(self.mean_addends, models)), 0)
+        return AdditiveExplainer(for_each_member(models), self._side_by_side(models), means)
 
     def scorer(self, models: Sequence[Model]) -> Scorer:
         from duckmine.kernels.linear import additive, choices

@@ -11,9 +11,9 @@ from duckmine.encode.reasons import as_text
 from duckmine.engine.prepared import Transform
 from duckmine.engine.source_streams import FACTS, REQUESTS, RESULT, stream_step
 from duckmine.models.contributions import entries_of, exponential_shares
-from duckmine.models.model import Contributions, Model
+from duckmine.models.model import Contributions, Model, for_each_member
 from duckmine.models.new_rows import Reader, SentColumns
-from duckmine.models.owners import Owners, models_and_owners, models_by_group, sent_groups
+from duckmine.models.owners import Owners, cohorts_and_owners, models_by_group, sent_groups
 from duckmine.models.predicting import Predictor
 from duckmine.models.preparation import SPARSE_KINDS, starts
 from duckmine.models.storage import ModelTable
@@ -61,9 +61,10 @@ class _Cells(NamedTuple):
 
 
 class _Explaining:
-    def __init__(self, call: Call, models: list[Model], owners: Owners) -> None:
+    def __init__(self, call: Call, cohorts: list[Model], owners: Owners) -> None:
+        models = for_each_member(cohorts)
         preparation, method = models[0].preparation, models[0].method
-        self._predictor, self._explain = Predictor(models, call.source), method.explainer(models)
+        self._predictor, self._explain = Predictor(cohorts, call.source), method.explainer(cohorts)
         self._reader = Reader(call.function, call.source, call["model"].features, preparation)
         self._owners, self._top = owners, call["top"]
         self._class_places = None if call["class"] is None else _class_places(call["class"], models)
@@ -169,7 +170,7 @@ class _Explaining:
     **{REQUESTS: "BOOLEAN"},
 )
 def _explain(call: Call, context: pa.Array) -> Transform:
-    models, owners = models_and_owners(call, call["model"], context)
+    models, owners = cohorts_and_owners(call, call["model"], context)
     return _Explaining(call, models, owners) if models else lambda batch: {}
 
 

@@ -127,6 +127,11 @@ class Model:
         return np.expm1(value) if index in self.preparation.logged else value
 
 
+def for_each_member(models: Sequence[Model]) -> list[Model]:
+    """Each cohort as often as it has members, to look up what they share."""
+    return [model for model in models for _ in range(model.members)]
+
+
 class Method:
     """A subclass holds no state. Its file imports kernels only inside the functions that use them."""
 
@@ -141,7 +146,7 @@ class Method:
     works_in_passes: ClassVar[bool] = False
     """If so, `fit` gets `Samples`, whose parts may lie anywhere. Otherwise it gets one `Sample`."""
     has_cohorts: ClassVar[bool] = False
-    """If so, `fit`, `check`, `scorer` and `summary` also take those of `runtime/cohorts.py`."""
+    """If so, `fit`, `check`, `scorer`, `explainer` and `summary` also take those of `runtime/cohorts.py`."""
     labels_option: ClassVar[str | None] = None
     """An option that may name a column of starting labels, which then take the place of a target."""
     needs_order: ClassVar[bool] = True

@@ -90,6 +90,10 @@ def test_a_group_gets_the_model_and_the_predictions_that_it_gets_alone(con, monk
         among_all, by_itself = (con.sql(answers.format(name, member["g"])).fetchall() for name in ("models", "own"))
         assert among_all == by_itself
 
+    if "kmeans" not in arguments:
+        reasons = f"FROM explain_predictions('rows', '{{}}', 'id', by := 'g') WHERE g = {member['g']} ORDER BY ALL"
+        assert con.sql(reasons.format("models")).fetchall() == con.sql(reasons.format("own")).fetchall()
+
     details = ["centroids"] * ("kmeans" in arguments) + ["coefficients"] * ("regression" in arguments)
     for function in ("model_summary", *details):
         among_all = con.sql(f"FROM {function}('models')").fetchall()

@@ -118,13 +118,16 @@ class NaiveBayes(AdditiveMethod):
     def mean_addends(self, model: Model) -> np.ndarray:
         """Under the model's own distribution. A text is measured against one with no terms."""
         summands, priors, counts = self.summands(model), model["priors"], model.preparation.level_counts
-        means = np.zeros((len(model.names), len(priors)))
-        for prior, centers, deviations in zip(priors, model["means"].T, model["deviations"].T, strict=True):
-            spreads = np.hypot(deviations[:, None], centers[:, None] - summands.center)
-            means[: len(counts)] += prior * (summands.offset - (spreads * summands.weight) ** 2) * (counts < 0)[:, None]
+        means = np.zeros((*model.cohort, len(model.names), len(model.labels)))
+        for own in range(len(model.labels)):
+            centers, deviations = model["means"][..., own, None], model["deviations"][..., own, None]
+            spreads = np.hypot(deviations, centers - summands.center)
+            addends = (summands.offset - (spreads * summands.weight) ** 2) * (counts < 0)[:, None]
+            means[..., : len(counts), :] += priors[..., own, None, None] * addends
         owners = np.arange(len(counts)).repeat(np.maximum(counts, 0))
-        shares = model["likelihoods"][: len(owners)] @ priors
-        np.add.at(means, owners, shares[:, None] * summands.table[: len(owners)])
+        shares = model["likelihoods"][..., : len(owners), :] @ priors[..., None]
+        of_levels = shares * summands.table[..., : len(owners), :]
+        np.add.at(means.swapaxes(0, -2), owners, of_levels.swapaxes(0, -2))
         return means
 
     def importance(self, model: Model) -> np.ndarray:
