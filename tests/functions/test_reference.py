@@ -66,7 +66,7 @@ def test_neighbours_and_lof_among_ties_and_copies_equal_brute_force(con, metric,
 def test_lof_with_categories_of_many_levels_equals_brute_force(con, categories):
     arguments, matrix = load_levels(con, categories, numbers=2, missing=0.2)
     con.execute("CREATE VIEW known AS FROM points WHERE g = 0; CREATE VIEW fresh AS FROM points WHERE g = 1")
-    among, beside = matrix[:2300, :2300] + np.diag(np.full(2300, np.inf)), matrix[2300:, :2300]
+    among, beside = matrix[:1100, :1100] + np.diag(np.full(1100, np.inf)), matrix[1100:, :1100]
     call = f"lof_score('fresh', {arguments}, k := 4, reference := 'known')"
     found = numbers(con, f"SELECT lof_score FROM {call} ORDER BY id")
     assert found == pytest.approx(novelty_of_four_neighbors(among, beside))

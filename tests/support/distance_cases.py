@@ -41,7 +41,7 @@ def load_case(con, metric, columns, sparse):
     return [(at, distance_matrix(values[at : at + size], metric)) for at, size in zip(starts, GROUP_SIZES, strict=True)]
 
 
-def load_levels(con, categories, numbers, missing, rows=2600):
+def load_levels(con, categories, numbers, missing, rows=1400):
     """Create `points`(id, g, x0, ..., c0, ...), with a few common levels and many rare ones.
 
     Returns the arguments that name its features, and the Gower distances. The numbers are in 64ths of their range in

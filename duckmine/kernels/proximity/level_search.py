@@ -1,4 +1,4 @@
-"""Gower neighbours where a category has many levels.
+"""Neighbours where a category has many levels.
 
 One tree would split on the levels first, and a row with too few others of its own level would then search every
 other level. So the candidates are parted by whether their level is the query's, another, or missing. Those of the
@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.proximity.point_tree import build_tree
+from duckmine.kernels.proximity.point_tree import PointTree, build_tree
 from duckmine.kernels.proximity.shortlists import Shortlists
 from duckmine.kernels.proximity.tree_search import NO_GROUP, TreeSearch
-from duckmine.kernels.space.metrics import GOWER, Space
 from duckmine.runtime.job import current_job
 from duckmine.runtime.threads import parallel_map
 
@@ -24,58 +23,87 @@ _FEW_LEVELS, _FEW_ROWS = 32, 1000
 _MOST_CATEGORIES = 3
 
 
-class _Case(NamedTuple):
-    """Row r looks for candidates in the group `cells[r]` of the search's tree."""
+class LevelTree(NamedTuple):
+    """The candidates of one case. The `tree` has a root for each cell: a group, with a level in each `same` column.
 
-    search: TreeSearch
-    cells: np.ndarray
+    `keys[0]` lists the groups that occur, and `keys[i + 1]` the pairs of a place in `keys[i]` and a level in `same[i]`.
+    """
+
+    tree: PointTree
+    same: list[int]
+    keys: list[np.ndarray]
+
+    def cells(self, values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """The cell in which each query has its candidates."""
+        cells = _places(self.keys[0], groups)
+        for column, keys in zip(self.same, self.keys[1:], strict=True):
+            cells = _places(keys, _paired(cells, values[:, column]))
+        return cells
 
 
-def categories_of_many_levels(space: Space, largest_group: int) -> list[int]:
-    """The columns for a `LevelSearch`: those of the most levels, and no more than memory has room for."""
-    if space.metric != GOWER or largest_group <= _FEW_ROWS:
+def _paired(cells: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    return cells << 32 | np.nan_to_num(levels + 1).astype(np.int64)
+
+
+def _places(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    places = np.searchsorted(keys[:-1], wanted)
+    return np.where(keys[places] == wanted, places, NO_GROUP)
+
+
+def level_trees(values: np.ndarray, offsets: np.ndarray, metric: int, categorical: np.ndarray) -> list[LevelTree]:
+    """Empty if one tree will do. The nearest candidates come first, which mostly spares the later searches."""
+    if np.diff(offsets).max() <= _FEW_ROWS or not (columns := _categories_of_many_levels(values, categorical)):
         return []
-    levels = {column: len(np.unique(space.values[:, column])) for column in np.flatnonzero(space.categorical).tolist()}
+    groups = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+    def tree_of_case(case: tuple[int, ...]) -> LevelTree | None:
+        relations = np.array(case)
+        rows = np.flatnonzero((np.isnan(values[:, columns]) == (relations == _MISSING)).all(axis=1))
+        if not len(rows):
+            return None
+        same, apart = np.compress(relations == _SAME, columns).tolist(), np.zeros(len(categorical), bool)
+        apart[columns] = relations == _OTHER
+        keys, cells = _cells_that_occur(groups[rows], values[np.ix_(rows, same)])
+        rows = rows[np.argsort(cells, kind="stable")]
+        tree = build_tree(values[rows], np.append(0, np.bincount(cells).cumsum()), metric, categorical, apart)
+        return LevelTree(tree._replace(order=rows[tree.order], first_row=rows[tree.first_row]), same, keys)
+
+    cases = sorted(product((_SAME, _MISSING, _OTHER), repeat=len(columns)), key=sum)
+    return [tree for tree in parallel_map(tree_of_case, cases) if tree]
+
+
+def _categories_of_many_levels(values: np.ndarray, categorical: np.ndarray) -> list[int]:
+    """Those of the most levels, and no more than half of the memory has room for."""
+    levels = {column: len(np.unique(values[:, column])) for column in np.flatnonzero(categorical).tolist()}
     columns = sorted((column for column in levels if levels[column] > _FEW_LEVELS), key=lambda column: -levels[column])
-    tree_bytes = space.values.nbytes + 64 * len(space.values)
-    trees = current_job().memory_limit // 2 // tree_bytes
+    trees = current_job().memory_limit // 2 // (values.nbytes + 64 * len(values))
     return columns[: min(_MOST_CATEGORIES, int(np.log2(max(trees, 1))))]
 
 
+def _cells_that_occur(groups: np.ndarray, levels: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """The `keys` of a `LevelTree`, and each row's cell."""
+    distinct, cells = np.unique(groups, return_inverse=True)
+    keys = [distinct]
+    for column in levels.T:
+        distinct, cells = np.unique(_paired(cells, column), return_inverse=True)
+        keys.append(distinct)
+    return keys, cells
+
+
 class LevelSearch:
-    """Searches the first `known` rows, by their `groups`. Queries are quickest in the `order` of those rows."""
+    """Like a `TreeSearch`. Queries that walk together are quickest in the order of the first tree."""
 
-    def __init__(self, space: Space, groups: np.ndarray, known: int, columns: list[int]) -> None:
-        # The nearest candidates come first, and mostly leave nothing for the later searches to do.
-        relations = sorted(product((_SAME, _MISSING, _OTHER), repeat=len(columns)), key=sum)
-        cases = parallel_map(lambda each: _case(space, groups, known, dict(zip(columns, each, strict=True))), relations)
-        self._cases = [case for case in cases if case]
-        first = self._cases[0].search.tree.order
-        order = np.append(first, np.delete(np.arange(known), first))
-        self.order = order[np.argsort(groups[order], kind="stable")]
+    def __init__(self, trees: list[LevelTree], queries: np.ndarray) -> None:
+        self._trees, self._queries = trees, queries
+        self._searches = [TreeSearch(each.tree, queries) for each in trees]
 
-    def __call__(self, lists: Shortlists) -> None:
-        for rank, (search, cells) in enumerate(self._cases):
-            search(lists._replace(groups=cells[lists.queries].astype(np.int64)), together=rank == 0)
+    def order(self, groups: np.ndarray) -> np.ndarray:
+        """Of the searched rows, which have these `groups`."""
+        first = self._trees[0].tree.order
+        order = np.append(first, np.delete(np.arange(len(groups)), first))
+        return order[np.argsort(groups[order], kind="stable")]
 
-
-def _case(space: Space, groups: np.ndarray, known: int, relations: dict[int, int]) -> _Case | None:
-    """The search among the rows whose level in each column has that relation to the query's, if there can be any."""
-    is_candidate = np.arange(len(groups)) < known
-    for column, relation in relations.items():
-        is_candidate &= np.isnan(space.values[:, column]) == (relation == _MISSING)
-    if not is_candidate.any():
-        return None
-    keys, apart = groups, np.zeros(len(space.categorical), bool)
-    for column, relation in relations.items():
-        apart[column] = relation == _OTHER
-        if relation == _SAME:
-            codes = np.nan_to_num(space.values[:, column] + 1).astype(np.int64)
-            keys = np.unique(keys << 32 | codes, return_inverse=True)[1]
-    rows = np.flatnonzero(is_candidate)
-    rows = rows[np.argsort(keys[rows], kind="stable")]
-    sizes = np.bincount(keys[rows], minlength=keys.max() + 1)
-    tree = build_tree(space.values[rows], np.append(0, sizes[sizes > 0].cumsum()), GOWER, space.categorical, apart)
-    tree = tree._replace(order=rows[tree.order], first_row=rows[tree.first_row])
-    cell_of_key = np.where(sizes > 0, np.cumsum(sizes > 0) - 1, NO_GROUP).astype(np.int32)
-    return _Case(TreeSearch(tree, space.values), cell_of_key[keys])
+    def __call__(self, lists: Shortlists, together: bool = True) -> None:
+        values = self._queries[lists.queries]
+        for tree, search in zip(self._trees, self._searches, strict=True):
+            search(lists._replace(groups=tree.cells(values, lists.groups)), together and search is self._searches[0])

@@ -8,14 +8,14 @@ import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.proximity.effort import require_time, tree_effort, tree_is_quicker
-from duckmine.kernels.proximity.level_search import LevelSearch, categories_of_many_levels
+from duckmine.kernels.proximity.level_search import LevelSearch, LevelTree, level_trees
 from duckmine.kernels.proximity.point_tree import PointTree, build_tree
 from duckmine.kernels.proximity.product_search import ProductSearch
 from duckmine.kernels.proximity.shortlists import NO_ROW, Shortlists, for_all, for_nearest, settle_all
 from duckmine.kernels.proximity.sparse_search import SparseSearch
 from duckmine.kernels.proximity.tree_search import TreeSearch
 from duckmine.kernels.proximity.tree_walk import make_full
-from duckmine.kernels.space.metrics import COSINE, EARTH_RADIUS, EUCLIDEAN, HAVERSINE, JACCARD, Space, as_space
+from duckmine.kernels.space.metrics import COSINE, EARTH_RADIUS, EUCLIDEAN, GOWER, HAVERSINE, JACCARD, Space, as_space
 from duckmine.kernels.space.search_space import without_empty_rows
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.threads import parallel_blocks
@@ -62,13 +62,15 @@ class Search:
         self._sizes, self._largest = sizes, int(sizes.max())
         self.space = without_empty_rows(space)
         self._find: Callable[[Shortlists], None]
-        if by_levels and (categories := categories_of_many_levels(self.space, self._largest)):
-            self._find = LevelSearch(self.space, self.groups, self.known, categories)
+        by_levels &= space.metric == GOWER
+        if by_levels and (trees := level_trees(space.values[: self.known], offsets, GOWER, space.categorical)):
+            self._find, self.tree = LevelSearch(trees, space.values), None
+            order = self._find.order(self.groups[: self.known])
         else:
             self._find = _quickest_search(self.space, offsets, self._largest)
-        self.tree = self._find.tree if isinstance(self._find, TreeSearch) else None
-        ordered = self._find if isinstance(self._find, LevelSearch) else self.tree
-        self.order = self._with_new_rows(ordered.order if ordered else np.arange(offsets[-1]))
+            self.tree = self._find.tree if isinstance(self._find, TreeSearch) else None
+            order = self.tree.order if self.tree else np.arange(self.known)
+        self.order = self._with_new_rows(order)
         columns = 16 if space.is_sparse else len(space.categorical)
         reached = min(self._largest, 64 << columns) if self.tree and self.tree.plain else self._largest
         self._steps = reached * columns // (1 if self.tree or space.is_sparse else 8)
@@ -207,14 +209,23 @@ def search_in(space: Space, offsets: np.ndarray, has_new_rows: bool) -> Search:
     return Search(space, offsets[: groups + 1], np.repeat(np.arange(groups), np.diff(offsets[groups:])))
 
 
-def nearest_in(tree: PointTree, queries: np.ndarray, k: int, query_groups: np.ndarray | None = None) -> Neighbors:
+def index_of(values: np.ndarray, offsets: np.ndarray, categorical: np.ndarray) -> PointTree | list[LevelTree]:
+    """For `nearest_in`, under Euclidean distance."""
+    return level_trees(values, offsets, EUCLIDEAN, categorical) or build_tree(values, offsets, EUCLIDEAN, categorical)
+
+
+def nearest_in(
+    index: PointTree | list[LevelTree], queries: np.ndarray, k: int, query_groups: np.ndarray | None = None
+) -> Neighbors:
     """The k rows nearest to each of the (m, d) `queries`, among those of its group.
 
-    A gap counts for nothing, and a categorical column counts 1 where it differs, under Euclidean distance too.
+    A missing value counts for nothing, and a category counts 1 where it differs, under Euclidean distance too.
     """
     groups = np.zeros(len(queries), np.int64) if query_groups is None else query_groups.astype(np.int64)
-    find = partial(TreeSearch(tree, queries), together=False)
-    search = partial(_visit_nearest, find, tree.metric, np.arange(len(queries)), groups, False, len(tree.points))
+    tree = index if isinstance(index, PointTree) else index[0].tree
+    find = TreeSearch(index, queries) if isinstance(index, PointTree) else LevelSearch(index, queries)
+    alone = partial(find, together=False)
+    search = partial(_visit_nearest, alone, tree.metric, np.arange(len(queries)), groups, False, len(tree.points))
     return _gathered(search, len(queries), k)
 
 
