@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 from duckmine.encode.inputs import LabelSet
@@ -45,31 +46,34 @@ def _fit(recipe: Recipe, rows: Labelled, offsets: np.ndarray, members: np.ndarra
         return None
 
 
+def _has_cohorts(recipe: Recipe) -> bool:
+    learns_more = recipe.options.get("balance") or recipe.options.get("self_train")
+    return recipe.method.has_cohorts and serves_cohorts(recipe.preprocess) and not learns_more
+
+
 def _cohorts(recipe: Recipe, rows: Labelled, offsets: np.ndarray) -> list[np.ndarray]:
     """Each has two groups or more."""
     features, sizes = rows.features, np.diff(offsets)
-    learns_more = recipe.options.get("balance") or recipe.options.get("self_train")
-    coded = [
-        LabelSet(codes, levels) for codes, levels in zip(features.values.T, features.levels, strict=True) if levels
-    ]
-    inputs, classes = len(features.names) + sum(len(each.levels) for each in coded), 1
-    if isinstance(rows.targets, LabelSet):
-        coded.append(rows.targets)
-        classes = len(rows.targets.levels)
-    has_cohorts = recipe.method.has_cohorts and serves_cohorts(recipe.preprocess) and not learns_more
-    if not has_cohorts or features.sparse is not None or inputs + classes > _MOST_INPUTS:
+    columns = zip(features.values.T, features.levels, strict=True)
+    categories = [LabelSet(codes, levels) for codes, levels in columns if levels]
+    targets = [rows.targets] if isinstance(rows.targets, LabelSet) else []
+    inputs = len(features.names) + sum(len(each.levels) for each in categories)
+    classes = len(rows.targets.levels) if targets else 1
+    if not _has_cohorts(recipe) or features.sparse is not None or inputs + classes > _MOST_INPUTS:
         return []
+
+    # The fit sees the usable rows, and the summary sees all.
     usable, group_of_row = is_usable(rows, recipe), np.arange(len(sizes)).repeat(sizes)
     traits = [sizes, np.add.reduceat(usable, offsets[:-1], dtype=np.int64)]
-    for column in coded:
-        traits.append(_levels_present(column, group_of_row, np.ones_like(usable)))
-        traits.append(_levels_present(column, group_of_row, usable))
+    traits += [_levels_present(each, group_of_row, usable) for each in categories + targets]
+    traits += [_levels_present(each, group_of_row, np.ones_like(usable)) for each in categories]
+    pairs = ((inputs + 2) * max(classes, 1)) ** 2
     cohorts = []
     for members in cohorts_by(np.column_stack(traits)):
         size = sizes[members[0]]
-        most = min(_ROWS_IN_COHORT // size, _PAIRS_IN_COHORT // ((inputs + 2) * classes) ** 2)
+        most = min(_ROWS_IN_COHORT // size, _PAIRS_IN_COHORT // pairs)
         if size <= _MOST_ROWS and most > 1:
-            cohorts += np.array_split(members, -(-len(members) // most))
+            cohorts += np.array_split(members, math.ceil(len(members) / most))
     return [members for members in cohorts if len(members) > 1]
 
 

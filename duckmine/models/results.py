@@ -8,13 +8,7 @@ from typing import Any
 
 from duckmine.encode.arrow import Columns, arrow_type, lists
 from duckmine.models.arguments import method_of
-from duckmine.models.layout import (
-    FORMAT_VERSION,
-    HEADER,
-    STORED,
-    checksums_of,
-    joined_arrays,
-)
+from duckmine.models.layout import FORMAT_VERSION, HEADER, STORED, checksums_of, joined_arrays
 from duckmine.models.model import Model
 from duckmine.models.signature import Signature, features_sql
 from duckmine.plan.call import Call

@@ -156,3 +156,12 @@ def test_models_whose_levels_only_join_to_the_same_text_stay_apart(con):
     con.sql("CREATE TABLE models AS FROM train('rows', ['first', 'second'], 'y', 'linear_regression', by := 'g')")
     errors = con.sql("SELECT max(abs(prediction - y)), count(prediction) FROM predict('rows', 'models', by := 'g')")
     assert errors.fetchall() == [(pytest.approx(0, abs=1e-9), 6)]
+
+
+@pytest.mark.parametrize("method", ["linear_regression", "logistic_regression", "naive_bayes"])
+def test_groups_whose_target_or_category_has_no_value(con, method):
+    con.sql("CREATE TABLE rows AS SELECT range % 4 AS g, range AS a, NULL::VARCHAR AS kind FROM range(40)")
+    training = f"WITH t AS (SELECT *, {{}} AS y FROM rows) SELECT g FROM train('t', {{}}, 'y', '{method}', by := 'g')"
+    assert con.sql(training.format("NULL::INTEGER", "'a'")).fetchall() == []
+    assert con.sql(training.format("if(g < 2, a % 3, NULL)", "'a'")).fetchall() == [(0,), (1,)]
+    assert len(con.sql(training.format("a % 3", "['a', 'kind']")).fetchall()) == 4 * (method == "naive_bayes")
