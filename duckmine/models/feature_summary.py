@@ -152,18 +152,19 @@ def summary_of(parts: Parts, preparation: Preparation, lists_any_term: bool = Fa
     return summary
 
 
-def cohort_summary(features: FeatureSet, preparation: Preparation) -> Arrays:
+def cohort_summary(features: FeatureSet, declared: tuple[Feature, ...], cohort: tuple[int, ...]) -> Arrays:
     """The arrays of `summary_of` for a cohort. Its members' numbers stand side by side, as if in one wide table."""
     from duckmine.kernels.explaining.deciles import count_bins, edges_of
 
-    (members,), is_number = preparation.cohort, ~features.categorical
+    (members,), is_number = cohort, ~features.categorical
     values = features.values.reshape(members, -1, len(is_number))
     rows, numbers = values.shape[1], is_number.sum()
     side_by_side = np.ascontiguousarray(values[:, :, is_number].transpose(1, 0, 2)).reshape(rows, members * numbers)
     edges = edges_of(side_by_side, np.arange(members * numbers))
+    alike((edges == edges).sum(axis=1).reshape(members, numbers).max(axis=1, initial=0), cohort)  # the most edges
     bins = count_bins(side_by_side, np.arange(members * numbers), edges)
 
-    first = summary_by(features[:rows], preparation.features, edges[:numbers])
+    first = summary_by(features[:rows], declared, edges[:numbers])
     totals, counts = np.zeros((members, len(first.levels), 3), np.int64), [np.zeros((members, 0), np.int64)]
     for place, (name, levels) in enumerate(first.levels.items()):
         column = features.names.index(name)

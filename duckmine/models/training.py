@@ -71,8 +71,9 @@ def final_model(recipe: Recipe, rows: Labelled, cohort: tuple[int, ...] = ()) ->
     """`fit_model`, for a model that is to be stored. The rows of a cohort come member after member."""
     if not cohort:
         return summarised(fit_model(recipe, rows), MemoryParts([rows]))
+    summary = cohort_summary(rows.features, recipe.features, cohort)  # first, as it often finds the members unlike
     model = fit_prepared(recipe, prepare(recipe, MemoryParts([rows]), cohort))
-    model.preparation.arrays |= cohort_summary(rows.features, model.preparation)
+    model.preparation.arrays |= summary
     return model
 
 

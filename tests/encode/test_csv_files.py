@@ -13,8 +13,8 @@ CALLS = [
     "SELECT id, income FROM impute('{}', ['age', 'income']) WHERE id IS NOT NULL",
     "SELECT id, iforest_score FROM iforest_score('{}', ['age', 'income']) WHERE id IS NOT NULL",
     "SELECT n, median FROM box_stats('{}', 'income')",
-    "SELECT numbers::VARCHAR FROM train('{}', ['*'], 'churned', 'naive_bayes', exclude := 'id')",
-    "SELECT numbers::VARCHAR FROM train('{}', ['age', 'region'], 'income', 'linear_regression')",
+    "SELECT numbers FROM train('{}', ['*'], 'churned', 'naive_bayes', exclude := 'id')",
+    "SELECT numbers FROM train('{}', ['age', 'region'], 'income', 'linear_regression')",
 ]
 
 

@@ -64,15 +64,15 @@ def edges_of(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 
 def _edges(values: np.ndarray, copies: np.ndarray) -> np.ndarray:
-    """The rows decide the shape: for each five, a decile may end, and a value may stand between two edges."""
-    edges = np.full((values.shape[1], min(MOST_EDGES, 3 * (int(copies.sum()) // _LEAST_IN_A_BIN))), np.nan)
-    _find_edges(values, copies, np.ascontiguousarray(values.T).argsort(axis=1), edges)
-    return edges
+    edges = np.full((values.shape[1], MOST_EDGES), np.nan)
+    widest = _find_edges(values, copies, np.ascontiguousarray(values.T).argsort(axis=1), edges)
+    return edges[:, :widest].copy()
 
 
 @borrowing_kernel
-def _find_edges(values: np.ndarray, copies: np.ndarray, orders: np.ndarray, edges: np.ndarray) -> None:
+def _find_edges(values: np.ndarray, copies: np.ndarray, orders: np.ndarray, edges: np.ndarray) -> int:
     """An edge follows each value at which a decile ends. A value that a fifth of the rows have gets a bin to itself."""
+    widest = 0
     for column, order in enumerate(orders):
         total, present = 0.0, 0
         while present < len(order) and not np.isnan(values[order[present], column]):
@@ -91,6 +91,8 @@ def _find_edges(values: np.ndarray, copies: np.ndarray, orders: np.ndarray, edge
                 following = values[order[at], column] if at < present else np.nan
                 edges[column, count], count = _between(value, following), count + 1
             before, previous = before + rows, value
+        widest = max(widest, count)
+    return widest
 
 
 @borrowing_inline
