@@ -4,14 +4,18 @@ Training is timed to a stored model. A peer keeps its model in memory, and predi
 Predicting includes reading and checking our stored model, where the peer's is in memory already.
 """
 
+import tempfile
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks import floors
 from benchmarks.everyday import sized_job
-from benchmarks.harness import Race, blobs, fetch_matrix, job, load_matrix
+from benchmarks.harness import Race, blobs, close_to_peer, fetch_matrix, job, load_matrix
 from benchmarks.jobs_text import load_documents
+from duckmine.publishing.export import export
 
 HELD_OUT = 5_000
 
@@ -209,6 +213,25 @@ def forest_prediction(con):
 def text_forest_prediction(con):
     load_messages(con, 5_000, 20_000)
     return prediction_race(con, TEXT_FOREST, forest_on_words(con), AS_ACCURATE, texts_of)
+
+
+def live_view(con, method):
+    """The view comes from an export, as its stored form decides how long DuckDB plans."""
+    features = load_labelled(con, 8_000, classify=True, held_out=8_000)
+    scoring = "SELECT id, prediction FROM predict('held_out', 'model')"
+    con.execute(f"CREATE TABLE model AS FROM train('training', {features}, 'y', '{method}', {{rounds: 50}})")
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "source.duckdb"), Path(folder, "export.duckdb")
+        con.execute(f"ATTACH '{source}'; COPY FROM DATABASE memory TO source; USE source")
+        con.execute(f"CREATE VIEW live AS {scoring}; USE memory; DETACH source")
+        assert dict(export(source, target, ["held_out", "live"]))["live"].startswith("live view")
+        con.execute(f"ATTACH '{target}' AS exported; DROP TABLE held_out")
+        con.execute("COPY FROM DATABASE exported TO memory; DETACH exported")
+    return Race("FROM live", {"predict": lambda: con.sql(scoring).to_arrow_table()}, close_to_peer(con))
+
+
+job("live view, AdaBoost of 50 stumps, 8,000 x 20", 0.33)(partial(live_view, method="adaboost"))
+job("live view, boosting of 50 trees, 8,000 x 20", 0.33)(partial(live_view, method="classification_boosting"))
 
 
 @job("isolation forest 500k x 8", target=2)
