@@ -16,6 +16,7 @@ TREES_IN_A_BRACKET = 32
 
 _STEPS_A_BLOCK = 2**21
 _ROWS_IN_A_SET = 64
+_NO_LEVEL = 62  # the bit for a missing value or an unseen level
 _STEP = np.dtype([("threshold", np.float64), ("feature", np.uint32), ("exits", np.int32, 3)])
 
 
@@ -24,6 +25,8 @@ class Routes(NamedTuple):
 
     A step has an exit to a place for each side; that for an undecided row leads to the next surrogate, or the
     fallback. Each tree's steps start at `first_steps`. A category's levels start at its step's `first_levels`.
+    If there are any, `level_bits` has for each step the listed levels as bits, and those that go right. The first is
+    negative if a level has no bit, and 0 for a number.
     """
 
     roots: np.ndarray
@@ -31,6 +34,7 @@ class Routes(NamedTuple):
     steps: np.ndarray
     first_levels: np.ndarray
     levels: np.ndarray
+    level_bits: np.ndarray
     mean_depth: float
 
 
@@ -56,7 +60,19 @@ def routes_of(trees: Trees) -> Routes:
     first_steps = np.append(np.where(roots < 0, len(steps), roots), len(steps))
     first_steps[::-1] = np.minimum.accumulate(first_steps[::-1])
     first_levels = np.append(0, np.cumsum(trees.level_counts) if len(trees.levels) else 0)
-    return Routes(roots, first_steps, steps, first_levels, trees.levels.astype(np.int32), mean_depth)
+    levels = trees.levels.astype(np.int32)
+    level_bits = np.zeros((len(first_levels) - 1 if len(levels) else 0, 2), np.int64)
+    _set_level_bits(first_levels, levels, level_bits)
+    return Routes(roots, first_steps, steps, first_levels, levels, level_bits, mean_depth)
+
+
+@borrowing_kernel
+def _set_level_bits(first_levels: np.ndarray, levels: np.ndarray, level_bits: np.ndarray) -> None:
+    for step in range(len(level_bits)):
+        for listed in levels[first_levels[step] : first_levels[step + 1]]:
+            bit = 1 << (listed >> 1) if listed >> 1 < _NO_LEVEL else -1
+            level_bits[step, 0] |= bit
+            level_bits[step, 1] |= bit * (listed & 1)
 
 
 @borrowing_kernel
@@ -175,11 +191,17 @@ def _read_ahead(routes: Routes, tree: int, rows: int) -> bool:
 
 @borrowing_inline
 def side_at(routes: Routes, place: np.uint32, value: float) -> np.uint64:
-    threshold = routes.steps[place].threshold
-    if len(routes.levels) and threshold != threshold and value == value:
-        listed = routes.levels[routes.first_levels[place] : routes.first_levels[place + 1]]
-        return np.uint64(side_of_level(listed, int(value)))
-    return np.uint64(value >= threshold) + np.uint64(UNDECIDED * (value != value))
+    """Numbers and small categories take no branch, as rows meet them in no order that could be foreseen."""
+    side = np.uint64(value >= routes.steps[place].threshold) + np.uint64(UNDECIDED * (value != value))
+    if not len(routes.levels):
+        return side
+    listed, right = routes.level_bits[place, 0], routes.level_bits[place, 1]
+    if listed < 0:
+        levels = routes.levels[routes.first_levels[place] : routes.first_levels[place + 1]]
+        return np.uint64(side_of_level(levels, int(value))) if value == value else side
+    code = int(value if (value >= 0) & (value < _NO_LEVEL) else _NO_LEVEL)
+    is_unlisted = (listed != 0) & (listed >> code & 1 == 0)
+    return side | np.uint64(right >> code & 1) | np.uint64(UNDECIDED * is_unlisted)
 
 
 @borrowing_inline
