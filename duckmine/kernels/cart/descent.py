@@ -1,5 +1,6 @@
 """Sends rows down stored trees."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,9 +40,9 @@ class Routes(NamedTuple):
 
 
 class _Walkers(NamedTuple):
-    """The place of each row, those that are not at a leaf yet, and the sums of the bracket so far.
+    """The place of each row, the sets of those that are not at a leaf yet, and the sums of the bracket so far.
 
-    With terms, a set of rows is the bits of an integer. For each feature, `holders` has those with a value, and
+    A set of rows is the bits of an integer. With terms, for each feature `holders` has those with a value, and
     `lowest` is no higher than their values.
     """
 
@@ -119,17 +120,18 @@ def sum_over_trees(
         width = 0 if terms is None else values.shape[1] + terms.shape[1]
         walkers = _Walkers(
             places=np.empty(size, np.int32),
-            active=np.empty(size, np.uint32),
+            active=np.empty(1 + size // _ROWS_IN_A_SET, np.int64),
             bracket=np.zeros((sums.shape[1], size)),
             holders=np.zeros(width, np.int64),
             lowest=np.empty(width),
             pending=np.empty((_ROWS_IN_A_SET + 1, 2), np.int64),
         )
-        walkers.holders[: values.shape[1]], walkers.lowest[: values.shape[1]] = -1, -np.inf
+        if terms is not None:
+            walkers.holders[: values.shape[1]], walkers.lowest[: values.shape[1]] = -1, -np.inf
         _add_trees(start, stop, routes, leaf_values, *features, first_tree, tree_count, walkers, sums)
 
     block = _STEPS_A_BLOCK / (routes.mean_depth * tree_count.max(initial=1))
-    parallel_blocks(add_block, len(values), 1 << int(np.log2(min(max(block, 256), 4096))))
+    parallel_blocks(add_block, len(values), 1 << int(math.log2(min(max(block, 256), 4096))))
     return sums
 
 
@@ -208,18 +210,24 @@ def side_at(routes: Routes, place: np.uint32, value: float) -> np.uint64:
 def _descend(routes: Routes, root: int, values: np.ndarray, places: np.ndarray, active: np.ndarray) -> None:
     """Find the rows' `places` in one tree. All take a step in turn, with no branch, so that their loads overlap."""
     for row in range(len(places)):
-        places[row], active[row] = root, row
-    count = np.uint64(len(places) if root >= 0 else 0)
-    while count:
-        remaining = np.uint64(0)
-        for index in range(count):
-            row = active[index]
-            place = np.uint32(places[row])
-            step = routes.steps[place]
-            following = step.exits[side_at(routes, place, values[row, step.feature])]
-            places[row], active[remaining] = following, row
-            remaining += np.uint64(following >= 0)
-        count = remaining
+        places[row] = root
+    firsts = range(0, len(places), _ROWS_IN_A_SET)
+    for index, first in enumerate(firsts):
+        active[index] = ~(-2 << min(len(places) - first, _ROWS_IN_A_SET) - 1)
+    goes_on = root >= 0
+    while goes_on:
+        goes_on = False
+        for index, first in enumerate(firsts):
+            rows, remaining = active[index], 0
+            while rows:
+                bit, rows = lowest_bit(rows), rows & (rows - 1)
+                walker = np.uint64(first + bit)
+                place = np.uint32(places[walker])
+                step = routes.steps[place]
+                following = places[walker] = step.exits[side_at(routes, place, values[walker, step.feature])]
+                remaining |= int(following >= 0) << bit
+            active[index] = remaining
+            goes_on |= remaining != 0
 
 
 @borrowing_inline
