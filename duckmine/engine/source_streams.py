@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -26,6 +27,8 @@ RESULT = "__duckmine_result"
 FACTS = "__duckmine_facts"
 REQUESTS = "requests"
 _CONTEXT = "__duckmine_context"
+_LISTS = "__duckmine_lists"
+_IS_REQUESTED = f"{FACTS}.{REQUESTS}"
 
 _steps: dict[str, SourceStream] = {}
 
@@ -58,20 +61,25 @@ class SourceStream(StreamStep):
         """A query for the rows of `scan`, in order, with the struct `RESULT`, and `FACTS` if the step has any.
 
         `context` is a query for a single value, which reaches `prepare` as an Arrow array of length one. A row that
-        is not `needed` may get NULLs. The lists `on_request` are NULL unless the fact `REQUESTS` is true.
+        is not `needed` may get NULLs. The lists `on_request` are absent or NULL unless the fact `REQUESTS` is true.
         """
         if call.source.aligns_on_workers:
             return self._sql_on_workers(call, scan, columns, context)
         text, relation, unwanted = call.to_json(), scan.relation, ""
-        for name, members in (on_request or {}).items():
-            columns = columns | {name: f"CASE WHEN {FACTS}.{REQUESTS} THEN [{', '.join(members)}] END"}
         if context is None:
             key = str(int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest()) + 2**62)
             first, second = self.tries(key, columns, literal(text))
         else:
-            first, second = self.tries(f"{FACTS}.key", columns, literal(text), f"{_CONTEXT}[1]")
+            tries = partial(self.tries, f"{FACTS}.key", call=literal(text), context=f"{_CONTEXT}[1]")
+            first, second = tries(columns)
             relation = self._opened(call, relation, context)
             unwanted = f", {_CONTEXT}" if self._has_facts else f", {_CONTEXT}, {FACTS}"
+            if on_request:  # the lists are bound only once, and even as NULLs they are slow to send
+                lists = {name: f"[{', '.join(members)}]" for name, members in on_request.items()}
+                relation = f"(SELECT *, CASE WHEN {_IS_REQUESTED} THEN {struct(lists)} END AS {_LISTS} FROM {relation})"
+                first_with_lists, second = tries(columns | {name: f"{_LISTS}.{quote(name)}" for name in lists})
+                first = f"CASE WHEN {_IS_REQUESTED} THEN {first_with_lists} ELSE {first} END"
+                unwanted += f", {_LISTS}"
         pieces = {"first_try": first, "second_try": second, "type": struct_type(self.returns)}
         return template("stream_step", relation=relation, needed=needed, unwanted=unwanted, **pieces)
 
