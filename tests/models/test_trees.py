@@ -258,6 +258,16 @@ def test_thousands_of_levels(con, classes):
     assert len(nodes(con, "node")) == 2 * classes - 1
 
 
+@pytest.mark.parametrize("levels", [61, 62, 63, 64, 65])
+def test_each_level_gets_its_own_mean_near_the_width_of_an_integer(con, levels):
+    con.sql(f"CREATE TABLE t AS SELECT 'level ' || range % {levels} x, hash(x) % 5 y FROM range({4 * levels})")
+    con.sql("CREATE TABLE m AS FROM train('t', 'x', 'y', 'regression_tree', {min_leaf: 1, cp: 0})")
+    con.sql("INSERT INTO t VALUES ('unseen', NULL), (NULL, NULL)")
+    *known, unseen, missing = con.sql("SELECT prediction, y FROM predict('t', 'm')").fetchall()
+    assert [prediction for prediction, _ in known] == pytest.approx([y for _, y in known])
+    assert unseen == missing
+
+
 def test_gaps_and_unseen_levels_follow_surrogates_and_then_the_majority(con):
     con.execute("""
         CREATE TABLE data AS SELECT if(range < 20, 'red', 'blue') colour, range % 45 x, colour y FROM range(50);
