@@ -150,13 +150,12 @@ class Imputer:
 
     @cached_property
     def _donor_tree(self) -> Any:
-        from duckmine.kernels.proximity.point_tree import build_tree
-        from duckmine.kernels.space.metrics import EUCLIDEAN
+        from duckmine.kernels.proximity.neighbors import index_of
 
         owners = np.repeat(np.arange(len(self.level_counts)), self.arrays["donor_counts"])
         scaled = self._scaled(self.arrays["donors"], owners).compress(self.predictors, axis=1)
         offsets = np.append(0, self.arrays["donor_counts"].cumsum())
-        return build_tree(scaled, offsets, EUCLIDEAN, self.categorical[self.predictors])
+        return index_of(scaled, offsets, self.categorical[self.predictors])
 
     def _from_neighbors(self, scaled: np.ndarray, groups: np.ndarray, _: np.ndarray) -> np.ndarray:
         """The k nearest donors, weighted by exp(-distance), as in Torgo's Data Mining with R (2010)."""
