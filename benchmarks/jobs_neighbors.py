@@ -97,6 +97,17 @@ def lof_groups(con):
     return Race(sql, {"pykdtree + numpy": peer}, lambda _: same_scores(con))
 
 
+def lof_of_levels(con, rows):
+    """Most levels have fewer than k rows."""
+    load_matrix(con, "points", blobs(rows, 2, 16), kind=np.random.default_rng(0).integers(rows // 10, size=rows))
+    call = "lof_score('points', ['x0', 'x1', 'kind'], metric := 'gower', categorical := 'kind')"
+    return Race(f"SELECT id, lof_score FROM {call}", {}, bool)
+
+
+job("Gower LOF 100k x 3, 10k levels", target=1)(partial(lof_of_levels, rows=100_000))
+job("Gower LOF 1M x 3, 100k levels", target=1)(partial(lof_of_levels, rows=1_000_000))
+
+
 @job("DBSCAN 500k x 2", target=1)
 def dbscan_plane(con):
     features, eps, min_points = load_matrix(con, "points", blobs(500_000, 2, 16)), 0.03, 10

@@ -21,6 +21,8 @@ _SAME, _MISSING, _OTHER = range(3)
 _FEW_LEVELS, _FEW_ROWS = 32, 1000
 # Each doubles the copies of the points.
 _MOST_CATEGORIES = 3
+# Among more, no tree prunes, and one is read quicker than several.
+_MOST_COLUMNS = 64
 
 
 class LevelTree(NamedTuple):
@@ -52,7 +54,9 @@ def _places(keys: np.ndarray, wanted: np.ndarray) -> np.ndarray:
 
 def level_trees(values: np.ndarray, offsets: np.ndarray, metric: int, categorical: np.ndarray) -> list[LevelTree]:
     """Empty if one tree will do. The nearest candidates come first, which mostly spares the later searches."""
-    if np.diff(offsets).max() <= _FEW_ROWS or not (columns := _categories_of_many_levels(values, categorical)):
+    if np.diff(offsets).max() <= _FEW_ROWS or len(categorical) > _MOST_COLUMNS:
+        return []
+    if not (columns := _categories_of_many_levels(values, categorical)):
         return []
     groups = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
@@ -61,8 +65,7 @@ def level_trees(values: np.ndarray, offsets: np.ndarray, metric: int, categorica
         rows = np.flatnonzero((np.isnan(values[:, columns]) == (relations == _MISSING)).all(axis=1))
         if not len(rows):
             return None
-        same, apart = np.compress(relations == _SAME, columns).tolist(), np.zeros(len(categorical), bool)
-        apart[columns] = relations == _OTHER
+        same, apart = np.compress(relations == _SAME, columns).tolist(), np.compress(relations == _OTHER, columns)
         keys, cells = _cells_that_occur(groups[rows], values[np.ix_(rows, same)])
         rows = rows[np.argsort(cells, kind="stable")]
         tree = build_tree(values[rows], np.append(0, np.bincount(cells).cumsum()), metric, categorical, apart)

@@ -30,7 +30,7 @@ class PointTree(NamedTuple):
     A leaf is column-major: column c of its i-th point is `points[start * d + c * (stop - start) + i]`.
     `boxes[node - leaves, c, 0 or 1, i]` is the least or greatest value of column c in the node's i-th child.
     `plain` says that distances are sums of squares, with no category or missing value among the points.
-    In a category that is marked as `apart`, a search finds only the points of other levels than the query's.
+    In the columns listed as `apart`, a search finds only the points of other levels than the query's.
     """
 
     metric: int
@@ -61,7 +61,7 @@ def build_tree(
     rows, columns = values.shape
     offsets = np.array([0, rows]) if offsets is None else offsets
     categorical = np.zeros(columns, bool) if categorical is None else categorical
-    apart = np.zeros(columns, bool) if apart is None else apart
+    apart = np.zeros(0, np.int64) if apart is None else apart
     plain = metric in (EUCLIDEAN, COSINE, HAVERSINE) and not categorical.any() and not np.isnan(values.min())
     level = -(-np.diff(offsets) // LEAF_SIZE)
     nodes = leaves = int(level.sum())
@@ -74,7 +74,7 @@ def build_tree(
         categorical,
         apart,
         leaves,
-        order=_tree_order(np.where(apart, 0.0, values) if apart.any() else values, offsets),
+        order=_tree_order(np.where(np.isin(range(columns), apart), 0.0, values) if len(apart) else values, offsets),
         roots=np.empty(len(offsets) - 1, np.int64),
         # Vectors read past the end of a short leaf.
         points=aligned_zeros((rows * columns + LEAF_SIZE,)),

@@ -172,8 +172,9 @@ def _sum_terms(
             gap = absolute(a - b)
             total += where_below(below_all, gap, _term(metric, categorical[column], gap), zero)
             weight += maximum(a, b) if metric == JACCARD else _is_known(gap)
-            if apart[column]:
-                total = where_below(gap, splat(0.5), splat(np.nan), total)
+        for column in apart:
+            gap = absolute(load(points, at + column * size + lane) - splat(query[column]))
+            total = where_below(gap, splat(0.5), splat(np.nan), total)
         store(out, lane, _mean(metric, total, weight) if metric >= JACCARD else total)
 
 
