@@ -67,7 +67,7 @@ def neighbors(points: Points, id: Ids, groups: Groups, k: Count = 5, reference: 
     first, and where there are fewer than `k` other rows, all of them are listed. With `reference`, the neighbours
     are rows of that table, which has the column `id` too.
     """
-    from duckmine.kernels.proximity.neighbors import search_in
+    from duckmine.kernels.proximity.copies import nearest_rows
     from duckmine.kernels.space.search_space import in_safe_units
 
     order, offsets = _order_of_id(id, groups), groups.offsets
@@ -85,7 +85,7 @@ def neighbors(points: Points, id: Ids, groups: Groups, k: Count = 5, reference: 
         space, exponents = in_safe_units(space, offsets[[0, -1]])
         exponents = exponents.repeat(len(groups))
     require_memory(len(ids) * k * _RESULT_BYTES, f"{k:,} neighbours for each of {len(ids):,} rows", "lower k")
-    nearest = search_in(space, offsets, has_new_rows=reference is not None).nearest(k)
+    nearest = nearest_rows(space, offsets, k, has_new_rows=reference is not None)
     with np.errstate(over="ignore"):
         lengths = np.ldexp(nearest.distances, -exponents[group_of_row, None])
     found = nearest.rows >= 0

@@ -118,3 +118,18 @@ def test_cosine_neighbors_of_many_documents_equal_scikit_learns(con):
     counts = csr_array((np.ones(len(words)), (np.arange(len(words)) // 12, words)))
     distances, _ = NearestNeighbors(metric="cosine").fit(counts).kneighbors()
     np.testing.assert_allclose(ours.distance, distances.ravel(), atol=1e-12)
+
+
+@pytest.mark.parametrize("reference", ["NULL", "'known'"])
+def test_of_many_copies_the_lowest_ids_are_the_neighbours(con, reference):
+    con.sql(
+        "CREATE TABLE t AS SELECT range AS id, id % 2 AS g, if(id % 50 = 0, id, (hash(id) % 3)::BIGINT) AS x "
+        "FROM range(400) ORDER BY hash(id); CREATE TABLE known AS FROM t WHERE id % 3 = 0"
+    )
+    others = "t b WHERE a.id <> b.id AND" if reference == "NULL" else "known b WHERE"
+    expected = con.sql(
+        "SELECT a.g, a.id, b.id, row_number() OVER (PARTITION BY a.id ORDER BY abs(a.x - b.x), b.id) AS rank, "
+        f"abs(a.x - b.x) FROM t a, {others} a.g = b.g QUALIFY rank <= 3 ORDER BY ALL"
+    )
+    found = con.sql(f"FROM neighbors('t', 'x', 'id', 3, reference := {reference}, by := 'g') ORDER BY ALL")
+    assert found.fetchall() == expected.fetchall()
