@@ -115,6 +115,13 @@ def floor_rows(con, race, ours):
     return [["doing nothing", *floor.cells(), f"{ratio:.2f}x", "", verdict(f"{FLOOR_TARGET}x", ratio >= FLOOR_TARGET)]]
 
 
+def time_limit_row(race, ours):
+    """For a job that has no peer."""
+    if not race.most_seconds:
+        return []
+    return [""] * 5 + [verdict(f"{race.most_seconds:g} s", ours.seconds <= race.most_seconds)]
+
+
 def measure(name, alone):
     """The job's rows of the table, as lists of cells."""
     build, target = all_jobs()[name]
@@ -126,5 +133,5 @@ def measure(name, alone):
             return [[name, "", "", f"skipped, {missing.name} is not installed"]]
         ours = our_cost(con, race.sql)
         floor = floor_rows(con, race, ours)  # before a peer's threads can linger
-        first, *others = ([] if alone else peer_rows(con, race, target, ours)) + floor or [[]]
+        first, *others = ([] if alone else peer_rows(con, race, target, ours)) + floor or [time_limit_row(race, ours)]
     return [[name, *ours.cells(), *first], *(["", "", "", *cells] for cells in others)]

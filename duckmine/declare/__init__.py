@@ -14,7 +14,7 @@ from duckmine.encode.reasons import REASONS, ReasonCount, as_reasons, reasons_if
 from duckmine.encode.reference import Reference
 from duckmine.engine.placing import plan_rows
 from duckmine.engine.prepared import Transform
-from duckmine.engine.rows import Rows
+from duckmine.engine.rows import Rows, split
 from duckmine.engine.source_streams import RESULT, stream_step
 from duckmine.engine.whole_steps import whole_step
 from duckmine.plan.call import REQUIRED, Call, Kind, Parameter

@@ -56,7 +56,7 @@ class Rows:
 
 
 def split(table: pa.Table, numbers: np.ndarray) -> dict[int, pa.Table]:
-    """For `Parts.deal`: a copy of the rows that have each number."""
+    """A copy of the rows that have each number, as `Parts.deal` takes them."""
     order = np.argsort(numbers, kind="stable")
     shares = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(table) else []
     whole = table.combine_chunks()

@@ -12,11 +12,11 @@ from duckmine.declare import (
     Rows,
     Source,
     UserError,
+    split,
     sql_function,
     whole_step,
 )
 from duckmine.encode.categories import refuse_false_category
-from duckmine.engine.rows import split
 from duckmine.plan.queries import summary
 from duckmine.plan.sql import literal, template
 from duckmine.runtime.errors import infinite, sentence

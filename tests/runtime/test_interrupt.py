@@ -55,8 +55,11 @@ def interrupted_spin(command, home, stdin=""):
 def test_ctrl_c_stops_a_fit_in_python_and_the_connection_goes_on(tmp_path, connect, spin):
     output, errors = interrupted_spin([sys.executable, "-c", SCRIPT.format(connect=connect, spin=spin)], tmp_path)
     error, afterwards = output.splitlines()
-    assert any(words in error for words in ("KeyboardInterrupt()", "Query interrupted", "spin: interrupted."))
+    # The wording depends on where the signal lands. While DuckDB converts a poll's arrays, it wraps the exception.
+    wordings = "KeyboardInterrupt()", "UDF: KeyboardInterrupt:", "Query interrupted", "spin: interrupted."
+    assert any(words in error for words in wordings), error
     assert (afterwards, errors) == ("rows: 300000", "")
+    assert not (tmp_path / "spun to the end").exists()
 
 
 def test_a_handler_that_the_user_sets_later_still_runs(tmp_path):
