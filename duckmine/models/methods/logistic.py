@@ -59,6 +59,7 @@ class _Problem:
         self.sample, self.design, self.l2 = sample, design, l2
         self.squares = LeastSquares(design.factor(Samples.of(sample)), l2)
         self.class_weights = sample.class_weights()
+        self._best: _Fit | None = None  # of the trials of stepwise selection, whose next step starts from it
 
     def fit(self, wanted: np.ndarray) -> _Fit:
         from duckmine.kernels.linear.logistic import Batch, dense_logistic
@@ -91,12 +92,15 @@ class _Problem:
 
     def aic_and_rank(self, wanted: np.ndarray) -> tuple[float, int]:
         fit = self.fit(wanted)
+        if self._best is None or fit.aic < self._best.aic:
+            self._best = fit
         return fit.aic, len(fit.basis)
 
     def aic_floors(self, wanted: np.ndarray, owners: np.ndarray) -> np.ndarray:
         from duckmine.kernels.linear.logistic import least_rises
 
-        fit, (_, firsts, terms) = self.fit(wanted), np.unique(owners[wanted], return_index=True, return_counts=True)
+        fit = self._best if self._best and (self._best.kept == wanted).all() else self.fit(wanted)
+        _, firsts, terms = np.unique(owners[wanted], return_index=True, return_counts=True)
         if fit.optimum.diverges or (fit.kept != wanted).any():  # an aliased term could stand in for a dropped one
             return np.full(len(firsts) - 1, -np.inf)
         rises = least_rises(fit.batches, fit.optimum, np.split(fit.basis, firsts[1:])[1:])
