@@ -94,7 +94,7 @@ class Design:
     def _factor_part(self, sample: Sample) -> Factor:
         from duckmine.kernels.linear.least_squares import merge_factors
 
-        if len(sample) > self.block:
+        if len(sample) > self.block and not sample.cohort:
             size = 8 * self.width * (6 * self.block + 3 * self.width * len(sample) // self.block)
             require_memory(size, f"fitting {self.width:,} terms", "use fewer features or levels")
         return merge_factors(sample.in_blocks(self.summarize, self.block))

@@ -140,18 +140,21 @@ def predict_folds(recipes: list[Recipe], rows: Labelled, tests: Iterator[Test], 
     from duckmine.kernels.linear.blas import serial_blas
 
     rows = rows._replace(features=compact(rows.features))
-    predict, at_once = partial(_predict_fold, recipes, rows, positive), _folds_at_once(recipes, rows)
+    at_once = _folds_at_once(recipes, rows)
     folds: list[dict[str, Any]] = []
     rows_held = 0
     with serial_blas() if at_once > 1 else nullcontext():
         while some_tests := list(islice(tests, at_once)):
+            predict = partial(_predict_fold, recipes, rows, positive, rows_held)
             for fold in chain.from_iterable(parallel_map(predict, some_tests)):
                 folds.append(fold | {"place": len(folds)})
                 rows_held += fold["n"]
-            require_memory(
-                _BYTES_A_ROW * rows_held, "holding the predictions of all folds", "lower repeats, or the size of grid"
-            )
+            _require_room(rows_held)
     return {name: [fold.get(name) for fold in folds] for name in PREDICTIONS}
+
+
+def _require_room(rows: int) -> None:
+    require_memory(_BYTES_A_ROW * rows, "holding the predictions of all folds", "lower repeats, or the size of grid")
 
 
 def _folds_at_once(recipes: list[Recipe], rows: Labelled) -> int:
@@ -163,8 +166,10 @@ def _folds_at_once(recipes: list[Recipe], rows: Labelled) -> int:
     return job.threads if size * job.threads <= min(_MOST_COPIED, job.memory_limit / 8) else 1
 
 
-def _predict_fold(recipes: list[Recipe], rows: Labelled, positive: int | None, fold: Test) -> list[dict[str, Any]]:
-    """A row of `predict_folds` for each recipe."""
+def _predict_fold(
+    recipes: list[Recipe], rows: Labelled, positive: int | None, rows_held: int, fold: Test
+) -> list[dict[str, Any]]:
+    """A row of `predict_folds` for each recipe. `rows_held` are the predictions of the earlier folds."""
     training = rows.only(~fold.is_test if fold.is_earlier is None else fold.is_earlier)
     test = rows.only(fold.is_test & has_target(rows.targets))
     results = []
@@ -178,6 +183,8 @@ def _predict_fold(recipes: list[Recipe], rows: Labelled, positive: int | None, f
             figures = _of_regression(model, training, actual, weights, outputs[:, 0])
         missing = int(fold.is_test.sum()) - len(outputs)
         results.append({"repeat": fold.repeat, "fold": fold.name, "n": len(outputs), "missing": missing} | figures)
+        rows_held += len(outputs)
+        _require_room(rows_held)
     return results
 
 

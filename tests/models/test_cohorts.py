@@ -165,3 +165,13 @@ def test_groups_whose_target_or_category_has_no_value(con, method):
     assert con.sql(training.format("NULL::INTEGER", "'a'")).fetchall() == []
     assert con.sql(training.format("if(g < 2, a % 3, NULL)", "'a'")).fetchall() == [(0,), (1,)]
     assert len(con.sql(training.format("a % 3", "['a', 'kind']")).fetchall()) == 4 * (method == "naive_bayes")
+
+
+def test_a_cohort_is_not_refused_for_the_memory_of_one_large_group(con):
+    con.sql("SET threads = 1; SET memory_limit = '30MB'")
+    con.sql(
+        "CREATE TABLE rows AS SELECT range // 250 AS g, 'k' || range % 100 AS kind, range % 7 AS y FROM range(10000)"
+    )
+    assert con.sql("SELECT count(*) FROM train('rows', 'kind', 'y', 'linear_regression', by := 'g')").fetchall() == [
+        (40,)
+    ]
