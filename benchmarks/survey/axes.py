@@ -36,6 +36,7 @@ AXES = {
     "levels": Axis(10_000, r"\$features|\b(kind|items?|body)\b"),
     "argument": Axis(0, r"\$argument"),
 }
+MAIN_AXES = "rows", "columns", "groups", "levels"
 
 
 @dataclass(frozen=True)

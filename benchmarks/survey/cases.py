@@ -1,6 +1,6 @@
 """What the survey runs: a query for each function, with the sizes that suit it and the growth that its method needs."""
 
-from benchmarks.survey.axes import Case, call
+from benchmarks.survey.axes import MAIN_AXES, Case, call
 from benchmarks.survey.model_cases import MODEL_CASES, of_model
 
 _STEPS = "WITH steps AS (SELECT *, rank() OVER (PARTITION BY part ORDER BY id) AS step FROM query_table('rows')) "
@@ -50,7 +50,6 @@ def _linkage(name):
     return f"$numbers, 3, linkage := '{name}'"
 
 
-_VARIANT = "rows", "columns", "groups", "levels"
 DISTANCE_CASES = {
     **{
         name: Case(f"SELECT {name}(words, items) FROM rows").at(rows=5_000).only("rows")
@@ -62,18 +61,18 @@ DISTANCE_CASES = {
     },
     "distances": _of_all_pairs("distances", "$numbers, 'id'").at(rows=200),
     "neighbors": call("neighbors", "$numbers, 'id', $argument").at(rows=10_000, argument=5),
-    "neighbors gower": call("neighbors", "$features, 'id', metric := 'gower'").at(300, rows=5_000).only(*_VARIANT),
+    "neighbors gower": call("neighbors", "$features, 'id', metric := 'gower'").at(300, rows=5_000).only(*MAIN_AXES),
     "kmeans": call("kmeans", "$numbers, $argument").at(argument=3),
-    "kmeans with categories": call("kmeans", "$features, 3, standardize := true").at(groups=500).only(*_VARIANT),
+    "kmeans with categories": call("kmeans", "$features, 3, standardize := true").at(groups=500).only(*MAIN_AXES),
     "kmeans_steps": call("kmeans_steps", "$numbers, $argument").at(argument=3, groups=100),
     # It runs k-means for each k up to its argument, and its silhouettes compare all pairs of a sample.
     "choose_k": call("choose_k", "$numbers, $argument")
     .at(rows=2_000, argument=4, groups=200)
     .needing(rows=2, argument=2),
     "hclust ward": call("hclust", _linkage("ward")).at(rows=10_000),
-    "hclust single": call("hclust", _linkage("single")).at(rows=10_000).only(*_VARIANT, "ties"),
-    **{f"hclust {name}": _of_all_pairs("hclust", _linkage(name)).only(*_VARIANT) for name in ("average", "centroid")},
-    "hclust pairwise_median": _of_all_pairs("hclust", _linkage("pairwise_median")).at(rows=200).only(*_VARIANT),
+    "hclust single": call("hclust", _linkage("single")).at(rows=10_000).only(*MAIN_AXES, "ties"),
+    **{f"hclust {name}": _of_all_pairs("hclust", _linkage(name)).only(*MAIN_AXES) for name in ("average", "centroid")},
+    "hclust pairwise_median": _of_all_pairs("hclust", _linkage("pairwise_median")).at(rows=200).only(*MAIN_AXES),
     "hclust_tree": call("hclust_tree", "$numbers, 'id'").at(rows=10_000),
     "silhouette": _of_all_pairs("silhouette", "$numbers, 'kind'").at(rows=2_000, levels=500),
     "cluster_profile": call("cluster_profile", "$features, 'label'"),
@@ -81,15 +80,15 @@ DISTANCE_CASES = {
     "kmedoids": _of_all_pairs("kmedoids", "$features, $argument, 'gower'").at(argument=3),
     "dbscan": call("dbscan", "$numbers, $argument / 100").at(rows=10_000, argument=20),
     "lof_score": call("lof_score", "$numbers, $argument").at(rows=10_000, argument=10),
-    "lof_score gower": call("lof_score", "$features, metric := 'gower'").at(300, rows=2_000).only(*_VARIANT),
+    "lof_score gower": call("lof_score", "$features, metric := 'gower'").at(300, rows=2_000).only(*MAIN_AXES),
     "lof_score with reasons": call("lof_score", "$numbers, reference := 'rows', reasons := 3")
     .at(300, rows=5_000, groups=1_000)
-    .only(*_VARIANT),
+    .only(*MAIN_AXES),
     "orh_score": _of_all_pairs("orh_score", "$numbers"),
     "iforest_score": call("iforest_score", "$features, $argument").at(rows=5_000, argument=100, groups=200),
     "iforest_score with reasons": call("iforest_score", "$features, reasons := 3")
     .at(rows=1_000, groups=50, levels=500)
-    .only(*_VARIANT),
+    .only(*MAIN_AXES),
 }
 
 _RULES = "FROM assoc_rules('rows', 'items', min_support := 0.002, min_confidence := 0.1)"

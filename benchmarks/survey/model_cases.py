@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from benchmarks.survey.axes import Case, call
+from benchmarks.survey.axes import MAIN_AXES, Case, call
 
-_VARIANT = "rows", "columns", "groups", "levels"
 _IN_COHORTS = {"linear_regression": "'y'", "logistic_regression": "'flag'", "naive_bayes": "'flag'"}
 
 
@@ -14,7 +13,7 @@ def _model(method, target, options="NULL", features="$features", steps="NULL"):
 
 def _regression(method, target, options="NULL"):
     """Normal equations hold a cell for each pair of coefficients, and solving them takes the cube."""
-    return _model(method, target, options).needing(columns=3, levels=3).only(*_VARIANT)
+    return _model(method, target, options).needing(columns=3, levels=3).only(*MAIN_AXES)
 
 
 def _on_text(method):
@@ -22,7 +21,7 @@ def _on_text(method):
 
 
 def _ensemble(method, target, members):
-    return _model(method, target, f"{{{members}: $argument}}").at(argument=10, groups=50).only(*_VARIANT, "argument")
+    return _model(method, target, f"{{{members}: $argument}}").at(argument=10, groups=50).only(*MAIN_AXES, "argument")
 
 
 MODELS = {
@@ -41,10 +40,10 @@ MODELS = {
         for method, target in _IN_COHORTS.items()
     },
     "naive_bayes on text": _on_text("naive_bayes").at(rows=10_000),
-    "kmeans": _model("kmeans", "NULL", "{k: $argument}", "$numbers").at(argument=3).only(*_VARIANT, "argument"),
+    "kmeans": _model("kmeans", "NULL", "{k: $argument}", "$numbers").at(argument=3).only(*MAIN_AXES, "argument"),
     "isolation_forest": _ensemble("isolation_forest", "NULL", "trees").at(rows=5_000, argument=100, levels=2_000),
     "regression_tree": _model("regression_tree", "'y'").at(rows=10_000, groups=100).without("passing"),
-    "classification_tree": _model("classification_tree", "'label'").at(rows=10_000, groups=100).only(*_VARIANT),
+    "classification_tree": _model("classification_tree", "'label'").at(rows=10_000, groups=100).only(*MAIN_AXES),
     "classification_tree on text": _on_text("classification_tree").at(rows=2_000, levels=1_000),
     "regression_forest": _ensemble("regression_forest", "'y'", "trees").at(200, rows=4_000),
     "classification_forest": _ensemble("classification_forest", "'label'", "trees").at(rows=4_000, levels=2_000),
@@ -52,7 +51,7 @@ MODELS = {
     "regression_boosting": _ensemble("regression_boosting", "'y'", "rounds"),
     "classification_boosting": call("train", "$features, 'flag'")
     .at(100, rows=2_000, groups=5, levels=1_000)
-    .only(*_VARIANT),
+    .only(*MAIN_AXES),
 }
 
 
@@ -83,7 +82,7 @@ MODEL_CASES = {
     **{f"train {name}": case for name, case in MODELS.items()},
     "train with steps": _model("naive_bayes", "'label'", steps="{impute: 'median', standardize: true}")
     .at(groups=100)
-    .only(*_VARIANT),
+    .only(*MAIN_AXES),
     "train with many classes": _model("naive_bayes", "'kind'", features="'y'").at(levels=500).only("levels"),
     **{f"predict {name}": _predict(name) for name in _ON_ALL_AXES},
     **{f"predict {name}": _predict(name).only("rows", "groups") for name in _ON_FEW_AXES},
@@ -110,7 +109,7 @@ MODEL_CASES = {
     ),
     "cross_validate regression_tree": call("cross_validate", "$features, 'y', 'regression_tree', folds := 3")
     .at(300, rows=5_000, groups=30)
-    .only(*_VARIANT),
+    .only(*MAIN_AXES),
     "tune": call("tune", "$features, 'label', 'naive_bayes', {smoothing: range($argument)}, folds := 3")
     .at(argument=2, groups=20)
     .without("ties", "list"),

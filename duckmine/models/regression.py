@@ -27,8 +27,11 @@ MOST_COEFFICIENTS = 3000
 _BLOCK = 8192
 _TOO_SMALL_FOR_THREADS = 100
 
-Floors = Callable[["np.ndarray", "np.ndarray"], "np.ndarray"]
-"""From the wanted terms and each term's input: for each input that is left, an AIC that dropping it cannot beat."""
+Floors = Callable[["np.ndarray", "np.ndarray", "np.ndarray"], "np.ndarray | None"]
+"""For each input that is left, an AIC that dropping it cannot beat; None if an aliased term could stand in for it.
+
+It takes the wanted terms, where each input's terms begin among those, and how many each has. The intercept is first.
+"""
 
 
 def term_inputs(level_counts: np.ndarray, sparse_terms: int) -> np.ndarray:
@@ -99,7 +102,7 @@ class Design:
             require_memory(size, f"fitting {self.width:,} terms", "use fewer features or levels")
         return merge_factors(sample.in_blocks(self.summarize, self.block))
 
-    def backward(self, fit: Callable[[np.ndarray], tuple[float, int]], floors: Floors | None = None) -> np.ndarray:
+    def backward(self, fit: Callable[[np.ndarray], tuple[float, int]], floors: Floors) -> np.ndarray:
         """Drop whole inputs for as long as that lowers AIC, as R's `step` does, and mark the terms that stay.
 
         `fit` takes such marks, the intercept's first, and gives the AIC and the rank.
@@ -107,10 +110,12 @@ class Design:
         owners = np.append(-1, self.inputs)
         wanted = np.ones(len(owners), bool)
         least, rank = fit(wanted)
-        while len(remaining := np.unique(owners[wanted])[1:]):
+        while wanted[1:].any():
+            inputs, firsts, terms = np.unique(owners[wanted], return_index=True, return_counts=True)
+            if (lowest := floors(wanted, firsts, terms)) is None:
+                lowest = np.full(len(inputs) - 1, -np.inf)
             trials, best = [], np.inf
-            lowest = floors(wanted, owners) if floors else np.full(len(remaining), -np.inf)
-            for floor, dropped in sorted(zip(lowest, remaining, strict=True)):
+            for floor, dropped in sorted(zip(lowest, inputs[1:], strict=True)):
                 if floor > best + 1e-6:
                     break
                 checkpoint()

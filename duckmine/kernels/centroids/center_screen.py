@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from llvmlite.binding import get_host_cpu_features
 
 from duckmine.kernels.centroids.cluster_sums import TOP
 from duckmine.kernels.compile.decorators import borrowing_inline
 from duckmine.kernels.compile.vectors import (
+    HAS_AVX512,
     aligned_zeros,
     load,
     maximum,
@@ -22,7 +22,7 @@ from duckmine.kernels.space.scattered_rows import prefetch, store_transposed
 
 TILE = 32  # rows that are screened together, as two vectors
 # Without AVX-512, the scores of two vectors overflow the registers. The compiler then drops the `high` one.
-_SCORED_AT_ONCE = TILE if get_host_cpu_features().get("avx512f") else 16
+_SCORED_AT_ONCE = TILE if HAS_AVX512 else 16
 _SHRINK = 2.0 ** (50 - TOP)  # brings zoomed values to where their squares fit float32
 
 

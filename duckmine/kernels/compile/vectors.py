@@ -12,11 +12,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_features
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 VECTOR_BYTES = 64
+HAS_AVX512 = bool(get_host_cpu_features().get("avx512f"))
+"""If not, a vector takes several registers, and a kernel can hold fewer at once."""
 
 # Untyped, since callers do not pass the first parameter, numba's typing context.
 intrinsic: Any = extending.intrinsic

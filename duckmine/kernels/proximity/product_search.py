@@ -6,10 +6,18 @@ Every pair is screened by a float32 dot product, with allowance for its rounding
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite.binding import get_host_cpu_features
 
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
-from duckmine.kernels.compile.vectors import aligned_zeros, lanes_at_most, load, lowest_bit, multiply_add, splat, total
+from duckmine.kernels.compile.vectors import (
+    HAS_AVX512,
+    aligned_zeros,
+    lanes_at_most,
+    load,
+    lowest_bit,
+    multiply_add,
+    splat,
+    total,
+)
 from duckmine.kernels.proximity.shortlists import Shortlists, loses_ties, offer
 from duckmine.kernels.space.metrics import Space
 
@@ -119,7 +127,7 @@ def _quarter(tiles: Tiles, tile: int, lane: int, negated: np.ndarray, first: int
 
 
 # Only AVX-512 has registers for all 16 vectors of sums. Elsewhere they would go through memory at every column.
-products = _products_at_once if get_host_cpu_features().get("avx512f") else _products_by_quarters
+products = _products_at_once if HAS_AVX512 else _products_by_quarters
 
 
 @borrowing_inline

@@ -34,11 +34,10 @@ def finish(factor: Factor, design: Design, rows: int, stepwise: bool, l2: float)
         reduced = problem.reduced(wanted)
         return float(aic(reduced.residual, len(reduced.right))), len(reduced.right)
 
-    def aic_floors(wanted: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    def aic_floors(wanted: np.ndarray, firsts: np.ndarray, terms: np.ndarray) -> np.ndarray | None:
         reduced = problem.reduced(wanted)
-        _, firsts, terms = np.unique(owners[wanted], return_index=True, return_counts=True)
-        if (reduced.kept != wanted).any():  # an aliased term could stand in for a dropped one
-            return np.full(len(firsts) - 1, -np.inf)
+        if (reduced.kept != wanted).any():
+            return None
         rises = _ROUNDING_MARGIN * reduced.rises(firsts)[1:]
         return aic(np.hypot(reduced.residual, rises), len(reduced.right) - terms[1:])
 

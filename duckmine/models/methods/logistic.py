@@ -26,10 +26,10 @@ def _null_deviance(class_weights: np.ndarray) -> np.ndarray:
     return -2 * (class_weights * np.log(shares)).sum(axis=-1)
 
 
-def _standard_errors(basis: np.ndarray, optimum: Point, outputs: int) -> np.ndarray:
+def _standard_errors(basis: np.ndarray, point: Point, outputs: int) -> np.ndarray:
     """Of `basis` times the coefficients. Its rows are scaled, so that no square overflows."""
     *cohort, rank, _ = basis.shape
-    covariance = optimum.solve(np.tile(np.eye(rank * outputs), (*cohort, 1, 1)))
+    covariance = point.solve(np.tile(np.eye(rank * outputs), (*cohort, 1, 1)))
     size = np.abs(basis).max(axis=-1, keepdims=True)
     scaled, variances = basis / size, np.empty((*cohort, rank, outputs))
     for output in range(outputs):
@@ -96,13 +96,12 @@ class _Problem:
             self._best = fit
         return fit.aic, len(fit.basis)
 
-    def aic_floors(self, wanted: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    def aic_floors(self, wanted: np.ndarray, firsts: np.ndarray, terms: np.ndarray) -> np.ndarray | None:
         from duckmine.kernels.linear.logistic import least_rises
 
         fit = self._best if self._best and (self._best.kept == wanted).all() else self.fit(wanted)
-        _, firsts, terms = np.unique(owners[wanted], return_index=True, return_counts=True)
-        if fit.optimum.diverges or (fit.kept != wanted).any():  # an aliased term could stand in for a dropped one
-            return np.full(len(firsts) - 1, -np.inf)
+        if fit.optimum.diverges or (fit.kept != wanted).any():
+            return None
         rises = least_rises(fit.batches, fit.optimum, np.split(fit.basis, firsts[1:])[1:])
         return fit.aic + rises - 2 * terms[1:] * (self.sample.classes - 1)
 
