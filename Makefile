@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/duckmine demo
 
 test: .venv/installed-test
-	$(BIN)/pytest -q -n auto --dist loadfile
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .

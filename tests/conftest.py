@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from shared_connection import SharedConnection
 
 import duckmine
 
@@ -17,8 +18,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def shared_connection():
+    return SharedConnection()
+
+
 @pytest.fixture
-def con():
+def con(shared_connection):
+    """A connection with an empty database and the default settings. Earlier tests may have used it."""
+    yield shared_connection.lend()
+    shared_connection.take_back()
+
+
+@pytest.fixture
+def new_con():
+    """For a test that changes its connection for good, or needs one that nothing has used."""
     with duckmine.connect() as connection:
         yield connection
 

@@ -131,17 +131,17 @@ def test_rows_that_cannot_spill_are_refused(con, directory, message):
         con.execute("SET memory_limit = '20MB'").sql(STREAMED).fetchall()
 
 
-def test_a_source_that_pauses_needs_no_folder_to_spill_to(con, monkeypatch):
+def test_a_source_that_pauses_needs_no_folder_to_spill_to(new_con, monkeypatch):
     def pause(row):
         if row == 4500:
             query_state._sweep()
         return row
 
     monkeypatch.setattr(query_state, "IDLE_SECONDS", -1)
-    con.create_function("pause", pause, ["BIGINT"], "BIGINT", side_effects=True)
-    con.execute("SET threads = 1; SET temp_directory = '/proc/unwritable'")
-    con.execute("CREATE VIEW slow AS SELECT pause(range) AS x, 2 * range AS y FROM range(5000)")
-    assert con.sql("SELECT training_rows FROM train('slow', 'x', 'y', 'linear_regression')").fetchall() == [(5000,)]
+    new_con.create_function("pause", pause, ["BIGINT"], "BIGINT", side_effects=True)
+    new_con.execute("SET threads = 1; SET temp_directory = '/proc/unwritable'")
+    new_con.execute("CREATE VIEW slow AS SELECT pause(range) AS x, 2 * range AS y FROM range(5000)")
+    assert new_con.sql("SELECT training_rows FROM train('slow', 'x', 'y', 'linear_regression')").fetchall() == [(5000,)]
 
 
 FULL_DISK = """

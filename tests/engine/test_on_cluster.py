@@ -255,17 +255,17 @@ def test_ctrl_c_stops_the_running_tasks(spread, client, monkeypatch):
     wait_until_empty(client)
 
 
-def test_a_cluster_that_is_not_there_is_named(con, client, monkeypatch):
+def test_a_cluster_that_is_not_there_is_named(new_con, client, monkeypatch):
     monkeypatch.setattr(dask_parts, "_CONNECT_SECONDS", 0.1)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        duckmine.register(con, cluster=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+        duckmine.register(new_con, cluster=f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
         with pytest.raises(duckdb.Error, match=r"kmeans: no Dask scheduler answers at 'tcp://127\.0\.0\.1"):
-            con.sql(KMEANS).fetchall()
+            new_con.sql(KMEANS).fetchall()
     with distributed.Client(client.scheduler.address, set_as_default=False) as closed:
-        duckmine.register(con, cluster=closed)
+        duckmine.register(new_con, cluster=closed)
     with pytest.raises(duckdb.Error, match="kmeans: the cluster's client is closed"):
-        con.sql(KMEANS).fetchall()
+        new_con.sql(KMEANS).fetchall()
 
 
 def test_the_shell_takes_an_address(con, client):

@@ -1,6 +1,6 @@
 """Every table function against hard data, types, names, arguments and settings.
 
-Each run takes a share of the long lists. DUCKMINE_FULL_SWEEP=1 takes them whole, in about a quarter of an hour.
+Each run takes a share of the long lists. `make sweep` takes them whole.
 """
 
 import itertools
@@ -32,7 +32,7 @@ from duckmine.plan.call import REQUIRED
 from duckmine.plan.signatures import arguments_of
 from duckmine.plan.sql import SQL_FOLDER, literal, quote
 
-pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.parametrize("name", CASES)]
+pytestmark = pytest.mark.filterwarnings("error")
 
 CENTRED = "SELECT * REPLACE (x - 45 AS x, y - 30 AS y) FROM base"
 GAPPY = "SELECT * REPLACE (if(id % 7 = 3, {}, x) AS x) FROM base"
@@ -59,8 +59,17 @@ def expected(name, rows="FROM base", grouped=False):
     return found
 
 
+def for_cases(applies=lambda name: True):
+    return pytest.mark.parametrize("name", list(filter(applies, CASES)))
+
+
 def keeps_rows(name):
-    return expected(name).columns[: len(COLUMNS)] == COLUMNS
+    adds_columns = any(parameter.name == "prefix" for parameter in CASES[name].declaration.parameters)
+    return adds_columns or CASES[name].function in ("standardize", "impute")
+
+
+def reads_x(name):
+    return "x" in CASES[name].columns
 
 
 def is_plot(name):
@@ -86,6 +95,12 @@ def assert_sound(name, found, count):
     assert found.refusal or not keeps_rows(name) or len(found.rows) == count
 
 
+@for_cases()
+def test_a_row_function_keeps_the_sources_columns_and_no_other_does(name):
+    assert (expected(name).columns[: len(COLUMNS)] == COLUMNS) == keeps_rows(name)
+
+
+@for_cases()
 def test_an_empty_source_gives_an_empty_result(name):
     for case in share_of(CASES[name], [CASES[name], CASES[name].by("$region")], 1):
         found = outcome(case, "FROM base LIMIT 0")
@@ -107,6 +122,7 @@ DEGENERATE = {
 }
 
 
+@for_cases()
 def test_degenerate_data_gives_a_sound_answer_or_a_refusal(name, subtests):
     for label in share_of(CASES[name], DEGENERATE, 4):
         with subtests.test(label):
@@ -114,6 +130,7 @@ def test_degenerate_data_gives_a_sound_answer_or_a_refusal(name, subtests):
             assert_sound(name, outcome(CASES[name], rows), count)
 
 
+@for_cases()
 def test_degenerate_groups_do_not_fail_the_query(name):
     groups = list(DEGENERATE)[:6]
     rows = " UNION ALL ".join(
@@ -124,18 +141,19 @@ def test_degenerate_groups_do_not_fail_the_query(name):
     assert_sound(name, found, 48 + sum(DEGENERATE[label][1] for label in groups))
 
 
+@for_cases(reads_x)
 def test_nan_is_missing_and_an_infinity_is_refused(name):
-    if "x" in CASES[name].columns:
-        with_nan = outcome(CASES[name], GAPPY.format("'nan'::DOUBLE"))
-        assert_same(added(name, with_nan), added(name, expected(name, GAPPY.format("NULL"))))
-        assert "column 'x' holds an infinity" in outcome(CASES[name], GAPPY.format("'-inf'::DOUBLE")).refusal
+    with_nan = outcome(CASES[name], GAPPY.format("'nan'::DOUBLE"))
+    assert_same(added(name, with_nan), added(name, expected(name, GAPPY.format("NULL"))))
+    assert "column 'x' holds an infinity" in outcome(CASES[name], GAPPY.format("'-inf'::DOUBLE")).refusal
 
 
 UNITS = [2.0**664, 2.0**-664, 2.0**1018, 2.0**-1018]  # about 1e200, and the ends of the doubles
 
 
+@for_cases(reads_x)
 def test_huge_and_tiny_units_change_only_the_units(name, subtests):
-    for unit in share_of(CASES[name], UNITS, 1) if "x" in CASES[name].columns else ():
+    for unit in share_of(CASES[name], UNITS, 1):
 
         def in_some_unit(found, plain, unit=unit):
             if not (isinstance(found, float) and isinstance(plain, float)):
@@ -157,8 +175,9 @@ def test_huge_and_tiny_units_change_only_the_units(name, subtests):
 NUMBER_TYPES = ["UTINYINT", "BIGINT", "HUGEINT", "UHUGEINT", "BIGNUM", "FLOAT", "DECIMAL(4, 1)", "DECIMAL(38, 20)"]
 
 
+@for_cases(reads_x)
 def test_numbers_of_any_type_give_the_same_answer(name, subtests):
-    for sql_type in share_of(CASES[name], NUMBER_TYPES, 1) if "x" in CASES[name].columns else ():
+    for sql_type in share_of(CASES[name], NUMBER_TYPES, 1):
         with subtests.test(sql_type):
             found = outcome(CASES[name], f"SELECT * REPLACE (x::{sql_type} AS x) FROM base")
             assert found.rows, found.refusal
@@ -176,6 +195,7 @@ def extreme_columns():
     return [row[0] for row in connection().execute("DESCRIBE extremes").fetchall() if row[0] != "kind"]
 
 
+@for_cases()
 def test_a_column_of_any_type_in_any_role_gives_an_answer_or_a_refusal(name, subtests):
     case = CASES[name]
     roles = [column for column in [*case.columns, "region"] if column != "y" or "x" not in case.columns]
@@ -187,13 +207,13 @@ def test_a_column_of_any_type_in_any_role_gives_an_answer_or_a_refusal(name, sub
             assert found.refusal or not keeps_rows(name) or len(found.rows) == 48
 
 
+@for_cases(keeps_rows)
 def test_columns_of_every_type_pass_through_unchanged(name):
-    if keeps_rows(name):
-        others = ", ".join(f"extremes.{quote(column)} AS other_{column}" for column in extreme_columns())
-        rows, select = f"SELECT base.*, {others} FROM base JOIN extremes ON id % 3 = kind", "COLUMNS('^other_')"
-        select = f"{select}::VARCHAR, typeof({select})"
-        for case in share_of(CASES[name], [CASES[name], CASES[name].by("$region")], 1):
-            assert outcome(case, rows, select).rows == connection().execute(f"SELECT {select} FROM rows").fetchall()
+    others = ", ".join(f"extremes.{quote(column)} AS other_{column}" for column in extreme_columns())
+    rows, select = f"SELECT base.*, {others} FROM base JOIN extremes ON id % 3 = kind", "COLUMNS('^other_')"
+    select = f"{select}::VARCHAR, typeof({select})"
+    for case in share_of(CASES[name], [CASES[name], CASES[name].by("$region")], 1):
+        assert outcome(case, rows, select).rows == connection().execute(f"SELECT {select} FROM rows").fetchall()
 
 
 AWKWARD = ["a b", "it's", 'x"y', "select", "größe", "$x", "a.b", "1", "{}", "%s", "\\1", "--", "a\nb", "(,)", " "]
@@ -214,6 +234,7 @@ def _renamed(columns, names):
     return "SELECT " + ", ".join(f"{c} AS {quote(names.get(c, c))}" for c in COLUMNS) + f" FROM {columns}"
 
 
+@for_cases()
 def test_awkward_and_inner_names_work_for_columns_and_tables(name, subtests):
     case, con, plain = CASES[name].by("$region"), connection(), expected(name, grouped=True)
     free = [word for word in AWKWARD + INNER if word not in results(name)]
@@ -234,6 +255,7 @@ def test_awkward_and_inner_names_work_for_columns_and_tables(name, subtests):
             con.execute("ROLLBACK")
 
 
+@for_cases()
 def test_inner_names_work_for_group_columns_and_bystanders(name):
     case, plain = CASES[name], expected(name)
     words = [word for word in INNER if word not in results(name)]
@@ -246,9 +268,9 @@ def test_inner_names_work_for_group_columns_and_bystanders(name):
             assert_same(found.unordered(), plain.unordered())
 
 
+@for_cases(lambda name: "source" in CASES[name].arguments)
 def test_names_that_duckmine_keeps_for_itself_are_refused(name):
-    if "source" in CASES[name].arguments:
-        assert "'__duckmine_row'" in outcome(CASES[name], "SELECT *, 1 AS __duckmine_row FROM base").refusal
+    assert "'__duckmine_row'" in outcome(CASES[name], "SELECT *, 1 AS __duckmine_row FROM base").refusal
 
 
 WRONG = ["NULL", "0", "-1", "0.5", "1e9", "1e300", "'nan'::DOUBLE", "'inf'::DOUBLE", "(2 ^ 100)::HUGEINT", "true"]
@@ -256,11 +278,12 @@ WRONG += ["''", "'nonsense'", "'x'", "'*'", "[]", "[NULL]", "[1, 2]", "['x', 'x'
 WRONG += ["DATE '2020-01-01'", "'\\xFF'::BLOB"]
 
 
+@for_cases(lambda name: not CASES[name].name or name == "predict-kmeans")
 def test_any_argument_gives_an_answer_or_a_refusal(name, subtests):
     case = CASES[name]
     parameters = [p for p in case.declaration.parameters if p.name not in case.declaration.tables]
     pairs = [(parameter, value) for value in WRONG for parameter in parameters]
-    for parameter, value in share_of(case, pairs, 6) if not case.name or name == "predict-kmeans" else ():
+    for parameter, value in share_of(case, pairs, 6):
         with subtests.test(f"{parameter.name} := {value}"):
             found = outcome(case.given(**{parameter.name: value}))
             assert_sound(name, found, 48)
@@ -268,19 +291,20 @@ def test_any_argument_gives_an_answer_or_a_refusal(name, subtests):
                 assert parameter.name in found.refusal
 
 
+@for_cases(lambda name: name.startswith("predict"))
 def test_any_option_of_a_method_gives_a_model_or_a_refusal(name, subtests):
-    if name.startswith("predict"):
-        case, training = CASES[name], CASES[name].inputs["model"]
-        declared = arguments_of(type(all_methods()[case.name]).fit, supplied=("self", "sample", "samples"))
-        keys = [("options", key) for key in [*(option.name for option in declared), "balance", "self_train"]]
-        keys += [("preprocess", key) for key in ("impute", "standardize", "text")]
-        for (argument, key), value in share_of(case, itertools.product(keys, WRONG), 8):
-            needed = ", k: 3" * (case.name == "kmeans" and argument == "options" and key != "k")
-            changed = training.given(**{argument: f"{{{key}: {value}{needed}}}"})
-            with subtests.test(f"{key}: {value}"):
-                assert_sound(name, outcome(replace(case, inputs={"model": changed})), 48)
+    case, training = CASES[name], CASES[name].inputs["model"]
+    declared = arguments_of(type(all_methods()[case.name]).fit, supplied=("self", "sample", "samples"))
+    keys = [("options", key) for key in [*(option.name for option in declared), "balance", "self_train"]]
+    keys += [("preprocess", key) for key in ("impute", "standardize", "text")]
+    for (argument, key), value in share_of(case, itertools.product(keys, WRONG), 8):
+        needed = ", k: 3" * (case.name == "kmeans" and argument == "options" and key != "k")
+        changed = training.given(**{argument: f"{{{key}: {value}{needed}}}"})
+        with subtests.test(f"{key}: {value}"):
+            assert_sound(name, outcome(replace(case, inputs={"model": changed})), 48)
 
 
+@for_cases()
 def test_a_missing_or_unsuitable_table_is_named(name):
     case = CASES[name]
     for table in share_of(case, case.declaration.tables, 1):
@@ -298,6 +322,7 @@ def settings(values):
         connection().execute(";".join(f"RESET {name}" for name in values) + "; SET threads = 1")
 
 
+@for_cases()
 def test_row_order_and_threads_change_nothing(name):
     rows = GAPPY.format("NULL")
     with settings({"threads": 3}):
@@ -305,18 +330,19 @@ def test_row_order_and_threads_change_nothing(name):
     assert_same(shuffled.unordered(), expected(name, rows).unordered())
 
 
+@for_cases(lambda name: not is_plot(name))
 def test_by_equals_separate_calls(name):
     case = CASES[name]
-    if not is_plot(name):
-        together = expected(name, grouped=True)
-        place = together.columns.index("region")
-        for region in share_of(case, ["north", "North"], 1):
-            connection().execute(f"CREATE OR REPLACE TABLE part AS FROM base WHERE region = '{region}'")
-            part = Outcome(together.columns, [row for row in together.rows if row[place] == region])
-            alone = outcome(case, "FROM part", clean="part")
-            assert_same(part.without("region").unordered(), alone.without("region").unordered())
+    together = expected(name, grouped=True)
+    place = together.columns.index("region")
+    for region in share_of(case, ["north", "North"], 1):
+        connection().execute(f"CREATE OR REPLACE TABLE part AS FROM base WHERE region = '{region}'")
+        part = Outcome(together.columns, [row for row in together.rows if row[place] == region])
+        alone = outcome(case, "FROM part", clean="part")
+        assert_same(part.without("region").unordered(), alone.without("region").unordered())
 
 
+@for_cases()
 def test_the_connections_settings_change_nothing(name, subtests):
     gaps = "if(id % 7 = 3, NULL, x) AS x, if(id % 11 = 0, NULL, region) AS region, if(id = 4, NULL, color) AS color"
     rows = f"SELECT * REPLACE ({gaps}) FROM base"
@@ -329,6 +355,11 @@ def test_the_connections_settings_change_nothing(name, subtests):
                     assert_same(outcome(CASES[name].by("$region") if grouped else CASES[name], "FROM held"), plain)
 
 
+def sampled_tables(name):
+    return sorted({"rows", "clean"} & set(re.findall(r"\$(\w+)", " ".join(CASES[name].arguments.values()))))
+
+
+@for_cases(sampled_tables)
 def test_a_source_is_read_once(name):
     """Each read of the sample would draw other rows, and a LIMIT tempts DuckDB to read a CTE again for each use."""
     con, reads = connection(), []
@@ -339,7 +370,7 @@ def test_a_source_is_read_once(name):
             for table, making in case.inputs.items():
                 con.execute(f"CREATE OR REPLACE TABLE made_{table} AS {making.sql()}")
             alone = replace(case, inputs={})
-            for table in {"rows", "clean"} & set(re.findall(r"\$(\w+)", " ".join(case.arguments.values()))):
+            for table in sampled_tables(name):
                 sql = alone.sql(**{table: "sampled"}, **{each: f"made_{each}" for each in case.inputs})
                 reads.clear()
                 con.execute(
@@ -365,9 +396,12 @@ def saved(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("flag_as", ["hit", "x", "color"])
+def roles_of_a_flag(case):
+    return ["hit"] if "hit" in case.columns else [role for role in ("x", "color") if role in case.columns]
+
+
+@pytest.mark.parametrize("name, flag_as", [(name, role) for name in CASES for role in roles_of_a_flag(CASES[name])])
 def test_a_csv_file_gives_the_answer_of_its_table(name, saved, flag_as):
     con, case, role = connection(), CASES[name], {flag_as: "hit"}
-    if flag_as in case.columns and (flag_as == "hit" or "hit" not in case.columns):
-        con.execute(f"CREATE OR REPLACE VIEW file AS FROM '{saved}'")
-        assert_same(run(con, case.sql(rows="file", **role), case.functions), outcome(case, "FROM file", **role))
+    con.execute(f"CREATE OR REPLACE VIEW file AS FROM '{saved}'")
+    assert_same(run(con, case.sql(rows="file", **role), case.functions), outcome(case, "FROM file", **role))
