@@ -110,7 +110,8 @@ class Shape:
 
     def coded_lines(self, items: str = "__duckmine_items") -> str:
         """A relation of the list column `lines`, for the numbered items in that CTE."""
-        few = f"(SELECT sum(lines) <= {lines_within(self.call.job().memory_limit)} FROM __duckmine_items)"
+        most = lines_within(self.call.settings["memory_limit"] or 2**63)
+        few = f"(SELECT sum(lines) <= {most} FROM __duckmine_items)"
         return template(
             "basket_line_lists", if_few=self._coded_if(few, items), if_many=self._coded_if(f"NOT {few}", items)
         )

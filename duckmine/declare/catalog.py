@@ -9,7 +9,7 @@ from duckmine.declare.macros import table_macro
 from duckmine.declare.scalars import PlainMacro, plain_macros, scalar_macro
 from duckmine.engine.query_state import forget_connection
 from duckmine.engine.remote.dask_parts import attach, detach
-from duckmine.engine.udf import new_token
+from duckmine.engine.udf import new_secret
 from duckmine.plan.call import DECLARATIONS, Declaration
 from duckmine.plan.sql import SQL_FOLDER
 
@@ -28,8 +28,8 @@ def macros(cluster: Any = None, owner: object = None) -> dict[str, str]:
 
     What their failed queries leave behind goes when the connection `owner` does.
     """
-    # Connection ids repeat from one database to the next; this number tells them apart.
-    registration = new_token()
+    # It tells the connections of one database apart, and only its own can read it, in their temporary macros.
+    registration = new_secret()
     if owner is not None:
         weakref.finalize(owner, forget_connection, registration)
         weakref.finalize(owner, detach, registration)

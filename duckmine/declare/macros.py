@@ -18,6 +18,7 @@ from duckmine.engine.remote.reading import SHARED_SETTINGS
 from duckmine.engine.udf import define_planning
 from duckmine.plan.call import REQUIRED, Call, Declaration
 from duckmine.plan.sql import PREFIX, literal, quote, struct, template
+from duckmine.runtime.database import Database
 from duckmine.runtime.errors import UnwantedText, UserError, sentence
 
 _MOST_REPLANS = 30
@@ -26,39 +27,38 @@ _MOST_REPLANS = 30
 class _Notes(threading.local):
     def __init__(self) -> None:
         # Newest first, since binding one table may plan a nested call. Failed binds leave notes that age out.
-        self.pending: deque[tuple[str, str]] = deque(maxlen=64)
+        self.pending: deque[tuple[Database, str, str]] = deque(maxlen=64)
 
 
 _notes = _Notes()
 
+# They shape the plan. A step takes its limits from the database itself.
 _SETTINGS = {
-    "threads": "current_setting('threads')",
     "memory_limit": "try(parse_formatted_bytes(current_setting('memory_limit')))",
     "keeps_order": "current_setting('preserve_insertion_order')",
     "collation": "current_setting('default_collation')",
-    "temp_directory": "current_setting('temp_directory')",
 }
 
 
-def _note(table: str, row_type: str) -> str:
-    _notes.pending.appendleft((table, row_type))
+def _note(database: Database, table: str, row_type: str) -> str:
+    _notes.pending.appendleft((database, table, row_type))
     return "a"
 
 
-def _take_note(table: str) -> str:
+def _take_note(database: Database, table: str) -> str:
     for note in _notes.pending:
-        if note[0] == table:
+        if note[:2] == (database, table):
             _notes.pending.remove(note)
-            return note[1]
+            return note[2]
     raise RuntimeError(f"DuckDB did not describe {table!r} before planning")
 
 
-def _plan(function: str, values: str, settings: str) -> str:
+def _plan(database: Database, function: str, values: str, settings: str) -> str:
     try:
         call = Call(function, json.loads(values), settings=json.loads(settings))
         for name in call.declaration.tables:
             if isinstance(call.values[name], str):
-                call.row_types[name] = _take_note(call.values[name])
+                call.row_types[name] = _take_note(database, call.values[name])
                 call.relations[name] = _cte_of(name)
         return _probe_files(call) if may_be_files(call) else _planned(call)
     except Exception as error:
@@ -88,7 +88,6 @@ def _refusal(function: str, error: Exception) -> str:
 
 def _probe_files(call: Call) -> str:
     """A second round of noting and planning, which only calls that may go to a cluster pay for."""
-    names = (*SHARED_SETTINGS, "enable_external_access")
     return template(
         "plan_on_files",
         note=NOTE,
@@ -96,15 +95,15 @@ def _probe_files(call: Call) -> str:
         table=quote(call.table.name),
         plan=PLAN_ON_FILES,
         call=literal(call.to_json()),
-        settings=struct({name: f"current_setting('{name}')" for name in names}),
+        settings=struct({name: f"current_setting('{name}')" for name in SHARED_SETTINGS}),
     )
 
 
-def _plan_on_files(text: str, settings: str) -> str:
+def _plan_on_files(database: Database, text: str, settings: str) -> str:
     call = Call.from_json(text)
     try:
         call.settings |= json.loads(settings)
-        if workers_can_read(call, _take_note(call.table.name)):
+        if workers_can_read(database, call, _take_note(database, call.table.name)):
             # The caller may scan the files more than once, and must not store them.
             call = replace(
                 call, settings=call.settings | {"on_workers": True}, relations=call.relations | {"source": ""}

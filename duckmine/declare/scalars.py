@@ -10,11 +10,11 @@ from typing import Any
 
 from duckmine.declare.macros import as_json, parameter_list
 from duckmine.engine.prepared import Transform
-from duckmine.engine.stream_steps import StreamStep
+from duckmine.engine.stream_steps import LATER, StreamStep, digest_sql
 from duckmine.engine.udf import define_planning
 from duckmine.plan.call import Argument, Call, Declaration, Kind
 from duckmine.plan.signatures import arguments_of, declare, parameter_names
-from duckmine.plan.sql import SQL_FOLDER, quote, struct
+from duckmine.plan.sql import SQL_FOLDER, quote
 from duckmine.runtime.errors import sentence
 
 Body = Callable[..., Any]
@@ -27,7 +27,7 @@ class _RowValue(Kind):
 
 
 @lru_cache(maxsize=32)
-def _check(text: str) -> str:
+def _problem_with(text: str) -> str:
     call = Call.from_json(text)
     try:
         call.arguments  # noqa: B018
@@ -36,7 +36,7 @@ def _check(text: str) -> str:
     return ""
 
 
-CHECK = define_planning("check", _check, 1)
+CHECK = define_planning("check", lambda _, text: _problem_with(text), 1)
 
 
 def scalar_function(takes: str, returns: str, example: str) -> Callable[[Body], Body]:
@@ -65,18 +65,29 @@ def scalar_macro(declaration: Declaration) -> str:
     step, takes = _steps[declaration.name]
     first, *options = (parameter.name for parameter in declaration.parameters)
     values = as_json(options)
-    if names := [name for argument in declaration.arguments for name in argument.kind.settings]:
-        settings = struct({name: f"system.main.current_setting('{name}')" for name in names})
-        values += f""" || ', "settings": ' || to_json({settings})::VARCHAR"""
     call = f"""('{{"function": "{declaration.name}", "values": ' || {values} || '}}')"""
-    tries = step.tries(f"(md5_number_upper({call}) >> 1)::BIGINT", {"value": f"{quote(first)}::{takes}"}, call)
-    answer = f"coalesce({', '.join(tries)})"
-    # The lambda evaluates the answer once, for both its error and its value.
-    value = f"list_transform([{answer}], lambda r: CASE WHEN r.error IS NULL THEN r.value ELSE error(r.error) END)[1]"
-    return (
-        f"({parameter_list(declaration)}) AS CASE WHEN {CHECK}({call}) <> '' THEN error({CHECK}({call})) "
-        f"WHEN {quote(first)} IS NOT NULL THEN {value} END"
+    tries = step.tries(digest_sql(call), {"value": f"{quote(first)}::{takes}"}, call)
+    late = _once(step.when_done(f"answer.{LATER}"), "late", _value_of("late"))
+    value = _once(
+        f"coalesce({', '.join(tries)})",
+        "answer",
+        f"CASE WHEN answer.{LATER} IS NULL THEN {_value_of('answer')} ELSE {late} END",
     )
+    value = (
+        f"CASE WHEN {CHECK}({call}) <> '' THEN error({CHECK}({call})) WHEN {quote(first)} IS NOT NULL THEN {value} END"
+    )
+    if step.returns["value"] == "FLOAT[]":
+        value = f"({value})[:]"  # CASE leaves NULL members behind a NULL list, which DuckDB's distances refuse
+    return f"({parameter_list(declaration)}) AS {value}"
+
+
+def _once(value: str, name: str, expression: str) -> str:
+    """SQL for an `expression` in which `name` stands for the `value`, which is evaluated only once."""
+    return f"list_transform([{value}], lambda {name}: {expression})[1]"
+
+
+def _value_of(answer: str) -> str:
+    return f"CASE WHEN {answer}.error IS NULL THEN {answer}.value ELSE error({answer}.error) END"
 
 
 @dataclass(frozen=True)

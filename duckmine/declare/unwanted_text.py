@@ -14,11 +14,12 @@ from duckmine.plan.misread_text import misreading
 from duckmine.plan.queries import read_as_they_are
 from duckmine.plan.schema import Column, Table, shown
 from duckmine.plan.sql import aliased, literal, quote, template
+from duckmine.runtime.database import Database
 from duckmine.runtime.errors import UnwantedText, UserError, sentence
 from duckmine.runtime.lazy import pa
 
 
-def _explain(names: pa.Array, values: pa.Array) -> pa.Array:
+def _explain(_: Database, names: pa.Array, values: pa.Array) -> pa.Array:
     function, table, column, message = plain(names)[0].as_py()
     levels = plain(values).flatten()
     if len(levels):

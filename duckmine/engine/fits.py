@@ -23,9 +23,15 @@ _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 0.1
 RUNNING = -1
 
-_fits = weakref.WeakSet["Fit"]()
-in_forked_child(_fits.clear)
-_exiting = threading.Event()
+_threads = weakref.WeakSet[threading.Thread]()
+in_forked_child(_threads.clear)
+exiting = threading.Event()
+
+
+def start_for_a_query(thread: threading.Thread) -> None:
+    """Python's exit cancels the thread's job, and waits for it."""
+    _threads.add(thread)
+    thread.start()
 
 
 class Fit:
@@ -46,11 +52,10 @@ class Fit:
         self._answers = [*self._answers[-1:], weakref.ref(answer)]
         error = ""
         try:
-            if _exiting.is_set():
+            if exiting.is_set():
                 raise Cancelled
             if self._thread.ident is None:
-                _fits.add(self)
-                self._thread.start()
+                start_for_a_query(self._thread)
             if self._ended.wait(_POLL_SECONDS):
                 self._taken.set()
                 error = self._error
@@ -84,8 +89,8 @@ class Fit:
 @atexit.register
 def _end_fits() -> None:
     """A daemon thread that is still in DuckDB or in a kernel when Python ends would abort the process."""
-    _exiting.set()
-    if threads := [fit._thread for fit in list(_fits) if fit._thread.is_alive()]:
+    exiting.set()
+    if threads := [thread for thread in list(_threads) if thread.is_alive()]:
         interrupt()
         for thread in threads:
             thread.join()

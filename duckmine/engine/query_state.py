@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import array
 import time
+from typing import NamedTuple
 
 from duckmine.engine import udf
 from duckmine.engine.batches import Batch, share_one_array
@@ -17,25 +18,35 @@ from duckmine.engine.rows import fit_in
 from duckmine.engine.spilling import SpillFile, no_spilling
 from duckmine.plan.call import Call
 from duckmine.plan.sql import struct
+from duckmine.runtime.database import Database
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.forking import in_forked_child, process_lock
 from duckmine.runtime.idle import IDLE_SECONDS, Sweeper
 from duckmine.runtime.job import Job
 from duckmine.runtime.lazy import np, pa
 
-Key = tuple[int, int]
-"""The numbers of a connection and of its query."""
+
+class Key(NamedTuple):
+    """`registration` is the secret number of a connection's macros, and `query` DuckDB's number of its query."""
+
+    database: Database
+    registration: int
+    query: int
+
+    @classmethod
+    def of(cls, database: Database, registrations: pa.Array, queries: pa.Array) -> Key:
+        return cls(database, registrations[0].as_py(), queries[0].as_py())
+
 
 _ABANDONED_SECONDS = 3600
-_MOST_LIMITS = 2**24
 _JOINED_BYTES = 2**21  # small enough to be copied from the cache
 
 
 class QueryState:
     """`batches` are those that no fit has claimed yet, and `held` those of them that are in memory."""
 
-    def __init__(self, memory_limit: int = 0, directory: str = "") -> None:
-        self.memory_limit, self.directory = memory_limit, directory
+    def __init__(self, job: Job) -> None:
+        self.job = job  # for its limits
         self.batches: dict[int, Batch] = {}
         self.held: dict[int, Batch] = {}
         self.size = 0
@@ -53,7 +64,7 @@ class QueryState:
         batch = self.batches[ticket] = self.held[ticket] = Batch(content, len(content), content.get_total_buffer_size())
         self.size += batch.size
         self.last_used = time.monotonic()
-        if fit_in(self.memory_limit, self.size):
+        if fit_in(self.job.memory_limit, self.size):
             self._join(batch, content.type)
         else:
             self._spill()
@@ -79,10 +90,10 @@ class QueryState:
 
     def _write_held(self) -> None:
         self._unjoined = []
-        if not self.directory:
+        if not self.job.temporary_files.directory:
             raise no_spilling()
         while self.held and not self.failure:
-            self._file = self._file or SpillFile(self.directory)
+            self._file = self._file or SpillFile(self.job.temporary_files)
             ticket, batch = next(reversed(self.held.items()))
             batch.content = self._file.write(pa.concat_batches([batch.read()]))  # a copy, less its neighbours
             del self.held[ticket]
@@ -91,14 +102,14 @@ class QueryState:
     def takes_memory(self) -> bool:
         """Whether it holds any that putting it away would free."""
         in_memory = self.held or any(pages.in_memory for pages in self.pages.values())
-        return bool(in_memory and self.directory and not self._stays_in_memory)
+        return bool(in_memory and self.job.temporary_files.directory and not self._stays_in_memory)
 
     def put_away(self) -> None:
         """Once idle. What cannot go to disk stays where it is, since it fits in memory."""
         try:
             self._write_held()
             for pages in self.pages.values():
-                pages.spill(SpillFile(self.directory))
+                pages.spill(SpillFile(self.job.temporary_files))
         except UserError:
             self._stays_in_memory = True
 
@@ -116,8 +127,6 @@ class QueryState:
 _states: dict[Key, QueryState] = {}
 _lock = process_lock()
 in_forked_child(_states.clear)
-# Memory limits and spill directories. SQL sends a position in this list, since DuckDB copies a constant for every row.
-_limits: list[tuple[int, str]] = []
 
 
 def _sweep() -> bool:
@@ -141,15 +150,21 @@ def forget_query(key: Key) -> None:
 def forget_connection(registration: int) -> None:
     """It takes no lock, as the garbage collector may call it."""
     for key in list(_states):
-        if key[0] >> 32 == registration:
+        if key.registration == registration:
             forget_query(key)
 
 
-def _state_of(key: Key, limits: tuple[int, str]) -> QueryState:
+def job_of(key: Key, function: str = "duckmine") -> Job:
+    """The database is asked for its limits once in a query, and outside the lock."""
+    state = _states.get(key)
+    return state.job.renewed(function) if state else key.database.job(function)
+
+
+def _state_of(key: Key, job: Job) -> QueryState:
     if key not in _states:
-        for earlier in [other for other in list(_states) if other[0] == key[0]]:
+        for earlier in [other for other in list(_states) if other._replace(query=key.query) == key]:
             forget_query(earlier)
-        _states[key] = QueryState(*limits)
+        _states[key] = QueryState(job)
     return _states[key]
 
 
@@ -165,15 +180,15 @@ def _forget_if_empty(key: Key, state: QueryState) -> None:
         forget_query(key)
 
 
-def _collect(connections: pa.Array, queries: pa.Array, rows: pa.StructArray) -> pa.Array:
+def _collect(database: Database, registrations: pa.Array, queries: pa.Array, rows: pa.StructArray) -> pa.Array:
     """Keep the batch, and answer with its ticket on the first row and 0 on the rest.
 
     Few calls here let go of the GIL: handing it between DuckDB's threads costs more than the work.
     """
-    query, limits = divmod(queries[0].as_py(), _MOST_LIMITS)
-    key = connections[0].as_py(), query
+    key = Key.of(database, registrations, queries)
+    job = job_of(key)
     with _lock:
-        ticket = _state_of(key, _limits[limits]).add(rows)
+        ticket = _state_of(key, job).add(rows)
     _sweeper.wake()
     tickets = array.array("q", [ticket]) + array.array("q", [0]) * (len(rows) - 1)
     return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(tickets)])
@@ -181,7 +196,7 @@ def _collect(connections: pa.Array, queries: pa.Array, rows: pa.StructArray) -> 
 
 def keep_fit(key: Key, ticket: int, fit: Fit, job: Job) -> None:
     with _lock:
-        _state_of(key, (job.memory_limit, job.temp_directory)).fits[ticket] = fit
+        _state_of(key, job).fits[ticket] = fit
 
 
 def fit_of(key: Key, ticket: int) -> Fit:
@@ -193,6 +208,13 @@ def forget_fit(key: Key, ticket: int) -> None:
         state = _live_state(key)
         del state.fits[ticket]
         _forget_if_empty(key, state)
+
+
+def peek(key: Key, tickets: list[int]) -> list[Batch]:
+    """Those of the batches that are there, which stay unclaimed."""
+    with _lock:
+        batches = _states[key].batches if key in _states else {}
+        return [batches[ticket] for ticket in tickets if ticket in batches]
 
 
 def claim(key: Key, tickets: list[int]) -> list[Batch]:
@@ -229,13 +251,10 @@ TICKET = "__duckmine_ticket"
 
 
 def query_key(call: Call) -> str:
-    return f"{call.settings['registration'] << 32} + current_connection_id()::BIGINT, current_query_id()"
+    """SQL for the two arguments that `Key.of` reads."""
+    return f"{int(call.settings['registration'])}::BIGINT, current_query_id()"
 
 
 def collect(call: Call, columns: dict[str, str]) -> str:
     """A select-list item that sends `columns` to Python as the rows pass."""
-    job = call.job()
-    if (limits := (job.memory_limit, job.temp_directory)) not in _limits:
-        _limits.append(limits)
-    key = f"{query_key(call)} * {_MOST_LIMITS} + {_limits.index(limits)}"
-    return f"{COLLECT}({key}, {struct(columns)}) AS {TICKET}"
+    return f"{COLLECT}({query_key(call)}, {struct(columns)}) AS {TICKET}"

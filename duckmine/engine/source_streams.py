@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain
@@ -15,11 +14,12 @@ from duckmine.engine.remote.files import from_piece
 from duckmine.engine.remote.proofs import beside_answers, proof
 from duckmine.engine.remote.reading import PIECE
 from duckmine.engine.rows import Rows
-from duckmine.engine.stream_steps import Prepare, StreamStep, packed_context
+from duckmine.engine.stream_steps import LATER, Prepare, StreamStep, digest_of, packed_context
 from duckmine.engine.whole_steps import WholeStep
 from duckmine.plan.call import Call
 from duckmine.plan.source import GROUP, ROW, Scan
 from duckmine.plan.sql import aliased, literal, quote, struct, struct_type, template
+from duckmine.runtime.database import Database
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import pa
 
@@ -38,7 +38,7 @@ class SourceStream(StreamStep):
 
     def __init__(self, name: str, prepare: Prepare, returns: Mapping[str, str], facts: Mapping[str, str]) -> None:
         super().__init__(name, prepare, returns)
-        self._results = dict(returns)
+        self.results = dict(returns)
         self._has_facts = bool(facts)
         self._facts = {"key": "BIGINT", **facts}
         opened = struct_type({FACTS: struct_type(self._facts), _CONTEXT: "BLOB[]"})
@@ -67,8 +67,7 @@ class SourceStream(StreamStep):
             return self._sql_on_workers(call, scan, columns, context)
         text, relation, unwanted = call.to_json(), scan.relation, ""
         if context is None:
-            key = str(int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest()) + 2**62)
-            first, second = self.tries(key, columns, literal(text))
+            first, second = self.tries(f"{digest_of(text)}::BIGINT", columns, literal(text))
         else:
             tries = partial(self.tries, f"{FACTS}.key", call=literal(text), context=f"{_CONTEXT}[1]")
             first, second = tries(columns)
@@ -81,22 +80,23 @@ class SourceStream(StreamStep):
                 first = f"CASE WHEN {_IS_REQUESTED} THEN {first_with_lists} ELSE {first} END"
                 unwanted += f", {_LISTS}"
         pieces = {"first_try": first, "second_try": second, "type": struct_type(self.returns)}
+        pieces["when_done"] = self.when_done(f"__duckmine_answer.{LATER}")
         return template("stream_step", relation=relation, needed=needed, unwanted=unwanted, **pieces)
 
     def _opened(self, call: Call, relation: str, context: str | None) -> str:
         opened = f"SELECT opened.* FROM (SELECT {self._opener}({literal(call.to_json())}, ({context})) AS opened)"
         return f"({template('with_context', relation=relation, context=opened)})"
 
-    def _open(self, text: pa.Array, context: pa.Array) -> pa.Array:
+    def _open(self, database: Database, text: pa.Array, context: pa.Array) -> pa.Array:
         """An error waits for the first batch, as an empty source has an empty result."""
-        key = udf.new_token()
-        prepared = self._prepare(key, text, context)
-        remember(self.udf, key, prepared)  # a failure too, as no other query has this key
+        key = -1 - udf.new_secret()
+        prepared = self._prepare(database, key, text, context)
+        remember((database, self.udf, key), prepared)  # a failure too, as no other query has this key
         facts = to_struct({"key": [key], **getattr(prepared.transform, "facts", {})}, self._facts, 1)
         return pa.StructArray.from_arrays([facts, packed_context(context)], [FACTS, _CONTEXT])
 
-    def _answer(self, keys: pa.Array, rows: pa.Array, contexts: pa.Array | None = None) -> pa.Array:
-        return self._answer_one_key(keys[0].as_py(), rows, contexts)
+    def _answer(self, database: Database, keys: pa.Array, *columns: pa.Array) -> pa.Array:
+        return self._answer_one_key(database, keys[0].as_py(), *columns)
 
     def _sql_on_workers(self, call: Call, scan: Scan, columns: dict[str, str], context: str | None) -> str:
         grouped = bool(scan.numbered)
@@ -104,7 +104,7 @@ class SourceStream(StreamStep):
         query = from_piece(own | columns) + f" ORDER BY {PIECE}.{ROW} ASC" * grouped
         answers = self._on_workers.sql_on_workers(call, query, grouped, context or "NULL")
         added = {GROUP: f"answers.{GROUP}"} if grouped else {}
-        added[RESULT] = struct({name: f"answers.{quote(name)}" for name in self._results})
+        added[RESULT] = struct({name: f"answers.{quote(name)}" for name in self.results})
         answered = beside_answers(call, scan.rows, answers, aliased(added), columns.values())
         if not self._has_facts:
             return answered

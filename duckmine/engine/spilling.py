@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import pickle
 import tempfile
 import threading
@@ -12,8 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from duckmine.runtime.errors import UserError
-from duckmine.runtime.job import current_job
+from duckmine.runtime.job import TemporaryFiles, current_job
 from duckmine.runtime.lazy import pa
+
+_CIPHER_BLOCK = 16
 
 
 def no_spilling() -> UserError:
@@ -41,10 +44,11 @@ class SpillFile:
     It closes when the last thing in it is dropped. With spilling off, it stays in memory, as far as there is room.
     """
 
-    def __init__(self, directory: str | None = None) -> None:
+    def __init__(self, files: TemporaryFiles | None = None) -> None:
         """By default it goes where the running job's do."""
         job = current_job()
-        directory = directory or job.temp_directory
+        directory, is_encrypted = files or job.temporary_files
+        self._key = os.urandom(32) if is_encrypted and directory else None
         self._file = _nameless_file(directory) if directory else io.BytesIO()
         self._room = 2**63 if directory else job.memory_limit // 4
         self._directory, self._lock = directory, threading.Lock()
@@ -54,11 +58,14 @@ class SpillFile:
         """Arrays go to the file as they are, with no copy. An Arrow slice takes its parent's buffers along."""
         arrays: list[Any] = []
         pieces = [pickle.dumps(value, protocol=5, buffer_callback=arrays.append), *arrays]
+        nonce = os.urandom(16) if self._key else b""
+        if self._key:
+            pieces = self._through_cipher(pieces, nonce)
         with self._lock:
             if (start := self._file.seek(0, 2)) > self._room:
                 raise no_spilling()
             try:
-                return Spilled(self, start, [self._write_whole(piece) for piece in pieces])
+                return Spilled(self, start, [self._write_whole(piece) for piece in pieces], nonce)
             except OSError as error:
                 self._file.truncate(start)
                 raise _cannot_spill(self._directory, error) from None
@@ -77,7 +84,22 @@ class SpillFile:
             for piece in pieces:
                 while len(piece) and (count := self._file.readinto(piece)):
                     piece = piece[count:]
+        if self._key:
+            pieces = self._through_cipher(pieces, spilled.nonce)
         return pickle.loads(pieces[0], buffers=pieces[1:])
+
+    def _through_cipher(self, pieces: list[Any], nonce: bytes) -> list[Any]:
+        """AES in counter mode, which both encrypts and decrypts. The key never leaves memory."""
+        from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+        assert self._key is not None
+        cipher = Cipher(algorithms.AES(self._key), modes.CTR(nonce)).encryptor()
+        results = []
+        for piece in pieces:
+            data = pickle.PickleBuffer(piece).raw()
+            result = memoryview(pa.allocate_buffer(len(data) + _CIPHER_BLOCK)).cast("B")
+            results.append(result[: cipher.update_into(data, result)])
+        return results
 
 
 @dataclass(slots=True)
@@ -85,6 +107,7 @@ class Spilled:
     file: SpillFile
     start: int
     sizes: list[int]
+    nonce: bytes
 
     def read(self) -> Any:
         return self.file.read(self)

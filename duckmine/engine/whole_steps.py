@@ -12,22 +12,26 @@ from duckmine.engine.fits import RUNNING, Fit
 from duckmine.engine.paging import PAGE_ROWS, Pages
 from duckmine.engine.query_state import (
     TICKET,
+    Key,
     claim,
     collect,
     fit_of,
     forget_fit,
     forget_query,
+    job_of,
     keep_fit,
     keep_pages,
+    peek,
     query_key,
     take_pages,
 )
-from duckmine.engine.remote.files import on_workers, wherever_they_lie
+from duckmine.engine.remote.files import on_workers, wherever_they_lie, workers_may_run
 from duckmine.engine.rows import Rows
 from duckmine.engine.spilling import SpillFile
 from duckmine.plan.call import Call
 from duckmine.plan.source import ROW
 from duckmine.plan.sql import literal, struct_type, template
+from duckmine.runtime.database import Database
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import pa
 
@@ -103,14 +107,27 @@ def whole_step(returns: Mapping[str, str]) -> Callable[[Body], WholeStep]:
 
 
 def _submit(
-    connections: pa.Array, queries: pa.Array, steps: pa.Array, tickets: pa.Array, calls: pa.Array, context: pa.Array
+    database: Database,
+    registrations: pa.Array,
+    queries: pa.Array,
+    steps: pa.Array,
+    tickets: pa.Array,
+    calls: pa.Array,
+    context: pa.Array,
 ) -> pa.Array:
     """Make a fit of the batches that have these tickets, and answer with its own."""
-    key = connections[0].as_py(), queries[0].as_py()
+    key = Key.of(database, registrations, queries)
     step, call = _steps[steps[0].as_py()], Call.from_json(calls[0].as_py())
     batch_tickets, ticket = tickets[0].as_py() or [], udf.new_token()
+    is_permitted = True
+    if call.worker_query is not None:
+        listings = peek(key, batch_tickets)
+        is_whole = len(listings) == len(batch_tickets)  # no batch may slip in after the check
+        is_permitted = is_whole and workers_may_run(database, call, [batch.read() for batch in listings])
 
     def work() -> int:
+        if not is_permitted:
+            raise UserError("this connection may not send those files or that query to the cluster")
         if len(tickets) > 1:  # DuckDB has sent the rows once for each outer row, all mixed
             raise UserError("it cannot stand in a correlated subquery; put the call in a CTE of the outer query")
         with wherever_they_lie(call, rows_of(claim(key, batch_tickets), plain(context))) as rows:
@@ -118,12 +135,13 @@ def _submit(
         keep_pages(key, ticket, pages)
         return len(pages)
 
-    keep_fit(key, ticket, Fit(call.job(), work, partial(forget_query, key)), call.job())
+    job = job_of(key, call.function)
+    keep_fit(key, ticket, Fit(job, work, partial(forget_query, key)), job)
     return pa.repeat(ticket, len(tickets))
 
 
-def _poll(connections: pa.Array, queries: pa.Array, tickets: pa.Array) -> pa.Array:
-    key, ticket = (connections[0].as_py(), queries[0].as_py()), tickets[0].as_py()
+def _poll(database: Database, registrations: pa.Array, queries: pa.Array, tickets: pa.Array) -> pa.Array:
+    key, ticket = Key.of(database, registrations, queries), tickets[0].as_py()
     pages, error = fit_of(key, ticket).poll(len(tickets))
     if error:
         forget_query(key)
@@ -133,9 +151,11 @@ def _poll(connections: pa.Array, queries: pa.Array, tickets: pa.Array) -> pa.Arr
     return pa.StructArray.from_arrays([pa.array(pages), errors], ["pages", "error"])
 
 
-def _fetch_pages(connections: pa.Array, queries: pa.Array, tickets: pa.Array, numbers: pa.Array) -> pa.Array:
+def _fetch_pages(
+    database: Database, registrations: pa.Array, queries: pa.Array, tickets: pa.Array, numbers: pa.Array
+) -> pa.Array:
     """A list of rows for each of the consecutive page `numbers`."""
-    key = connections[0].as_py(), queries[0].as_py()
+    key = Key.of(database, registrations, queries)
     return lists(*take_pages(key, tickets[0].as_py(), numbers[0].as_py(), len(numbers)))
 
 

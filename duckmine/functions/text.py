@@ -119,14 +119,15 @@ def vectorize(
 def embed(text: pa.Array, model: EmbeddingModel, pooling: Literal["mean", "cls"] | None = None) -> pa.Array:
     """A text's meaning as a list of numbers of length 1, for `kmeans`, `neighbors` and `train`.
 
-    It needs `pip install 'duckmine[embeddings]'`. `model` is a folder with an ONNX text encoder, or the name of one on
-    the Hugging Face hub, which the first call downloads. No text leaves the machine, and no code of the model is run.
-    The whole of a long text counts. `pooling` says how tokens become one vector: by default as the model's files say,
-    or else 'mean'. It is refused under `enable_external_access = false`.
+    It needs `pip install '.[embeddings]'` in a clone. `model` is a folder with an ONNX text encoder, or the name of one
+    on the Hugging Face hub, which the first call downloads; `name@revision` picks a revision. No text leaves the
+    machine, and no code of the model is run. It reads only files that the connection may read.
+    The whole of a long text counts, and one of which the model knows no word gets NULL. `pooling` says how tokens
+    become one vector: by default as the model's files say, or else 'mean'.
     """
     distinct = text.dictionary_encode()
-    vectors = model.encoder.embed(distinct.dictionary, pooling)
-    return lists(np.arange(len(vectors) + 1) * vectors.shape[1], vectors.ravel()).take(distinct.indices)
+    vectors, is_known = model.encoder.embed(distinct.dictionary, pooling)
+    return lists(np.arange(len(vectors) + 1) * vectors.shape[1], vectors.ravel(), ~is_known).take(distinct.indices)
 
 
 def _needed(call: Call, *columns: Column) -> str:

@@ -21,7 +21,10 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "destroy_result": (14, None, _POINTER),
     "column_logical_type": (18, _POINTER, _POINTER, _INDEX),
     "result_error": (21, _TEXT, _POINTER),
+    "free": (25, None, _POINTER),
     "string_t_data": (29, _POINTER, _POINTER),
+    "destroy_value": (92, None, _POINTER),
+    "get_varchar": (142, _POINTER, _POINTER),
     "create_logical_type": (156, _POINTER, c_int),
     "destroy_logical_type": (184, None, _POINTER),
     "destroy_data_chunk": (187, None, _POINTER),
@@ -43,6 +46,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "scalar_function_set_volatile": (214, None, _POINTER),
     "scalar_function_add_parameter": (215, None, _POINTER, _POINTER),
     "scalar_function_set_return_type": (216, None, _POINTER, _POINTER),
+    "scalar_function_set_extra_info": (217, None, _POINTER, _POINTER, _POINTER),
     "scalar_function_set_function": (218, None, _POINTER, _POINTER),
     "register_scalar_function": (219, c_int, _POINTER, _POINTER),
     "scalar_function_set_error": (221, None, _POINTER, _TEXT),
@@ -50,9 +54,26 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "data_chunk_to_arrow": (412, _POINTER, _POINTER, _POINTER, _POINTER),
     "schema_from_arrow": (413, _POINTER, _POINTER, _POINTER, _POINTER),
     "data_chunk_from_arrow": (414, _POINTER, _POINTER, _POINTER, _POINTER, _POINTER),
+    "client_context_get_config_option": (431, _POINTER, _POINTER, _TEXT, _POINTER),
     "destroy_error_data": (469, None, _POINTER),
+    "error_data_error_type": (470, c_int, _POINTER),
     "error_data_message": (471, _TEXT, _POINTER),
+    "client_context_get_file_system": (477, _POINTER, _POINTER),
+    "destroy_file_system": (478, None, _POINTER),
+    "file_system_open": (479, c_int, _POINTER, _TEXT, _POINTER, _POINTER),
+    "file_system_error_data": (480, _POINTER, _POINTER),
+    "create_file_open_options": (481, _POINTER),
+    "file_open_options_set_flag": (482, c_int, _POINTER, c_int, c_bool),
+    "destroy_file_open_options": (483, None, _POINTER),
+    "destroy_file_handle": (484, None, _POINTER),
+    "client_context_get_connection_id": (500, _INDEX, _POINTER),
+    "destroy_client_context": (501, None, _POINTER),
     "connection_get_arrow_options": (504, None, _POINTER, _POINTER),
+    "scalar_function_get_state": (520, _POINTER, _POINTER),
+    "scalar_function_set_init": (521, None, _POINTER, _POINTER),
+    "scalar_function_init_set_state": (523, None, _POINTER, _POINTER, _POINTER),
+    "scalar_function_init_get_client_context": (524, None, _POINTER, _POINTER),
+    "scalar_function_init_get_extra_info": (526, _POINTER, _POINTER),
     "vector_reference_vector": (540, None, _POINTER, _POINTER),
 }
 
@@ -66,9 +87,12 @@ _RELEASE_THE_GIL = {
     "data_chunk_to_arrow",
     "schema_from_arrow",
     "data_chunk_from_arrow",
+    "file_system_open",
 }
 
 TYPE_VARCHAR, TYPE_ANY = 17, 34
+ERROR_PERMISSION = 34
+FILE_FLAG_READ = 1
 
 
 class DuckDBError(Exception):

@@ -10,6 +10,7 @@ from typing import Any
 from duckmine.encode.arrow import one_array
 from duckmine.engine.udf import Udf
 from duckmine.hosts.c_api import Api, DuckDBError
+from duckmine.runtime.database import Database
 from duckmine.runtime.lazy import pa
 
 _STRING_BYTES = 16  # a duckdb_string_t, which starts with its length
@@ -49,10 +50,10 @@ class ArrowBridge:
         self._result_types: dict[str, tuple[pa.Schema, c_void_p]] = {}
         self._lock = threading.Lock()
 
-    def call(self, udf: Udf, chunk: int, output: int) -> None:
+    def call(self, udf: Udf, database: Database, chunk: int, output: int) -> None:
         schema, converted_schema = self._result_types.get(udf.returns) or self._learn_result_type(udf.returns)
         batch = self._read(chunk)
-        answer = one_array(udf.function(*batch.columns))
+        answer = one_array(udf.function(database, *batch.columns))
         # DuckDB trusts the type and length of what it is given.
         if len(answer) != len(batch):
             raise ValueError(f"{udf.name} gave {len(answer)} values for {len(batch)} rows")

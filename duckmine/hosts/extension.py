@@ -2,13 +2,15 @@
 
 import ctypes
 from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_void_p
+from functools import partial
 from typing import Any
 
 import duckmine.functions  # noqa: F401
 from duckmine.declare.catalog import macros
-from duckmine.engine.udf import UDFS, Udf
+from duckmine.engine.udf import UDFS, Udf, new_token
 from duckmine.hosts.c_api import API_VERSION, TYPE_ANY, TYPE_VARCHAR, Api, DuckDBError
 from duckmine.hosts.chunks import ArrowBridge, call_on_text
+from duckmine.hosts.extension_database import ExtensionDatabase
 from duckmine.hosts.signals import chain_interrupt_handler
 from duckmine.runtime.errors import Cancelled, sentence
 from duckmine.runtime.job import share_interrupt_count
@@ -18,6 +20,7 @@ from duckmine.runtime.thread_state import keep_thread_state
 _CATALOGS = ("duckmine", "duckmine_extension")
 
 _ScalarCallback = CFUNCTYPE(None, c_void_p, c_void_p, c_void_p)
+_InitCallback = CFUNCTYPE(None, c_void_p)
 
 
 class _Access(ctypes.Structure):
@@ -34,18 +37,33 @@ class _Server:
     def __init__(self, api: Api) -> None:
         self.api, self._bridge = api, ArrowBridge(api)
         self._callbacks: dict[str, Any] = {}
+        self._by_connection: dict[tuple[int, int], ExtensionDatabase] = {}
+        self._by_context: dict[int | None, ExtensionDatabase] = {}
+        self.init_callback = _InitCallback(self._note_connection)
+
+    def _note_connection(self, info: int) -> None:
+        """Before a UDF's first call in a query, make the connection's context its state."""
+        api, context = self.api, c_void_p()
+        api.scalar_function_init_get_client_context(info, byref(context))
+        connection = api.scalar_function_init_get_extra_info(info), api.client_context_get_connection_id(context)
+        database = self._by_connection.setdefault(connection, ExtensionDatabase(api, context))
+        if database.context is not context:
+            api.destroy_client_context(byref(context))
+        self._by_context[database.context.value] = database
+        api.scalar_function_init_set_state(info, database.context, None)
 
     def callback(self, udf: Udf) -> Any:
         return self._callbacks.setdefault(udf.name, _ScalarCallback(lambda *pointers: self._serve(udf, *pointers)))
 
     def _serve(self, udf: Udf, info: int, chunk: int, output: int) -> None:
         try:
+            database = self._by_context[self.api.scalar_function_get_state(info)]
             if udf.text_arguments is None:
-                self._bridge.call(udf, chunk, output)
+                self._bridge.call(udf, database, chunk, output)
             else:
                 keep_thread_state(needed=True)  # planning leaves its notes there
                 chain_interrupt_handler()
-                call_on_text(self.api, udf.function, chunk, output)
+                call_on_text(self.api, partial(udf.function, database), chunk, output)
         except BaseException as error:  # ctypes would print it, and leave DuckDB to read an unwritten vector
             message = sentence("duckmine", error if isinstance(error, Exception) else Cancelled())
             self.api.scalar_function_set_error(info, message.encode(errors="replace"))
@@ -76,6 +94,7 @@ def load(info: int, access_address: int, interrupt_count: int) -> None:
 
 def _create_udfs(server: _Server, connection: c_void_p) -> None:
     api = server.api
+    number_of_database = new_token()  # connection ids repeat from one database to the next
     text, anything = api.create_logical_type(TYPE_VARCHAR), api.create_logical_type(TYPE_ANY)
     with api.result(connection, "SELECT " + ", ".join(f"NULL::{udf.returns}" for udf in UDFS.values())) as types:
         for position, udf in enumerate(UDFS.values()):
@@ -83,6 +102,8 @@ def _create_udfs(server: _Server, connection: c_void_p) -> None:
             api.scalar_function_set_name(function, udf.name.encode())
             api.scalar_function_set_return_type(function, returns)
             api.scalar_function_set_function(function, server.callback(udf))
+            api.scalar_function_set_init(function, server.init_callback)
+            api.scalar_function_set_extra_info(function, number_of_database, None)
             # The same signatures as `register` makes, so that these replace its UDFs instead of overloading them.
             for parameter in [text] * udf.text_arguments if udf.text_arguments else [anything]:
                 api.scalar_function_add_parameter(function, parameter)

@@ -12,8 +12,8 @@ from typing import Any
 from duckmine.plan.schema import Column, Table
 from duckmine.plan.source import Source
 from duckmine.plan.sql import literal, struct_type
+from duckmine.runtime.database import Database
 from duckmine.runtime.errors import UserError
-from duckmine.runtime.job import Job
 
 REQUIRED: Any = object()
 LEADING, TRAILING, COMMON, LAST = range(4)
@@ -41,8 +41,6 @@ class Kind:
     names_a_table = False
     orders_the_rows = False
     teaches = False
-    settings: tuple[str, ...] = ()
-    """The settings of DuckDB that a scalar function needs for this argument. They arrive in `Call.settings`."""
 
     def parameters(self, name: str, default: Any) -> list[Parameter]:
         return [Parameter(name, default, self.position)]
@@ -50,6 +48,9 @@ class Kind:
     def check(self, name: str, value: Any, call: Call) -> Any:
         """The value for the function's body, from the value in SQL as JSON gives it."""
         return value
+
+    def require_permission(self, value: Any, database: Database) -> None:
+        """For an option of a scalar function that names files. It runs before each batch, on the checked value."""
 
     def named_columns(self, value: Any) -> list[str]:
         """The columns that this argument names, which `['*']` leaves out."""
@@ -107,7 +108,7 @@ class Call:
     """Travels inside the planned SQL as JSON, so a prepared statement needs no state kept in Python.
 
     `row_types` and `relations` are each table argument's columns, and the SQL that reads it. With a `worker_query`,
-    the workers of a cluster read the source.
+    the workers of a cluster read the source, and `seal` proves that duckmine planned it. Any SQL can forge the rest.
     """
 
     function: str
@@ -116,6 +117,7 @@ class Call:
     settings: dict[str, Any] = field(default_factory=dict)
     relations: dict[str, str] = field(default_factory=dict)
     worker_query: str | None = None
+    seal: str = ""
 
     @classmethod
     def from_json(cls, text: str) -> Call:
@@ -203,14 +205,6 @@ class Call:
         """The source's columns that have a role other than feature."""
         names = [n for a in self.declaration.arguments for n in a.kind.named_columns(self.values.get(a.name))]
         return {column for name in names if (column := self.table.find(name))}
-
-    def job(self) -> Job:
-        return Job(
-            self.function,
-            threads=self.settings.get("threads", 1),
-            memory_limit=self.settings.get("memory_limit") or 2**63,
-            temp_directory=self.settings.get("temp_directory") or "",
-        )
 
     def added(self, columns: dict[str, str]) -> dict[str, str]:
         """A row function's new columns under their prefixed names, which the source must not have."""

@@ -1,5 +1,6 @@
 """Writes tables and views for tools that have no Python: as a DuckDB file, or as a folder of Parquet files."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ _FILE_SUFFIXES = {".duckdb", ".ddb", ".db"}
 _STORAGE_VERSION = "v1.0.0"
 # DuckDB would write these to Parquet as DOUBLE, and lose digits.
 _PARQUET_TYPES = {"HUGEINT": "DECIMAL(38, 0)", "UHUGEINT": "VARCHAR"}
+# A field's name is followed by a space and its type, and a type by none.
+_QUOTED_OR_WIDE_INTEGER = re.compile(r"""'[^']*'|"[^"]*"|\bU?HUGEINT\b(?! )""")
 
 
 @contextmanager
@@ -160,6 +163,11 @@ def _write_file(database: Database, relations: list[Relation], path: Path, catal
     return [(plan.relation.label, plan.outcome) for plan in plans.values()]
 
 
+def _with_all_digits(column: Column) -> str:
+    exact = _QUOTED_OR_WIDE_INTEGER.sub(lambda found: _PARQUET_TYPES.get(found[0], found[0]), column.type)
+    return column.sql if exact == column.type else f"{column.sql}::{exact}"
+
+
 def _write_folder(database: Database, relations: list[Relation], path: Path) -> list[tuple[str, str]]:
     path.mkdir()
     files = []
@@ -173,9 +181,7 @@ def _write_folder(database: Database, relations: list[Relation], path: Path) -> 
         files.append((relation.label, file))
         with _blaming(relation):
             columns = columns_of(database.con, f"FROM {relation.in_source}")
-            exact = {
-                c.name: c.sql + (f"::{_PARQUET_TYPES[c.type]}" if c.type in _PARQUET_TYPES else "") for c in columns
-            }
+            exact = {column.name: _with_all_digits(column) for column in columns}
             query = f"SELECT {readable(columns)} FROM (SELECT {aliased(exact)} FROM {relation.in_source})"
             database.con.execute(f"COPY ({query}) TO {literal(str(path / file))} (FORMAT parquet)")
     mark_folder(path)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from ctypes import c_int
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from duckmine.runtime.errors import Cancelled, UserError
 from duckmine.runtime.helpers import Helpers
@@ -14,19 +15,33 @@ from duckmine.runtime.progress import Progress
 _interrupts = c_int()
 
 
+class TemporaryFiles(NamedTuple):
+    """As in DuckDB, an empty `directory` turns spilling off."""
+
+    directory: str = ""
+    are_encrypted: bool = False
+
+
 @dataclass
 class Job:
     function: str = "duckmine"
     threads: int = 1
     memory_limit: int = 2**63
+    temporary_files: TemporaryFiles = field(default_factory=TemporaryFiles)
     interrupts_at_start: int = field(default_factory=lambda: _interrupts.value)
     progress: Progress | None = None
-    temp_directory: str = ""  # as in DuckDB, empty turns spilling off
     helpers: Helpers | None = None
     is_abandoned: Callable[[], bool] = bool  # by its query, for which no one waits any more
 
+    def renewed(self, function: str) -> "Job":
+        """Another job within the same limits."""
+        return Job(function, self.threads, self.memory_limit, self.temporary_files)
+
     def is_cancelled(self) -> bool:
-        return self.interrupts_at_start != _interrupts.value or self.is_abandoned()
+        return self.was_interrupted() or self.is_abandoned()
+
+    def was_interrupted(self) -> bool:
+        return self.interrupts_at_start != _interrupts.value
 
 
 _current: ContextVar[Job | None] = ContextVar("job", default=None)

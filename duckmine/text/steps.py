@@ -112,7 +112,7 @@ def _sent(call: Call) -> dict[str, str]:
 
 
 def partial_sums(call: Call, step: SourceStream, scan: Scan) -> str:
-    columns = {name: f"unnest({RESULT}.{name})" for name in step.returns if name != "error"}
+    columns = {name: f"unnest({RESULT}.{name})" for name in step.results}
     columns |= {name: uncollated(call, columns[name]) for name in ("term", "word") if name in columns}
     return f"SELECT {aliased(columns)} FROM ({step.sql(call, scan, _sent(call))})"
 

@@ -1,5 +1,6 @@
 """With a low memory_limit, rows wait on disk and answers come back in pages. The answers must not change."""
 
+import struct
 import subprocess
 import sys
 import tempfile
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import duckmine
-from duckmine.engine import answering, piles, query_state, rows, whole_steps
+from duckmine.engine import answering, piles, query_state, rows, spilling, whole_steps
 
 WIDE = "['x', 'y', 'v']"
 IN_PASSES = [
@@ -115,6 +116,7 @@ STREAMED = """WITH rows AS (SELECT range % 7 AS x, range % 3 AS x2 FROM range(40
 
 
 def test_rows_spill_to_the_temp_directory(con, tmp_path, monkeypatch):
+    assert con.sql(STREAMED).fetchall() == [(1,)]  # numba makes such files too, when a kernel is first imported
     folders, make = set(), tempfile.TemporaryFile
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda dir, **more: folders.add(dir) or make(dir=dir, **more))
     con.execute(f"SET temp_directory = '{tmp_path}'; SET memory_limit = '20MB'; SET threads = 1")
@@ -167,3 +169,25 @@ def test_a_full_disk_gives_one_sentence_and_is_freed(tmp_path):
     done = subprocess.run([sys.executable, "-c", FULL_DISK, tmp_path], capture_output=True, text=True, timeout=900)
     full = "train: cannot spill to 'FOLDER' (File too large); make room, or set another temp_directory."
     assert (done.stdout.splitlines(), done.stderr) == ([full, "[]"] * 2, "")
+
+
+@pytest.mark.parametrize("is_encrypted", [False, True])
+def test_spill_files_are_encrypted_if_duckdbs_are(new_con, tmp_path, monkeypatch, is_encrypted):
+    written, write = [], spilling.SpillFile._write_whole
+    monkeypatch.setattr(
+        spilling.SpillFile, "_write_whole", lambda *given: written.append(bytes(given[1])) or write(*given)
+    )
+    new_con.execute(f"""
+        SET temp_directory = '{tmp_path}'; SET temp_file_encryption = {is_encrypted}; SET memory_limit = '30MB';
+        CREATE VIEW t AS SELECT range % 1000 AS x, 1234.5 + 2 * x AS y FROM range(1_000_000)""")
+    query = "WITH m AS (FROM train('t', 'x', 'y', 'linear_regression')) SELECT estimate FROM coefficients('m')"
+    assert [estimate for (estimate,) in new_con.sql(query).fetchall()] == pytest.approx([1234.5, 2])
+    assert written and any(struct.pack("d", 1234.5) in piece for piece in written) != is_encrypted
+
+
+def test_nothing_spills_where_duckdb_may_not_write(new_con):
+    new_con.execute("""
+        SET memory_limit = '30MB'; SET disabled_filesystems = 'LocalFileSystem';
+        CREATE VIEW t AS SELECT range % 1000 AS x, 2 * x AS y FROM range(1_000_000)""")
+    with pytest.raises(duckdb.Error, match="spilling is off"):
+        new_con.sql("FROM train('t', 'x', 'y', 'linear_regression')").fetchall()

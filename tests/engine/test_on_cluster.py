@@ -55,14 +55,6 @@ LOCAL = [
 
 
 @pytest.fixture(scope="module")
-def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    options |= {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
-    with distributed.LocalCluster(**options) as workers, distributed.Client(workers, set_as_default=False) as client:
-        yield client
-
-
-@pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """Each basket has rows in several files, whose names sort differently as numbers and as text."""
     path = tmp_path_factory.mktemp("files")
@@ -233,6 +225,39 @@ def test_a_worker_refuses_a_file_that_is_not_the_one_listed(con, spread, monkeyp
         spread.sql("FROM terms('changing.parquet', 'body')").fetchall()
 
 
+@pytest.mark.parametrize("order, is_a_copy", [("ASC", True), ("DESC", False)])
+def test_a_worker_takes_a_copy_of_a_file_but_not_its_values_in_another_order(
+    con, spread, tmp_path, monkeypatch, order, is_a_copy
+):
+    """The client's file is put in place once the workers have told what they have."""
+
+    def write(name, order):
+        rows = f"SELECT * FROM range(100) a(x) POSITIONAL JOIN (FROM range(100) b(y) ORDER BY y {order})"
+        duckdb.connect().execute(f"COPY ({rows}) TO '{tmp_path / name}' (COMPRESSION uncompressed)")
+
+    def swap_files():
+        for old, new in [("rows", "spare"), ("other", "rows"), ("spare", "other")]:
+            (tmp_path / f"{old}.parquet").rename(tmp_path / f"{new}.parquet")
+
+    def as_the_client_sees_them(*arguments):
+        swap_files()
+        versions = versions_of(*arguments)
+        swap_files()
+        return versions
+
+    write("rows.parquet", order)
+    write("other.parquet", "ASC")
+    os.utime(tmp_path / "other.parquet", (0, 0))
+    versions_of = files.versions_of
+    monkeypatch.setattr(files, "versions_of", as_the_client_sees_them)
+    query = f"SELECT training_rows FROM train('{tmp_path}/rows.parquet', 'x', 'y', 'linear_regression')"
+    if is_a_copy:
+        assert spread.sql(query).fetchall() == [(100,)]
+    else:
+        with pytest.raises(duckdb.Error, match="finds another file there"):
+            spread.sql(query).fetchall()
+
+
 def test_ctrl_c_stops_the_running_tasks(spread, client, monkeypatch):
     def endless(_):
         while True:
@@ -255,7 +280,8 @@ def test_ctrl_c_stops_the_running_tasks(spread, client, monkeypatch):
     wait_until_empty(client)
 
 
-def test_a_cluster_that_is_not_there_is_named(new_con, client, monkeypatch):
+def test_a_cluster_that_is_not_there_is_named(new_con, client, folder, monkeypatch):
+    monkeypatch.chdir(folder)
     monkeypatch.setattr(dask_parts, "_CONNECT_SECONDS", 0.1)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

@@ -390,3 +390,16 @@ def test_the_levels_of_an_enum_stay_behind_with_their_rows(tmp_path, target):
     assert b"secret" not in file.read_bytes()
     rows = duckdb.sql(f"FROM '{file}'") if target == "folder" else duckdb.connect(file).table("shown")
     assert rows.fetchall() == [("sales", ["sales"], {"ENUM('a')": "sales"}, "sales")]
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["[{}]", "{{a: {}}}", "{{HUGEINT: [{{b: {}}}]}}", "MAP {{'k': {}}}", "[{}]::HUGEINT[1]", "union_value(a := {})"],
+)
+@pytest.mark.parametrize("integer", ["HUGEINT", "UHUGEINT"])
+def test_parquet_keeps_every_digit_at_any_depth(tmp_path, value, integer):
+    with duckdb.connect(tmp_path / "sums.duckdb") as con:
+        con.execute(f"CREATE TABLE sums AS SELECT {value.format(f'9007199254740993::{integer}')} AS total")
+    assert CliRunner().invoke(main, ["export", str(tmp_path / "sums.duckdb"), str(tmp_path / "out")]).exit_code == 0
+    ((total,),) = duckdb.sql(f"SELECT total::VARCHAR FROM '{tmp_path}/out/sums.parquet'").fetchall()
+    assert "9007199254740993" in total

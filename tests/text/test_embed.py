@@ -2,7 +2,7 @@
 
 import json
 import sys
-from pathlib import Path
+import threading
 
 import duckdb
 import huggingface_hub
@@ -13,6 +13,8 @@ from sweep_calls import SETTINGS
 
 import duckmine
 from duckmine.plan.sql import literal
+from duckmine.text.embedding import Encoder
+from duckmine.text.model_files import HubModel
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 # From sentence-transformers 6.3 on the PyTorch weights of sentence-transformers/all-MiniLM-L6-v2: each embedding's
@@ -35,7 +37,7 @@ def embedded(con, texts, model=MODEL, options=""):
 def downloaded():
     with duckmine.connect() as connection:
         embedded(connection, ["tea"])
-    return Path(huggingface_hub.hf_hub_download(MODEL, "tokenizer.json", local_files_only=True)).parent
+    return HubModel(MODEL).kept_folder()
 
 
 @pytest.fixture(autouse=True)
@@ -63,7 +65,7 @@ def test_embeddings_equal_the_models_own_under_any_setting(con):
 
 
 def test_other_rows_and_threads_change_nothing(con):
-    texts = [f"order {number} came" + " late" * (number % 5) for number in range(40)] + ["\0", "a" * 100_000]
+    texts = [f"order {number} came" + " late" * (number % 5) for number in range(40)] + ["\0", "tea " + "a" * 100_000]
     con.execute("SET threads = 1")
     first = embedded(con, texts)
     con.execute("SET threads = 3")
@@ -128,7 +130,7 @@ def test_a_wrong_argument_says_what_to_do(con, arguments, message):
 
 def test_without_the_extra_the_error_names_it(con, folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(duckdb.Error, match=r"pip install 'duckmine\[embeddings\]'"):
+    with pytest.raises(duckdb.Error, match=r"pip install .* onnxruntime"):
         embedded(con, ["tea"], folder)
 
 
@@ -138,9 +140,17 @@ def test_nothing_is_loaded_until_a_text_comes(con):
     assert con.sql("FROM vectors").fetchall() == [(None,)]
 
 
-def test_it_is_refused_without_external_access_even_if_prepared_before(con):
-    con.execute(f"PREPARE earlier AS SELECT embed('tea', '{MODEL}'); EXECUTE earlier")
-    con.execute("SET enable_external_access = false")
-    for query in ("EXECUTE earlier", f"SELECT embed('tea', '{MODEL}')"):
-        with pytest.raises(duckdb.Error, match="enable_external_access = false"):
-            con.execute(query)
+@pytest.mark.parametrize("stop", ["interrupt", "limit"])
+def test_duckdbs_own_cancellation_stops_it_within_a_batch(con, monkeypatch, stop):
+    embedded(con, ["tea"])
+    batches, pooled = [], Encoder._pooled
+    monkeypatch.setattr(Encoder, "_pooled", lambda *given: batches.append(1) or pooled(*given))
+    if stop == "limit":
+        con.execute("SET max_execution_time = 300")
+    else:
+        threading.Timer(0.3, con.interrupt).start()
+    with pytest.raises(duckdb.InterruptException):
+        embedded(con, [f"{number} " + "the parcel came late " * 100 for number in range(2000)])
+    for thread in [each for each in threading.enumerate() if each.name == "duckmine batch"]:
+        thread.join()
+    assert len(batches) < 1000

@@ -14,7 +14,7 @@ from typing import Any
 from duckmine.engine.remote.tasks import Failure, run_task
 from duckmine.plan.call import Call
 from duckmine.runtime.errors import UserError
-from duckmine.runtime.job import checkpoint
+from duckmine.runtime.job import Job, checkpoint, current_job
 from duckmine.runtime.parts import Parts, Room, Work, unchanged
 
 ADDRESS_VARIABLE = "DUCKMINE_CLUSTER"
@@ -23,7 +23,7 @@ ADDRESS_VARIABLE = "DUCKMINE_CLUSTER"
 _CONNECT_SECONDS = 5
 _POLL_SECONDS = 0.1
 
-# SQL holds only the number of its registration, so no query can name a cluster of its own.
+# SQL holds only its registration's secret number, so no query can name a cluster of its own, or another's.
 _clusters: dict[int, Any] = {}
 
 
@@ -49,7 +49,7 @@ def _connect(address: str) -> Any:
 
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ImportError:
-        raise UserError("a cluster needs Dask; install duckmine[cluster]") from None
+        raise UserError("a cluster needs Dask; run pip install 'dask[distributed]'") from None
     except (OSError, ValueError):
         raise UserError(f"no Dask scheduler answers at {address!r}; check the address") from None
 
@@ -65,10 +65,10 @@ class Session:
         workers = self._client.scheduler_info(n_workers=-1)["workers"].values()
         if not workers:
             raise UserError("the cluster has no workers; start some first")
-        own = call.job()
+        own = current_job()
         # Half of a worker's memory is left to the parts that it holds.
         memory = min(worker["memory_limit"] // (2 * worker["nthreads"]) or own.memory_limit for worker in workers)
-        self.job = replace(own, threads=1, memory_limit=memory)
+        self.job = Job(own.function, threads=1, memory_limit=memory)
         self.slots = sum(worker["nthreads"] for worker in workers)
         self._module = call.declaration.module
         self._futures: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -77,6 +77,10 @@ class Session:
         """Stop the tasks that are left, and free their results."""
         if self._client.status == "running":
             self._client.cancel(list(self._futures))
+
+    def on_each_worker(self, work: Work, *arguments: Any) -> list[Any]:
+        """For work that takes no time. A worker that dies meanwhile is passed over."""
+        return list(self._client.run(work, *arguments, on_error="ignore").values())
 
     def submit(self, values: list[Any], work: Work, arguments: tuple, keep: bool) -> list[Any]:
         """A future for `work(value, *arguments)` of each value: a `Held`, its future, or a list of futures."""

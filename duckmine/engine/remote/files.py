@@ -1,14 +1,16 @@
 """A source of Parquet files, which the workers of a cluster read for themselves.
 
 The caller's connection lists the files with a digest of each footer, and sends that list in place of the rows. A
-worker reads a file only if it finds the same digest. So it reads the file that the caller sees, and none that the
-caller may not read, even for SQL that calls a step directly.
+worker reads a file only if it finds the same digest, so it reads the file that the caller sees. Any SQL can call a step
+directly, so the caller's database must allow each file, and the workers' query must bear the planner's seal.
 """
 
 from __future__ import annotations
 
+import hmac
 import os
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -17,14 +19,17 @@ from urllib.parse import unquote
 from duckmine.engine.remote.dask_parts import DaskParts, Session, dask_of
 from duckmine.engine.remote.reading import PIECE, Piece, read_piece, sorted_group
 from duckmine.engine.remote.tasks import Held
+from duckmine.engine.remote.versions import stamps_of, versions_of
 from duckmine.engine.rows import Rows
 from duckmine.plan.call import Call
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import aliased, literal, struct, template
+from duckmine.runtime.database import Database
 from duckmine.runtime.lazy import pa
 
 _PIECE_ROWS = 2**20
 _PIECE_BYTES = 2**27
+_SEALING_KEY = secrets.token_bytes()
 
 
 def may_be_files(call: Call) -> bool:
@@ -33,12 +38,24 @@ def may_be_files(call: Call) -> bool:
     return isinstance(name, str) and name.lower().endswith(".parquet") and bool(dask_of(call))
 
 
-def workers_can_read(call: Call, note: str) -> bool:
+def workers_can_read(database: Database, call: Call, note: str) -> bool:
     """`note` is that of plan_on_files.sql. Workers tell groups apart by their bytes, so a collation rules them out."""
     are_files = note == "UBIGINT" + call.table.row_type
     can_number_rows = not any(map(call.table.find, ["file_index", "file_row_number"]))
-    allowed = call.settings["enable_external_access"] and not call.settings["collation"]
+    allowed = database.has_external_access and not call.settings["collation"]
     return are_files and can_number_rows and allowed
+
+
+def _seal_of(call: Call) -> str:
+    return hmac.new(_SEALING_KEY, replace(call, seal="").to_json().encode(), "sha256").hexdigest()
+
+
+def workers_may_run(database: Database, call: Call, listings: list[pa.RecordBatch]) -> bool:
+    """Whether duckmine planned the call's `worker_query`, and the caller could read the listed files itself."""
+    if not (hmac.compare_digest(str(call.seal).encode(), _seal_of(call).encode()) and database.has_external_access):
+        return False
+    paths = [path for listing in listings for path in listing["path"].to_pylist()]
+    return not paths or database.may_read(paths)
 
 
 def from_piece(columns: dict[str, str]) -> str:
@@ -55,7 +72,8 @@ def on_workers(call: Call, query: str, grouped: bool, context: str) -> tuple[Cal
     listing = template("parquet_listing", files=files, footers=template("parquet_footers", files=files))
     sent = {name: name for name in ("number", "path", "digest", "row_count", "size")}
     both = struct({"keys": f"({keys})" if grouped else "NULL::BLOB[]", "own": f"({context})"})
-    return replace(call, worker_query=query), f"({listing})", sent, f"SELECT {both}"
+    call = replace(call, worker_query=query)
+    return replace(call, seal=_seal_of(call)), f"({listing})", sent, f"SELECT {both}"
 
 
 def _hive_partitions(paths: list[str]) -> list[dict[str, str]]:
@@ -87,6 +105,8 @@ def wherever_they_lie(call: Call, rows: Rows) -> Iterator[Rows]:
     pieces = list(_pieces(rows.table()))
     keys, context = rows.context.flatten()
     with closing(Session(call)) as session:
-        listed = DaskParts(session, [Held(piece) for piece in pieces])
+        paths = list(dict.fromkeys(piece.path for piece in pieces))
+        versions = versions_of(paths, session.on_each_worker(stamps_of, paths))
+        listed = DaskParts(session, [Held(replace(piece, version=versions[piece.path])) for piece in pieces])
         tables = listed.derive(read_piece, call, keys.flatten() if keys[0].is_valid else None)
         yield Rows(tables, sum(piece.stop - piece.start for piece in pieces), context)

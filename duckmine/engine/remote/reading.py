@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from duckmine.engine.remote.proofs import IS_LAST
+from duckmine.engine.remote.versions import Version
 from duckmine.plan.call import Call
 from duckmine.plan.schema import Column
 from duckmine.plan.source import GROUP, ROW
@@ -36,6 +37,7 @@ class Piece:
     stop: int
     partitions: dict[str, str]
     source_rows: int
+    version: Version | None = None
 
 
 def sorted_group(call: Call, alias: str) -> str:
@@ -53,10 +55,19 @@ def read_piece(piece: Piece, call: Call, keys: pa.Array | None) -> pa.Table:
         if keys is not None:
             con.register("__duckmine_keys", pa.table({"key": keys, GROUP: np.arange(len(keys), dtype=np.int32)}))
         try:
-            con.execute(f"CREATE VIEW {PIECE} AS {_rows_of(piece, call, keys is not None)}")
-            return con.sql(str(call.worker_query)).to_arrow_table(_BATCH_ROWS)
+            _create_view(con, PIECE, _rows_of(piece, call, keys is not None))
+            _create_view(con, "__duckmine_answer", str(call.worker_query))
+            return con.sql("FROM __duckmine_answer").to_arrow_table(_BATCH_ROWS)
         except duckdb.Error as error:
             raise _as_user_error(call, error) from None
+
+
+def _create_view(con: Any, name: str, query: str) -> None:
+    """DuckDB would let a statement write to the one file that it may read. A view cannot write."""
+    statement, *others = con.extract_statements(f"CREATE VIEW {name} AS {query}")
+    if others:
+        raise UserError("a worker runs only the one query that duckmine planned")
+    con.execute(statement)
 
 
 def _confine(con: Any, piece: Piece) -> None:
@@ -68,7 +79,7 @@ def _confine(con: Any, piece: Piece) -> None:
         found = con.sql(
             f"SELECT digest FROM ({template('parquet_footers', files=literal(glob.escape(piece.path)))})"
         ).fetchall()
-    if found != [(piece.digest,)]:
+    if found != [(piece.digest,)] or not (piece.version and piece.version.is_at(piece.path)):
         raise UserError(
             f"a worker cannot read {piece.path!r}, or finds another file there; "
             "give every worker the same files under the same paths"
@@ -81,6 +92,10 @@ def _confine(con: Any, piece: Piece) -> None:
 
 def _rows_of(piece: Piece, call: Call, grouped: bool) -> str:
     """The casts give each column the type that it has in the source as a whole, hive partitions included."""
+    import duckdb
+
+    for column in call.source.columns:
+        duckdb.sqltype(column.type)  # which refuses any other SQL in a type's place
     folders = {call.source.find(name): value for name, value in piece.partitions.items()}
     columns = {column.name: f"{_value(column, folders.get(column))}::{column.type}" for column in call.source.columns}
     place = f"file_row_number + {int(piece.offset) + 1}"

@@ -1,8 +1,10 @@
 """How every kernel is compiled: without the GIL, and once per installation."""
 
+import glob
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -56,6 +58,15 @@ class _GivenFolder(UserProvidedCacheLocator):
 class _Storage(CompileResultCacheImpl):
     _locator_classes: Any = (_GivenFolder, *CompileResultCacheImpl._locator_classes)
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._source = Path(function.__code__.co_filename)
+        super().__init__(function)
+
+    def get_filename_base(self, fullname: str, abiflags: str) -> str:
+        """numba writes its index first and reuses file names, so on a full disk a new index would name old code."""
+        python = f"py{sys.version_info.major}{sys.version_info.minor}{abiflags}"
+        return f"{fullname}-{python}-{source_digest(self._source).hex()[:16]}"
+
 
 class _QuickCache(FunctionCache):
     """Before it loads anything, numba's own imports all that it could compile: a third of a new process's first call.
@@ -72,12 +83,26 @@ class _QuickCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
+        try:
             return self._load_overload(sig, target_context)
+        except OSError:
+            return None
+        except Exception:  # unpickling can raise anything, as for a class that has since been renamed
+            self._remove_files(lambda name: True)
+            return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        with suppress(OSError):  # the folder is read-only or full, and the kernel works all the same
+        self._remove_files(lambda name: not name.startswith(self._impl.filename_base))
+        with suppress(Exception):  # the folder is read-only or full, and the kernel works all the same
             super().save_overload(sig, data)
+
+    def _remove_files(self, is_stale: Callable[[str], bool]) -> None:
+        """Among this kernel's files, from all versions of its source."""
+        kernel_name = self._impl.filename_base.rpartition("-")[0]
+        with suppress(OSError):
+            for path in Path(self.cache_path).glob(f"{glob.escape(kernel_name)}-*.nb[ic]"):
+                if is_stale(path.name):
+                    path.unlink(missing_ok=True)
 
 
 def cache_folder() -> Path | None:

@@ -11,14 +11,30 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from llvmlite.binding import get_host_cpu_features
-from numba import extending, types
+from llvmlite import binding, ir
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 VECTOR_BYTES = 64
-HAS_AVX512 = bool(get_host_cpu_features().get("avx512f"))
+_WIDE_SUM = "define <8 x double> @sum(<8 x double> %a) { %b = fadd <8 x double> %a, %a  ret <8 x double> %b }"
+
+
+def _target_has_avx512() -> bool:
+    """`NUMBA_CPU_NAME` and `NUMBA_CPU_FEATURES` may name another processor than this one."""
+    settings: Any = config
+    if settings.CPU_FEATURES is None:
+        return bool(binding.get_host_cpu_features().get("avx512f"))
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    name = settings.CPU_NAME or binding.get_host_cpu_name()
+    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+        name, settings.CPU_FEATURES
+    )
+    return "zmm" in machine.emit_assembly(binding.parse_assembly(_WIDE_SUM))
+
+
+HAS_AVX512 = _target_has_avx512()
 """If not, a vector takes several registers, and a kernel can hold fewer at once."""
 
 # Untyped, since callers do not pass the first parameter, numba's typing context.
