@@ -20,8 +20,7 @@ class Race:
 
     `sql` is stored as the temp table `ours`. Each peer fetches its input from `con` and returns Arrow data or a
     dict of arrays, which is stored as `theirs`; `agree(peer name)` then compares the two tables. Peers in
-    `inexact` answer a looser question, and those in `also` are
-    beside the one that the target names. Both are reported, but set no target.
+    `inexact` answer a looser question. They are reported, but set no target.
 
     A cheap call has a second target: twice the time of `floor`, a query from `floors` with the same columns in and
     out; or on a small table, `most_seconds`.
@@ -31,7 +30,6 @@ class Race:
     peers: dict[str, Callable]
     agree: Callable[[str], bool]
     inexact: dict[str, Callable] = field(default_factory=dict)
-    also: dict[str, Callable] = field(default_factory=dict)
     floor: str | None = None
     most_seconds: float | None = None
 

@@ -97,7 +97,7 @@ def predicting(con):
     return Race(sql, {name: predict(model) for name, model in models.items()}, agree)
 
 
-@job("explain_predictions, boosting of 100 trees, 100k x 20", target=10)
+@job("explain_predictions, boosting of 100 trees, 100k x 20", target=2)
 def explaining(con):
     """Each explains its own model, so their mean sizes of each feature's contributions are compared."""
     load_labelled(con, 100_000, True, held_out=100_000, lean=1)
@@ -122,7 +122,7 @@ def explaining(con):
         return np.allclose(*(fetch_matrix(con, sizes.format(table)) for table in ("ours", "theirs")), 0.05, 0.01)
 
     sql = "SELECT id, feature, contribution FROM explain_predictions('held_out', 'model', 'id')"
-    return Race(sql, {"LightGBM": by_lightgbm}, agree, also={"woodelf-explainer": by_woodelf})
+    return Race(sql, {"woodelf-explainer": by_woodelf, "LightGBM": by_lightgbm}, agree)
 
 
 @job("tune boosting, 12 candidates x 5 folds, 20k x 20", target=3)

@@ -126,22 +126,39 @@ def naive_bayes(con):
     return Race(sql, {"scikit-learn": scikit_learn}, agree)
 
 
-@job("linear regression, 10,000 groups of 20 x 2", target=2)
-def linear_by_group(con):
+def _linear_by_group(con, rows, columns, groups):
     from sklearn.linear_model import LinearRegression
 
-    features = _load_regression(con, 200_000, 2)
-    con.execute("UPDATE points SET id = id % 10_000")
+    features = _load_regression(con, rows, columns)
+    con.execute(f"UPDATE points SET id = id % {groups}")
+
+    def fetched():
+        return fetch_matrix(con, "SELECT * EXCLUDE (id, y), y FROM points ORDER BY id").reshape(groups, -1, columns + 1)
 
     def scikit_learn():
-        groups = np.split(fetch_matrix(con, "SELECT x0, x1, y FROM points ORDER BY id"), 10_000)
-        fits = (LinearRegression().fit(rows[:, :2], rows[:, 2]) for rows in groups)
+        fits = (LinearRegression().fit(own[:, :-1], own[:, -1]) for own in fetched())
         return {"estimate": np.concatenate([[fit.intercept_, *fit.coef_] for fit in fits])}
 
-    def agree(_):
-        return _largest_difference(con, "SELECT estimate FROM ours", "FROM theirs") < 1e-9
+    def normal_equations():
+        table = np.insert(fetched(), 0, 1, axis=2)
+        products = table.mT @ table
+        return {"estimate": np.linalg.solve(products[:, :-1, :-1], products[:, :-1, -1:]).ravel()}
 
-    return Race(_coefficients(features, "linear_regression", ", by := 'id'"), {"scikit-learn": scikit_learn}, agree)
+    def agree(_):
+        return _largest_difference(con, "SELECT estimate FROM ours", "FROM theirs") < 1e-6
+
+    peers = {"numpy, all groups at once": normal_equations, "scikit-learn": scikit_learn}
+    return Race(_coefficients(features, "linear_regression", ", by := 'id'"), peers, agree)
+
+
+@job("linear regression, 10,000 groups of 20 x 2", target=2)
+def linear_by_many_groups(con):
+    return _linear_by_group(con, 200_000, 2, 10_000)
+
+
+@job("linear regression, 100 groups of 5,000 x 10", target=2)
+def linear_by_few_groups(con):
+    return _linear_by_group(con, 500_000, 10, 100)
 
 
 def _imputation_race(con, rows, method, impute, same_fills):

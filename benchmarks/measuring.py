@@ -86,7 +86,7 @@ def verdict(target, is_met):
 def peer_rows(con, race, target, ours):
     """The fastest exact peer comes first, and is the one that the target is held against."""
     exact, others = [], []
-    for name, peer in (race.peers | race.also | race.inexact).items():
+    for name, peer in (race.peers | race.inexact).items():
         try:
             theirs = peer_cost(con, peer)
         except ModuleNotFoundError as missing:
@@ -95,8 +95,6 @@ def peer_rows(con, race, target, ours):
         cells = [name, *theirs.cells(), f"{theirs.seconds / ours.seconds:.2f}x"]
         if name in race.inexact:
             others.append([*cells, "inexact"])
-        elif name in race.also:
-            others.append([*cells, "yes" if race.agree(name) else "NO"])
         else:
             exact.append((theirs.seconds, [*cells, "yes" if race.agree(name) else "NO"]))
     if exact:

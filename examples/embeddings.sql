@@ -1,7 +1,7 @@
 -- # Reviews by their meaning
 --
--- This study needs `pip install 'duckmine[embeddings]'`, and its first run downloads a model of 90 MB. The model turns
--- each of a shop's 600 reviews into 384 numbers, which are then features like any others.
+-- This study needs `pip install '.[embeddings]'` in a clone, and its first run downloads a model of 90 MB. The model
+-- turns each of a shop's 600 reviews into 384 numbers, which are then features like any others.
 CREATE OR REPLACE TEMP TABLE reviews AS
 SELECT id, stars, stars <= 2 AS unhappy, body, embed(body, 'Xenova/all-MiniLM-L6-v2') AS meaning
 FROM duckmine_demo('reviews');

@@ -1,7 +1,7 @@
 -- # Which sales reports should be inspected?
 -- Salespeople report what they sold, and a few misstate the value. A quarter of these generated reports have been
 -- inspected. With time to check only one report in ten, which ranking finds the most fraud?
-CREATE TABLE reports AS
+CREATE OR REPLACE TABLE reports AS
 WITH priced AS (SELECT *, value / quantity AS unit_price FROM duckmine_demo('sales_reports'))
 FROM folds('priced', test := 0.3, stratify := 'inspection');
 
@@ -10,7 +10,7 @@ SELECT is_test, inspection, count(*) AS reports FROM reports GROUP BY ALL ORDER 
 -- ## Odd prices, with no labels
 -- Each price is set against others for the same product. The box-plot rule learns from the training rows; LOF and
 -- ORh use no labels, so they see all prices.
-CREATE TABLE scored AS
+CREATE OR REPLACE TABLE scored AS
 WITH known AS (FROM reports WHERE NOT is_test AND inspection IS DISTINCT FROM 'fraud'),
      boxed AS (FROM boxplot_score('reports', 'unit_price', reference := 'known', by := 'product')),
      compared AS (FROM lof_score('boxed', ['unit_price'], k := 7, by := 'product'))
@@ -27,24 +27,24 @@ FROM plot_box('distances', 'log_distance', category := 'inspection');
 -- Classifiers can also learn who tends to cheat. Fraud is rare, so `balance` weights the two classes equally.
 -- Self-training adds the uninspected reports that the model is sure about. With no method, `train` uses gradient
 -- boosting, which here weighs all three outlier scores.
-CREATE TABLE training AS FROM scored WHERE NOT is_test;
-CREATE TABLE testing AS FROM scored WHERE is_test AND inspection IS NOT NULL;
+CREATE OR REPLACE TABLE training AS FROM scored WHERE NOT is_test;
+CREATE OR REPLACE TABLE testing AS FROM scored WHERE is_test AND inspection IS NOT NULL;
 
-CREATE TABLE bayes AS
+CREATE OR REPLACE TABLE bayes AS
 FROM train('training', ['salesperson', 'boxplot_score'], 'inspection', 'naive_bayes', options := {balance: true});
 
-CREATE TABLE boosted AS
+CREATE OR REPLACE TABLE boosted AS
 FROM train('training', ['salesperson', 'boxplot_score'], 'inspection', 'adaboost', options := {balance: true});
 
-CREATE TABLE gradient_boosted AS
+CREATE OR REPLACE TABLE gradient_boosted AS
 FROM train('training', ['salesperson', 'boxplot_score', 'lof_score', 'orh_score'], 'inspection');
 
-CREATE TABLE self_trained AS
+CREATE OR REPLACE TABLE self_trained AS
 FROM train('training', ['salesperson', 'boxplot_score'], 'inspection', 'naive_bayes', options := {self_train: 0.99});
 
 -- ## The hold-out test
 -- Every method ranks the inspected test reports, and the top tenth is checked.
-CREATE TABLE rankings AS
+CREATE OR REPLACE TABLE rankings AS
 SELECT 'box-plot rule' AS method, inspection, boxplot_score AS score FROM testing
 UNION ALL SELECT 'LOF', inspection, lof_score FROM testing
 UNION ALL SELECT 'ORh', inspection, orh_score FROM testing

@@ -1,7 +1,7 @@
 -- # Predicting algae from water chemistry
 -- 200 generated samples have been counted under the microscope. Can chemistry alone predict the other 140?
-CREATE TABLE counted AS FROM duckmine_demo('ponds') WHERE id <= 200;
-CREATE TABLE waiting AS FROM duckmine_demo('ponds') WHERE id > 200;
+CREATE OR REPLACE TABLE counted AS FROM duckmine_demo('ponds') WHERE id <= 200;
+CREATE OR REPLACE TABLE waiting AS FROM duckmine_demo('ponds') WHERE id > 200;
 
 -- ## Explore
 -- Three readings have gaps.
@@ -22,7 +22,7 @@ FROM correlations('counted', ['*'], exclude := ['id', 'season', 'flow']) ORDER B
 
 -- ## Fill the gaps
 -- Phosphate comes from a regression on its twin, and the other readings from the ten most similar samples.
-CREATE TABLE filled AS
+CREATE OR REPLACE TABLE filled AS
 WITH partly AS (FROM impute('counted', ['phosphate'], method := 'regression', predictors := ['orthophosphate']))
 FROM impute('partly', ['*'], method := 'knn', exclude := ['id', 'algae']);
 
@@ -31,7 +31,7 @@ FROM counted JOIN filled USING (id) WHERE measured IS NULL ORDER BY id LIMIT 5;
 
 -- ## A linear model
 -- Stepwise selection drops the terms that do not earn their place.
-CREATE TABLE linear AS
+CREATE OR REPLACE TABLE linear AS
 FROM train('filled', ['*'], 'algae', 'linear_regression', options := {stepwise: true}, exclude := ['id']);
 
 FROM coefficients('linear');
@@ -39,7 +39,7 @@ FROM model_summary('linear');
 
 -- ## A tree
 -- A tree needs no filling, and finds that flow matters only once there is enough phosphate.
-CREATE TABLE tree AS FROM train('counted', ['*'], 'algae', 'regression_tree', exclude := ['id']);
+CREATE OR REPLACE TABLE tree AS FROM train('counted', ['*'], 'algae', 'regression_tree', exclude := ['id']);
 
 FROM plot_tree('tree', title := 'Mean count of algae');
 
@@ -59,10 +59,10 @@ FROM trials WHERE metric = 'nmse' GROUP BY model ORDER BY nmse;
 
 -- ## Predict
 -- The model stores its own imputation, so every waiting sample gets an answer.
-CREATE TABLE forest AS
+CREATE OR REPLACE TABLE forest AS
 FROM train('counted', ['*'], 'algae', 'regression_forest', preprocess := {impute: 'knn'}, exclude := ['id']);
 
-CREATE TABLE predicted AS FROM predict('waiting', 'forest');
+CREATE OR REPLACE TABLE predicted AS FROM predict('waiting', 'forest');
 
 FROM regression_metrics('predicted', 'algae', 'prediction');
 

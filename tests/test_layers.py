@@ -13,7 +13,19 @@ import duckmine
 
 PACKAGE = Path(duckmine.__file__).parent
 CORE = ["runtime", "kernels", "plan", "encode", "engine", "declare"]
-LAYERS = [*CORE, "text", "baskets", "series", "models", "drawing", "functions", "hosts", "publishing", "cli"]
+LAYERS = [
+    *CORE,
+    "text",
+    "baskets",
+    "series",
+    "segments",
+    "models",
+    "drawing",
+    "functions",
+    "hosts",
+    "publishing",
+    "cli",
+]
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")

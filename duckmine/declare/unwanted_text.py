@@ -10,7 +10,7 @@ from duckmine.encode.arrow import plain
 from duckmine.engine import udf
 from duckmine.plan.call import Call
 from duckmine.plan.matching import as_number, pair_with
-from duckmine.plan.misread_text import misreading
+from duckmine.plan.misread_text import misreading_of_values
 from duckmine.plan.queries import read_as_they_are
 from duckmine.plan.schema import Column, Table, shown
 from duckmine.plan.sql import aliased, literal, quote, template
@@ -24,7 +24,7 @@ def _explain(_: Database, names: pa.Array, values: pa.Array) -> pa.Array:
     levels = plain(values).flatten()
     if len(levels):
         example = f"{message} (it has values such as {shown(min(levels.to_pylist()))})"
-        message = misreading(Table(table, ""), Column(column, "VARCHAR"), levels) or example
+        message = misreading_of_values(Table(table, ""), Column(column, "VARCHAR"), levels) or example
     return pa.array([sentence(function, UserError(message))])
 
 

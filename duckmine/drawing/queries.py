@@ -123,6 +123,8 @@ def plot_query(
     complete = " AND ".join(f"{name} IS NOT NULL" for name in required) or "true"
     has_logarithms = is_logarithmic(call, "x") or is_logarithmic(call, "y")
     placed = " AND ".join(f"isfinite({name})" for name in required) if has_logarithms else "true"
+    check = call.source.spelling_check
+    spelled = [check.holds(column, key, "__duckmine_rows") for key, column in named.items() if column in check.columns]
     unplaced = UserError("no row has a value above zero for the log axis; leave out log_x or log_y")
     left_out = template("plot_left_out", complete=complete, placed=placed, unplaced=refusal(call, unplaced))
     return template(
@@ -131,7 +133,7 @@ def plot_query(
         inputs=read_as_they_are(inputs | {key: as_category(column) for key, column in named.items()}),
         key=struct(keys) if keys else "true",
         ranges=ranges,
-        complete=f"{complete} AND {placed}",
+        complete=" AND ".join([complete, placed, *spelled]),
         query=query,
         marks=aliased(numbers | {name: name for name in columns}),
         refusals=_refusals(call, level),

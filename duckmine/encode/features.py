@@ -43,6 +43,7 @@ class FeatureInput(Input):
     categorical: list[Column]
     table: Table | None = None
     for_free_text: str = TO_TERMS
+    enums_as_text: bool = False
 
     def type_of(self, column: Column) -> str | None:
         return "category" if self.is_listed(column) else feature_type(column)
@@ -70,6 +71,8 @@ class FeatureInput(Input):
         match self.type_of(column):
             case "number":
                 return [column.as_double()]
+            case "category" if column.is_enum and self.enums_as_text:
+                return [f"{column.sql}::VARCHAR"]
             case "category":
                 return LabelInput(column).select()
             case "vector":

@@ -15,8 +15,9 @@ def drift(call: Call, source: Source, reference: TableOrModel, features: DriftFe
 
     `reference` is a table, or a model, which stands for its training table. `features` are by default the model's, or
     the reference's columns. `psi` is the population stability index: under 0.1 is little change, and over 0.25
-    much. `missing`, `reference_missing` and `unseen` are the shares of rows that have no value, or a level that
-    the reference lacks. `drifted` marks a change in any of these that is both large and too large for chance.
+    much. `missing`, `reference_missing` and `unseen` are the shares of rows that have no value, and that have a level
+    that the reference lacks or a number far outside its range. `drifted` marks a change in any of these that is both
+    large and too large for chance. In an empty source every feature has drifted.
     Under `by`, a group that the reference lacks has one row, which is `drifted` and has no `feature`.
     """
     return plan_drift(call)

@@ -6,12 +6,12 @@ import itertools
 from typing import Any
 
 from duckmine.declare import Call, Columns, UserError, np, sql_function
-from duckmine.models.importance import HeldOut, plan_importance
+from duckmine.models.classes import LastLabel, class_places
+from duckmine.models.importance import HeldOut, WeighedModel, plan_importance
 from duckmine.models.methods.kmeans import level_shares
 from duckmine.models.model import Model
 from duckmine.models.plain_sql import DialectName, ModelSql
 from duckmine.models.reading import model_function
-from duckmine.models.storage import ModelSource
 from duckmine.runtime.cohorts import alike
 
 _BAYES = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'churned', 'naive_bayes'))\n"
@@ -23,12 +23,15 @@ _BAYES = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'c
 def model_summary(model: Model) -> Columns:
     """Figures of the fit, as `metric` and `value`: `rows` for every model, and then those of its method.
 
+    `entities` counts the sets of rows that belong together, by the columns that the model's `options` name.
     Linear regression has `r2`, `adj_r2`, `sigma`, `f`, `df_residual`, `rss`, `aic` and `bic`. Logistic regression has
     `deviance`, `null_deviance`, `r2` (McFadden's), `df_residual`, `aic`, `bic` and `separation`. k-means has `sse`.
     """
     figures: dict[str, Any] = {"rows": model.rows}
     if model.method.task == "classification":
         figures["classes"] = len(model.labels)
+    if "entities" in model.parameters:
+        figures["entities"] = model["entities"][0]
     figures |= model.method.summary(model)
     values = np.empty((*model.cohort, len(figures)))
     for place, value in enumerate(figures.values()):
@@ -37,7 +40,7 @@ def model_summary(model: Model) -> Columns:
 
 
 @sql_function(example=_BAYES + "FROM importance('model')")
-def importance(call: Call, model: ModelSource, reference: HeldOut | None = None) -> str:
+def importance(call: Call, model: WeighedModel, reference: HeldOut | None = None) -> str:
     """Each `feature` and its `importance`, highest first, as shares that sum to 1 (all 0 if none matters).
 
     A list has a row for each position, and a MAP or text one for each term, such as `body[refund]`.
@@ -59,9 +62,9 @@ def coefficients(model: Model) -> Columns:
     """Each `term` of a linear or logistic model, with `estimate`, `std_error`, `statistic` (t or z) and `p_value`.
 
     Terms read `(intercept)`, `age` and `season=spring`; the first level in sort order is the baseline. An aliased term
-    has a NULL estimate, and under `l2`, `balance` or `self_train` there are only estimates.
-    A logistic model gives the log odds of the second
-    class against the first; with more classes, each term starts with its class, as in `virginica:width`.
+    has a NULL estimate, and under `l2`, `balance`, `self_train` or `together` there are only estimates.
+    A logistic model gives the log odds of the second class against the first; with more classes, each term starts with
+    its class, as in `virginica:width`.
     """
     from duckmine.models.regression import Regression, has_inference, term_names
 
@@ -124,12 +127,16 @@ def centroids(model: Model) -> Columns:
     example="WITH model AS (FROM train('customers', ['visits', 'region'], 'spend', 'linear_regression'))\n"
     "FROM model_sql('model', dialect := 'postgres')",
 )
-def model_sql(model: Model, dialect: DialectName = "duckdb") -> Columns:
+def model_sql(model: Model, dialect: DialectName = "duckdb", class_: LastLabel | None = None) -> Columns:
     """`sql`: one plain expression over the feature columns that equals `prediction`, and needs no duckmine.
 
+    With `class`, one of a classifier's labels, it is the probability of that class instead.
     It includes the steps of `preprocess`, and the rules for missing values and unseen categories. `dialect` is
     'duckdb', 'postgres', 'sqlite', 'mysql', 'spark', 'databricks', 'clickhouse', 'bigquery', 'snowflake' or 'tsql'. A
     model with a MAP or text feature, with imputation by 'knn' or 'regression', that is too large, or that the dialect
     cannot express, is refused.
     """
-    return {"sql": [ModelSql(model, dialect).prediction()]}
+    written = ModelSql(model, dialect)
+    if class_ is None:
+        return {"sql": [written.prediction()]}
+    return {"sql": [written.probability(int(class_places(class_, [model])[0]))]}

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from duckmine.declare import (
     Call,
     Columns,
@@ -17,12 +15,14 @@ from duckmine.declare import (
     sql_function,
     summary_function,
 )
-from duckmine.models.arguments import ReadLater, Target, Times, TrainingFeatures, Weights, recipe_of
+from duckmine.encode.together import LOOKED_FOR
+from duckmine.models.arguments import ReadLater, Target, Together, TrainingFeatures, TrainingTime, Weights, recipe_of
 from duckmine.models.census import Labelled
 from duckmine.models.grouped_training import fit_groups
 from duckmine.models.model import Model
 from duckmine.models.reading import model_function
 from duckmine.models.results import MODEL_COLUMNS, model_columns, written
+from duckmine.models.times import Gap, Time
 from duckmine.models.training import final_model, fit_parts, obstacle, summarised
 from duckmine.models.tuning import plan_tuning
 
@@ -31,14 +31,10 @@ def _has_passes(call: Call) -> bool:
     return obstacle(recipe_of(call)) is None
 
 
-def _labelled(data: dict[str, Any]) -> Labelled:
-    return Labelled(data["features"], data.get("target"), data.get("weight"))
-
-
 def _train_in_passes(call: Call, parts: Parts) -> Columns:
     if refusal := obstacle(recipe := recipe_of(call)):
         raise refusal
-    rows = parts.through(_labelled)
+    rows = parts.through(Labelled.of)
     return written(call, [summarised(fit_parts(recipe, rows), rows)])
 
 
@@ -58,6 +54,9 @@ def train(
     options: ReadLater = None,
     preprocess: ReadLater = None,
     weight: Weights | None = None,
+    together: Together = LOOKED_FOR,
+    time: TrainingTime | None = None,
+    gap: Gap = None,
 ) -> Columns:
     """A model: an ordinary table with one row for each group, to store and to pass to `predict`.
 
@@ -69,8 +68,11 @@ def train(
     `preprocess` is a struct of steps that the model learns and replays, such as
     `{log: ['income'], impute: 'knn', standardize: true}` or `{text: 'body', stem: true, weight: 'tfidf'}`.
     Rows with a NULL target are left out, unless the model self-trains.
+    Boosting stops by rows that it holds out, and holds the rows of one customer or day out together. It finds such rows
+    itself, or by the columns `together`; `together := []` takes rows as independent. With `time` it stops by the latest
+    rows, having learned from those over `gap` before them, and then learns from all.
     """
-    recipe, rows = recipe_of(call), Labelled(features, target, weight)
+    recipe, rows = recipe_of(call), Labelled(features, target, weight, together, time)
     if not call.by:
         return written(call, [final_model(recipe, rows)])
     fitted = fit_groups(recipe, rows, groups.offsets)
@@ -95,14 +97,16 @@ def tune(
     options: ReadLater = None,
     preprocess: ReadLater = None,
     weight: Weights | None = None,
-    time: Times | None = None,
+    time: Time | None = None,
+    together: Together = LOOKED_FOR,
+    gap: Gap = None,
 ) -> str:
     """A model, as from `train`: the candidate that cross-validates best, fitted again on all rows.
 
     `method` is a name or a list. `grid` is a struct of lists, such as `{leaves: [8, 32], l2: [0, 5]}`, and each key
     goes to the methods that have it; without one, each method tries a few usual values. `options` are the same for
     all candidates, and so are the folds. `metric` is one of `cross_validate`'s, by default 'log_loss' or 'mse',
-    or that of boosting's `loss`. With `time`, the folds are in time order.
+    or that of boosting's `loss`. `time`, `gap` and `together` make the folds as in `cross_validate`.
     """
     return plan_tuning(call)
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from duckmine.declare import AnyColumn, Call, Count, Source, sql_function
+from duckmine.models.classes import Label
 from duckmine.models.explaining import plan_explaining
 from duckmine.models.scoring import plan_predicting
 from duckmine.models.storage import ModelSource
@@ -22,7 +21,7 @@ def predict(source: Source, model: ModelSource, call: Call) -> str:
     is an INTEGER for k-means, and else a DOUBLE. A row with a missing value gets NULL, unless the method or
     `preprocess` handles those. Values match by value, whatever their type, case and outer spaces. An unseen category
     has the average effect in a linear or logistic model, is strange to an isolation forest, and counts as missing
-    elsewhere. Pass `by` as in training; a group with no model gets NULL.
+    elsewhere. `by` is by default the model's group columns that the source has. A group with no model gets NULL.
     """
     return plan_predicting(call, model)
 
@@ -32,7 +31,7 @@ def predict(source: Source, model: ModelSource, call: Call) -> str:
     "FROM explain_predictions('customers', 'model', 'id', top := 2) LIMIT 6"
 )
 def explain_predictions(
-    source: Source, model: ModelSource, id: AnyColumn, call: Call, top: Count | None = None, class_: Any = None
+    source: Source, model: ModelSource, id: AnyColumn, call: Call, top: Count | None = None, class_: Label | None = None
 ) -> str:
     """Why each row got its score: `id`, `feature`, `value` (as text), `contribution`, `rank`, `baseline`, `class`.
 

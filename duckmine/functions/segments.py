@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from duckmine.declare import (
     Call,
@@ -17,11 +17,9 @@ from duckmine.declare import (
     summary_function,
     up_to,
 )
-from duckmine.encode.conditions import BinnedColumn, binned
 from duckmine.encode.inputs import ColumnInput, NumberInput
-
-if TYPE_CHECKING:
-    from duckmine.kernels.segments.search import Segment
+from duckmine.encode.together import LOOKED_FOR, Identifiers, TogetherKind
+from duckmine.segments import reports
 
 _ONE_VALUE = "a number, boolean, date, time or text"
 PlainFeatures = Annotated[FeatureSet, FeatureKind(_ONE_VALUE, lambda c: feature_type(c) in {"number", "category"})]
@@ -30,6 +28,7 @@ Measure = Annotated[
 ]
 Flags = Annotated["np.ndarray", ColumnInput(NumberInput, "a boolean", lambda c: c.is_boolean or c.is_integer)]
 Size = Annotated[int, up_to(10)]
+Together = Annotated[Identifiers, TogetherKind()]
 
 _DESCRIPTION = {"conditions": "VARCHAR[]", "filter": "VARCHAR"}
 _EFFECTS = {
@@ -43,29 +42,6 @@ _EFFECTS = {
 }
 
 
-def _binned_columns(call: Call, features: FeatureSet) -> list[BinnedColumn]:
-    from duckmine.kernels.segments.search import map_over
-
-    def bin_one(index: int) -> BinnedColumn:
-        values = np.ascontiguousarray(features.values[:, index])
-        return binned(call["features"].columns[index], values, features.levels[index])
-
-    return map_over(len(features), bin_one, range(len(features.names)))
-
-
-def _described(segments: list[Segment], columns: list[BinnedColumn]) -> Columns:
-    """The lower end of a range comes before its upper end."""
-    worded = [
-        [columns[feature].worded(kind, bin) for feature, kind, bin in sorted(own, key=lambda c: (c.feature, -c.kind))]
-        for _, _, own in segments
-    ]
-    return {
-        "conditions": [[text for text, _ in own] for own in worded],
-        "filter": [" AND ".join(sql for _, sql in own) for own in worded],
-        "rank": np.arange(1, len(segments) + 1),
-    }
-
-
 @summary_function(
     returns={
         **_DESCRIPTION,
@@ -75,26 +51,35 @@ def _described(segments: list[Segment], columns: list[BinnedColumn]) -> Columns:
     },
     example="FROM subgroups('customers', ['age', 'visits', 'region', 'member'], 'churned')",
 )
-def subgroups(call: Call, features: PlainFeatures, target: Measure, max_size: Size = 2, top: Count = 20) -> Columns:
+def subgroups(
+    call: Call,
+    features: PlainFeatures,
+    target: Measure,
+    max_size: Size = 2,
+    top: Count = 20,
+    together: Together = LOOKED_FOR,
+) -> Columns:
     """Where `target` is unusually high: up to `max_size` `conditions`, which `filter` gives as SQL.
 
     Also gives the subgroup's `size` and `mean`, the `overall` mean, its `quality` (the standard errors by which it is
     above the other rows) and its `rank`. Subgroups that chance could give are left out, and so are near copies of
-    a better one and those that the better ones explain.
+    a better one and those that the better ones explain. The rows of one day or customer count as one observation. It
+    finds such rows itself, or by the columns `together`; `together := []` takes rows as independent.
     """
     from duckmine.kernels.segments.contrasts import HIGH_NUMBER
     from duckmine.kernels.segments.findings import findings, search_for
 
-    columns = _binned_columns(call, features)
-    search = search_for([each.feature for each in columns], target, np.zeros(len(target), bool), HIGH_NUMBER)
-    segments = findings(search, search.candidates(max_size), top)
+    columns = reports.binned_columns(call, features)
+    values = reports.without_rounding(target, call["target"].column)
+    search = search_for([each.feature for each in columns], values, np.zeros(len(target), bool), HIGH_NUMBER)
+    segments = findings(reports.with_clusters(search, call, features, together), search.candidates(max_size), top)
     unit = np.abs(target).max() or 1.0
     overall, deviation = (target / unit).mean() * unit, (target / unit).std() * unit
     own = [target.compress(search.rows_of(segment.conditions)) for segment in segments]
     sizes, means = np.array(list(map(len, own)), np.int64), np.array([each.mean() for each in own])
     quality = (means - overall) / deviation * np.sqrt(sizes / (1 - sizes / len(target)))
     figures = {"size": sizes, "mean": means, "overall": np.full(len(sizes), overall), "quality": quality}
-    return {**_described(segments, columns), **figures}
+    return {**reports.described(segments, columns), **figures, "rank": np.arange(1, len(segments) + 1)}
 
 
 @summary_function(
@@ -109,6 +94,7 @@ def drivers(
     statistic: Literal["mean", "sum"] = "mean",
     max_size: Size = 2,
     top: Count = 20,
+    together: Together = LOOKED_FOR,
 ) -> Columns:
     """Why the mean or sum of `value` differs between the rows where `after` is false and where it is true.
 
@@ -116,27 +102,31 @@ def drivers(
     `value_after`, and `rest_before` and `rest_after` for all other rows. A segment's `contribution` to the change is
     its `mix_effect`, from having more or fewer of the rows, plus its `rate_effect`, from the change in its own mean.
     With one feature or `max_size := 1`, every level is listed, whether or not it `stands_out`, and a feature's
-    contributions add up to the whole change.
+    contributions add up to the whole change. The levels beyond `top` then share one last row.
     """
     from duckmine.kernels.segments.contrasts import CHANGED_MEAN, CHANGED_SUM
     from duckmine.kernels.segments.effects import effects, without_the_calendar
     from duckmine.kernels.segments.findings import breakdown, findings, search_for
+    from duckmine.kernels.segments.summed import findings_of_sums
 
     is_after = _sides(call["after"].column.name, after)
-    columns = _binned_columns(call, features)
-    kind = CHANGED_SUM if statistic == "sum" else CHANGED_MEAN
+    columns = reports.binned_columns(call, features)
     own = [each.feature for each in columns]
     if len(columns) > 1:
         own = without_the_calendar(own, features.values, features.categorical, is_after)
-    search = search_for(own, value, is_after, kind)
-    if max_size == 1 or len(columns) == 1:
-        segments, standing_out = breakdown(search)
-    else:
-        segments, standing_out = findings(search, search.candidates(max_size), top), top
-    segments = segments[:top]
-    figures = effects(search, segments, value)
-    stands_out = np.arange(len(segments)) < standing_out
-    return {**_described(segments, columns), **figures, "stands_out": stands_out}
+    values = reports.without_rounding(value, call["value"].column)
+    search = search_for(own, values, is_after, CHANGED_SUM if statistic == "sum" else CHANGED_MEAN)
+    search = reports.with_clusters(search, call, features, together)
+    is_breakdown = max_size == 1 or len(columns) == 1
+    telling = features.values.compress([each.allowed.any() for each in own], axis=1)
+    of_sums = findings_of_sums(search, telling, values, 1 if is_breakdown else max_size, top)
+
+    if is_breakdown:
+        parts, standing_out = breakdown(search, of_sums)
+        return reports.of_a_breakdown(parts, standing_out, effects(search, parts, value), columns, top, statistic)
+    segments = reports.with_those_of_sums(search, findings(search, search.candidates(max_size), top), of_sums)[:top]
+    marks = {"rank": np.arange(1, len(segments) + 1), "stands_out": np.ones(len(segments), bool)}
+    return {**reports.described(segments, columns), **effects(search, segments, value), **marks}
 
 
 def _sides(name: str, after: np.ndarray) -> np.ndarray:

@@ -33,7 +33,8 @@ def sentiment(
     """Adds `sentiment_score`, from -1 to 1, and its sign as `sentiment`: 'positive', 'negative' or 'neutral'.
 
     The score sums the scores of the words, allowing for negation ("not good"), degree ("very good") and contrast
-    ("good, but"). English is built in, with VADER's lexicon and emoji. `lexicon` names a table of `word` and
+    ("good, but"). English is built in, with VADER's lexicon and emoji; there "please help" and a closing "Thanks"
+    score nothing. `lexicon` names a table of `word` and
     `score` to use instead, on any scale that has 0 for neutral; a word may be a phrase. The other options are those of
     `tokenize`. Stop words score nothing, but still negate.
     """
@@ -65,11 +66,10 @@ def _entries(lexicon: Table) -> str:
 
 @stream_step({"score": "DOUBLE"})
 def _score_texts(call: Call, context: Any) -> Transform:
-    from duckmine.text.sentiment import Scorer, built_in_lexicon, own_lexicon
+    from duckmine.text.sentiment import Scorer, own_lexicon
 
-    if call["lexicon"] is None:
-        lexicon = built_in_lexicon()
-    else:
+    lexicon = None
+    if call["lexicon"] is not None:
         entries = [(entry["word"], entry["score"]) for entry in context.flatten().to_pylist()]
         if any(math.isinf(score) for _, score in entries):
             raise infinite("score")

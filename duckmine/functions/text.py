@@ -41,7 +41,7 @@ def tokenize(text: pa.Array, tokenizer: Tokenizing) -> pa.Array:
     expression (RE2, as in DuckDB) to match in the lower-cased text instead. Then, in this order: `synonyms`, a MAP,
     replaces words or phrases; `stopwords`, true or a list, drops words, and the list `extra_stopwords` drops more;
     `stem` cuts them to their Snowball stems; and `ngrams := 2` adds pairs of neighbours (`[2, 2]` gives the pairs
-    alone). `language` picks the stop words and stems.
+    alone). `language` picks the stop words and stems. `stopwords := true` also drops markup, links and @names.
     """
     return tokenizer.terms(text).to_lists()
 

@@ -27,11 +27,12 @@ from duckmine.declare import (
     up_to,
 )
 from duckmine.encode.inputs import FingerprintInput, Input, LabelInput
+from duckmine.encode.together import LOOKED_FOR
 from duckmine.functions.evaluation import is_positive
 from duckmine.models.arguments import (
     ReadLater,
     Target,
-    Times,
+    Together,
     TrainingFeatures,
     Weights,
     method_of,
@@ -39,7 +40,9 @@ from duckmine.models.arguments import (
     require_target,
 )
 from duckmine.models.census import Labelled
-from duckmine.models.validation import PREDICTIONS, dealt_folds, fold_figures, folds_in_time, own_folds, predict_folds
+from duckmine.models.folds import folds_of, own_folds, sets_of, with_entities
+from duckmine.models.times import Gap, Time
+from duckmine.models.validation import PREDICTIONS, fold_figures, predict_folds
 from duckmine.plan.sql import sort_key
 
 Repeats = Annotated[int, up_to(1000)]
@@ -106,7 +109,7 @@ def folds(
 
     strata, offsets = None if stratify is None else stratify.codes, groups.offsets
     if together:
-        set_of_row, units, strata, offsets = _sets(units, strata, groups)
+        set_of_row, units, strata, offsets = sets_of(units, strata, offsets)
     needed, reason = (folds, f"folds := {folds}") if test is None else (2, "test")
     counts = np.diff(offsets)
     if not groups.grouped and counts[0] < needed:
@@ -115,21 +118,6 @@ def folds(
     dealt = deal(order, offsets, folds) if test is None else hold_out(order, offsets, test)
     too_small = np.repeat(counts < needed, groups.sizes) if counts.min() < needed else None
     return {"fold": pa.array(dealt[set_of_row] if together else dealt, mask=too_small)}
-
-
-def _sets(
-    keys: np.ndarray, strata: np.ndarray | None, groups: Groups
-) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, np.ndarray]:
-    """Rows that share a group and a key are a set. Gives each row's set, and the sets' keys, strata and offsets."""
-    owners = np.arange(len(groups), dtype=np.uint64)
-    coded = pa.array(keys + owners.repeat(groups.sizes)).dictionary_encode()  # in order of first appearance
-    set_of_row = coded.indices.to_numpy()
-    offsets = np.append(0, np.maximum.reduceat(set_of_row, groups.offsets[:-1]) + 1)
-    last = None
-    if strata is not None:  # a set stands in the last of its rows' strata
-        last = np.full(offsets[-1], -1, strata.dtype)
-        np.maximum.at(last, set_of_row, strata)
-    return set_of_row, coded.dictionary.to_numpy() - owners.repeat(np.diff(offsets)), last, offsets
 
 
 class _Hits(Input):
@@ -187,23 +175,24 @@ def cross_validate(
     fold: LabelsWithGaps | None = None,
     positive: Hits | None = None,
     weight: Weights | None = None,
-    time: Times | None = None,
+    time: Time | None = None,
+    together: Together = LOOKED_FOR,
+    gap: Gap = None,
 ) -> Columns:
     """Trains on all folds but one and scores that one, for each: `repeat`, `fold`, `metric`, `value`.
 
     The metrics are `n` (test rows scored) and `missing` (those with no target or no prediction), then `mae`, `mse`,
     `nmse` (against the training mean) and `r2`, or `accuracy`, `f1` and `auc` (of the class `positive`, else the mean
     over classes) and `log_loss`. The other arguments are those of `train`; `preprocess` is learned anew in each fold,
-    and `weight` counts in the metrics too. Folds are stratified for a classifier, and do not depend on the features.
-    `fold` names a column of your own folds, in which NULL means always training. With `time`, the folds are stretches
-    of that column, and each is scored by a model of the earlier rows only. Boosting a quantile or a count adds
-    `pinball_loss` or `poisson_deviance`.
+    and `weight` counts in the metrics too. Boosting a quantile or a count adds `pinball_loss` or `poisson_deviance`.
+    Folds are stratified for a classifier. The rows of one customer or day share a fold, as do copies of a row. It finds
+    such rows itself, or by the columns `together`; `together := []` takes rows as independent. `fold` names a column of
+    your own folds, in which NULL means always training. With `time`, the folds are stretches of that column, and each
+    is scored by a model of the rows that lie over `gap` before it.
     """
     hit = None
     if positive is not None:
         hit = int(target.codes[positive][0]) if positive.any() else -1  # a group may lack the class
-    if time is not None:
-        tests = folds_in_time(time, folds)
-    else:
-        tests = dealt_folds(fingerprints, target, folds, repeats, call["seed"]) if fold is None else own_folds(fold)
-    return predict_folds([recipe_of(call)], Labelled(features, target, weight), tests, hit)
+    rows = with_entities(Labelled(features, target, weight, together, time))
+    tests = folds_of(call, rows, fingerprints, repeats) if fold is None else own_folds(fold)
+    return predict_folds([recipe_of(call)], rows, tests, hit)

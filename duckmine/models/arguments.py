@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.features import FeatureKind
-from duckmine.encode.inputs import ColumnInput, Input, NumberInput
+from duckmine.encode.inputs import ColumnInput, Input
+from duckmine.encode.together import Identifiers, TogetherKind
 from duckmine.models.inputs import ModelInput, WeightInput, target_input
 from duckmine.models.model import Method, all_methods
 from duckmine.models.preparation import Feature
 from duckmine.models.preprocess import as_struct, checked_preprocess
+from duckmine.models.stored_trees import TreeMethod
+from duckmine.models.times import TimeKind, Times
 from duckmine.models.training import Recipe
 from duckmine.plan.call import LAST, REQUIRED, Argument, Kind
 from duckmine.plan.kinds import Choice, ColumnName, ColumnNames, Count, Share, unsuitable
@@ -128,8 +131,22 @@ class _Weight(ColumnInput):
         return super().check(name, value, call)
 
 
-class _Time(ColumnInput):
-    position = LAST
+class _TrainingTime(TimeKind):
+    def check(self, name: str, value: Any, call: Call) -> Input:
+        if not (method := method_of(call)).takes_times:
+            raise UserError(f"method {method.name!r} holds no rows out by time; leave time out, or use boosting")
+        return super().check(name, value, call)
+
+
+class _Together(TogetherKind):
+    """Unless it is given, other columns are sent only to a call that holds rows out."""
+
+    def check(self, name: str, value: Any, call: Call) -> Any:
+        method = method_of(call)
+        if value and not method.has_target:
+            raise UserError(f"method {method.name!r} holds no rows out; leave together out")
+        is_needed = "folds" in call.values or method.holds_rows_out(_options(call))
+        return super().check(name, value, call) if value or is_needed else None
 
 
 def _logged_column(call: Call, name: str, features: list[Feature]) -> Column:
@@ -164,12 +181,17 @@ class _Features(FeatureKind):
             preprocess["log"] = [_logged_column(call, each, features).name for each in preprocess["log"]]
         if "grid" not in call.values:
             method_of(call).refuse_unsuitable(features, _options(call), preprocess)
-        return ModelInput(tuple(features), preprocess, call.table, given.categorical)
+        # Trees draw rows by their values' codes. A regression keeps an ENUM's order, for its baseline.
+        draws_rows = any(isinstance(method, TreeMethod) and method.has_target for method in methods_of(call))
+        return ModelInput(tuple(features), preprocess, call.table, given.categorical, enums_as_text=draws_rows)
 
 
 def recipe_with(call: Call, method: Method, options: dict[str, Any]) -> Recipe:
-    inputs, target = call["features"], call["target"] and call["target"].column.name
-    return Recipe(method, options, inputs.features, inputs.preprocess, call["seed"], target)
+    inputs, target = call["features"], call["target"] and call["target"].column
+    has_enum_target = method.task == "classification" and target.is_enum
+    return Recipe(
+        method, options, inputs.features, inputs.preprocess, call["seed"], target and target.name, has_enum_target
+    )
 
 
 def recipe_of(call: Call) -> Recipe:
@@ -179,6 +201,7 @@ def recipe_of(call: Call) -> Recipe:
 TrainingFeatures = Annotated[FeatureSet, _Features()]
 Target = Annotated[Any, _Target()]
 Weights = Annotated["np.ndarray", _Weight(WeightInput, "a number", lambda column: column.is_number)]
-Times = Annotated["np.ndarray", _Time(NumberInput, "a number, date or timestamp", lambda c: c.is_number or c.is_moment)]
+TrainingTime = Annotated[Times, _TrainingTime()]
+Together = Annotated[Identifiers, _Together()]
 ReadLater = Annotated[Any, Kind()]
 """`method`, `options` and `preprocess`, which `recipe_of` reads together."""

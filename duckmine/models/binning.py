@@ -15,20 +15,24 @@ if TYPE_CHECKING:
     from duckmine.kernels.boosting.bins import Binned
 
 MOST_LEVELS = 32
-"""A category with more is split by the mean target of its levels. Stored models rest on this number."""
+"""A category with more is also split by the mean target of its levels. Stored models rest on this number."""
 
 _ROWS_FOR_EDGES = 2**16
 _ENTRIES_IN_A_TERM_BIN = 16
 
 
 class Survey(NamedTuple):
-    """What is kept of all rows. `codes` are those of the `large_categories`, with NaN for a gap."""
+    """What is kept of all rows. `codes` are those of the `large_categories`, with NaN for a missing value.
+
+    Classes are numbered in the order of their names. `times` has the two arrays of `Times` side by side, or is empty.
+    """
 
     targets: np.ndarray
     weights: np.ndarray
     counts: np.ndarray
     hashes: np.ndarray
     codes: np.ndarray
+    times: np.ndarray
 
 
 class Columns(NamedTuple):
@@ -56,7 +60,9 @@ def _lowest_hashes(hashes: np.ndarray) -> np.ndarray:
 def _survey_part(sample: Sample) -> Survey:
     counts = np.zeros(0) if sample.counts is None else sample.counts
     codes = sample.features.values[:, large_categories(sample)].astype(np.float32)
-    return Survey(sample.targets, sample.weights, counts, feature_hashes(sample.features, sample.seed), codes)
+    times = np.zeros((0, 2)) if sample.times is None else np.column_stack([sample.times.values, sample.times.is_known])
+    hashes = feature_hashes(sample.features, sample.seed)
+    return Survey(sample.targets_by_name, sample.weights, counts, hashes, codes, times)
 
 
 def survey_of(samples: Samples) -> Survey:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.binning import MOST_LEVELS
 from duckmine.models.contributions import TreeExplainer, entries_of, log_odds_weights
 from duckmine.models.model import Contributions, Model
 from duckmine.models.preparation import starts
-from duckmine.models.stored_trees import side_by_side
+from duckmine.models.stored_trees import side_by_side, tree_count, trees_of
 from duckmine.runtime.lazy import np
+
+if TYPE_CHECKING:
+    from duckmine.kernels.cart.arrays import Trees
 
 
 def by_means(model: Model) -> dict[int, slice]:
@@ -23,10 +26,55 @@ def by_means(model: Model) -> dict[int, slice]:
     return {int(column): slice(*bounds[place : place + 2]) for place, column in enumerate(large)}
 
 
+def _is_set_of_many(model: Model) -> np.ndarray:
+    """For each rule, whether it lists levels of a large category, where other rules compare their means."""
+    trees = trees_of(model)
+    return (trees.level_counts > 0) & np.isin(trees.features, list(by_means(model)))
+
+
+def with_sets_apart(model: Model) -> Trees:
+    """The trees, in which such rules read an input of their own for each large category, behind all others."""
+    trees, large = trees_of(model), np.array(list(by_means(model)), np.int64)
+    features = trees.features.astype(np.int64)
+    shifts = (len(model.names) + large.searchsorted(features) - features) * _is_set_of_many(model)
+    return trees._replace(rules=trees.rules + 2 * shifts)
+
+
+def _by_ranks(model: Model) -> Model:
+    """The same model, which reads each large category as its levels' ranks by their means.
+
+    A tree reads one number for each input. A rank can both be compared and be looked up in a set.
+    """
+    from duckmine.kernels.cart.arrays import roots_of
+
+    is_set = _is_set_of_many(model)
+    if not is_set.any():
+        return model
+    trees, means = trees_of(model), model["level_means"]
+    ranks, thresholds, levels = np.empty(means.shape), trees.thresholds.copy(), trees.levels.copy()
+    tree_of_rule = roots_of(trees.rule_counts).searchsorted(np.flatnonzero(trees.rule_counts), "right") - 1
+    output_of_rule = tree_of_rule * len(means) // tree_count(model)
+    rule_of_level = np.arange(len(trees.rules)).repeat(trees.level_counts)
+    for output in range(len(means)):
+        for column, place in by_means(model).items():
+            order = np.argsort(means[output, place], kind="stable")
+            own = ranks[output, place] = np.argsort(order)
+            is_own = (output_of_rule == output) & (trees.features == column)
+            compares = is_own & ~is_set
+            thresholds[compares] = means[output, place][order].searchsorted(thresholds[compares]) - 0.5
+            listed = is_own[rule_of_level]
+            levels[listed] = own[levels[listed] >> 1] << 1 | levels[listed] & 1
+    levels = levels[np.lexsort([levels, rule_of_level])]
+    return replace(
+        model, parameters=model.parameters | {"level_means": ranks, "thresholds": thresholds, "levels": levels}
+    )
+
+
 class _Boosted:
     """All models' trees side by side. A model with fewer outputs has no trees for the others."""
 
     def __init__(self, models: Sequence[Model]) -> None:
+        models = list(map(_by_ranks, models))
         self._trees, self._first_trees = side_by_side(models, [model["values"] for model in models])
         self._outputs = np.array([len(model["baseline"]) for model in models])
         self._counts = np.diff(self._first_trees) // self._outputs

@@ -2,66 +2,20 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
-from duckmine.kernels.boosting import defaults, folding, losses, storing
+from duckmine.kernels.boosting import defaults, losses, storing
 from duckmine.kernels.boosting.sequence import Problem, Sequence, bytes_of_sequence, joined
 from duckmine.kernels.boosting.state import Nodes, Settings
 from duckmine.kernels.boosting.stopping import Fitted, Validation
-from duckmine.models.binning import columns_of, large_categories, survey_of
+from duckmine.models.binned_sample import BinnedSample
 from duckmine.models.preparation import Arrays
 from duckmine.models.sample import Samples
-from duckmine.models.stored_trees import MOST_CLASSES
-from duckmine.models.vocabulary import level_counts_of
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.lazy import np
 
-_FOLDS_OF_A_LARGE_TABLE = 10  # of which only the first is held out
 _KINDS = {"squared": losses.SQUARED, "absolute": losses.PINBALL, "quantile": losses.PINBALL, "poisson": losses.POISSON}
-
-
-class BinnedSample:
-    """All that does not depend on the options, so that candidates can share it."""
-
-    def __init__(self, samples: Samples) -> None:
-        self.classes, self.seed, self.rows = samples.example.classes, samples.example.seed, samples.rows
-        if self.classes > MOST_CLASSES:
-            raise UserError(f"the target has {self.classes:,} classes, over a tree's {MOST_CLASSES:,}; merge some")
-        self.outputs = self.classes if self.classes > 2 else 1
-        features = samples.example.features
-        self._is_one_category = features.sparse is None and features.categorical.tolist() == [True]
-        self.survey = survey = survey_of(samples)
-        self.is_spread = bool(len(survey.counts)) and folding.stand_for_many(
-            survey.hashes, survey.counts, defaults.FOLDS
-        )
-        levels = level_counts_of(features)[large_categories(samples.example)]
-        require_memory(16 * self.rows * self.outputs * len(levels), "the means of large categories", "leave some out")
-        means = [self._means(codes, count) for codes, count in zip(survey.codes.T, levels, strict=True)]
-        self.level_means = np.hstack([np.zeros((self.outputs, 0)), *(of_levels for of_levels, _ in means)])
-        total = survey.counts.sum() if len(survey.counts) else self.rows
-        most_bins = defaults.most_bins(int(min(max(total, self.rows), 2**40)))
-        self.columns = columns_of(samples, survey.hashes, [of_rows for _, of_rows in means], most_bins)
-        self.width = len(features.names) + (0 if features.sparse is None else features.sparse.shape[1])
-
-    @cached_property
-    def places(self) -> np.ndarray:
-        targets, weights, _, hashes, _ = self.survey
-        return folding.places_of(hashes, targets, weights, bool(self.classes), not self._is_one_category)
-
-    def _means(self, codes: np.ndarray, levels: int) -> tuple[np.ndarray, np.ndarray]:
-        targets, weights = self.survey.targets, self.survey.weights
-        responses = (targets == each for each in range(self.classes)) if self.classes > 2 else [targets]
-        found = [folding.level_means(codes, levels, each, weights, self.places, self.is_spread) for each in responses]
-        of_levels, of_rows = map(np.array, zip(*found, strict=True))
-        return of_levels, of_rows
-
-    def held_out(self, folds: int, count: int) -> np.ndarray:
-        """The weights of the first `count` folds."""
-        return np.array(
-            [folding.held_out(self.places, self.survey.weights, self.is_spread, f, folds) for f in range(count)]
-        )
 
 
 def _loss_of(sample: BinnedSample, name: str, quantile: float) -> losses.Loss:
@@ -94,6 +48,7 @@ def fit_boosting(
         weights=np.zeros(0) if (weights == 1).all() else weights / typical,
         start=start,
         draws=draws.astype(np.uint64),
+        fineness=losses.fineness_of(loss, targets),
     )
     usual_weight = float(np.median(weights)) if len(problem.weights) else 1.0
     a_row = min(usual_weight, 1.0) if rounds or np.any(sample.is_spread) else usual_weight
@@ -104,55 +59,78 @@ def fit_boosting(
         chosen = default._replace(min_leaf=default.min_leaf * a_row, l2=default.l2 * a_row)._replace(**given)
         return chosen._replace(min_leaf=chosen.min_leaf / typical, l2=chosen.l2 / typical)
 
-    if rounds is None and sample.places.max() + 1 >= defaults.FOLDS:
-        candidates = list(
-            dict.fromkeys(map(completed, defaults.candidates(sample.rows, problem.cells * sample.outputs)))
-        )
-        grown, figures = _stopped(sample, problem, candidates, typical, "learning_rate" not in given)
+    columns = sample.with_level_runs or sample.columns
+    if rounds is None and sample.can_hold_out:
+        candidates = dict.fromkeys(map(completed, defaults.candidates(sample.rows, problem.cells * sample.outputs)))
+        grown, figures = _stopped(sample, problem, list(candidates), typical, "learning_rate" not in given)
     else:
-        grown, figures = _grown(
-            sample, problem, completed(defaults.with_rounds(np.sort(weights).sum() / a_row)), rounds or 1
-        )
+        settings = completed(defaults.with_rounds(np.sort(weights).sum() / a_row))
+        schedule = [(rounds or 1, settings.learning_rate)]
+        grown = _grown(sample, problem._replace(binned=columns.binned), settings, schedule)
+        figures = np.array([1, *schedule[0], np.nan])
     if loss.kind in (losses.SQUARED, losses.PINBALL):
         grown.nodes["value"] *= unit
     grown.nodes["value"] += 0.0  # no step is -0
     with np.errstate(over="ignore"):
         figures[-1] *= np.float64(unit) ** 2 if loss.kind == losses.SQUARED else unit * (1 + (loss_name == "absolute"))
-    columns = sample.columns
-    return storing.as_trees(storing.by_output(grown, sample.outputs), *columns)._asdict() | {
-        "baseline": baseline,
-        "level_means": sample.level_means,
-        "gains": storing.gains_of(grown, columns.features, sample.width),
-        "figures": figures,
-    }
+    arrays = {"gains": storing.gains_of(grown, columns.features, sample.width), "figures": figures}
+    grown, baseline, level_means = _in_order_of_classes(grown, baseline, sample, samples.example.class_ranks)
+    if len(sample.survey.counts):
+        arrays["covers"] = np.maximum(grown.nodes["weight"], 0).astype(np.float32)  # its last digits depend on threads
+    return storing.as_trees(grown, *columns)._asdict() | {"baseline": baseline, "level_means": level_means} | arrays
 
 
-def _grown(sample: BinnedSample, problem: Problem, settings: Settings, rounds: int) -> tuple[Nodes, np.ndarray]:
+def _in_order_of_classes(
+    grown: Nodes, baseline: np.ndarray, sample: BinnedSample, class_ranks: np.ndarray | None
+) -> tuple[Nodes, np.ndarray, np.ndarray]:
+    """The trees output after output, with their baselines and level means. They were grown in order of rank."""
+    ranks = np.arange(sample.outputs) if class_ranks is None or sample.outputs == 1 else class_ranks
+    if class_ranks is not None and class_ranks.tolist() == [1, 0]:
+        grown.nodes["value"] = 0.0 - grown.nodes["value"]
+        baseline = -baseline
+    return storing.by_output(grown, np.argsort(ranks)), baseline[ranks], sample.level_means[ranks]
+
+
+def _grown(sample: BinnedSample, problem: Problem, settings: Settings, schedule: list[tuple[int, float]]) -> Nodes:
+    """One sequence on all rows. `schedule` has the learning rate up to each count of rounds."""
+    rounds = schedule[-1][0]
     require_memory(bytes_of_sequence(problem, settings), "boosting", "use fewer rows, features or leaves")
     require_memory(400 * rounds * sample.outputs, f"a model of {rounds:,} rounds", "lower rounds")
     sequence = Sequence(problem, settings, problem.weights, sample.seed, current_job().threads)
-    sequence.grow_to(rounds, settings.learning_rate)
-    return sequence.trees(rounds), np.array([1, rounds, settings.learning_rate, np.nan])
+    for step in schedule:
+        sequence.grow_to(*step)
+    return sequence.trees(rounds)
 
 
 def _stopped(
-    sample: BinnedSample, problem: Problem, candidates: list[Settings], typical: float, may_hasten: bool
+    sample: BinnedSample,
+    problem: Problem,
+    candidates: list[Settings],
+    typical: float,
+    may_hasten: bool,
 ) -> tuple[Nodes, np.ndarray]:
-    """The trees of the blend, and its `FIGURES`, of which the rounds and the rate are those of its largest part."""
-    has_folds = defaults.has_folds(sample.rows, problem.cells * sample.outputs)
-    held_out = (
-        sample.held_out(defaults.FOLDS, defaults.FOLDS) if has_folds else sample.held_out(_FOLDS_OF_A_LARGE_TABLE, 1)
-    )
-    validation = Validation(problem, held_out / typical)
+    """The trees of the blend, and its `FIGURES`, of which the rounds and the rate are those of its largest part.
+
+    Any two sets of a large category's levels fit noise well, so only one more candidate splits them so.
+    """
+    folds = sample.folds(defaults.has_folds(sample.rows, problem.cells * sample.outputs))
+    validation = Validation(problem, folds.held_out / typical, folds.learned / typical)
+    trials = [(problem.binned, settings) for settings in candidates]
+    if sample.with_level_runs:
+        trials.append((sample.with_level_runs.binned, candidates[0]))
     fitted: list[Fitted] = []
-    for number, settings in enumerate(candidates):
+    for number, (binned, settings) in enumerate(trials):
         rival = min(fitted, key=lambda each: each.loss, default=None)
-        fitted.append(validation.fit(settings, sample.seed + number * defaults.FOLDS, may_hasten, rival))
+        fitted.append(validation.fit(binned, settings, sample.seed + number * defaults.FOLDS, may_hasten, rival))
+
     shares, loss = validation.blend(fitted)
     sequences = []
-    for share, candidate in zip(shares, fitted, strict=True):
-        for trees in candidate.trees if share else ():
-            trees.nodes["value"] *= share / len(candidate.trees)
+    for share, candidate, (binned, settings) in zip(shares, fitted, trials, strict=True):
+        own = candidate.trees if share else []
+        if own and folds.in_time:
+            own = [_grown(sample, problem._replace(binned=binned), settings, candidate.schedule)]
+        for trees in own:
+            trees.nodes["value"] *= share / len(own)
             trees.cuts["gain"] *= share
             sequences.append(trees)
     largest = fitted[shares.argmax()]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.inputs import LabelSet
+from duckmine.encode.together import Identifiers
+from duckmine.models.times import Times
 from duckmine.runtime.lazy import np, pa, pc
 
 
@@ -16,10 +18,17 @@ class Labelled(NamedTuple):
     features: FeatureSet
     targets: Any
     weights: np.ndarray | None = None
+    identifiers: Identifiers | None = None
+    times: Times | None = None
+
+    @classmethod
+    def of(cls, data: Mapping[str, Any]) -> Labelled:
+        """From the data of a call's arguments, by their names."""
+        return cls(data["features"], *map(data.get, ("target", "weight", "together", "time")))
 
     def only(self, rows: Any) -> Labelled:
-        targets, weights = (None if each is None else each[rows] for each in (self.targets, self.weights))
-        return Labelled(self.features[rows], targets, weights)
+        of_rows: list[Any] = [None if each is None else each[rows] for each in self]
+        return Labelled(*of_rows)
 
 
 class Tally(NamedTuple):
@@ -63,7 +72,7 @@ class Census(NamedTuple):
 
 
 def census_of(rows: Labelled) -> Census:
-    features, targets, _ = rows
+    features, targets = rows.features, rows.targets
     classes = tally(targets.codes, len(targets.levels)) if isinstance(targets, LabelSet) else None
     levels = {
         column: tally(features.values[:, column], len(known))

@@ -59,7 +59,10 @@ class TreeExplainer:
     def __init__(self, models: Sequence[Model], trees: Trees, first_trees: np.ndarray) -> None:
         from duckmine.kernels.explaining.tree_shap import TreeShap
 
-        self._shap, self._first_trees, self._terms = TreeShap(trees), first_trees, TermsOf(models)
+        # A node stands for its rows, or for their weight.
+        sizes = np.concatenate([model.parameters.get("covers", model["nodes"] >> 4) for model in models])
+        self._shap = TreeShap(trees, sizes.astype(float))
+        self._first_trees, self._terms = first_trees, TermsOf(models)
         self._means = np.add.reduceat(self._shap.means, first_trees[:-1])
 
     def __call__(self, features: FeatureSet, owners: np.ndarray, classes: np.ndarray) -> Contributions:

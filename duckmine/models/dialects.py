@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from duckmine.models.formulas import MOST_CHARACTERS
 from duckmine.plan.matching import fold_sql
 from duckmine.plan.sql import literal, quote
 
@@ -21,16 +22,24 @@ class Dialect:
     """A list's member. `{1}` counts from 1, and `{2}` from 0."""
     seconds: str | None = None
     """A date or timestamp as seconds since 1970."""
+    zoned_seconds: str | None = None
+    """The same for a timestamp with a time zone, where `seconds` would read it in the session's zone."""
     truth: str | None = "{0}"
     """None where any text would pass for false. There `double` must not let it pass for 0 either."""
     booleans: tuple[str, str] = ("false", "true")
     greatest: str = "greatest"
+    least: str = "least"
     ln: str = "ln"
     deepest_case: int | None = None
+    most_bytes: int = MOST_CHARACTERS
+    translated: str | None = None
+    """Text with each letter of `{1}` replaced by that of `{2}`, where `folded` lowers only ASCII."""
 
     def identifier(self, name: str) -> str:
         if self.name == "duckdb":
             return quote(name)
+        if self.name == "sqlite":  # which would take a name in double quotes for text, if no column has it
+            return "`" + name.replace("`", "``") + "`"
         from sqlglot import exp
 
         return exp.to_identifier(name, quoted=True).sql(self.name)
@@ -57,7 +66,8 @@ _DUCKDB = Dialect(
 _POSTGRES = Dialect(
     "postgres",
     double="CAST({0} AS DOUBLE PRECISION)",
-    folded='lower(normalize(btrim(CAST({0} AS TEXT)))) COLLATE "C"',
+    folded=r"""lower(normalize(btrim(CAST({0} AS TEXT), E' \t\n\r\u00a0\u3000')) COLLATE "C")""",
+    translated="translate({0}, {1}, {2})",
     exact='CAST({0} AS TEXT) COLLATE "C"',
     not_nan="nullif({0}, CAST('NaN' AS DOUBLE PRECISION))",
     member="{0}[{1}]",
@@ -66,37 +76,41 @@ _POSTGRES = Dialect(
 _SQLITE = Dialect(
     "sqlite",
     double="CASE WHEN CAST({0} AS NUMERIC) = {0} THEN CAST({0} AS REAL) END",
-    folded="lower(trim({0}))",
+    folded="lower(trim({0}, char(32, 9, 10, 13, 160, 12288)))",
     exact="CAST({0} AS TEXT) COLLATE BINARY",
     seconds="round((julianday({0}) - 2440587.5) * 86400000) / 1000",
     truth=None,
     greatest="max",
+    least="min",
 )
 _MYSQL = Dialect(
     "mysql",
     double="CASE WHEN {0} REGEXP '^ *[-+]?[0-9]*[.]?[0-9]+([eE][-+]?[0-9]+)? *$' THEN CAST({0} AS DOUBLE) END",
-    folded="CAST(lower(trim(CONVERT({0} USING utf8mb4))) AS BINARY)",
+    folded="CAST(lower(regexp_replace(CONVERT({0} USING utf8mb4), '^[[:space:]]+|[[:space:]]+$', '')) AS BINARY)",
     exact="CAST(CONVERT({0} USING utf8mb4) AS BINARY)",
     seconds="CAST(timestampdiff(MICROSECOND, '1970-01-01', {0}) AS DOUBLE) / 1e6",
+    zoned_seconds="CAST(unix_timestamp({0}) AS DOUBLE)",
     truth=None,
 )
 _SPARK = Dialect(
     "spark",
     double="CAST({0} AS DOUBLE)",
-    folded="lower(trim(CAST({0} AS STRING)))",
+    folded=r"lower(btrim(CAST({0} AS STRING), ' \t\n\r\u00a0\u3000'))",
     exact="CAST(CAST({0} AS STRING) AS BINARY)",
     not_nan="nanvl({0}, NULL)",
     member="element_at({0}, {1})",
     seconds="timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({0} AS TIMESTAMP_NTZ)) / 1e6",
+    zoned_seconds="unix_micros(CAST({0} AS TIMESTAMP)) / 1e6",
 )
 _CLICKHOUSE = Dialect(
     "clickhouse",
     double="toFloat64({0})",
-    folded="lowerUTF8(normalizeUTF8NFC(trimBoth(toString({0}))))",
+    folded=r"lowerUTF8(normalizeUTF8NFC(replaceRegexpAll(toString({0}), '^[\\s\\pZ]+|[\\s\\pZ]+$', '')))",
     exact="toString({0})",
     not_nan="if(isNaN({0}), NULL, {0})",
     member="{0}[{1}]",
     seconds="toUnixTimestamp64Micro(toDateTime64({0}, 6, 'UTC')) / 1e6",
+    most_bytes=260_000,  # max_query_size is 262,144, and the rest of the query counts too
 )
 _BIGQUERY = Dialect(
     "bigquery",
@@ -105,11 +119,12 @@ _BIGQUERY = Dialect(
     exact="CAST(CAST({0} AS STRING) AS BYTES)",
     not_nan="IF(IS_NAN({0}), NULL, {0})",
     member="{0}[SAFE_ORDINAL({1})]",
+    most_bytes=250_000,  # a view may have 256K
 )
 _SNOWFLAKE = Dialect(
     "snowflake",
     double="CAST({0} AS DOUBLE)",
-    folded="LOWER(TRIM(COLLATE(CAST({0} AS VARCHAR), '')))",
+    folded=r"LOWER(TRIM(COLLATE(CAST({0} AS VARCHAR), ''), ' \t\n\r\u00a0\u3000'))",
     exact="COLLATE(CAST({0} AS VARCHAR), '')",
     not_nan="NULLIF({0}, CAST('NaN' AS DOUBLE))",
     member="{0}[{2}]",
@@ -117,7 +132,8 @@ _SNOWFLAKE = Dialect(
 _TSQL = Dialect(
     "tsql",
     double="CAST({0} AS FLOAT)",
-    folded="LOWER(TRIM(CAST({0} AS NVARCHAR(MAX)))) COLLATE Latin1_General_100_BIN2",
+    folded="LOWER(TRIM(CONCAT(N' ', NCHAR(9), NCHAR(10), NCHAR(13), NCHAR(160), NCHAR(12288)) "
+    "FROM CAST({0} AS NVARCHAR(MAX)) COLLATE Latin1_General_100_BIN2))",
     exact="CAST(CAST({0} AS NVARCHAR(MAX)) AS VARBINARY(MAX))",
     truth="{0} = 1",
     booleans=("CAST(0 AS BIT)", "CAST(1 AS BIT)"),

@@ -16,7 +16,7 @@ from duckmine.engine.rows import Rows
 from duckmine.engine.whole_steps import WholeStep, whole_step
 from duckmine.models.census import compact
 from duckmine.models.changes import Change, changes_of, judged
-from duckmine.models.feature_summary import Summary, only_features, stored_summary, summary_by, summary_of
+from duckmine.models.feature_summary import Summary, only_features, stored_summary, summary_against, summary_of
 from duckmine.models.inputs import ModelInput
 from duckmine.models.layout import joined_arrays, split_arrays
 from duckmine.models.new_rows import Reader, SentColumns, pair_of
@@ -29,7 +29,7 @@ from duckmine.plan.call import Call
 from duckmine.plan.kinds import TableName, as_names
 from duckmine.plan.schema import Table
 from duckmine.plan.source import GROUP
-from duckmine.plan.sql import aliased, struct
+from duckmine.plan.sql import aliased, quote, struct
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa
@@ -38,6 +38,8 @@ from duckmine.runtime.parts import MemoryParts, Parts
 _FIGURES = {"feature": "VARCHAR", **dict.fromkeys(("psi", "missing", "reference_missing", "unseen"), "DOUBLE")}
 _FIGURES["drifted"] = "BOOLEAN"
 _ARRAYS = {"layout": "VARCHAR", "numbers": "DOUBLE[]", "integers": "BIGINT[]", "texts": "VARCHAR[]"}
+_MARK = "__duckmine_is_mark"
+"""The source gets one more row, which has this flag and no values, so that the step runs even if it has no others."""
 
 
 def _is_model(table: Table) -> bool:
@@ -133,10 +135,16 @@ def _group_of_row(table: pa.Table) -> np.ndarray:
     return table[GROUP].to_numpy() if GROUP in table.column_names else np.zeros(len(table), np.int32)
 
 
+def _groups_in(table: pa.Table, is_empty: bool) -> np.ndarray:
+    return np.unique(_group_of_row(table)[is_empty | ~table[_MARK].to_numpy()])
+
+
 def _summaries_of_part(
-    table: pa.Table, reader: Reader, owners: Owners, preparations: list[Preparation]
+    table: pa.Table, reader: Reader, owners: Owners, preparations: list[Preparation], is_empty: bool
 ) -> dict[tuple[int, int], Summary]:
     """By the number of the source's group and the place of its reference."""
+    is_kept = np.ones(len(table), bool) if is_empty else ~table[_MARK].to_numpy()
+    table = table if is_kept.all() else table.filter(is_kept)
     features = with_trained_widths(reader.of_table(table), preparations[0])
     groups = _group_of_row(table)
     order, places = np.argsort(groups, kind="stable"), owners(table)
@@ -145,18 +153,20 @@ def _summaries_of_part(
         checkpoint()
         if (place := int(places[rows[0]])) >= 0:
             own, known = features if len(rows) == len(table) else features[rows], preparations[place]
-            summaries[int(groups[rows[0]]), place] = summary_by(own, known.features, known.arrays["summary_edges"])
+            own = own[:0] if is_empty else own
+            summaries[int(groups[rows[0]]), place] = summary_against(own, known)
     return summaries
 
 
 @whole_step({GROUP: "INTEGER", **_FIGURES})
 def _drift(call: Call, rows: Rows) -> Columns:
     preparations, owners = _references(call, rows.context)
+    is_empty = rows.count == 1
     summaries: dict[tuple[int, int], Summary] = {}
     if preparations:
         preparations = _narrowed_to_features(call, preparations)
         reader = Reader(call.function, call.source, _expected_features(call), preparations[0], _name_of_reference(call))
-        for of_part in rows.parts.each(_summaries_of_part, reader, owners, preparations):
+        for of_part in rows.parts.each(_summaries_of_part, reader, owners, preparations, is_empty):
             for key, summary in of_part.items():
                 summaries[key] = summaries[key] + summary if key in summaries else summary
     pair_with = partial(pair_of, call.source, table=_name_of_reference(call))
@@ -164,7 +174,7 @@ def _drift(call: Call, rows: Rows) -> Columns:
     for (group, place), summary in summaries.items():
         checkpoint()
         changes += changes_of(group, summary, stored_summary(preparations[place]), preparations[place], pair_with)
-    all_groups = np.concatenate(rows.parts.through(_group_of_row).map(np.unique))
+    all_groups = np.concatenate(rows.parts.map(_groups_in, is_empty))
     figures = judged(changes, np.setdiff1d(all_groups, [group for group, _ in summaries]).tolist())
     return {GROUP: figures["group"], **figures}
 
@@ -203,4 +213,8 @@ def plan_drift(call: Call) -> str:
         context = f"SELECT list({struct(fields)}) FROM ({summaries})"
     columns = SentColumns(call.function, call.source, _expected_features(call), _name_of_reference(call))
     figures = {name: f"answers.{name}" for name in _FIGURES}
-    return plan_summary(call, _drift, sent_groups(call.by) | columns.always, figures, context=context)
+    marked = (
+        f"(SELECT *, false AS {quote(_MARK)} FROM {call.table.sql} UNION ALL BY NAME SELECT true AS {quote(_MARK)})"
+    )
+    sent = sent_groups(call.by) | columns.always | {_MARK: quote(_MARK)}
+    return plan_summary(call.with_source(marked, {}), _drift, sent, figures, context=context)

@@ -2,50 +2,30 @@
 
 from __future__ import annotations
 
-import json
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from duckmine.encode.arrow import Columns, lists, to_arrow
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.reasons import as_text
 from duckmine.engine.prepared import Transform
 from duckmine.engine.source_streams import FACTS, REQUESTS, RESULT, stream_step
+from duckmine.models.classes import class_places
 from duckmine.models.contributions import entries_of, exponential_shares
 from duckmine.models.model import Contributions, Model, for_each_member
 from duckmine.models.new_rows import Reader, SentColumns
 from duckmine.models.owners import Owners, cohorts_and_owners, models_by_group, sent_groups
 from duckmine.models.predicting import Predictor
 from duckmine.models.preparation import SPARSE_KINDS, starts
+from duckmine.models.reading import by_shared_groups
 from duckmine.models.storage import ModelTable
 from duckmine.plan.call import Call
-from duckmine.plan.kinds import wrong
-from duckmine.plan.matching import Matcher, Pair
-from duckmine.plan.schema import Column, shown
+from duckmine.plan.schema import Column
 from duckmine.plan.source import Scan
 from duckmine.plan.sql import template
-from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
 
 _ABSENT_TERMS = "(absent terms)"
-_TYPE_OF_CLASS = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE", str: "VARCHAR"}
 _RESULT_COLUMNS = ("id", "feature", "value", "contribution", "rank", "baseline", "class")
-
-
-def _class_places(wanted: Any, models: list[Model]) -> np.ndarray:
-    """For each model, the place of that class among its labels, or -1."""
-    if models[0].method.task != "classification":
-        raise UserError(
-            f"class is for classifiers, and the model has the method {models[0].method.name!r}; leave it out"
-        )
-    text = wanted if isinstance(wanted, str) else json.dumps(wanted)
-    pair = Pair(Column("class", _TYPE_OF_CLASS[type(wanted)]), Column("class", "VARCHAR"), "the model")
-    if models[0].classes.type != "VARCHAR":
-        pair = Pair(pair.new, Column("class", models[0].classes.type), "the model")
-    places = np.array([Matcher([pair], [(label,) for label in model.labels]).place((text,)) for model in models])
-    if (places < 0).all():
-        labels = ", ".join(map(shown, models[0].labels[:10]))
-        raise UserError(f"class is {shown(text)}, which the model does not predict; pass one of its labels, {labels}")
-    return places
 
 
 class _Cells(NamedTuple):
@@ -67,7 +47,7 @@ class _Explaining:
         self._predictor, self._explain = Predictor(cohorts, call.source), method.explainer(cohorts)
         self._reader = Reader(call.function, call.source, call["model"].features, preparation)
         self._owners, self._top = owners, call["top"]
-        self._class_places = None if call["class"] is None else _class_places(call["class"], models)
+        self._class_places = None if call["class"] is None else class_places(call["class"], models)
         self._is_exponential = np.array(list(map(method.is_exponential, models)))
         self._labels = pa.array([label for model in models for label in model.labels], pa.large_string())
         self._first_labels = starts([model.labels for model in models])
@@ -175,9 +155,8 @@ def _explain(call: Call, context: pa.Array) -> Transform:
 
 
 def plan_explaining(call: Call, model: ModelTable, id: Column) -> str:
-    if call["class"] is not None and type(call["class"]) not in _TYPE_OF_CLASS:
-        raise wrong("class", "one label", call["class"])
     call.check_summary(_RESULT_COLUMNS)
+    keys, call = call.source.keys, by_shared_groups(call, model)
     source = call.source
     columns = SentColumns(call.function, source, model.features)
     sent = (sent_groups(call.by) if call.by or not columns.always else {}) | columns.always
@@ -188,4 +167,4 @@ def plan_explaining(call: Call, model: ModelTable, id: Column) -> str:
         texts.append("NULL" if column.type == "DOUBLE" else text)
         doubles.append(column.sql if column.type == "DOUBLE" else "NULL")
     pieces = {"texts": ", ".join(texts), "doubles": ", ".join(doubles), "result": RESULT}
-    return template("explanations", explained=explained, keys=source.keys, id=id.sql, **pieces)
+    return template("explanations", explained=explained, keys=keys, id=id.sql, **pieces)

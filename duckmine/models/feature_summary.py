@@ -38,23 +38,35 @@ class Levels:
     def commonest(self, candidates: Iterable[str]) -> Levels:
         """With few of the candidates listed, and all other terms as `others`."""
         common = (term for term in candidates if self.counts[term] >= _LEAST_DOCUMENTS)
-        chosen = nsmallest(_MOST_TERMS, common, lambda term: (-self.counts[term], term))
+        return self.only(nsmallest(_MOST_TERMS, common, lambda term: (-self.counts[term], term)))
+
+    def only(self, chosen: Iterable[str]) -> Levels:
         listed = Counter({term: self.counts[term] for term in chosen})
         return Levels(listed, self.present, self.counts.total() - listed.total())
 
 
 @dataclass
 class Summary:
-    """`bins` has a row for each number and list position, and `levels` an entry for each other feature, by name."""
+    """`bins` has a row for each number and list position, and `levels` an entry for each other feature, by name.
+
+    So do `ranges`, which have each number's least and greatest value. For new rows, `outside` counts those that are far
+    beyond the ranges of their reference.
+    """
 
     rows: int
     edges: np.ndarray
     bins: np.ndarray
     levels: dict[str, Levels]
+    ranges: np.ndarray
+    outside: np.ndarray | int = 0
 
     def __add__(self, other: Summary) -> Summary:
         levels = {name: own + other.levels[name] for name, own in self.levels.items()}
-        return Summary(self.rows + other.rows, self.edges, self.bins + other.bins, levels)
+        lows, highs = np.fmin(self.ranges, other.ranges)[:, 0], np.fmax(self.ranges, other.ranges)[:, 1]
+        ranges = np.column_stack([lows, highs])
+        return Summary(
+            self.rows + other.rows, self.edges, self.bins + other.bins, levels, ranges, self.outside + other.outside
+        )
 
     def arrays(self) -> Arrays:
         listed = [sorted(each.counts.items()) for each in self.levels.values()]
@@ -63,6 +75,7 @@ class Summary:
             "summary_rows": np.array([self.rows]),
             "summary_edges": self.edges,
             "summary_bins": self.bins,
+            "summary_ranges": self.ranges + 0.0,
             "summary_totals": np.array(totals, np.int64).reshape(-1, 3),
             "summary_levels": np.array([level for own in listed for level, _ in own], object),
             "summary_counts": np.array([count for own in listed for _, count in own], np.int64),
@@ -81,6 +94,8 @@ def check_summary(preparation: Preparation) -> None:
     rows = expect(arrays, "summary_rows", int, *cohort, 1)
     edges = expect(arrays, "summary_edges", float, *cohort, numbers, None).shape[-1]
     bins = expect(arrays, "summary_bins", int, *cohort, numbers, edges + 1)
+    if "summary_ranges" in arrays:
+        expect(arrays, "summary_ranges", float, *cohort, numbers, 2)
     totals = expect(arrays, "summary_totals", int, *cohort, len(_counted(preparation.features)), 3)
     listed = int(alike(totals[..., 0], cohort).sum())
     expect(arrays, "summary_levels", str, listed)
@@ -95,7 +110,14 @@ def stored_summary(preparation: Preparation) -> Summary:
         names, counts = (arrays[name][start : start + size].tolist() for name in ("summary_levels", "summary_counts"))
         levels[column.name] = Levels(Counter(dict(zip(names, counts, strict=True))), *totals)
         start += size
-    return Summary(int(arrays["summary_rows"][0]), arrays["summary_edges"], arrays["summary_bins"], levels)
+    return Summary(
+        int(arrays["summary_rows"][0]), arrays["summary_edges"], arrays["summary_bins"], levels, ranges_of(arrays)
+    )
+
+
+def ranges_of(arrays: Arrays) -> np.ndarray:
+    """A model of format 2 has none."""
+    return arrays.get("summary_ranges", np.full((len(arrays["summary_edges"]), 2), np.nan))
 
 
 def only_features(preparation: Preparation, wanted: list[bool]) -> Preparation:
@@ -103,13 +125,15 @@ def only_features(preparation: Preparation, wanted: list[bool]) -> Preparation:
     summary, features = stored_summary(preparation), tuple(compress(preparation.features, wanted))
     numbers = [feature in features for feature, _ in preparation.dense if feature.kind != "category"]
     levels = {column.name: summary.levels[column.name] for column, _ in _counted(features)}
-    arrays = Summary(summary.rows, summary.edges[numbers], summary.bins[numbers], levels).arrays()
+    arrays = Summary(
+        summary.rows, summary.edges[numbers], summary.bins[numbers], levels, summary.ranges[numbers]
+    ).arrays()
     return Preparation(features, preparation.preprocess, arrays | {"sizes": preparation.arrays["sizes"][wanted]})
 
 
 def summary_by(features: FeatureSet, declared: tuple[Feature, ...], edges: np.ndarray) -> Summary:
     """Of some rows, in the bins that have those edges."""
-    from duckmine.kernels.explaining.deciles import count_bins
+    from duckmine.kernels.explaining.deciles import count_bins, range_of
 
     levels = {}
     for feature in _counted(declared):
@@ -126,8 +150,18 @@ def summary_by(features: FeatureSet, declared: tuple[Feature, ...], edges: np.nd
             present = found.counts.sum()
         counts = zip(names.take(found.codes).to_pylist(), found.counts.tolist(), strict=True)
         levels[feature.column.name] = Levels(Counter(dict(counts)), int(present))
-    bins = count_bins(features.values, np.flatnonzero(~features.categorical), edges)
-    return Summary(len(features), edges, bins, levels)
+    numbers = np.flatnonzero(~features.categorical)
+    bins = count_bins(features.values, numbers, edges)
+    return Summary(len(features), edges, bins, levels, range_of(features.values, numbers))
+
+
+def summary_against(features: FeatureSet, reference: Preparation) -> Summary:
+    from duckmine.kernels.explaining.deciles import count_far_outside
+
+    summary = summary_by(features, reference.features, reference.arrays["summary_edges"])
+    numbers = np.flatnonzero(~features.categorical)
+    summary.outside = count_far_outside(features.values, numbers, ranges_of(reference.arrays))
+    return summary
 
 
 def _draw(features: FeatureSet) -> tuple:
@@ -137,7 +171,10 @@ def _draw(features: FeatureSet) -> tuple:
 
 
 def summary_of(parts: Parts, preparation: Preparation, lists_any_term: bool = False) -> Summary:
-    """Of parts that are each a `FeatureSet`. It lists only common terms, by default none that the preparation lacks."""
+    """Of parts that are each a `FeatureSet`. It lists only common terms.
+
+    By default it lists no term or level that the preparation lacks, which only rows left out of the fit have.
+    """
     from duckmine.kernels.explaining.deciles import edges_of, edges_of_draws
 
     if (whole := parts.whole) is None:
@@ -149,12 +186,14 @@ def summary_of(parts: Parts, preparation: Preparation, lists_any_term: bool = Fa
         if feature.kind in SPARSE_KINDS:
             terms = summary.levels[feature.column.name]
             summary.levels[feature.column.name] = terms.commonest(terms.counts if lists_any_term else known)
+        elif not lists_any_term:
+            summary.levels[feature.column.name] = summary.levels[feature.column.name].only(known)
     return summary
 
 
 def cohort_summary(features: FeatureSet, declared: tuple[Feature, ...], cohort: tuple[int, ...]) -> Arrays:
     """The arrays of `summary_of` for a cohort. Its members' numbers stand side by side, as if in one wide table."""
-    from duckmine.kernels.explaining.deciles import count_bins, edges_of
+    from duckmine.kernels.explaining.deciles import count_bins, edges_of, range_of
 
     (members,), is_number = cohort, ~features.categorical
     values = features.values.reshape(members, -1, len(is_number))
@@ -175,6 +214,7 @@ def cohort_summary(features: FeatureSet, declared: tuple[Feature, ...], cohort: 
         "summary_rows": np.full((members, 1), rows),
         "summary_edges": edges.reshape(members, numbers, edges.shape[1]),
         "summary_bins": bins.reshape(members, numbers, bins.shape[1]),
+        "summary_ranges": range_of(side_by_side, np.arange(members * numbers)).reshape(members, numbers, 2) + 0.0,
         "summary_totals": totals,
         "summary_counts": np.hstack(counts),
     }

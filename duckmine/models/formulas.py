@@ -39,8 +39,8 @@ class SqlInput(NamedTuple):
         return SqlInput(self.name(sql) if self.name else sql, None, self.name)
 
 
-def too_large(detail: str) -> UserError:
-    return UserError(f"the model is too large for SQL ({detail}); use predict, or train a smaller one")
+def too_large(detail: str, remedy: str = "a smaller one") -> UserError:
+    return UserError(f"the model is too large for SQL ({detail}); use predict, or train {remedy}")
 
 
 def number(value: float) -> str:
@@ -55,10 +55,10 @@ def choice(index: int) -> str:
     return f"\0{int(index)}\0"
 
 
-def filled(sql: str, labels: Sequence[str], greatest: str) -> str:
-    """With the markers replaced by those labels, and by that name for the function `greatest`."""
-    parts = sql.split("\0")
-    parts[1::2] = [labels[int(marker)] if marker.isdigit() else greatest for marker in parts[1::2]]
+def filled(sql: str, labels: Sequence[str] = (), greatest: str = "greatest", least: str = "least") -> str:
+    """With the markers replaced by those labels, and by those names of functions."""
+    parts, functions = sql.split("\0"), {"greatest": greatest, "least": least}
+    parts[1::2] = [labels[int(marker)] if marker.isdigit() else functions[marker] for marker in parts[1::2]]
     return "".join(parts)
 
 
@@ -97,7 +97,7 @@ def softmax(scores: Sequence[str]) -> list[str]:
         raise too_large(f"{len(scores)} classes")
 
     def odds(other: str, own: str) -> str:
-        return f"exp(least(greatest({other} - {own}, {number(-600)}), {number(600)}))"
+        return f"exp(\0least\0({greatest([f'{other} - {own}', number(-600)])}, {number(600)}))"
 
     return [
         f"({number(1)} / {total([number(1) if i == j else odds(other, own) for j, other in enumerate(scores)])})"

@@ -59,14 +59,21 @@ def _cohorts(recipe: Recipe, rows: Labelled, offsets: np.ndarray) -> list[np.nda
     targets = [rows.targets] if isinstance(rows.targets, LabelSet) else []
     inputs = len(features.names) + sum(len(each.levels) for each in categories)
     classes = len(rows.targets.levels) if targets else 1
-    if not _has_cohorts(recipe) or features.sparse is not None or inputs + classes > _MOST_INPUTS:
+    if (
+        not _has_cohorts(recipe)
+        or rows.identifiers is not None
+        or features.sparse is not None
+        or inputs + classes > _MOST_INPUTS
+    ):
         return []
 
     # The fit sees the usable rows, and the summary sees all.
     usable, group_of_row = is_usable(rows, recipe), np.arange(len(sizes)).repeat(sizes)
     traits = [sizes, np.add.reduceat(usable, offsets[:-1], dtype=np.int64)]
     traits += [_levels_present(each, group_of_row, usable) for each in categories + targets]
-    traits += [_levels_present(each, group_of_row, np.ones_like(usable)) for each in categories]
+    for each in categories:  # a group whose fit lacks one of its levels goes alone
+        in_fit, in_all = (_levels_present(each, group_of_row, rows) for rows in (usable, np.ones_like(usable)))
+        traits.append(np.where((in_fit == in_all).all(axis=1), -1, np.arange(len(sizes))))
     pairs = ((inputs + 2) * max(classes, 1)) ** 2
     cohorts = []
     for members in cohorts_by(np.column_stack(traits)):

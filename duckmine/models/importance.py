@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from duckmine.encode.arrow import Columns
 from duckmine.engine.placing import plan_summary
@@ -13,6 +13,7 @@ from duckmine.models.new_rows import SentColumns
 from duckmine.models.owners import Owners, group_texts, sent_groups
 from duckmine.models.permuting import features_and_targets, permutation_importance
 from duckmine.models.reading import by_model_groups, each_model
+from duckmine.models.storage import ModelName, ModelTable
 from duckmine.plan.call import LAST, Call
 from duckmine.plan.kinds import TableName
 from duckmine.plan.matching import Pair
@@ -20,7 +21,7 @@ from duckmine.plan.queries import read_as_they_are
 from duckmine.plan.schema import Table
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import quote, struct
-from duckmine.runtime.errors import TooFewRows
+from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np, pa
 
 _OWN = {"feature": "VARCHAR", "importance": "DOUBLE"}
@@ -31,7 +32,18 @@ class _HeldOut(TableName):
     position = LAST
 
 
+class _Weighed(ModelName):
+    """`by` comes before `reference`, and so gets a table's name that is passed by position."""
+
+    def check(self, name: str, value: Any, call: Call) -> ModelTable:
+        model, second = super().check(name, value, call), call.values["by"]
+        if isinstance(second, str) and not model.find(second) and call.values["reference"] is None:
+            raise UserError(f"by names {second!r}, which is no group of the model; pass reference := {second!r}")
+        return model
+
+
 HeldOut = Annotated[Table, _HeldOut()]
+WeighedModel = Annotated[ModelTable, _Weighed()]
 
 
 def _own_importance(model: Model, _: int) -> Columns:

@@ -35,6 +35,7 @@ class ModelInput(Input):
     table: Table | None = None
     categorical: Collection[Column] = ()
     for_free_text: str = "pass preprocess := {text: {}}"
+    enums_as_text: bool = False
 
     @cached_property
     def _texts(self) -> list[Column]:
@@ -45,7 +46,7 @@ class ModelInput(Input):
         columns = [column for column, kind in self.features if kind != "text"]
         named = set(self.categorical)
         listed = [c for c, kind in self.features if kind == "category" and (c in named or not c.is_text)]
-        return FeatureInput(columns, listed, self.table, self.for_free_text)
+        return FeatureInput(columns, listed, self.table, self.for_free_text, self.enums_as_text)
 
     @cached_property
     def _tokenizer(self) -> Tokenizer:

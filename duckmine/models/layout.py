@@ -13,7 +13,7 @@ from duckmine.encode.arrow import doubles, one_array
 from duckmine.models.preparation import Arrays, Feature, require
 from duckmine.runtime.lazy import np, pa
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 STORED = {
     "format_version": "INTEGER",
     "method": "VARCHAR",

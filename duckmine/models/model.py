@@ -141,6 +141,9 @@ class Method:
     """If not, rows with a gap stay out of the fit and get NULL."""
     takes_weights: ClassVar[bool] = False
     """If so, a row whose weight is 2 counts as two such rows."""
+    takes_times: ClassVar[bool] = False
+    """If so, the rows that it holds out can be the latest ones."""
+
     counts_booleans: ClassVar[bool] = False
     """If so, a boolean feature is a category, and otherwise the number 0 or 1."""
     works_in_passes: ClassVar[bool] = False
@@ -165,6 +168,10 @@ class Method:
     @property
     def has_labels(self) -> bool:
         return self.task in ("classification", "clustering")
+
+    def holds_rows_out(self, options: dict[str, Any]) -> bool:
+        """Whether a fit with these options holds rows out, and so must know which belong together."""
+        return False
 
     def refuse_unsuitable(self, features: list[Feature], options: dict[str, Any], preprocess: dict[str, Any]) -> None:
         """While planning, raise for features that the method cannot take with these arguments."""
@@ -208,6 +215,10 @@ class Method:
     def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         """The model as SQL over `columns`, which stand for `model.names`. See `formulas` for what it may use."""
         raise UserError(f"a model of method {self.name!r} has no SQL form; use predict")
+
+    def smaller(self, model: Model, share: float) -> str:
+        """What to train in its place, for SQL of that share of the length."""
+        return "one with fewer features or levels"
 
 
 @cache

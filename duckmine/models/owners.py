@@ -9,7 +9,7 @@ from itertools import repeat
 
 from duckmine.encode.arrow import one_array
 from duckmine.models.model import Model
-from duckmine.models.reading import several_rows
+from duckmine.models.reading import BY_IS_INFERRED, several_rows
 from duckmine.models.storage import ModelTable, read_cohorts
 from duckmine.plan.call import Call
 from duckmine.plan.matching import Matcher, Pair, Texts
@@ -88,7 +88,8 @@ def cohorts_and_owners(call: Call, table: ModelTable, context: pa.Array) -> tupl
     cohorts, keys = read_cohorts(table, stored), stored["group"].to_numpy()
     if len(set(keys)) < len(keys):
         raise several_rows(table, max(pc.value_counts(stored["group"]).field("counts").to_pylist()))
-    if not (cohorts or call.by):
+    is_grouped = call.by and (len(keys) > 1 or not call.settings.get(BY_IS_INFERRED))
+    if not (cohorts or is_grouped):
         raise UserError(f"the model {table.name!r} has no rows; train it on a table that has some")
     ordered_keys = [key for members, _ in cohorts for key in keys[members]]
-    return [model for _, model in cohorts], Owners(group_pairs(call, table), ordered_keys)
+    return [model for _, model in cohorts], Owners(group_pairs(call, table) if is_grouped else [], ordered_keys)

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.models.dialects import DIALECTS, Dialect
-from duckmine.models.formulas import MOST_CHARACTERS, SqlInput, any_of, filled, number, too_large
+from duckmine.models.formulas import SqlInput, any_of, filled, number, too_large
 from duckmine.models.model import Model
 from duckmine.models.preparation import SPARSE_KINDS
 from duckmine.models.sql_inputs import category_input, no_form, number_input
@@ -62,9 +62,7 @@ class ModelSql:
         """From the formula's scores, or from the `names` of columns that hold them."""
         classes = self.model.classes if self.model.labels else None
         labels = [self._label(text, Column("", classes.type)) for text in classes.texts] if classes else []
-        return self._finished(
-            filled(self.formula.prediction(names or self.formula.scores), labels, self.dialect.greatest)
-        )
+        return self._finished(self.formula.prediction(names or self.formula.scores), labels)
 
     def probabilities(self, names: Sequence[str]) -> str:
         """A MAP, so for DuckDB only."""
@@ -72,6 +70,10 @@ class ModelSql:
             return "NULL::MAP(VARCHAR, DOUBLE)"
         shares = ", ".join(f"CAST({sql} AS DOUBLE)" for sql in self.formula.probabilities(names))
         return self._finished(f"map({literal(self.model.labels)}, [{shares}])")
+
+    def probability(self, label: int) -> str:
+        """Of the label at that place."""
+        return self._finished(self.formula.probabilities(self.formula.scores)[label])
 
     def _label(self, label: str, column: Column) -> str:
         if column.is_boolean:
@@ -96,10 +98,12 @@ class ModelSql:
             sql = f"(({sql} - {number(arrays['center'][index])}) / {number(arrays['scale'][index])})"
         return raw.derived(sql) if raw.levels is None and sql != raw.sql else raw._replace(sql=sql)
 
-    def _finished(self, sql: str) -> str:
+    def _finished(self, sql: str, labels: Sequence[str] = ()) -> str:
+        sql = filled(sql, labels, self.dialect.greatest, self.dialect.least)
         sql = f"CASE WHEN {self._is_missing} THEN NULL ELSE {sql} END" if self._is_missing else sql
-        if len(sql) > MOST_CHARACTERS:
-            raise too_large(f"{len(sql):,} characters, over {MOST_CHARACTERS:,}")
+        if (size := len(sql.encode())) > (most := self.dialect.most_bytes):
+            remedy = self.model.method.smaller(self.model, most / size)
+            raise too_large(f"{size:,} characters, where {self.dialect.name!r} takes {most:,}", remedy)
         if self.dialect.deepest_case:
             preprocess = ({"CASE": 1, "END": -1}.get(word, 0) for word in _CASE_OR_END.findall(sql))
             if max(accumulate(preprocess), default=0) > self.dialect.deepest_case:

@@ -28,6 +28,8 @@ PREDICTED = "PREDICTED"
 SHARES = "MAP(VARCHAR, DOUBLE)"
 """The type of a result column that the body gives as lists of pairs of a class and its share."""
 
+BY_IS_INFERRED = "by_is_inferred"
+
 _SENT_BACK_AS = {PREDICTED: "VARCHAR", SHARES: "STRUCT(key VARCHAR, value DOUBLE)[]"}
 
 
@@ -42,6 +44,17 @@ def by_model_groups(call: Call) -> Call:
     if call.by:
         return call
     return replace(call, values=call.values | {"by": [column.name for column in call["model"].group_columns]})
+
+
+def by_shared_groups(call: Call, model: ModelTable) -> Call:
+    """The call, with the model's group columns that the source has too as `by`, unless it has one.
+
+    A model table of one row then still serves every row.
+    """
+    if call.values["by"] is not None:
+        return call
+    shared = model.groups_shared_with(call.table)
+    return replace(call, values=call.values | {"by": shared}, settings=call.settings | {BY_IS_INFERRED: True})
 
 
 def _table_and_groups(call: Call, rows: Rows) -> tuple[pa.Table, np.ndarray]:
@@ -95,10 +108,10 @@ def model_function(
         options = arguments_of(body, supplied=("model",))
 
         def run(call: Call, rows: Rows) -> Columns:
-            values = {each.name: call[each.name] for each in options}
+            values = [call[each.name] for each in options]
             if takes_cohorts:
-                return each_cohort(call, rows, lambda model: body(model, **values))
-            return each_model(call, rows, returns, lambda model, _: body(model, **values))
+                return each_cohort(call, rows, lambda model: body(model, *values))
+            return each_model(call, rows, returns, lambda model, _: body(model, *values))
 
         def plan(call: Call) -> str:
             model, call = call["model"], by_model_groups(call)

@@ -289,9 +289,9 @@ def _effects(model: Model) -> np.ndarray:
 
 
 def has_inference(model: Model) -> bool:
-    """Standard errors and AIC need the likelihood of the rows as they were observed, with no penalty."""
+    """Standard errors and AIC need the likelihood of independent rows as they were observed, with no penalty."""
     options = model.options
-    return not options.get("l2") and not options.get("balance") and options.get("self_train") is None
+    return not any(map(options.get, ("l2", "balance", "together"))) and options.get("self_train") is None
 
 
 def term_names(model: Model) -> list[str]:

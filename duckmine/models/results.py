@@ -10,7 +10,7 @@ from duckmine.encode.arrow import Columns, arrow_type, lists
 from duckmine.models.arguments import method_of
 from duckmine.models.layout import FORMAT_VERSION, HEADER, STORED, checksums_of, joined_arrays
 from duckmine.models.model import Model
-from duckmine.models.signature import Signature, features_sql
+from duckmine.models.signature import Signature, features_sql, without_enum
 from duckmine.plan.call import Call
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa
@@ -22,7 +22,7 @@ MODEL_COLUMNS = {**STORED, "classes": "VARCHAR[]"}
 def _prediction_type(call: Call) -> str:
     task = method_of(call).task
     if task == "classification":
-        return call["target"].column.type
+        return without_enum(call["target"].column)
     return "INTEGER" if task == "clustering" else "DOUBLE"
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from duckmine.encode.feature_set import FeatureSet
+from duckmine.encode.together import Identifiers
+from duckmine.models.times import Times
 from duckmine.runtime.errors import NeedsAllRows, UserError
 from duckmine.runtime.lazy import np
 from duckmine.runtime.parts import MemoryParts, Parts
@@ -23,6 +25,9 @@ class Sample:
     `targets` are float64 values, or int64 codes below `classes`. `weights` are positive. They have a mean of 1, unless
     the user's `weight` is a factor in them, which is then also given as `counts`. The rows of a `cohort` come member
     after member, and each member has as many.
+
+    A method that holds rows out gets their `identifiers`, and any `times`. `class_ranks` are the places of the classes
+    in the order of their names, which the order of an ENUM does not change.
     """
 
     features: FeatureSet
@@ -32,13 +37,21 @@ class Sample:
     seed: int
     counts: np.ndarray | None = None
     cohort: tuple[int, ...] = ()
+    identifiers: Identifiers | None = None
+    times: Times | None = None
+    class_ranks: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, rows: Any) -> Sample:
-        counts = None if self.counts is None else self.counts[rows]
-        return Sample(self.features[rows], self.targets[rows], self.weights[rows], self.classes, self.seed, counts)
+        names = ("features", "targets", "weights", "counts", "identifiers", "times")
+        of_rows: dict[str, Any] = {name: own[rows] for name in names if (own := getattr(self, name)) is not None}
+        return Sample(classes=self.classes, seed=self.seed, class_ranks=self.class_ranks, **of_rows)
+
+    @property
+    def targets_by_name(self) -> np.ndarray:
+        return self.targets if self.class_ranks is None else self.class_ranks[self.targets]
 
     @property
     def members(self) -> int:
@@ -68,11 +81,15 @@ class Sample:
 
 @dataclass
 class Samples:
-    """One group's `rows`, as `parts` that are each a `Sample`. `example` has their names, levels, classes and seed."""
+    """One group's `rows`, as `parts` that are each a `Sample`. `example` has their names, levels, classes and seed.
+
+    `entities` are the `Entities` of all parts in turn, if their rows are not independent.
+    """
 
     parts: Parts
     example: Sample
     rows: int
+    entities: Any = None
     _shared: dict[Any, Any] = field(default_factory=dict)
 
     def shared(self, make: Callable[[Samples], Result]) -> Result:
@@ -104,7 +121,7 @@ def feature_hashes(features: FeatureSet, seed: int) -> np.ndarray:
     from duckmine.kernels.space.row_order import row_hashes
 
     values = np.require(features.values, float, ["C", "W"])
-    hashes = np.concatenate(parallel_blocks(lambda i, j: row_hashes(values[i:j], seed), len(values), 2**16))
+    hashes = np.concatenate(parallel_blocks(lambda i, j: row_hashes(values[i:j], seed), len(values) or 1, 2**16))
     return hashes if features.sparse is None else hashes + term_hashes(features.sparse)
 
 

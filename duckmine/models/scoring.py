@@ -13,6 +13,7 @@ from duckmine.models.new_rows import Reader, SentColumns
 from duckmine.models.owners import Owners, cohorts_and_owners, models_by_group, sent_groups
 from duckmine.models.predicting import Predictor
 from duckmine.models.preparation import starts
+from duckmine.models.reading import by_shared_groups
 from duckmine.models.storage import ModelTable
 from duckmine.plan.call import Call
 from duckmine.plan.source import Scan
@@ -118,6 +119,7 @@ def _probabilities(model: ModelTable, grouped: bool) -> str:
 
 
 def plan_predicting(call: Call, model: ModelTable) -> str:
+    call = by_shared_groups(call, model)
     source = call.source
     columns = SentColumns(call.function, source, model.features)
     sent, stored = sent_groups(call.by) if call.by or not columns.always else {}, models_by_group(call, model)

@@ -35,7 +35,12 @@ def read_signature(text: str) -> Signature:
         # The type is written into SQL, so it must be a plain one.
         is_plain = column.is_numeric or (column.type == "VARCHAR" and kind != "number")
         require(is_plain and isinstance(column.name, str) and kind in DENSE_KINDS + SPARSE_KINDS, "a feature is wrong")
-    return Signature(features, str(stored["prediction_type"]), str(stored["word_rules"]))
+    return Signature(features, without_enum(Column("", str(stored["prediction_type"]))), str(stored["word_rules"]))
+
+
+def without_enum(column: Column) -> str:
+    """The type of predicted classes. An ENUM would list values that the model has not learned."""
+    return "VARCHAR" if column.is_enum else column.type
 
 
 def _stored_type(column: Column, kind: str) -> str:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cache
 from typing import Any
+from unicodedata import is_normalized
 
 from duckmine.models.dialects import Dialect
 from duckmine.models.formulas import SqlInput, number
@@ -14,6 +16,7 @@ from duckmine.plan.schema import Column
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
+_LAST_CASED = 0x1E943
 _NO_LEVEL = "'inf'::DOUBLE"
 
 
@@ -46,7 +49,8 @@ def number_input(dialect: Dialect, column: Column, position: int = 0) -> str:
 def _seconds(dialect: Dialect, column: Column) -> str:
     if dialect.seconds is None or not (column.is_moment or dialect.name in ("duckdb", "postgres")):
         raise no_form(dialect, f"the time in {column.name!r}")
-    seconds = dialect.seconds.format(dialect.identifier(column.name))
+    is_zoned = column.type == "TIMESTAMP WITH TIME ZONE"
+    seconds = ((is_zoned and dialect.zoned_seconds) or dialect.seconds).format(dialect.identifier(column.name))
     return dialect.double.format(seconds) if dialect.truth else f"({seconds})"
 
 
@@ -99,13 +103,30 @@ def _by_text(dialect: Dialect, column: Column, levels: Sequence[str], merges: bo
             exact_branches.append(
                 f"WHEN {dialect.exact.format(value)} = {dialect.exact.format(dialect.text(level))} THEN {keys[-1]}"
             )
-        elif dialect.name == "duckdb" or (level.isascii() and level.isprintable()):
+        elif dialect.name == "duckdb" or dialect.translated or (level.isascii() and level.isprintable()):
             keys.append(dialect.text(fold(level)))
         else:
             keys.append(dialect.folded.format(dialect.text(level)))
-    folded = dialect.folded.format(value)
+    folded = _with_letters_folded(dialect, dialect.folded.format(value), set("".join(spellings)))
     branches = exact_branches + (_other_types(column, levels, keys, folded) if dialect.name == "duckdb" else [])
     return SqlInput(f"CASE {' '.join(branches)} ELSE {folded} END" if branches else f"({folded})", keys)
+
+
+def _with_letters_folded(dialect: Dialect, text: str, alphabet: set[str]) -> str:
+    """Names each letter outside ASCII that folds to one of the `alphabet`, so that no collation has a say."""
+    if dialect.translated is None:
+        return text
+    pairs = {letter: folded for letter, folded in _foldings().items() if folded in alphabet}
+    letters = (dialect.text("".join(each)) for each in (pairs, pairs.values()))
+    return dialect.translated.format(text, *letters) if pairs else text
+
+
+@cache
+def _foldings() -> dict[str, str]:
+    cased = (
+        letter for letter in map(chr, range(128, _LAST_CASED + 1)) if letter.swapcase() != letter or letter.istitle()
+    )
+    return {letter: fold(letter) for letter in cased if fold(letter) != letter and is_normalized("NFC", letter)}
 
 
 def _other_types(column: Column, levels: Sequence[str], keys: list[str], folded: str) -> list[str]:

@@ -22,7 +22,7 @@ from duckmine.models.layout import (
 from duckmine.models.model import Model, StoredClasses, all_methods
 from duckmine.models.preparation import Arrays, Damaged, Feature, Preparation, expect, require
 from duckmine.models.preprocess import check_preparation, checked_preprocess, serves_cohorts
-from duckmine.models.signature import Signature, features_in_type, read_signature
+from duckmine.models.signature import Signature, features_in_type, read_signature, without_enum
 from duckmine.plan.kinds import TableName
 from duckmine.plan.matching import Pair
 from duckmine.plan.schema import Column, Table
@@ -51,13 +51,17 @@ class ModelTable(Table):
         element = self._own("classes", lambda column: column.element is not None).element
         assert element is not None
         # An empty list has no type in a JSON file or a data frame.
-        return "DOUBLE" if element.type in ("JSON", '"NULL"') else element.type
+        return "DOUBLE" if element.type in ("JSON", '"NULL"') else without_enum(element)
 
     @cached_property
     def group_columns(self) -> list[Column]:
         """All columns but the model's own."""
         own = {self.find(name) for name in (*STORED, "features", "classes")}
         return [column for column in self.columns if column not in own]
+
+    def groups_shared_with(self, table: Table) -> list[str]:
+        """Another column, such as a version, tells only the models apart."""
+        return [column.name for column in self.group_columns if table.find(column.name)]
 
     @cached_property
     def sent(self) -> dict[str, str]:
@@ -84,13 +88,13 @@ class ModelTable(Table):
         return column
 
 
-class _ModelName(TableName):
+class ModelName(TableName):
     def check(self, name: str, value: Any, call: Call) -> ModelTable:
         table = super().check(name, value, call)
         return ModelTable(table.name, table.row_type, relation=table.relation)
 
 
-ModelSource = Annotated[ModelTable, _ModelName()]
+ModelSource = Annotated[ModelTable, ModelName()]
 
 
 def read_models(table: ModelTable, rows: pa.Table) -> list[Model]:
@@ -213,6 +217,8 @@ def _read_model(header: dict[str, Any], table: ModelTable, joined: Arrays) -> Mo
     if "summary_rows" in preparation.arrays:
         check_summary(preparation)
     method.check(model)
+    if "entities" in model.parameters:
+        model.expect("entities", int, 1)
     if "trials" in model.parameters:
         model.expect("trial_figures", float, len(model.expect("trials", str, None, 3)), 2)
     return model

@@ -124,6 +124,19 @@ class TreeMethod(Method):
         """As text, for some nodes of the tree of this number, from 0."""
         return [model.labels[own.argmax()] if model.labels else repr(float(own[0])) for own in values]
 
+    def smaller(self, model: Model, share: float) -> str:
+        """Each figure leaves a margin, since the next trees will not be the same."""
+        trees, splits = tree_count(model), int(0.4 * share * split_count(model))
+        if trees == 1:
+            return f"it with options := {{max_depth: {max(splits.bit_length() - 1, 1)}}}"
+        depth = min(max(splits.bit_length() - 6, 1), 8)
+        count = "trees" if "trees" in model.options else "rounds"
+        options = {count: max(splits // (2**depth - 1) // self.trees_a_round(model), 1), "max_depth": depth}
+        return "it with options := {" + ", ".join(f"{name}: {value}" for name, value in options.items()) + "}"
+
+    def trees_a_round(self, model: Model) -> int:
+        return len(model.parameters.get("baseline", [0]))
+
     def check(self, model: Model) -> None:
         trees, values = check_trees(model, level_counts_of_inputs(model), len(model.labels) or 1), model["values"]
         require(_within(values, 0, 1) if model.labels else np.isfinite(values), "a node's value is out of range")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.inputs import LabelSet
 from duckmine.models.census import Census, Labelled, census_of, compact, merged, narrowed, places_among
+from duckmine.models.entities import Entities, entities_of
 from duckmine.models.feature_summary import cohort_summary, summary_of
 from duckmine.models.inputs import has_target
 from duckmine.models.model import Method, Model, all_methods
@@ -34,6 +35,7 @@ class Recipe:
     preprocess: dict[str, Any]
     seed: int
     target: str | None
+    has_enum_target: bool = False
 
 
 def obstacle(recipe: Recipe) -> UserError | None:
@@ -98,6 +100,7 @@ class Prepared(NamedTuple):
     given: Any
     labels: list[str]
     rows: int
+    entities: Entities | None
 
 
 def fit_parts(recipe: Recipe, parts: Parts) -> Model:
@@ -118,22 +121,27 @@ def prepare(recipe: Recipe, parts: Parts, cohort: tuple[int, ...] = ()) -> Prepa
     if census.classes and recipe.options["balance"]:
         totals = np.sum(usable.map(_class_totals), axis=0)[census.classes.codes]
         class_weights = totals.sum() / (len(totals) * totals)
-    samples = usable.through(_as_sample, recipe, census._replace(terms=terms), class_weights)
+    labels = usable.first(_class_names, census.classes.codes) if census.classes else []
+    class_ranks = np.argsort(np.argsort(np.array(labels, object))) if recipe.has_enum_target else None
+    samples = usable.through(_as_sample, recipe, census._replace(terms=terms), class_weights, class_ranks)
     arrays = describe(_example(samples).features, recipe.features) | idf
     preparation = Preparation(recipe.features, recipe.preprocess, arrays, cohort)
     samples = learn_preprocessing(preparation, samples, census)
-    labels = usable.first(_class_names, census.classes.codes) if census.classes else []
     given: Any = Samples(samples, _example(samples), census.rows)
+    identifiers = given.example.identifiers
+    needs_entities = identifiers is not None and (identifiers.given or method.holds_rows_out(recipe.options))
+    entities = given.entities = entities_of(given) if needs_entities else None
     if cohort:
         given = Samples.of(replace(samples.whole, cohort=cohort))
     rows = given.rows
     if not method.works_in_passes:
-        given = _in_value_order(given.parts.whole) if method.needs_order else given.parts.whole
-    return Prepared(preparation, given, labels, rows)
+        given = replace(given.parts.whole, identifiers=entities and entities.as_given())
+        given = _in_value_order(given) if method.needs_order else given
+    return Prepared(preparation, given, labels, rows, entities)
 
 
 def fit_prepared(recipe: Recipe, prepared: Prepared) -> Model:
-    method, (preparation, given, labels, rows) = recipe.method, prepared
+    method, (preparation, given, labels, rows, entities) = recipe.method, prepared
     options = {name: value for name, value in recipe.options.items() if name not in CLASSIFIER_OPTIONS}
     parameters = {
         name: _as_stored(array)
@@ -141,7 +149,11 @@ def fit_prepared(recipe: Recipe, prepared: Prepared) -> Model:
     }
     if method.task == "clustering":
         labels = [str(cluster) for cluster in range(1, parameters["sizes"].shape[-1] + 1)]
-    return Model(method, recipe.options, preparation, labels, rows, parameters)
+    options = recipe.options
+    if entities:
+        options = options | {"together": entities.columns}
+        parameters["entities"] = np.array([entities.count])
+    return Model(method, options, preparation, labels, rows, parameters)
 
 
 def is_usable(rows: Labelled, recipe: Recipe) -> np.ndarray:
@@ -198,15 +210,18 @@ def _class_totals(rows: Labelled) -> np.ndarray:
     return np.bincount(codes[order], rows.weights[order], classes)
 
 
-def _as_sample(rows: Labelled, recipe: Recipe, census: Census, class_weights: np.ndarray | None) -> Sample:
+def _as_sample(
+    rows: Labelled, recipe: Recipe, census: Census, class_weights: np.ndarray | None, class_ranks: np.ndarray | None
+) -> Sample:
     features = narrowed(rows.features, census.levels, census.terms)
+    targets, classes = rows.targets, 0
     weights = np.ones(len(features)) if rows.weights is None else rows.weights
-    if census.classes is None:
-        return Sample(features, rows.targets, weights, 0, recipe.seed, rows.weights)
-    kept = census.classes.codes
-    targets = places_among(rows.targets.codes, kept, len(rows.targets.levels))
-    weights = weights if class_weights is None else weights * class_weights[targets]
-    return Sample(features, targets, weights, len(kept), recipe.seed, rows.weights)
+    if census.classes is not None:
+        targets = places_among(rows.targets.codes, census.classes.codes, len(rows.targets.levels))
+        classes = len(census.classes.codes)
+        weights = weights if class_weights is None else weights * class_weights[targets]
+    more: dict[str, Any] = {"identifiers": rows.identifiers, "times": rows.times, "class_ranks": class_ranks}
+    return Sample(features, targets, weights, classes, recipe.seed, rows.weights, **more)
 
 
 def _class_names(rows: Labelled, codes: np.ndarray) -> list[str]:
@@ -220,7 +235,7 @@ def _example(samples: Parts) -> Sample:
 def _in_value_order(sample: Sample) -> Sample:
     from duckmine.kernels.space.row_order import value_order
 
-    columns = [sample.features.values, sample.targets]
+    columns = [sample.features.values, sample.targets_by_name]
     if (terms := sample.features.sparse) is not None:
         columns.append(term_hashes(terms) >> 11)  # cut to what a double holds
     return sample[value_order(np.column_stack(columns), sample.seed)]

@@ -62,8 +62,8 @@ class TreeText:
         column = self._readable_inputs[index]
         if column.levels is not None and not rule["level_count"]:
             return f"mean_target({name}) {'>=' if side else '<'} {rule['threshold']:.6g}"
-        if column.levels is not None and side and not (self._listed(rule) & 1).any():
-            return f"NOT {self._sends(rule, 0, column, str)}"
+        if column.levels is not None and not (self._listed(rule) & 1 == side).any():
+            return f"NOT {self._sends(rule, 1 - side, column, str)}"
         return self._sends(rule, side, column, lambda value: _readable(self.model.in_source_units(index, value), kind))
 
     def test(self, node: int, side: int, columns: list[SqlInput]) -> str:

@@ -17,15 +17,14 @@ from duckmine.engine.rows import Rows
 from duckmine.engine.whole_steps import WholeStep, whole_step
 from duckmine.models.arguments import checked_options, declared_options, methods_of, recipe_with
 from duckmine.models.census import Labelled
+from duckmine.models.folds import folds_of, with_entities
 from duckmine.models.model import Model
 from duckmine.models.preprocess import as_struct
 from duckmine.models.results import MODEL_COLUMNS, model_columns, written
 from duckmine.models.training import Recipe, final_model
 from duckmine.models.validation import (
     PREDICTIONS,
-    dealt_folds,
     fold_figures,
-    folds_in_time,
     metrics_of,
     own_loss_of,
     predict_folds,
@@ -84,12 +83,11 @@ def _metric_of(call: Call) -> str:
 
 
 def _predict_candidates(
-    call: Call, fingerprints: np.ndarray, features: Any, target: Any, weight: Any, time: Any
+    call: Call, fingerprints: np.ndarray, features: Any, target: Any, weight: Any, together: Any, time: Any
 ) -> Columns:
     """A candidate's number stands in `repeat`."""
-    folds, recipes = call["folds"], _recipes_of(call)
-    tests = dealt_folds(fingerprints, target, folds, 1, call["seed"]) if time is None else folds_in_time(time, folds)
-    answers = predict_folds(recipes, Labelled(features, target, weight), tests, None)
+    recipes, rows = _recipes_of(call), with_entities(Labelled(features, target, weight, together, time))
+    answers = predict_folds(recipes, rows, folds_of(call, rows, fingerprints), None)
     return {**answers, "repeat": [place % len(recipes) for place in answers["place"]]}
 
 
@@ -126,7 +124,7 @@ def _with_trials(model: Model, call: Call, candidates: list[Candidate], trials: 
 @whole_step({GROUP: "INTEGER", **MODEL_COLUMNS})
 def _fit_winners(call: Call, rows: Rows) -> Columns:
     data, groups = read_inputs(call, rows.table())
-    labelled, candidates = Labelled(data["features"], data["target"], data.get("weight")), candidates_of(call)
+    labelled, candidates = Labelled.of(data), candidates_of(call)
     ranked = {each["number"]: _ranked(call, each["trials"]) for each in rows.context[0].as_py() or ()}
     ranked = {group: trials for group, trials in ranked.items() if trials}
     if not (ranked or call.by):

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
-from itertools import chain, groupby, islice, pairwise
-from typing import Any, NamedTuple
+from itertools import chain, groupby, islice
+from typing import Any
 
 from duckmine.encode.arrow import Columns
 from duckmine.encode.inputs import LabelSet
 from duckmine.models.additive import AdditiveMethod
 from duckmine.models.census import Labelled, compact, places_among, tally
+from duckmine.models.folds import Test
 from duckmine.models.inputs import has_target
 from duckmine.models.model import Model
 from duckmine.models.predicting import Predictor
@@ -20,7 +21,6 @@ from duckmine.plan.call import Call
 from duckmine.plan.queries import regression_figures
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import literal, template
-from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.lazy import np
 from duckmine.runtime.parts import MemoryParts
@@ -60,15 +60,6 @@ _OWN_LOSSES = {"quantile": "pinball_loss", "poisson": "poisson_deviance"}
 _LEAST_CHANCE = 2.0**-52  # as in scikit-learn
 
 
-class Test(NamedTuple):
-    """A fold. Its model learns from all other rows, or only from those that `is_earlier` marks."""
-
-    repeat: int
-    name: str
-    is_test: np.ndarray
-    is_earlier: np.ndarray | None = None
-
-
 def own_loss_of(recipe: Recipe) -> str | None:
     """The name of the metric that the method minimises, unless all of its task have that anyway."""
     return "log_loss" if recipe.method.task == "classification" else _OWN_LOSSES.get(recipe.options.get("loss", ""))
@@ -88,39 +79,6 @@ def regression_loss(model: Model, actual: np.ndarray, weights: np.ndarray, predi
     if model.options["loss"] == "poisson":
         return mean_loss(Loss(POISSON), actual, weights, np.log(predicted)[None])
     return mean_loss(Loss(PINBALL, model.options["quantile"]), actual, weights, predicted[None])
-
-
-def own_folds(folds: LabelSet) -> Iterator[Test]:
-    codes = np.unique(folds.codes)
-    if len(codes) < 2:
-        raise TooFewRows(2, len(codes), "fold", "values")
-    return (Test(1, folds.levels[code].as_py(), folds.codes == code) for code in codes[codes >= 0])
-
-
-def dealt_folds(fingerprints: np.ndarray, target: Any, folds: int, repeats: int, seed: int) -> Iterator[Test]:
-    from duckmine.kernels.space.splitting import deal, shuffled
-
-    labelled = has_target(target)
-    if labelled.sum() < folds:
-        raise TooFewRows(folds, int(labelled.sum()), f"folds := {folds}")
-    strata = target.codes if isinstance(target, LabelSet) else labelled.astype(np.int32)
-    one_group = np.array([0, len(fingerprints)])
-    for repeat in range(1, repeats + 1):
-        dealt = deal(shuffled(fingerprints, strata, one_group, seed, repeat), one_group, folds)
-        yield from (Test(repeat, str(number), dealt == number) for number in range(1, folds + 1))
-
-
-def folds_in_time(times: np.ndarray, folds: int) -> Iterator[Test]:
-    """One more stretch of time than folds, each of about as many rows. The first is only learned from."""
-    distinct, counts = np.unique(times, return_counts=True)
-    if len(distinct) <= folds:
-        raise TooFewRows(folds + 1, len(distinct), f"folds := {folds}", "times")
-    steps = np.arange(1, folds + 1)
-    firsts = (counts.cumsum() - counts).searchsorted(steps * len(times) / (folds + 1))
-    # Where many rows share a time, each stretch still gets a time of its own.
-    firsts = np.minimum(np.maximum.accumulate(firsts - steps), len(distinct) - folds - 1) + steps
-    for number, (start, stop) in enumerate(pairwise([*distinct[firsts], np.inf]), 1):
-        yield Test(1, str(number), (times >= start) & (times < stop), times < start)
 
 
 def _models(recipes: list[Recipe], rows: Labelled) -> Iterator[Model]:
@@ -170,7 +128,7 @@ def _predict_fold(
     recipes: list[Recipe], rows: Labelled, positive: int | None, rows_held: int, fold: Test
 ) -> list[dict[str, Any]]:
     """A row of `predict_folds` for each recipe. `rows_held` are the predictions of the earlier folds."""
-    training = rows.only(~fold.is_test if fold.is_earlier is None else fold.is_earlier)
+    training = rows.only(~fold.is_test if fold.is_training is None else fold.is_training)
     test = rows.only(fold.is_test & has_target(rows.targets))
     results = []
     for model in _models(recipes, training):

@@ -11,6 +11,7 @@ from typing import Any
 
 from duckmine.plan.schema import Column, Table
 from duckmine.plan.source import Source
+from duckmine.plan.spellings import SpellingCheck
 from duckmine.plan.sql import literal, struct_type
 from duckmine.runtime.database import Database
 from duckmine.runtime.errors import UserError
@@ -179,7 +180,16 @@ class Call:
             order=next((each.column for each in orders if each), None),
             on_workers=self.settings.get("on_workers", False),
             keeps_order=self.settings.get("keeps_order", True),
+            spelling_check=SpellingCheck(self.function, tuple(self._groups_of_text())),
         )
+
+    def _groups_of_text(self) -> list[Column]:
+        """Less those that are taken exactly as they are, as a stored model's are."""
+        if self.declaration.tables[0] == "model":
+            return []
+        listed = self.values.get("categorical") or []
+        exact = [self.table.find(str(name)) for name in (listed if isinstance(listed, list) else [listed])]
+        return [column for column in self.by if column.is_text and column not in exact]
 
     @cached_property
     def arguments(self) -> dict[str, Any]:

@@ -25,11 +25,23 @@ _DAY_FORMATS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y"),
     *("%d/%m/%y", "%m/%d/%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%d/%b/%Y"),
     *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%a, %d %b %Y", "%A, %B %d, %Y", "%A, %d %B %Y"),
+    *("%d/%b/%y", "%d%b%y"),
     *("%a %b %d %Y", "%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y", "%b-%y"),
 )
 _CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %H:%M", "T%H:%M:%S", "T%H:%M:%SZ")
 DATE = r"^\W*(\pL+\W+)?(\d{1,4}[-./ ]?\pL{3,9}|\pL{3,9}|\d{1,4})([-./ ,]+\d{1,4})?[-./ ,]*\d{2,4}([ ,T]+\d+:\d+.*)?$"
 _SAMPLED_DATES = 40
+_YEAR = r"regexp_extract({0}, '\d{{4}}')::INTEGER"
+_PERIODS = {
+    "quarters": (
+        r"\d{4}[- ]?Q[1-4]|Q[1-4][- /]?\d{4}",
+        f"make_date({_YEAR}, 3 * regexp_extract({{0}}, '(?i)Q(.)', 1)::INTEGER - 2, 1)",
+    ),
+    "weeks": (r"\d{4}[- ]?W\d\d?", r"strptime(regexp_replace({0}, '\D+', ' ') || ' 1', '%G %V %u')::DATE"),
+    "months": (r"\d{4}[- ]?M\d\d?", r"strptime(regexp_replace({0}, '\D+', ' '), '%Y %m')::DATE"),
+}
+_FLAGGED = re.compile(r"\s*(-?\d+(?:\.\d+)?)(\s+\(?[a-z]{1,3}\)?|\s*[*†]+)\s*", re.IGNORECASE)
+_MOST_LISTED_MARKS = 20
 # Arrow compiles a pattern anew for each column, which takes 10 ms for those above. Most categories fail these first.
 _MAY_BE_NUMBER = r"^[^a-df-zA-DF-Z]*\d[^a-df-zA-DF-Z]*$"
 _MAY_BE_DATE = r"(\W|\d\D).*\d\d"
@@ -48,8 +60,29 @@ def misreading(table: Table, column: Column, levels: pa.Array) -> str | None:
         # The others must be few enough to be marks for missing values, or slips. Codes such as tickets have many more.
         if len(others) < len(values) and len(others) <= max(20, len(levels) / 10):
             marks = sorted(others.to_pylist(), key=lambda mark: (bool(_MISSING.fullmatch(mark)), mark))
-            return _with_doubt(advise(table, column, sorted(values.to_pylist()), marks), marks)
+            flags = pattern == NUMBER and _advice_for_flags(column, levels.to_pylist())
+            return flags or _with_doubt(advise(table, column, sorted(values.to_pylist()), marks), marks)
     return None
+
+
+def misreading_of_values(table: Table, column: Column, levels: pa.Array) -> str | None:
+    """The same where no category would do, so that periods and flagged numbers can be nothing else."""
+    texts = levels.to_pylist()
+    for name, (pattern, first_day) in _PERIODS.items():
+        if all(re.fullmatch(pattern, text, re.IGNORECASE) for text in texts):
+            remedy = _in_a_cte(column, first_day.format(column.sql))
+            return f"column {column.name!r} is text but holds {name}, such as {shown(min(texts))}; {remedy}"
+    return _advice_for_flags(column, texts) or misreading(table, column, levels)
+
+
+def _advice_for_flags(column: Column, texts: list[str]) -> str | None:
+    """Statistical offices mark an estimate as `1000 e`."""
+    others = [text for text in texts if not (_PLAIN_NUMBER.fullmatch(text) or _MISSING.fullmatch(text))]
+    if not others or not all(map(_FLAGGED.fullmatch, others)):
+        return None
+    number = f"nullif(regexp_extract({column.sql}, '^ *-?[0-9]*[.]?[0-9]+'), '')::DOUBLE"
+    problem = f"column {column.name!r} is text but holds numbers, and has the value {shown(min(others))}"
+    return f"{problem}; if its ending is a flag and no unit, {_in_a_cte(column, number)}"
 
 
 def _with_doubt(advice: tuple[str, str] | None, marks: list[str]) -> str | None:
@@ -70,6 +103,8 @@ def _advice_for_numbers(table: Table, column: Column, numbers: list[str], marks:
     has_decimal_comma = any(map(_DECIMAL_COMMA.search, odd)) and not has_thousands_comma
     if any("," in number for number in odd) and not (has_thousands_comma or has_decimal_comma):
         return problem, _either_comma(table, column, next(number for number in odd if "," in number))
+    if len(marks) > _MOST_LISTED_MARKS:
+        return problem, _in_a_cte(column, f"try_cast({column.sql} AS DOUBLE)") if not odd else "make it NULL"
     if table.is_csv and (odd or marks) and all(map(_ONLY_DIGITS.fullmatch, odd)):
         options = [_separator_options(column, numbers, has_decimal_comma)] if odd else []
         return problem, _read_csv(table, options, marks)
@@ -108,6 +143,9 @@ def _advice_for_dates(table: Table, column: Column, dates: list[str], marks: lis
     formats = [day + clock for day in _DAY_FORMATS for clock in clocks if _all_read(sample, day + clock)]
     if not formats:
         return None
+    if len(marks) > _MOST_LISTED_MARKS:
+        problem = f"column {column.name!r} is text but holds dates, and has the value {shown(marks[0])}"
+        return problem, _in_a_cte(column, f"try_strptime({column.sql}, {literal(formats[0])})")
     problem = f"column {column.name!r} is text but holds dates, and has the value {shown((marks or dates)[0])}"
     other = f" (or {literal(formats[1])})" if formats[1:] and "%m" in formats[1] else ""
     if table.is_csv:

@@ -80,6 +80,7 @@ def summary(
     call.check_summary(columns)
     keys = "grp.*, " if call.by else ""
     rows = over_input(call.source.sql, call.source.group_key(), inputs, query, streams)
+    rows = call.source.spelling_check.on(rows, "grp")
     sorted_by = ["grp", *order.split()] if call.by else order.split()
     sorting = "ORDER BY " + ", ".join(f"answers.{name} ASC NULLS LAST" for name in sorted_by) if sorted_by else ""
     return f"SELECT {keys}{', '.join(map(quote, columns))} FROM ({rows}) answers {sorting}"
@@ -92,6 +93,7 @@ def beside_statistics(call: Call, reference: Table | None, inputs: dict[str, str
     """
     relation = reference.sql if reference else "__duckmine_source"
     statistics = over_input(relation, call.source.group_key(reference), inputs, query)
+    statistics = call.source.spelling_check.on(statistics, "grp")
     if call.by:
         key = call.source.group_key()
         if reference:

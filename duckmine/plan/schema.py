@@ -89,7 +89,11 @@ class Column:
 
     @property
     def is_text(self) -> bool:
-        return self.type in {"VARCHAR", "UUID"} or (self.type.startswith("ENUM(") and self.type.endswith(")"))
+        return self.type in {"VARCHAR", "UUID"} or self.is_enum
+
+    @property
+    def is_enum(self) -> bool:
+        return self.type.startswith("ENUM(") and self.type.endswith(")")
 
     @property
     def element(self) -> "Column | None":

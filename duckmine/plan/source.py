@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from duckmine.plan.schema import Column, Table
+from duckmine.plan.spellings import SpellingCheck
 from duckmine.plan.sql import struct, template
 
 # Columns that planned SQL adds: a row's place in the source, from 1, and the number of its group, from 0.
@@ -36,6 +37,7 @@ class Source(Table):
     order: Column | None = None
     on_workers: bool = False
     keeps_order: bool = True
+    spelling_check: SpellingCheck = field(default_factory=SpellingCheck)
 
     @property
     def aligns_on_workers(self) -> bool:
@@ -57,7 +59,10 @@ class Source(Table):
         relation = relation or self.sql
         if not self.by:
             return Scan(relation)
-        groups = template("groups", keys=self.keys.rstrip(", "), relation=relation)
+        keys = self.keys.rstrip(", ")
+        groups = template(
+            "groups", keys=keys, distinct=self.spelling_check.on(f"SELECT DISTINCT {keys} FROM {relation}")
+        )
         same_group = " AND ".join(f"source.{c.sql} IS NOT DISTINCT FROM keys.{c.sql}" for c in self.by)
         numbered = f"(SELECT source.*, keys.{GROUP} FROM {relation} source JOIN {GROUPS} keys ON {same_group})"
         return Scan(relation, numbered, f"{GROUPS} AS MATERIALIZED ({groups})")

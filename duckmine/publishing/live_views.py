@@ -118,7 +118,8 @@ class LiveView:
         arguments = self._arguments(node["function"])
         source, model = (self._table_node_of(arguments[each]) for each in ("source", "model"))
         source_name, model_name = (self._global_name(each["qualified_name"]["path"], ctes) for each in (source, model))
-        rows, by = self._read_table(source, ctes), as_names("by", arguments.get("by") or [])
+        rows = self._read_table(source, ctes)
+        by = None if arguments.get("by") is None else as_names("by", arguments["by"])
         prefix = arguments.get("prefix", "")
         try:
             query = scoring_query(self._database.con, rows, source_name, model_name, by, prefix)

@@ -89,12 +89,16 @@ def _require_plain_matches(pair: Pair, levels: list[str]) -> None:
             raise pair.mismatch()
 
 
-def scoring_query(con: DuckDBPyConnection, rows: str, source: str, model: str, by: list[str], prefix: str) -> str:
+def scoring_query(
+    con: DuckDBPyConnection, rows: str, source: str, model: str, by: list[str] | None, prefix: str
+) -> str:
     """A query that gives what `predict(source, model, by := by, prefix := prefix)` gives, and reads only `rows`.
 
     `rows` is SQL for a relation with the source's columns. Raises `UserError` if the model cannot be written so.
     """
     scored, table = Table(source, _row_type(con, source)), ModelTable(model, _row_type(con, model))
+    if by is None:
+        by = table.groups_shared_with(scored) if con.sql(f"FROM {table.sql}").shape[0] > 1 else []
     pairs = [pair_of(scored, table.column(name, "by")) for name in by]
     sent = table.sent | {"group": f"[{', '.join(pair.known.as_text() for pair in pairs)}]::VARCHAR[]"}
     stored = con.sql(f"SELECT {aliased(sent)} FROM {table.sql}").to_arrow_table()
@@ -114,7 +118,7 @@ def scoring_query(con: DuckDBPyConnection, rows: str, source: str, model: str, b
         written = ModelSql(each, input_of=input_of)
         names = [f"score{index}_{inputs.tag}" for index in range(len(written.formula.scores))]
         for name, score in zip(names, written.formula.scores, strict=True):
-            scores[name].append(f"WHEN {test} THEN {filled(score, [], 'greatest')}")
+            scores[name].append(f"WHEN {test} THEN {filled(score)}")
         outputs[prefix + "prediction"].append(f"WHEN {test} THEN {written.prediction(names)}")
         outputs[prefix + "probabilities"].append(f"WHEN {test} THEN {written.probabilities(names)}")
         size += sum(map(len, written.formula.scores)) + sum(len(branches[-1]) for branches in outputs.values())

@@ -53,6 +53,8 @@ class TextOptions:
     spelling: Spelling
     drops_numbers: bool = False
     """Whether words without a letter, and lone ASCII letters, count as stop words."""
+    drops_markup: bool = False
+    """Whether tags, links and @names do."""
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> TextOptions:
@@ -85,7 +87,9 @@ class TextOptions:
 
     def words_only(self) -> TextOptions:
         """The same, up to and including the synonyms."""
-        return replace(self, stem=False, stopwords=frozenset(), ngrams=range(1, 2), drops_numbers=False)
+        return replace(
+            self, stem=False, stopwords=frozenset(), ngrams=range(1, 2), drops_numbers=False, drops_markup=False
+        )
 
     def drops(self, word: str) -> bool:
         if self.drops_numbers and (not any(map(str.isalpha, word)) or (len(word) == 1 and word.isascii())):

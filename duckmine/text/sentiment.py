@@ -29,7 +29,8 @@ _WORD = rf"{SPACED_LETTER}(?:[{APOSTROPHES}]?{SPACED_LETTER}|\pM)*"
 _PATTERN = rf"{ADDRESS}|{_EMOTICON}|{_WORD}|[{UNSPACED_CLASS}]\pM*|[^\s\-{APOSTROPHES}\"]"
 _FACE = re.compile(rf"{_EMOTICON}|[^\w\s]+", re.IGNORECASE)
 
-_PLAIN, _A_FACE, _NEGATION, _STRONGER, _WEAKER, _PAUSE, _CONTRAST, _SENTENCE_END, _EXCLAMATION = range(9)
+_PLAIN, _A_FACE, _SIGN_OFF, _NEGATION, _STRONGER, _WEAKER = range(6)
+_PAUSE, _CONTRAST, _SENTENCE_END, _EXCLAMATION = range(6, 10)
 _PUNCTUATION = dict.fromkeys(",;:()—–", _PAUSE) | dict.fromkeys(".?…", _SENTENCE_END) | {"!": _EXCLAMATION}
 _NEGATIONS = {
     "dutch": "niet geen nooit niets zonder",
@@ -41,6 +42,14 @@ _NEGATIONS = {
     "spanish": "no nunca jamás ningún ninguno ninguna nada sin ni",
 }
 _NOT_NEGATIONS = ("not only", "no doubt", "without doubt", "without a doubt", "can't wait", "cannot wait")
+_POLITE = (
+    *("please", "pls", "plz", "kindly", "dear", "would like", "i'd like", "we'd like"),
+    *(f"{word} help" for word in ("please", "pls", "plz", "you", "u", "someone", "anyone", "need", "some")),
+    *("help me", "help us", "help please", "would appreciate", "i'd appreciate", "would be appreciated"),
+    *("would be grateful", "thanks in advance", "thank you in advance", "best regards", "kind regards", "warm regards"),
+    "best wishes",
+)
+_THANKS = ("thanks", "thank you", "thx", "cheers", "sincerely")
 
 _NEGATION_REACH = 3
 _NEGATED = -0.74  # VADER's: "not good" is milder than "bad"
@@ -96,8 +105,14 @@ def degree_words(language: str) -> frozenset[str]:
 class Scorer:
     """Stop words score nothing but still negate, and stems serve only for words that the lexicon lacks."""
 
-    def __init__(self, options: TextOptions, lexicon: dict[str, float]) -> None:
-        self._options, self._scores, self._roles = options, lexicon, _roles(options.language)
+    def __init__(self, options: TextOptions, lexicon: dict[str, float] | None) -> None:
+        """The built-in lexicon, which None stands for, knows the formulas of asking and of signing off."""
+        self._options, self._roles = options, _roles(options.language)
+        if lexicon is None:
+            words = built_in_lexicon()
+            lexicon = words | dict.fromkeys(_POLITE, 0) | {"thank you": words["thank"]}
+            self._roles |= dict.fromkeys(_THANKS, _SIGN_OFF)
+        self._scores = lexicon
         self._stem_scores = (
             _means(zip(options.stems(list(lexicon)), lexicon.values(), strict=True)) if options.stem else {}
         )
@@ -133,6 +148,15 @@ def _latest(marked: np.ndarray) -> np.ndarray:
     return np.maximum.accumulate(np.where(marked, np.arange(len(marked)), -1))
 
 
+def _signs_off(roles: np.ndarray, opens: np.ndarray, tokens: Tokens) -> np.ndarray:
+    """Thanks that end a text, as a clause of their own and with no exclamation mark."""
+    documents = tokens.documents()
+    is_said = ~np.isin(roles, (_PAUSE, _SENTENCE_END))
+    last_said = _latest(is_said)[tokens.offsets[1:][documents] - 1]
+    follows_a_clause = ~opens & np.roll(roles >= _PAUSE, 1)
+    return (roles == _SIGN_OFF) & follows_a_clause & (last_said == np.arange(len(roles)))
+
+
 def _in_context(scores: np.ndarray, roles: np.ndarray, tokens: Tokens) -> np.ndarray:
     """Each token's score after the words of degree, negation and contrast around it."""
     positions = np.arange(len(scores))
@@ -148,6 +172,8 @@ def _in_context(scores: np.ndarray, roles: np.ndarray, tokens: Tokens) -> np.nda
     negated &= roles != _A_FACE  # "not working :(" is no happier for its "not"
     scores[negated] *= _NEGATED
     scores[negation[negated & (scores != 0)]] = 0  # "no" has a score of its own, but not in "no problem"
+
+    scores[_signs_off(roles, opens, tokens)] = 0
 
     contrast = _latest(roles == _CONTRAST)
     after_but = (contrast >= 0) & (sentence[contrast] == sentence)

@@ -12,6 +12,7 @@ from duckmine.plan.call import LAST, TRAILING, Kind, Parameter
 from duckmine.runtime.forking import in_forked_child
 from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.lazy import np, pa, pc
+from duckmine.text.markup import without_markup
 from duckmine.text.options import TOKEN_DEFAULTS, TextOptions
 from duckmine.text.runs import Phrases, Tokens, ngrams
 from duckmine.text.strings import arrow_of, bytes_of, spans_of
@@ -171,7 +172,7 @@ class Tokenizer:
         if self._memo.spellings.nbytes > _MEMO_BYTES:
             self._memo = _Memo(self.options, self._memo.synonyms)
         memo, codes, lengths = self._memo, [], []
-        for piece in _pieces(text):
+        for piece in _pieces(without_markup(text) if self.options.drops_markup else text):
             if self._phrases:
                 spans, offsets = self._phrases.join(self._plain.terms(piece).compact())
             else:
@@ -205,7 +206,8 @@ class TokenKind(Kind):
         ]
 
     def check(self, name: str, value: Any, call: Call) -> Tokenizer:
-        return tokenizer_for(TextOptions.from_values(call.values))
+        options = TextOptions.from_values(call.values)
+        return tokenizer_for(replace(options, drops_markup=call.values["stopwords"] is True and not options.pattern))
 
 
 Tokenizing = Annotated[Tokenizer, TokenKind(TOKEN_DEFAULTS)]

@@ -1,2 +1,2 @@
 SELECT *, (row_number() OVER (ORDER BY row($keys) ASC) - 1)::INTEGER AS __duckmine_group
-FROM (SELECT DISTINCT $keys FROM $relation)
+FROM ($distinct)

@@ -46,6 +46,9 @@ covered AS (
       ON taken.grp IS NOT DISTINCT FROM shown.grp AND taken.item = shown.item
     GROUP BY taken.grp
 )
-SELECT figures.*, coverage
-FROM figures JOIN covered ON figures.grp IS NOT DISTINCT FROM covered.grp
+-- With no recommendations at all there is nothing to judge.
+SELECT figures.grp, users, if(is_judged, hit_rate, NULL) AS hit_rate, if(is_judged, recall, NULL) AS recall,
+       if(is_judged, ndcg, NULL) AS ndcg, if(is_judged, coverage, NULL) AS coverage
+FROM figures JOIN covered ON figures.grp IS NOT DISTINCT FROM covered.grp,
+     (SELECT count(*) > 0 AS is_judged FROM listed)
 WHERE (SELECT count($tied) = 0 FROM (SELECT "user" FROM listed GROUP BY grp, "user", rank HAVING count(*) > 1))

@@ -265,6 +265,7 @@ def test_metrics_equal_their_definitions(lasting, lists, taken, top):
     anywhere = {item for items in lists.values() for item in items[:top]}
     coverage = np.mean([item in anywhere for item in {item for _, item in taken}])
     expected = len(wanted), *np.mean(figures, axis=0), coverage
+    expected = expected if anywhere else (len(wanted), None, None, None, None)
     assert rows(lasting, METRICS.format(f", {top}")) == [pytest.approx(expected)]
 
 
@@ -292,3 +293,25 @@ def test_metrics_refuse_what_is_no_ranking(con, offers, message):
     con.execute(f"CREATE TABLE offers AS {offers}; CREATE TABLE taken AS SELECT 1 AS who, 1 AS product")
     with pytest.raises(duckdb.Error, match=message):
         rows(con, METRICS.format(""))
+
+
+@pytest.mark.parametrize("kind", ["DOUBLE", "FLOAT"])
+def test_weights_that_cancel_but_for_rounding_are_not_liked(con, kind):
+    bought = "SELECT range // 3 AS who, range % 11 AS item, 1.0 AS weight FROM range(90)"
+    offers = []
+    for weights in ("[0.1, 0.2, -0.3]", "[1, 2, -3]"):
+        returned = f"SELECT range, 99, unnest({weights}) FROM range(20)"
+        con.execute(
+            f"CREATE OR REPLACE TABLE t AS SELECT who, item, weight::{kind} weight FROM ({bought} UNION ALL {returned})"
+        )
+        offers.append(con.sql("FROM recommend_for('t', 'who', 'item', weight := 'weight')").fetchall())
+    assert offers[0] == offers[1]
+
+
+def test_no_recommendations_at_all_get_no_figures(con):
+    con.execute(
+        "CREATE TABLE took AS SELECT 1 AS who, 2 AS item; CREATE TABLE t AS SELECT *, 1 AS rank FROM took LIMIT 0"
+    )
+    assert con.sql("FROM recommendation_metrics('t', 'took', 'who', 'item')").fetchall() == [
+        (1, None, None, None, None)
+    ]

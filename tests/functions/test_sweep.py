@@ -100,7 +100,7 @@ def test_a_row_function_keeps_the_sources_columns_and_no_other_does(name):
     assert (expected(name).columns[: len(COLUMNS)] == COLUMNS) == keeps_rows(name)
 
 
-@for_cases()
+@for_cases(lambda name: name != "drift")  # to which it is a warning sign
 def test_an_empty_source_gives_an_empty_result(name):
     for case in share_of(CASES[name], [CASES[name], CASES[name].by("$region")], 1):
         found = outcome(case, "FROM base LIMIT 0")
@@ -335,7 +335,7 @@ def test_by_equals_separate_calls(name):
     case = CASES[name]
     together = expected(name, grouped=True)
     place = together.columns.index("region")
-    for region in share_of(case, ["north", "North"], 1):
+    for region in share_of(case, ["north", "nörth"], 1):
         connection().execute(f"CREATE OR REPLACE TABLE part AS FROM base WHERE region = '{region}'")
         part = Outcome(together.columns, [row for row in together.rows if row[place] == region])
         alone = outcome(case, "FROM part", clean="part")

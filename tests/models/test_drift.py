@@ -1,5 +1,6 @@
 import duckdb
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -163,3 +164,38 @@ def test_errors(con, arguments, message):
     con.execute("CREATE VIEW empty AS FROM rows LIMIT 0")
     with pytest.raises(duckdb.Error, match=f"drift: .*{message}"):
         drift(con, arguments)
+
+
+@pytest.mark.parametrize("reference", ["old", "m"])
+@pytest.mark.parametrize(
+    ("usual", "changed", "unseen"),
+    [
+        ("if(hash(id) % 100 < 92, 0, 1 + hash(id, 1) % 5000 / 100)", "100 * x", 0.075),
+        ("if(hash(id) % 100 < 92, 0, 1 + hash(id, 1) % 5000 / 100)", "if(x > 0, 45 + x / 10, 0)", 0),
+        ("hash(id) % 9", "if(id % 20 = 0, 99, x)", 0.05),
+    ],
+)
+def test_changes_that_deciles_would_hide(con, reference, usual, changed, unseen):
+    con.execute(f"""
+        CREATE TABLE drawn AS SELECT range id, {usual} x, id % 5 y FROM range(20_000);
+        CREATE TABLE old AS FROM drawn WHERE id < 10_000; CREATE TABLE same AS FROM drawn WHERE id >= 10_000;
+        CREATE TABLE new AS SELECT {changed} AS x FROM same;
+        CREATE TABLE m AS FROM train('old', 'x', 'y', 'linear_regression')""")
+    call = f"SELECT drifted, unseen FROM drift('{{}}', '{reference}', 'x')"
+    assert con.sql(call.format("same")).fetchall() == [(False, 0)]
+    assert con.sql(call.format("new")).fetchall() == [(True, pytest.approx(unseen, abs=0.01))]
+
+
+def test_skewed_and_sparse_columns_that_did_not_change_have_not_drifted(con):
+    random = np.random.default_rng(0)
+    for name, rows in ("old", 2000), ("new", 3000):
+        columns = {f"l{i}": random.lognormal(0, 1 + i % 3, rows) for i in range(30)}
+        columns |= {f"z{i}": random.exponential(size=rows) * (random.random(rows) < 0.002 * (1 + i)) for i in range(30)}
+        con.from_df(pd.DataFrame(columns)).create(name)
+    assert con.sql("SELECT feature FROM drift('new', 'old') WHERE drifted").fetchall() == []
+
+
+def test_an_empty_source_has_drifted(con):
+    con.execute("CREATE TABLE old AS SELECT range x, 'a' kind FROM range(100); CREATE TABLE new AS FROM old LIMIT 0")
+    found = con.sql("SELECT feature, missing, drifted FROM drift('new', 'old') ORDER BY 1").fetchall()
+    assert found == [("kind", 1, True), ("x", 1, True)]

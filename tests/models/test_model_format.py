@@ -38,7 +38,7 @@ def test_a_stored_model_still_gives_its_predictions_from_any_storage(con, tmp_pa
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        ("REPLACE (3 AS format_version)", "format_version 3, newer than the 2"),
+        ("REPLACE (4 AS format_version)", "format_version 4, newer than the 3"),
         ("REPLACE (2 AS format_version)", "damaged"),
         ("REPLACE (NULL AS format_version)", "damaged"),
         ("REPLACE (numbers[2:] AS numbers)", "damaged"),

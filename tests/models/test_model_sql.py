@@ -1,3 +1,6 @@
+import re
+import sqlite3
+
 import duckdb
 import numpy as np
 import pytest
@@ -6,6 +9,7 @@ from model_cases import SMALL, assert_same_predictions, column, load, load_mixed
 from stored_models import DIALECT_CASES, DIALECT_FOLDER, dialect_text, load_dialect_case
 
 from duckmine.models.dialects import DIALECTS
+from duckmine.plan.sql import literal
 from duckmine.publishing.scoring import scoring_query
 from duckmine.runtime.errors import UserError
 
@@ -14,10 +18,11 @@ from duckmine.runtime.errors import UserError
 def assert_equals_predict(request, con):
     """Checks the model `m` on a table, in the dialect's own database."""
 
-    def check(name):
-        [sql] = column(con, f"FROM model_sql('m', '{request.param}')")
+    def check(name, label=None):
+        [sql] = column(con, f"FROM model_sql('m', '{request.param}', class := {literal(label)})")
         found = DATABASES[request.param](con.table(name), sql)
-        expected = column(con, f"SELECT prediction FROM predict('{name}', 'm') ORDER BY id")
+        wanted = "prediction" if label is None else f"probabilities[{literal(label)}]"
+        expected = column(con, f"SELECT {wanted} FROM predict('{name}', 'm') ORDER BY id")
         if any(isinstance(value, float) for value in expected):
             np.testing.assert_allclose(np.array(found, float), np.array(expected, float), rtol=1e-9, atol=1e-9)
         else:
@@ -184,3 +189,58 @@ def test_a_file_that_was_imported_as_text_scores_as_its_values(con, dialect):
         (1, '2.50', 'Yes'), (2, ' 0', ' NO '), (3, '1e1', '1'), (4, '', 'Yes'), (5, 'NA', 'No'), (6, '3', '')""")
     [sql] = column(con, f"FROM model_sql('m', '{dialect}')")
     assert DATABASES[dialect](con.table("imported"), sql) == pytest.approx([12.5, 1, 20, None, None, None])
+
+
+@pytest.mark.parametrize("method", [method for method, (target, _) in SMALL.items() if target == "kind"])
+def test_class_gives_that_probability(con, assert_equals_predict, method):
+    load_mixed(con)
+    con.execute(f"CREATE TABLE m AS {train(method)}")
+    assert_equals_predict("rows", "O'Brien")
+
+
+def test_class_is_matched_by_value_and_only_a_classifier_takes_it(con):
+    load_mixed(con)
+    con.execute("CREATE TABLE m AS FROM train('rows', 'z', 'flag', options := {rounds: 3})")
+    assert column(con, "FROM model_sql('m', class := true)") == column(con, "FROM model_sql('m', class := 'True')")
+    with pytest.raises(duckdb.Error, match="class is 'maybe', which the model does not predict"):
+        column(con, "FROM model_sql('m', class := 'maybe')")
+    con.execute(f"CREATE OR REPLACE TABLE m AS {train('linear_regression')}")
+    with pytest.raises(duckdb.Error, match="class is for classifiers"):
+        column(con, "FROM model_sql('m', class := 'true')")
+
+
+@pytest.mark.parametrize("collation", ["C", "tr-TR-x-icu", "und-x-icu"])
+def test_no_collation_of_postgres_changes_a_match(con, collation):
+    load_dialect_case(con, "spaces")
+    con.execute("INSERT INTO new VALUES (20, 'école'), (21, 'École '), (22, 'ecole')")
+    [sql] = column(con, "FROM model_sql('m', 'postgres')")
+    expected = [1, 4, 16] * 2 + [1, 1, 1, 16, 4, 4, 7]
+    assert DATABASES["postgres"](con.table("new"), sql, collation) == pytest.approx(expected)
+
+
+def test_sqlite_misses_an_absent_column(con):
+    load_dialect_case(con, "cases")
+    [sql] = column(con, "FROM model_sql('m', 'sqlite')")
+    with pytest.raises(sqlite3.OperationalError, match="no such column: x"):
+        DATABASES["sqlite"](con.sql("SELECT id FROM new"), sql)
+
+
+@pytest.mark.parametrize(
+    ("target", "method", "options"),
+    [
+        ("amount", "regression_boosting", "{rounds: 150}"),
+        ("kind", "classification_boosting", "{rounds: 40}"),
+        ("amount", "regression_forest", "{trees: 6}"),
+        ("amount", "regression_tree", "{cp: 0, min_split: 2}"),
+    ],
+)
+def test_what_a_database_would_reject_is_refused_with_options_that_fit(con, target, method, options):
+    load_mixed(con, count=4000)
+    model = f"CREATE OR REPLACE TABLE m AS FROM train('rows', ['x', 'z', 'color'], '{target}', '{method}', {{}})"
+    con.execute(model.format(options))
+    for dialect in ("bigquery", "clickhouse"):
+        with pytest.raises(duckdb.Error, match=f"where '{dialect}' takes 2[56]0,000") as refusal:
+            column(con, f"FROM model_sql('m', '{dialect}')")
+    con.execute(model.format(re.search(r"options := (\{.*\})", str(refusal.value))[1]))
+    [sql] = column(con, "FROM model_sql('m', 'clickhouse')")
+    assert len(DATABASES["clickhouse"](con.sql("FROM rows LIMIT 5"), sql)) == 5

@@ -66,7 +66,7 @@ def test_a_new_model_joins_a_table_of_format_1(con):
     model = "FROM train('rows', ['z', 'day'], 'amount', 'linear_regression')"
     con.execute(f"INSERT INTO m {model}")
     assert_same_predictions(
-        predictions(con, "FROM m WHERE format_version = 2", "rows"), predictions(con, model, "rows")
+        predictions(con, "FROM m WHERE format_version > 1", "rows"), predictions(con, model, "rows")
     )
     assert predictions(con, "FROM m WHERE format_version = 1", "rows")
 

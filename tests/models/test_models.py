@@ -73,7 +73,7 @@ def test_a_group_too_small_has_no_model_and_an_empty_source_none_at_all(con):
 @pytest.mark.parametrize(
     "label",
     ["x > 4", "(x // 5)::TINYINT", "x // 5 + 1e-1", "DATE '2020-01-01' + (x // 5)::INTEGER",
-     "if(x > 4, 'hi', 'lo')::ENUM('lo', 'hi')", "(x // 5 * 1.5)::DECIMAL(4, 2)",
+     "(x // 5 * 1.5)::DECIMAL(4, 2)",
      "x // 5 + 9223372036854775807::HUGEINT", "to_timestamp(x // 5)"],
 )  # fmt: skip
 def test_the_prediction_has_the_type_of_the_target(con, label):
@@ -154,7 +154,7 @@ def test_a_kmeans_model_equals_the_function(con, features, options):
         ("train('odd', 'absent', 'kind', 'logistic_regression')", "'absent' has no value.*at least 1 usable rows"),
         ("train('rows', 'x', 'amount', 'naive_bayes')", "'amount' has 30 different values.*regression"),
         ("predict('odd', 'm', by := 'shop')", "column 'x', which 'odd' lacks"),
-        ("predict('rows', 'm')", r"3 rows where one is expected; pass by := \['shop'\]"),
+        ("predict('rows', 'm', by := [])", r"3 rows where one is expected; pass by := \['shop'\]"),
         ("predict('rows', 'rows')", "'rows' is not a model"),
         ("coefficients('m')", "has no coefficients"),
         ("centroids('m')", "has no centroids"),

@@ -39,10 +39,11 @@ def in_sqlite(table, sql):
     return _through_cursor(sqlite3.connect(":memory:"), table, sql, {"VARCHAR": "TEXT COLLATE NOCASE"}, "?")
 
 
-def in_postgres(table, sql):
+def in_postgres(table, sql, collation="C"):
     import psycopg
 
     types = {"DOUBLE": "DOUBLE PRECISION", "FLOAT": "REAL", "DOUBLE[]": "DOUBLE PRECISION[]"}
+    types["VARCHAR"] = f'TEXT COLLATE "{collation}"'
     return _through_cursor(psycopg.connect(_setting("DUCKMINE_TEST_POSTGRES")), table, sql, types, "%s")
 
 
@@ -50,14 +51,17 @@ def in_mysql(table, sql):
     """MySQL has no NaN. Its default collation ignores case and accents."""
     socket = _setting("DUCKMINE_TEST_MYSQL")
     other = pytest.importorskip("pymysql").connect(unix_socket=socket, user="root", database="test")
+    other.cursor().execute("SET time_zone = '-05:00'")
     pairs = zip(map(quote, table.columns), table.types, strict=True)
     table = table.select(", ".join(f"nullif({c}, 'nan') AS {c}" if kind == "DOUBLE" else c for c, kind in pairs))
-    return _through_cursor(other, table, sql, {"VARCHAR": "TEXT", "TIMESTAMP": "DATETIME(6)"}, "%s", "`{}`".format)
+    types = {"VARCHAR": "TEXT", "TIMESTAMP": "DATETIME(6)", "TIMESTAMP WITH TIME ZONE": "TIMESTAMP(6)"}
+    return _through_cursor(other, table, sql, types, "%s", "`{}`".format)
 
 
 @cache
 def _spark():
     builder = pytest.importorskip("pyspark.sql").SparkSession.builder.master("local[1]")
+    builder = builder.config("spark.sql.session.timeZone", "America/New_York")
     return builder.config("spark.ui.enabled", False).config("spark.driver.host", "127.0.0.1").getOrCreate()
 
 

@@ -28,6 +28,8 @@ CASES["tuned_2"] = (
     "FROM tune('rows', ['x', 'bag', 'day'], 'kind', "
     "grid := {leaves: [2, 3]}, options := {rounds: 5, min_leaf: 5}, categorical := 'day')"
 )
+CASES["entities_3"] = "FROM train('rows', ['x', 'color'], 'kind', options := {rounds: 4}, together := 'z')"
+CASES["weighted_3"] = "FROM train('rows', ['x', 'color'], 'amount', options := {rounds: 4}, weight := 'z')"
 CASES["words"] = "FROM train('noted', 'note', 'kind', 'naive_bayes', preprocess := {text: 'note', language: 'turkish'})"
 CASES["pattern"] = r"FROM train('noted', 'note', 'kind', 'naive_bayes', preprocess := {text: 'note', pattern: '\w+'})"
 NOTES = "SELECT *, ['IŞIK café', '東京に行く ışık', 'ser\xadvice don´t'][1 + z % 3] AS note FROM '{}/rows.parquet'"
@@ -40,6 +42,12 @@ DIALECT_CASES = {
     "nan": ("[1, 2, 3]::DOUBLE[]", "['nan'::DOUBLE, NULL]", "'y', 'regression_tree', {min_split: 2}"),
     "cases": ("['a', 'A', 'b']", "['B ', 'á', NULL]", "'y', 'linear_regression', categorical := 'x'"),
     "spellings": ("['東京', 'Émile', 'a\\''${x}']", "[' 東京', 'ÉMILE', 'Emile']", "'y', 'linear_regression'"),
+    "spaces": ("['north', 'ÉCOLE', 'it']", "[e'north\\r', e'\\tNorth', 'north\xa0', 'IT']", "'y', 'linear_regression'"),
+    "instants": (
+        "['2024-01-01 00:00Z', '2024-01-01 05:00Z', '2024-07-01 12:00Z']::TIMESTAMPTZ[]",
+        "['2024-01-01 01:00Z'::TIMESTAMPTZ]",
+        "'y', 'regression_tree', {min_split: 2}",
+    ),
     "booleans": ("[true, false, false]", "[NULL]", "'hit', 'naive_bayes'"),
     "days": ("['2020-01-01', '2020-02-01', '1960-03-01']::DATE[]", "[NULL]", "'y', 'linear_regression'"),
 }

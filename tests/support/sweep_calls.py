@@ -23,7 +23,7 @@ SELECT i::INTEGER AS id, (i % 3 * 40 + i * i % 11)::DOUBLE AS x, (i % 3 * 25 + i
        ['red', 'Red', 'blue'][1 + i * i % 7 % 3] AS guess, i % 3 = 0 OR i % 7 = 0 AS hit,
        ['Good tea', 'bad tea, not good', 'very good jam', 'Éclair', ''][1 + i % 5] AS body,
        (i // 6)::INTEGER AS basket, ['tea', 'Tea', 'jam', 'bun'][1 + i * 5 % 7 % 4] AS item,
-       ['north', 'North'][1 + i % 2] AS region
+       ['north', 'nörth'][1 + i % 2] AS region
 FROM range(48) numbers(i)"""
 LEXICON = "FROM (VALUES ('good', 2), ('bad', -3)) words(word, score)"
 TABLES_SQL = f"CREATE TABLE base AS {_ROWS}; CREATE TABLE clean AS FROM base; CREATE TABLE lexicon AS {LEXICON}"

@@ -129,3 +129,20 @@ def test_outer_spaces_in_the_users_lists_do_not_count(con):
     assert con.sql("SELECT sentiment FROM sentiment('t', 'body', lexicon := 'own')").fetchall() == [("positive",)]
     words = "tokenize(body, stopwords := [' the'], synonyms := MAP {'chair ': ' seat'})"
     assert con.sql(f"SELECT {words} FROM t").fetchall() == [(["fab", "seat"],)]
+
+
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        ("On hold for 3 hours, please help", "neutral"),
+        ("Two days and still no bag. Thanks", "negative"),
+        ("Dear team, I would like a refund. Kind regards", "neutral"),
+        ("Can you help? It broke. Thank you.", "negative"),
+        ("Thanks", "positive"),
+        ("Thank you for the upgrade", "positive"),
+        ("Got it, thanks!", "positive"),
+        ("They were no help", "negative"),
+    ],
+)
+def test_formulas_of_asking_and_signing_off_score_nothing(con, text, label):
+    assert analyse(con, [text], column="sentiment") == [label]

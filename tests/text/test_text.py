@@ -204,3 +204,10 @@ def test_errors(con, call, message):
     corpus(con, 10)
     with pytest.raises(duckdb.Error, match=message):
         rows(con, f"WITH twice AS (FROM vectorize('docs', 'body')) FROM {call}")
+
+
+def test_links_names_and_markup_go_with_the_stop_words(con):
+    con.execute("CREATE TABLE t AS SELECT '@united bags &amp; seats http://t.co/x' AS body")
+    assert con.sql("SELECT term FROM terms('t', 'body', stopwords := true)").fetchall() == [("bags",), ("seats",)]
+    assert con.sql("SELECT tokenize(body, stopwords := true) FROM t").fetchall() == [(["bags", "seats"],)]
+    assert ("http",) in con.sql("SELECT term FROM terms('t', 'body')").fetchall()

@@ -8,6 +8,7 @@ from duckmine.kernels.space.row_order import row_hashes
 _PRIOR_ROWS = 10
 _FOLDS_OF_MEANS = 10
 _MOST_COPIES_IN_A_SMALL_TABLE = 4
+_MOST_CELLS = 25
 
 
 def places_of(
@@ -26,6 +27,16 @@ def places_of(
     return places
 
 
+def places_of_entities(hashes: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+    """The same, where the rows of an entity share their hash. An entity stands in the last of its rows' classes."""
+    distinct, entities = np.unique(hashes, return_inverse=True)
+    if classes is None:
+        return entities
+    last = np.zeros(len(distinct), np.int64)
+    np.maximum.at(last, entities, classes)
+    return np.argsort(np.argsort(last, kind="stable"))[entities]
+
+
 def _are_copies(hashes: np.ndarray, is_new: np.ndarray) -> np.ndarray:
     """Held out apart, a row that a join has doubled would be known by heart. But where features take few values, equal
     rows are separate observations: those features are then frequent, or occur with another target too.
@@ -35,13 +46,15 @@ def _are_copies(hashes: np.ndarray, is_new: np.ndarray) -> np.ndarray:
     return ((np.bincount(cells, is_new) == 1) & ~is_frequent)[cells]
 
 
-def stand_for_many(hashes: np.ndarray, counts: np.ndarray, least: int) -> np.ndarray:
-    """The rows of a table of counts: those of some weight that share their features with another row.
+def stand_for_many(hashes: np.ndarray, counts: np.ndarray, least: int, are_levels: bool) -> np.ndarray:
+    """The rows of a table of counts, which are held out in part, as their copies would be if they were written out.
 
-    If one were held out whole, its twin with another target would teach the opposite.
+    Those are the rows of some weight that share their features with another row, whose target would teach the opposite.
+    In a table of few cells, they are also those that no other row can speak for.
     """
     _, cells, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
-    return (counts >= least) & (sizes[cells] > 1)
+    are_cells = (counts % 1 == 0).all() and (are_levels or len(counts) <= _MOST_CELLS)
+    return (counts >= least) & ((sizes[cells] > 1) | are_cells)
 
 
 def held_out(
@@ -57,11 +70,12 @@ def level_means(
     response: np.ndarray,
     weights: np.ndarray,
     places: np.ndarray,
+    order: np.ndarray,
     is_spread: np.ndarray | bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean `response` of each level and of an unseen one; and for each row, its level's in the other folds."""
     rows = np.flatnonzero(~np.isnan(codes))
-    rows = rows[np.argsort(places[rows])]  # for sums in one order
+    rows = rows[np.argsort(order[rows])]  # for sums in one order
     own, weights, response = codes[rows].astype(np.int64), weights[rows], response[rows]
     is_spread = np.broadcast_to(is_spread, len(codes))[rows]
     overall = np.average(response, weights=weights)

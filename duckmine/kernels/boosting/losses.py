@@ -11,6 +11,8 @@ SQUARED, PINBALL, POISSON, LOGISTIC, SOFTMAX = range(5)
 
 # The pinball loss has no curvature. That of a parabola which touches it at the residual, widened by this, stands in.
 _PINBALL_WIDTH = 0.1
+LEAST_SHARE = 0.01  # of the rows, whose counts are the small ones
+_USUAL_SPAN = 30  # of counts, from the small ones to the mean, which is 1
 
 
 class Loss(NamedTuple):
@@ -34,6 +36,17 @@ def start_of(loss: Loss, targets: np.ndarray, weights: np.ndarray, classes: int)
         return np.log([center]), float(center)
     residuals = np.abs(targets - center)
     return np.array([center]), float(np.median(residuals) or residuals.max() or 1)
+
+
+def fineness_of(loss: Loss, targets: np.ndarray) -> float:
+    """Up to 1: how much of a usual row's curvature the least rows have, by which the bounds on leaves shrink.
+
+    A Poisson row's curvature is its mean, so a group of small counts is next to nothing beside one of large counts.
+    """
+    if loss.kind != POISSON:
+        return 1.0
+    least = float(np.quantile(targets[targets > 0], LEAST_SHARE))
+    return least if least < 1 / _USUAL_SPAN else 1.0
 
 
 def mean_loss(loss: Loss, targets: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> float:

@@ -2,6 +2,8 @@
 
 A row's possible leaves are the bits of an integer. Each split that would send it right clears those of the split's left
 side, and the lowest bit that remains is its leaf. That takes no branch, so a vector tests eight rows at once.
+
+Splits on a category of many levels are looked up instead: a tree has a table of the bits that each level leaves.
 """
 
 from typing import Any, NamedTuple
@@ -19,6 +21,8 @@ MOST_LEAVES = 64
 _ROWS = 32  # four vectors
 _NO_LEVEL = 62  # the bit for a gap or an unseen level
 _TESTS_IN_A_BLOCK = 2**25
+_MOST_IN_TABLES = 2**25
+_TABLE = np.dtype([("slot", "i8"), ("start", "i8"), ("levels", "i8")])
 _SPLIT = np.dtype([("threshold", "f8"), ("right_levels", "i8"), ("kept_leaves", "i8"), ("start", "i8")])
 
 
@@ -26,12 +30,16 @@ class Forest(NamedTuple):
     """Each tree's `splits` begin at its `first_splits`, and its `leaf_values` at that plus the tree's number.
 
     Some rows at a time are laid out by input, in the `slots` of the inputs in use. A split reads them from its `start`.
+    Each tree's `tables` begin at its `first_tables`. A table's `masks` end with that of any other value.
     """
 
     splits: np.ndarray
     first_splits: np.ndarray
     leaf_values: np.ndarray
     slots: np.ndarray
+    tables: np.ndarray
+    first_tables: np.ndarray
+    masks: np.ndarray
 
 
 class _Block(NamedTuple):
@@ -44,9 +52,9 @@ class _Block(NamedTuple):
 
 
 def forest_of(trees: Trees) -> Forest | None:
-    """None if a tree has too many leaves, or a split lists too many levels."""
+    """None if a tree has too many leaves, or the tables would be too large."""
     is_split, roots = trees.rule_counts > 0, roots_of(trees.rule_counts)
-    if np.diff(roots).max() >= 2 * MOST_LEAVES or (trees.levels >> 1).max(initial=0) >= _NO_LEVEL:
+    if np.diff(roots).max() >= 2 * MOST_LEAVES:
         return None
     nodes, leaves_before = np.flatnonzero(is_split), np.append(0, np.cumsum(~is_split))
     first = leaves_before[nodes] - leaves_before[roots[roots.searchsorted(nodes, "right") - 1]]
@@ -61,9 +69,57 @@ def forest_of(trees: Trees) -> Forest | None:
     splits["start"] = (2 * slots_of_splits + fallbacks) * _ROWS
     right_levels = -fallbacks & 2**63 - 1
     owners = np.repeat(np.arange(len(nodes)), trees.level_counts)
-    np.bitwise_xor.at(right_levels, owners, (trees.levels & 1 ^ fallbacks[owners]) << (trees.levels >> 1))
+    flips = (trees.levels & 1 ^ fallbacks[owners]) << np.minimum(trees.levels >> 1, _NO_LEVEL)
+    np.bitwise_xor.at(right_levels, owners, flips)
     splits["right_levels"] = right_levels
-    return Forest(splits, roots - leaves_before[roots], trees.values[~is_split, 0], slots)
+    first_splits = roots - leaves_before[roots]
+    tables = _tables_of(trees, splits, first_splits, fallbacks)
+    return tables and Forest(splits, first_splits, trees.values[~is_split, 0], slots, *tables)
+
+
+def _tables_of(
+    trees: Trees, splits: np.ndarray, first_splits: np.ndarray, fallbacks: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """For the splits that list a level with no bit of its own. Those then send no row right by themselves."""
+    ends = trees.level_counts.cumsum()
+    listing = np.flatnonzero(trees.level_counts)
+    wide = listing[trees.levels[ends[listing] - 1] >> 1 >= _NO_LEVEL]
+    slots = splits["start"][wide] // (2 * _ROWS)
+    keys, table_of_split = np.unique(first_splits.searchsorted(wide, "right") - 1 << 32 | slots, return_inverse=True)
+    tables = np.zeros(len(keys), _TABLE)
+    tables["slot"] = keys & 2**32 - 1
+    np.maximum.at(tables["levels"], table_of_split, (trees.levels[ends[wide] - 1] >> 1) + 1)
+    sizes = tables["levels"] + 1
+    if sizes.sum() > _MOST_IN_TABLES:
+        return None
+    tables["start"] = sizes.cumsum() - sizes
+    masks = np.full(sizes.sum(), -1)
+    spans = np.column_stack([ends[wide] - trees.level_counts[wide], ends[wide]])
+    _clear_leaves(
+        tables[table_of_split], splits["kept_leaves"][wide], fallbacks[wide], spans, trees.levels.copy(), masks
+    )
+    splits["right_levels"][wide] = 0
+    return tables, (keys >> 32).searchsorted(np.arange(len(first_splits))), masks
+
+
+@borrowing_kernel
+def _clear_leaves(
+    tables: np.ndarray,
+    kept: np.ndarray,
+    fallbacks: np.ndarray,
+    spans: np.ndarray,
+    levels: np.ndarray,
+    masks: np.ndarray,
+) -> None:
+    """For each split, in the masks of the levels that it sends right. Its listed `levels` are those of its span."""
+    for split in range(len(tables)):
+        listed = spans[split, 0]
+        for level in range(tables[split].levels + 1):
+            side = fallbacks[split]
+            if listed < spans[split, 1] and levels[listed] >> 1 == level:
+                side = levels[listed] & 1
+                listed += 1
+            masks[tables[split].start + level] &= kept[split] if side else -1
 
 
 def sum_of_leaves(
@@ -105,6 +161,11 @@ def _add_trees(
         for tree in range(count):
             first_split = forest.first_splits[first + tree]
             _find_leaves(forest.splits[first_split : forest.first_splits[first + tree + 1]], block)
+            for table in forest.tables[forest.first_tables[first + tree] : forest.first_tables[first + tree + 1]]:
+                for row in range(_ROWS):
+                    value = block.numbers[2 * table.slot, row]
+                    level = int(value) if 0 <= value < table.levels else table.levels
+                    block.leaves[row] &= forest.masks[table.start + level]
             leaf_values = forest.leaf_values[first_split + first + tree :]
             for row in range(_ROWS):
                 block.bracket[row] += leaf_values[np.uint64(lowest_bit(block.leaves[row]))]

@@ -6,7 +6,7 @@ import numpy as np
 
 from duckmine.kernels.boosting.bins import MOST_BINS, Binned
 from duckmine.kernels.boosting.growth import new_counters, take_part
-from duckmine.kernels.boosting.losses import SOFTMAX, Loss
+from duckmine.kernels.boosting.losses import LEAST_SHARE, SOFTMAX, Loss
 from duckmine.kernels.boosting.state import CUT, PROGRESS, Examples, Growth, Nodes, Settings, Shards, new_nodes
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.threads import parallel_map
@@ -14,6 +14,7 @@ from duckmine.runtime.threads import parallel_map
 _CELLS_IN_A_CALL = 2**27  # well under a second
 _CELLS_IN_A_SHARD = 2**16
 _NODES_IN_A_CALL = 2**14
+_TREES_AT_ONE_FINENESS = 8
 _NODE_BYTES = 400  # while the model is assembled and stored
 
 
@@ -21,6 +22,7 @@ class Problem(NamedTuple):
     """`targets` are class codes, or numbers of a size near 1. `weights` may be empty for all 1.
 
     `start` has the first score of each output. `draws` are random numbers that do not depend on the order of the rows.
+    `fineness` is `fineness_of` the targets.
     """
 
     binned: Binned
@@ -29,6 +31,7 @@ class Problem(NamedTuple):
     weights: np.ndarray
     start: np.ndarray
     draws: np.ndarray
+    fineness: float
 
     @property
     def cells(self) -> int:
@@ -69,6 +72,7 @@ class Sequence:
             harvest=new_nodes(max(self._nodes, _NODES_IN_A_CALL)),
             seed=np.uint64(seed),
         )
+        self._given = self._settings
         self._harvests: list[Nodes] = []
         self._grown_nodes = 0
 
@@ -79,12 +83,23 @@ class Sequence:
         in_a_call = max(1, min(_CELLS_IN_A_CALL // work, _NODES_IN_A_CALL // self._nodes))
         while progress["tree"] < trees:
             checkpoint(int(progress["tree"]), trees)
-            progress["last_tree"], progress["harvested"] = min(progress["tree"] + in_a_call, trees), 0
+            last_tree = min(progress["tree"] + in_a_call, trees)
+            if self._problem.fineness < 1:
+                self._follow_the_least_means(progress["tree"])
+                last_tree = min(last_tree, (progress["tree"] // _TREES_AT_ONE_FINENESS + 1) * _TREES_AT_ONE_FINENESS)
+            progress["last_tree"], progress["harvested"] = last_tree, 0
             count = len(self._shards.sums)
             parallel_map(self._take_part, [new_counters(count)] * count)
             self._harvests.append(Nodes(*(each[: progress["harvested"]].copy() for each in self._growth.harvest)))
             self._grown_nodes += int(progress["harvested"])
             require_memory(self._grown_nodes * _NODE_BYTES, "the trees", "lower rounds or leaves")
+
+    def _follow_the_least_means(self, tree: int) -> None:
+        """Leaves may grow finer only as the scores of small counts fall, by when the large ones have been fitted."""
+        if tree % _TREES_AT_ONE_FINENESS == 0:
+            fineness = float(np.clip(np.exp(np.quantile(self.scores[0], LEAST_SHARE)), self._problem.fineness, 1))
+            min_leaf, l2 = self._given.min_leaf * fineness, self._given.l2 * fineness
+            self._settings = self._settings._replace(min_leaf=min_leaf, l2=l2)
 
     def _take_part(self, counters: np.ndarray) -> None:
         problem = self._problem

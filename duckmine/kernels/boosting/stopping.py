@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from duckmine.kernels.boosting.bins import Binned
 from duckmine.kernels.boosting.losses import mean_loss
 from duckmine.kernels.boosting.sequence import Problem, Sequence, bytes_of_sequence
 from duckmine.kernels.boosting.state import Nodes, Settings
@@ -30,9 +31,13 @@ _BLEND_PARTS = 4
 
 
 class Fitted(NamedTuple):
-    """A candidate at its best: each fold's `trees`, and the `scores` and `loss` of the rows held out of each."""
+    """A candidate at its best: each fold's `trees`, and the `scores` and `loss` of the rows held out of each.
+
+    `schedule` has the learning rate up to each count of rounds.
+    """
 
     settings: Settings
+    schedule: list[tuple[int, float]]
     rounds: int
     units: float
     loss: float
@@ -41,10 +46,10 @@ class Fitted(NamedTuple):
 
 
 class Validation:
-    """`held_out` has a row of weights for each fold. The rest of each row's weight is learned from."""
+    """`held_out` and `learned` have a row of weights for each fold."""
 
-    def __init__(self, problem: Problem, held_out: np.ndarray) -> None:
-        self._problem, self._held_out = problem, held_out
+    def __init__(self, problem: Problem, held_out: np.ndarray, learned: np.ndarray) -> None:
+        self._problem, self._learned = problem, learned
         self._rows = [np.flatnonzero(weights) for weights in held_out]
         self._rows = [rows[np.argsort(problem.draws[rows])] for rows in self._rows]  # for sums in one order
         self._targets = problem.targets[np.concatenate(self._rows)]
@@ -54,21 +59,20 @@ class Validation:
     def loss(self, scores: np.ndarray) -> float:
         return mean_loss(self._problem.loss, self._targets, self._weights, scores)
 
-    def _sequences(self, settings: Settings, seed: int) -> list[Sequence]:
-        problem, folds = self._problem, len(self._held_out)
+    def _sequences(self, problem: Problem, settings: Settings, seed: int) -> list[Sequence]:
+        folds = len(self._learned)
         require_memory(folds * bytes_of_sequence(problem, settings), "boosting", "use fewer rows, features or leaves")
-        weights = problem.weights if len(problem.weights) else 1
         threads = current_job().threads if folds == 1 else 1
         return [
-            Sequence(problem, settings, weights - held_out, seed + fold, threads)
-            for fold, held_out in enumerate(self._held_out)
+            Sequence(problem, settings, weights, seed + fold, threads) for fold, weights in enumerate(self._learned)
         ]
 
-    def fit(self, settings: Settings, seed: int, may_hasten: bool, rival: Fitted | None) -> Fitted:
+    def fit(self, binned: Binned, settings: Settings, seed: int, may_hasten: bool, rival: Fitted | None) -> Fitted:
         """If it `may_hasten`, the learning rate is only the first. `rival` is the best candidate so far."""
-        sequences = self._sequences(settings, seed)
+        sequences = self._sequences(self._problem._replace(binned=binned), settings, seed)
         first_loss = self.loss(self._scores(sequences))
-        best = Fitted(settings, 0, 0.0, np.inf, np.empty(0), [])
+        best = Fitted(settings, [], 0, 0.0, np.inf, np.empty(0), [])
+        schedule = []
         rounds, units, last_fall, to_beat = 0, 0.0, 0.0, np.inf
         while rounds < _MOST_ROUNDS and units < min(last_fall + max(_UNITS_OF_PATIENCE, units / 8), _MOST_UNITS):
             rate = settings.learning_rate
@@ -76,13 +80,17 @@ class Validation:
                 rate = min(rate * (1 + units / _UNITS_OF_SLOW_START), _HIGHEST_RATE)
             step = int(min(np.ceil(max(_UNITS_IN_A_STEP, units / 32) / rate), _MOST_ROUNDS))
             rounds, units = rounds + step, units + step * rate
+            schedule.append((rounds, rate))
             parallel_map(methodcaller("grow_to", rounds, rate), sequences)
             scores = self._scores(sequences)
             loss = self.loss(scores)
             if loss < best.loss or not best.rounds:
-                best = Fitted(settings, rounds, units, loss, scores, [])
+                best = Fitted(settings, schedule.copy(), rounds, units, loss, scores, [])
             if loss < to_beat:
-                last_fall, to_beat = units, loss - _LEAST_FALL * loss - _LEAST_FALL_OF_FIRST * first_loss
+                last_fall, to_beat = (
+                    units,
+                    loss - _LEAST_FALL * loss - _LEAST_FALL_OF_FIRST * first_loss * self._problem.fineness,
+                )
             if rival and units > rival.units and best.loss > _HOPELESS * rival.loss:
                 break
         return best._replace(trees=[each.trees(best.rounds) for each in sequences])

@@ -7,15 +7,18 @@ from duckmine.kernels.boosting.state import Nodes
 from duckmine.kernels.cart.arrays import Trees
 
 
-def by_output(grown: Nodes, outputs: int) -> Nodes:
-    """From round after round to output after output."""
+def by_output(grown: Nodes, places: np.ndarray) -> Nodes:
+    """From round after round to output after output. Each output goes to its place."""
     trees = np.cumsum(grown.nodes["depth"] == 0) - 1
-    order = np.argsort(trees % outputs, kind="stable")
+    order = np.argsort(places[trees % len(places)], kind="stable")
     return Nodes(*(each[order] for each in grown))
 
 
 def as_trees(grown: Nodes, binned: Binned, edges: np.ndarray, features: np.ndarray) -> Trees:
-    """`edges` has the lowest value of each cell, and `features` the model's input behind each column."""
+    """`edges` has the lowest value of each cell, and `features` the model's input behind each column.
+
+    In a run of a large category's levels, a cell's edge is its level. A split lists only those that leave the others.
+    """
     is_split = grown.nodes["left"] > 0
     cuts, right_bins = grown.cuts[is_split], grown.right_bins[is_split]
     columns = cuts["column"]
@@ -29,6 +32,11 @@ def as_trees(grown: Nodes, binned: Binned, edges: np.ndarray, features: np.ndarr
     bins = (codes + 1).astype(np.uint64)
     sides = (right_bins[owners, bins >> 6] >> (bins & 63) & 1).astype(np.int64)
 
+    is_in_a_run = columns[owners] >= len(binned.columns)
+    codes[is_in_a_run] = edges[binned.offsets[columns[owners]] + codes + 1][is_in_a_run]
+    is_listed = ~is_in_a_run | (sides != (right_bins[owners, 0] & 1))
+    codes, sides = codes[is_listed], sides[is_listed]
+    level_counts = np.bincount(owners[is_listed], minlength=len(cuts))
     nodes = np.maximum(grown.nodes["rows"], 1) << 4
     nodes[is_split] |= (right_bins[:, 0] & 1).astype(np.int64) << 3 | 1  # a gap goes the way of bin 0
     rules = level_counts << 32 | features[columns] << 1

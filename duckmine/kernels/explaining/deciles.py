@@ -71,13 +71,21 @@ def _edges(values: np.ndarray, copies: np.ndarray) -> np.ndarray:
 
 @borrowing_kernel
 def _find_edges(values: np.ndarray, copies: np.ndarray, orders: np.ndarray, edges: np.ndarray) -> int:
-    """An edge follows each value at which a decile ends. A value that a fifth of the rows have gets a bin to itself."""
+    """An edge follows each value at which a decile ends. A value that a fifth of the rows have gets a bin to itself.
+
+    If one value has most of the rows, as 0 may, the other rows are cut as finely as they would be alone.
+    """
     widest = 0
     for column, order in enumerate(orders):
         total, present = 0.0, 0
         while present < len(order) and not np.isnan(values[order[present], column]):
             total, present = total + copies[order[present]], present + 1
-        bins = min(total // _LEAST_IN_A_BIN, 10)
+        middle = values[order[_weighted_middle(copies, order, total)], column] if present else np.nan
+        common = 0.0
+        for row in order[:present]:
+            common += copies[row] * (values[row, column] == middle)
+        spread = total - common if 2 * common > total and common >= _LEAST_IN_A_BIN else total
+        bins = min(spread // _LEAST_IN_A_BIN, 10)
         count = at = 0
         before, previous = 0.0, np.nan
         while at < present:
@@ -85,14 +93,27 @@ def _find_edges(values: np.ndarray, copies: np.ndarray, orders: np.ndarray, edge
             while at < present and values[order[at], column] == value:
                 rows, at = rows + copies[order[at]], at + 1
             stands_alone = rows >= max(total / 5, _LEAST_IN_A_BIN)
-            if stands_alone and not (count and edges[column, count - 1] > previous):
+            if spread < total and value == middle:
+                rows = 0.0
+            if stands_alone and count < MOST_EDGES and not (count and edges[column, count - 1] > previous):
                 edges[column, count], count = _between(previous, value), count + 1
-            if stands_alone or (at < present and (before + rows) * bins // total > before * bins // total):
+            if count == MOST_EDGES:
+                break
+            if stands_alone or (at < present and (before + rows) * bins // spread > before * bins // spread):
                 following = values[order[at], column] if at < present else np.nan
                 edges[column, count], count = _between(value, following), count + 1
             before, previous = before + rows, value
         widest = max(widest, count)
     return widest
+
+
+@borrowing_inline
+def _weighted_middle(copies: np.ndarray, order: np.ndarray, total: float) -> int:
+    place, passed = 0, copies[order[0]]
+    while 2 * passed < total:
+        place += 1
+        passed += copies[order[place]]
+    return place
 
 
 @borrowing_inline
@@ -126,3 +147,33 @@ def _count(values: np.ndarray, columns: np.ndarray, edges: np.ndarray, counts: n
             passed = lanes_at_most(load(edges, 16 * place), splat(value))
             passed |= lanes_at_most(load(edges, 16 * place + 8), splat(value)) << 8
             counts[place, np.uint32(count_bits(passed))] += value == value
+
+
+def range_of(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """(columns, 2): the least and the greatest value, or NaN."""
+    ranges = np.full((len(columns), 2), np.nan)
+    _widen(values, columns, ranges)
+    return ranges
+
+
+@borrowing_kernel
+def _widen(values: np.ndarray, columns: np.ndarray, ranges: np.ndarray) -> None:
+    for row in range(len(values)):
+        for place, column in enumerate(columns):
+            value = values[row, np.uint32(column)]
+            if not ranges[place, 0] <= value <= ranges[place, 1] and value == value:
+                ranges[place, 0] = value if not ranges[place, 0] <= value else ranges[place, 0]
+                ranges[place, 1] = value if not ranges[place, 1] >= value else ranges[place, 1]
+
+
+def count_far_outside(values: np.ndarray, columns: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """For each column, the values that lie further outside its range than that is wide."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        margins = np.maximum(ranges[:, 1] - ranges[:, 0], 2e-7 * abs(ranges).max(axis=1, initial=0))  # a FLOAT rounds
+        lows, highs = ranges[:, 0] - margins, ranges[:, 1] + margins
+    own = range_of(values, columns)
+    counts = np.zeros(len(columns), np.int64)
+    for place in np.flatnonzero((own[:, 0] < lows) | (own[:, 1] > highs)):
+        column = values[:, columns[place]]
+        counts[place] = np.count_nonzero((column < lows[place]) | (column > highs[place]))
+    return counts

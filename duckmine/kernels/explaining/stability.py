@@ -59,10 +59,20 @@ def _chance_of_shift(new: np.ndarray, old: np.ndarray) -> np.ndarray:
     return chdtrc(1, (new * ranks).sum(axis=1) ** 2 / np.maximum(variance, 1e-300))
 
 
-def has_drifted(new: np.ndarray, old: np.ndarray, is_ordered: np.ndarray) -> np.ndarray:
+def has_drifted(new: np.ndarray, old: np.ndarray, is_ordered: np.ndarray, chance: float = _CHANCE) -> np.ndarray:
     """The last bin has the missing values."""
-    is_shifted = is_ordered & (_chance_of_shift(new[:, :-1], old[:, :-1]) < _CHANCE)
-    return (psi(new, old) >= _LARGE_PSI) & (is_shifted | (_chance_of_difference(new, old) < _CHANCE))
+    is_shifted = is_ordered & (_chance_of_shift(new[:, :-1], old[:, :-1]) < chance)
+    return (psi(new, old) >= _LARGE_PSI) & (is_shifted | (_chance_of_difference(new, old) < chance))
+
+
+def others_have_drifted(new: np.ndarray, old: np.ndarray, is_ordered: np.ndarray) -> np.ndarray:
+    """The same without a number's bin that has most of the rows, as that of 0 may, and so hides the others."""
+    is_other = 2 * old[:, :-1] <= old[:, :-1].sum(axis=1, keepdims=True)
+    new, old = (np.pad(counts[:, :-1] * is_other, [(0, 0), (0, 1)]) for counts in (new, old))
+    cases = np.flatnonzero(is_ordered & ~is_other.all(axis=1) & new.any(axis=1) & old.any(axis=1))
+    drifted = np.zeros(len(new), bool)
+    drifted[cases] = has_drifted(new[cases], old[cases], is_ordered[cases], _CHANCE / 4)
+    return drifted
 
 
 def share_has_changed(new: np.ndarray, new_rows: np.ndarray, old: np.ndarray, old_rows: np.ndarray) -> np.ndarray:

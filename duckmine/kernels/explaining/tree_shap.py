@@ -58,7 +58,7 @@ class _Walk(NamedTuple):
 class TreeShap:
     """`inputs` are those that the trees read. `means` is (trees, outputs): each tree's mean over its training rows."""
 
-    def __init__(self, trees: Trees) -> None:
+    def __init__(self, trees: Trees, sizes: np.ndarray) -> None:
         from scipy.special import roots_legendre
 
         routes, rule_counts = routes_of(trees), trees.rule_counts
@@ -71,7 +71,7 @@ class TreeShap:
             np.zeros(len(rule_counts), np.int32),
             np.ones(len(rule_counts)),
         )
-        _measure(trees.nodes, right_offsets(rule_counts), left_shares, depths, covers)
+        _measure(trees.nodes, sizes, right_offsets(rule_counts), left_shares, depths, covers)
         self.means = np.add.reduceat(covers[:, None] * trees.values, roots[:-1])
         self._depth = int(depths.max())
         orders = (np.minimum(np.maximum.reduceat(depths, roots[:-1]), len(self.inputs)).astype(np.int64) + 1) // 2
@@ -125,14 +125,19 @@ class TreeShap:
 
 @borrowing_kernel
 def _measure(
-    nodes: np.ndarray, to_right: np.ndarray, left_shares: np.ndarray, depths: np.ndarray, covers: np.ndarray
+    nodes: np.ndarray,
+    sizes: np.ndarray,
+    to_right: np.ndarray,
+    left_shares: np.ndarray,
+    depths: np.ndarray,
+    covers: np.ndarray,
 ) -> None:
     """`covers` starts at 1, and ends as each leaf's share of its tree's rows, with 0 at a split."""
     step = 0
     for node in range(len(nodes)):
         if to_right[node]:
             left, right = node + 1, node + to_right[node]
-            share = left_shares[step] = (nodes[left] >> 4) / max((nodes[left] >> 4) + (nodes[right] >> 4), 1)
+            share = left_shares[step] = sizes[left] / max(sizes[left] + sizes[right], 1e-300)
             depths[left] = depths[right] = depths[node] + 1
             covers[left], covers[right], covers[node] = covers[node] * share, covers[node] * (1 - share), 0.0
             step += nodes[node] & 7

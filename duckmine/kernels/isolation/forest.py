@@ -83,7 +83,7 @@ class Forest:
 
     def contributions(self, values: np.ndarray) -> np.ndarray:
         """The Shapley value of each of the (n, d) `values`, in steps by which it shortens its row's paths."""
-        shap, found = TreeShap(self.stored), np.zeros(values.shape)
+        shap, found = TreeShap(self.stored, self.stored.sizes.astype(float)), np.zeros(values.shape)
         first_tree, tree_count = self._sums_for(len(values))
         found[:, shap.inputs] = -shap(values.take(shap.inputs, axis=1), first_tree, tree_count, outputs=first_tree)
         return found

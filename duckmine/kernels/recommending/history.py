@@ -70,7 +70,7 @@ def history_of(
         keys, weights = keys[order], weights[order]
     starts = np.flatnonzero(np.diff(keys >> 1, prepend=-1))
     rows = np.diff(starts, append=len(keys))
-    amounts = rows.astype(np.float64) if weights is None else np.add.reduceat(weights, starts).clip(min=0)
+    amounts = rows.astype(np.float64) if weights is None else _positive_sums(weights, starts)
     is_liked = amounts > 0
     if is_liked.any():
         with np.errstate(over="ignore"):
@@ -85,6 +85,12 @@ def history_of(
     lines.sort_indices()
     late_rows = np.add.reduceat(keys & 1, starts)[lines.data] if np.any(is_late) else None
     return History(shape, users, lines.indices, rows[lines.data], amounts[lines.data], late_rows), old_numbers
+
+
+def _positive_sums(weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """0 for the others, and where purchases and returns cancel but for rounding, even that of a FLOAT."""
+    sums, largest = np.add.reduceat(weights, starts), np.maximum.reduceat(abs(weights), starts)
+    return np.where(sums > 1e-6 * largest, sums, 0)
 
 
 def _is_late(users: np.ndarray, times: np.ndarray) -> np.ndarray:

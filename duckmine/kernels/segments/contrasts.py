@@ -16,6 +16,7 @@ BEFORE, AFTER = 0, 3
 HIGH_NUMBER, HIGH_SHARE, CHANGED_MEAN, CHANGED_SUM = range(4)
 
 _ROUNDING = 4.0
+_MIX_BY_CHANCE = 3.0  # standard errors
 # A segment and the rest differ from each other alike, so the one that moved less gives way, the more so if it is large.
 _FOR_MOVING_LESS, _FOR_MOST_MOVING_LESS = 0.9, 0.5
 
@@ -91,13 +92,19 @@ def _change(part: np.ndarray, whole: np.ndarray, question: Question, weight: flo
         return Contrast(0.0, 0.0, 0.0, 0.0)
     count, total = part[BEFORE] + part[AFTER], whole[BEFORE] + whole[AFTER]
     rate_score, rate = _rate_change(part, whole, question)
-    own, others = _movements(part, whole, question)
-    moved_more = abs(own) / count >= abs(others) / (total - count)
     mix = _share_evidence(part[AFTER], count, whole[AFTER], total)
+    # A sum moves with every chance difference in the count of rows, which would drown a change in their mean.
+    counts_rows = question.kind == CHANGED_SUM and abs(mix) > _MIX_BY_CHANCE
+    if question.kind == CHANGED_SUM and not counts_rows:
+        own, others = _movements_of_means(part, whole)
+    else:
+        own, others = _movements(part, whole, question)
+    moved_more = abs(own) / count >= abs(others) / (total - count)
     if question.kind == CHANGED_SUM:
         summed, all_summed = part[SUM] + part[AFTER + SUM], whole[SUM] + whole[AFTER + SUM]
         lever = (summed / count if moved_more else (all_summed - summed) / (total - count)) - question.zero
         mix = mix if abs(lever) > _ROUNDING else 0.0
+        lever *= counts_rows
     else:
         # More rows of a kind move the mean only if that kind differs from the rest.
         lever, lever_evidence = _difference(part, whole)
@@ -122,6 +129,17 @@ def _movements(part: np.ndarray, whole: np.ndarray, question: Question) -> tuple
         BEFORE
     ]
     return own, after - before - own
+
+
+@borrowing_inline
+def _movements_of_means(part: np.ndarray, whole: np.ndarray) -> tuple[float, float]:
+    """What the part and the rest would add to a sum if each had kept its rows."""
+    own_before, own_after = _moments(part, part, BEFORE, 0.0), _moments(part, part, AFTER, 0.0)
+    rest_before, rest_after = _moments(whole, part, BEFORE, 1.0), _moments(whole, part, AFTER, 1.0)
+    if min(own_before[0], own_after[0], rest_before[0], rest_after[0]) == 0:
+        return 0.0, 0.0
+    own = (own_after[1] - own_before[1]) * (own_before[0] + own_after[0])
+    return own, (rest_after[1] - rest_before[1]) * (rest_before[0] + rest_after[0])
 
 
 @borrowing_inline

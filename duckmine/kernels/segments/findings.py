@@ -46,9 +46,11 @@ def findings(search: Search, candidates: list[Segment], top: int) -> list[Segmen
         if any(_jaccard(packed, other) > _NEAR_COPY for other in members):
             continue
         rows = np.flatnonzero(np.unpackbits(packed).view(bool))
-        if chosen and _strength_within(cells_of(rows), wholes, search.question) < search.needed(
-            len(segment.conditions)
-        ):
+        needed = search.needed(len(segment.conditions))
+        own_strength = segment.strength
+        if chosen:
+            own_strength = min(own_strength, _strength_within(cells_of(rows), wholes, search.question))
+        if own_strength < needed or own_strength * search.discount(segment.conditions, rows) < needed:
             continue
         chosen.append(segment)
         members.append(packed)
@@ -71,12 +73,16 @@ def _strength_within(parts: np.ndarray, wholes: np.ndarray, question: Question) 
     return strength(rates @ shares, mixes @ shares, question.kind)
 
 
-def breakdown(search: Search) -> tuple[list[Segment], int]:
-    """Every feature's rows in parts, and how many of them stand out. Those come first."""
+def breakdown(search: Search, known: list[Segment]) -> tuple[list[Segment], int]:
+    """Every feature's rows in parts, and how many of them stand out. Those come first.
+
+    The `known` segments stand out in any case.
+    """
     parts = sorted((part for index in range(len(search.features)) for part in _parts_of(search, index)), key=rank_key)
     needed = search.needed(1)
     strong = [part for part in parts if part.strength >= needed]
     standing_out = {*findings(search, strong[:_MOST_COMPARED], _MOST_COMPARED), *strong[_MOST_COMPARED:]}
+    standing_out |= {part for part in parts if any(part.conditions == each.conditions for each in known)}
     return sorted(parts, key=lambda part: part not in standing_out), len(standing_out)
 
 

@@ -16,6 +16,7 @@ import numpy as np
 from scipy.special import ndtri_exp
 
 from duckmine.kernels.mining.baskets import positions_by_key
+from duckmine.kernels.segments.clusters import Clusters
 from duckmine.kernels.segments.contrasts import AFTER, BEFORE, CELL, CHANGED_MEAN, Question
 from duckmine.kernels.segments.histograms import EQUAL, FROM, UP_TO, Condition, Feature, Layout, best_refinements
 from duckmine.runtime.job import checkpoint
@@ -30,6 +31,7 @@ _FALSE_FINDING, _FALSE_CONDITION = 0.01, 0.05
 # Neighbouring cuts are so alike that a feature's count as at most this many tests.
 _TESTS_IN_CUTS = 24
 _FEWEST_ROWS = 4
+_STRENGTH_WITHOUT_NOISE = 2.0
 _ROWS_WORTH_THREADS = 20_000
 
 
@@ -41,12 +43,23 @@ class Segment(NamedTuple):
 
 @dataclass
 class Search:
-    """`values` are whole numbers, as `contrasts` needs them."""
+    """`values` are whole numbers, as `contrasts` needs them. If the table `is_exact`, it has no noise at all."""
 
     features: list[Feature]
     values: np.ndarray
     is_after: np.ndarray
     question: Question
+    clusters: Callable[[], list[Clusters]] = list  # asked only once a segment stands out by its rows
+    is_exact: bool = False
+
+    def discount(self, conditions: tuple[Condition, ...], rows: np.ndarray) -> float:
+        """The factor by which the strength of a segment, which has those rows, shrinks as they are not independent."""
+        bearing = [each for each in self._clusters if each.bears_on(conditions)]
+        return min((each.discount(rows, self.question) for each in bearing), default=1.0)
+
+    @cached_property
+    def _clusters(self) -> list[Clusters]:
+        return self.clusters()
 
     def rows_of(self, conditions: tuple[Condition, ...]) -> np.ndarray:
         return reduce(np.logical_and, (self.features[feature].rows(kind, bin) for feature, kind, bin in conditions))
@@ -58,6 +71,8 @@ class Search:
 
     def needed(self, size: int, chance: float = _FALSE_FINDING) -> float:
         """The strength that a segment of that size needs, by Bonferroni's rule. A change has two tests of two sides."""
+        if self.is_exact:
+            return _STRENGTH_WITHOUT_NOISE
         tests = size * log(self._tests) - lgamma(size + 1) + log(4 if self.question.kind >= CHANGED_MEAN else 1)
         return -float(ndtri_exp(log(chance) - max(tests, 0)))
 
@@ -108,6 +123,7 @@ class _Stage:
         self.layout = Layout([search.features[index] for index in order[:partners]], search.values, search.is_after)
         self.overall = self.layout.histogram(np.arange(len(search.values), dtype=np.int32), partners)
         self.needed = search.needed(1, _FALSE_CONDITION)
+        self.fewest_rows = 1 if search.is_exact else _FEWEST_ROWS
 
     def refined(
         self, conditions: tuple[Condition, ...], histogram: np.ndarray, others: np.ndarray, needed: float | None = None
@@ -144,7 +160,7 @@ class _Stage:
     def pairs(self, place: int) -> list[Segment]:
         found = []
         for condition, histogram in self._sweep(place):
-            if histogram[0, BEFORE] + histogram[0, AFTER] >= _FEWEST_ROWS:
+            if histogram[0, BEFORE] + histogram[0, AFTER] >= self.fewest_rows:
                 found += self.refined((condition,), histogram, self.overall[None])
         return _best_of_their_kind(found)
 
@@ -161,7 +177,7 @@ class _Stage:
         so_far = np.zeros_like(onward)
         for bin, kinds in enumerate(allowed.tolist()):
             checkpoint()
-            if not has_cuts and starts[bin + 1] - starts[bin] < _FEWEST_ROWS:
+            if not has_cuts and starts[bin + 1] - starts[bin] < self.fewest_rows:
                 continue
             own = self.layout.histogram(rows[starts[bin] : starts[bin + 1]], width)
             if has_cuts and bin:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 from duckmine.encode.feature_set import FeatureSet
-from duckmine.models.boosted_scores import BoostedContributions, BoostedScores, by_means
+from duckmine.models.boosted_scores import BoostedContributions, BoostedScores, by_means, with_sets_apart
 from duckmine.models.formulas import MOST_CHARACTERS, Formula, SqlInput, best_of, number, softmax, too_large
 from duckmine.models.model import Explainer, Model, Scorer
 from duckmine.models.preparation import Arrays, require
@@ -35,19 +35,29 @@ class Boosting(TreeMethod):
     """A node's value is its step. The score of an output is its `baseline` and the steps of the leaves reached."""
 
     grid: ClassVar = {"leaves": [4, 16, 64], "min_leaf": [3, 30]}
-    works_in_passes = takes_weights = has_steps = True
+    works_in_passes = takes_weights = takes_times = has_steps = True
+
+    def holds_rows_out(self, options: dict[str, Any]) -> bool:
+        return options["rounds"] is None
 
     def check(self, model: Model) -> None:
         outputs, large = len(model.labels) if len(model.labels) > 2 else 1, by_means(model)
         levels = level_counts_of_inputs(model)
+        levels = np.append(levels, levels[list(large)])
         levels[list(large)] = -1
-        require(check_trees(model, levels, 1) % outputs == 0, "a class lacks trees")
+        model.expect("rules", int, None)
+        require(trees_of(model).features < len(model.names), "a rule's feature is out of range")
+        apart = replace(model, parameters=model.parameters | {"rules": with_sets_apart(model).rules})
+        require(check_trees(apart, levels, 1) % outputs == 0, "a class lacks trees")
         require(trees_of(model).rule_counts <= 1, "a split has several rules")
         means = model.expect("level_means", float, outputs, max((each.stop for each in large.values()), default=0))
         for values in (model["values"], means, model.expect("baseline", float, outputs)):
             require(np.isfinite(values), "a value is not finite")
         require(model.expect("gains", float, len(model.names)) >= 0, "a gain is out of range")
         model.expect("figures", float, len(FIGURES))
+        if "covers" in model.parameters:
+            covers = model.expect("covers", float, len(model["nodes"]))
+            require(np.isfinite(covers) & (covers >= 0), "a cover is out of range")
 
     def explainer(self, models: Sequence[Model]) -> Explainer:
         return BoostedContributions(models)
@@ -65,10 +75,11 @@ class Boosting(TreeMethod):
     def _scores_sql(self, model: Model, columns: list[SqlInput]) -> list[str]:
         from duckmine.kernels.cart.arrays import some_trees
 
-        trees, scores = trees_of(model), []
+        trees, scores = with_sets_apart(model), []
         count = tree_count(model) // len(model["baseline"])
         for output, baseline in enumerate(model["baseline"]):
             own, inputs = some_trees(trees, output * count, (output + 1) * count), list(columns)
+            inputs += [columns[column] for column in by_means(model)]
             for column, place in by_means(model).items():
                 inputs[column] = _mean_sql(columns[column], model["level_means"][output, place])
                 if len(inputs[column].sql) * np.count_nonzero(own.features == column) > MOST_CHARACTERS:
@@ -76,7 +87,8 @@ class Boosting(TreeMethod):
             sql = TreeSql(replace(model, labels=[], parameters=own._asdict()), inputs)
             scores.append(f"({number(baseline)} + {sql.total(own.values[:, 0])})")
             if sum(map(len, scores)) > MOST_CHARACTERS:
-                raise too_large(f"{tree_count(model):,} trees")
+                share = MOST_CHARACTERS / sum(map(len, scores)) * len(scores) / len(model["baseline"])
+                raise too_large(f"{tree_count(model):,} trees", self.smaller(model, share))
         return scores
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
+from duckmine.models.entities import Entities
 from duckmine.models.formulas import Formula, SqlInput, choice
 from duckmine.models.model import Model
 from duckmine.models.preparation import Arrays, require
@@ -49,12 +50,13 @@ class SingleTree(TreeMethod):
         table[:, 1] = tree.leaf_sums(np.ones(len(tree.risks)), tree.prices) - 1
         table[:, 2] = tree.leaf_sums(tree.risks / risk, tree.prices)
         if folds:
-            held_out = cross_validated_risks(
-                training, sample.weights, limits, tree.prices, np.arange(len(sample)) % folds
-            )
+            held_out = cross_validated_risks(training, sample.weights, limits, tree.prices, _places(sample) % folds)
             table[:, 3:] = np.column_stack(held_out) / risk
         chosen = _chosen_row(table[:, 3], table[:, 4], prune)
         return arrays_of(tree.pruned(tree.prices[chosen]), training) | {"cp_table": table}
+
+    def holds_rows_out(self, options: dict[str, Any]) -> bool:
+        return bool(options["prune"] or options["folds"])
 
     def check(self, model: Model) -> None:
         super().check(model)
@@ -75,6 +77,18 @@ class SingleTree(TreeMethod):
             return Formula(sql.filled(values[:, 0]))
         (commonest,) = sql.filled(values.argmax(axis=1), choice)
         return Formula([sql.filled(shares)[0] for shares in values.T], lambda _: commonest)
+
+
+def _places(sample: Sample) -> np.ndarray:
+    """In a shuffle, which the sample already is. The rows of an entity share a place."""
+    places = np.arange(len(sample))
+    if sample.identifiers is None:
+        return places
+    hashes = Entities(sample.identifiers.values[:, 0], []).hashes(places.astype(np.uint64))
+    distinct, places = np.unique(hashes, return_inverse=True)
+    if len(distinct) < 2:
+        raise TooFewRows(2, len(distinct), "cross-validating a tree", "sets of rows")
+    return places
 
 
 def _chosen_row(errors: np.ndarray, deviations: np.ndarray, prune: str | None) -> int:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import unicodedata
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from duckmine.encode.times import DAY, SECOND, has_zone
@@ -37,7 +40,7 @@ class BinnedColumn:
         if self.levels is not None:
             level = self.levels[bin - 1].as_py()
             is_bare = column.is_integer or column.is_boolean
-            return f"{column.name}={level}", f"{column.sql} = {level if is_bare else literal(level)}"
+            return f"{column.name}={level}", f"{self._exactly(level)} = {level if is_bare else literal(level)}"
         if kind == EQUAL:
             relation, cut = "=", self.bounds[bin - 1]
         else:
@@ -47,6 +50,22 @@ class BinnedColumn:
         may_be_nan = column.is_float and relation == ">=" and self.feature.allowed[0, EQUAL]
         compared = column.nan_as_null() if may_be_nan else _compared(column)
         return f"{column.name}{relation}{text}", f"{compared} {relation} {value}"
+
+    def _exactly(self, level: str) -> str:
+        """SQL for the column, in which no other level equals that one."""
+        if self.column.type in ("INTERVAL", "TIME WITH TIME ZONE"):  # 30 days equal a month
+            return f"{self.column.sql}::VARCHAR"
+        may_be_collated = self.column.type == "VARCHAR" and self._spellings[_bare_letters(level)] > 1
+        return f"{self.column.sql} COLLATE C" if may_be_collated else self.column.sql
+
+    @cached_property
+    def _spellings(self) -> Counter[str]:
+        return Counter(map(_bare_letters, self.levels.to_pylist() if self.levels else ()))
+
+
+def _bare_letters(text: str) -> str:
+    """Texts that a column's own collation takes as equal have the same."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
 
 
 def _has_a_clock(column: Column) -> bool:
@@ -72,6 +91,8 @@ def _written(column: Column, number: float) -> tuple[str, str]:
     moment = np.datetime64(round(min(max(number * _microseconds_in_a_unit(column), -9e18), 9e18)), "us")
     day, clock = str(moment).split("T")
     clock = clock.removesuffix(".000000")
+    if column.type == "TIME" and day != "1970-01-01":
+        clock = "24:00:00"
     text = clock if column.type == "TIME" else day if clock == "00:00:00" else f"{day} {clock}"
     if has_zone(column):
         return f"{text} UTC", literal(f"{day} {clock}+00")

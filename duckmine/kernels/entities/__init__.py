@@ -1,0 +1,1 @@
+"""Finds the things that a table repeats, such as a customer in every month."""
