@@ -1,14 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 BUILD := pyproject.toml setup.py duckmine/hosts/loader.c
 
-.PHONY: demo test lint bench reference
+.PHONY: demo test test-slow sweep lint bench reference
 
 demo: .venv/installed
 	$(BIN)/duckmine demo
 
 test: .venv/installed-test
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-slow: .venv/installed-test
+	$(PYTEST) -m slow
+
+sweep: .venv/installed-test
+	DUCKMINE_FULL_SWEEP=1 $(PYTEST) tests/functions/test_sweep.py
 
 lint: .venv/installed-test
 	$(BIN)/ruff check .
