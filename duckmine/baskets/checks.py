@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 
+from duckmine.declare.steps import Rows, whole_step
 from duckmine.encode.arrow import Columns
 from duckmine.encode.categories import AS_IT_IS, refuse_two_spellings
-from duckmine.engine.rows import Rows
-from duckmine.engine.whole_steps import whole_step
 from duckmine.plan.call import Call
 from duckmine.plan.schema import Column, shown
+from duckmine.plan.side_tables import SideTable
 from duckmine.plan.sql import error_with, literal, template
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import pa
@@ -46,8 +46,9 @@ def checked_items(call: Call, is_wide: bool) -> str:
     if not _suspects(call):
         return "true"
     counts = "(SELECT item::VARCHAR AS item, sum(lines)::BIGINT AS lines FROM __duckmine_supports GROUP BY ALL)"
-    context = f"SELECT {{baskets: sum(baskets)::BIGINT, is_wide: {is_wide}}} FROM __duckmine_totals"
-    return f"(SELECT count(*) = 0 FROM ({_check_items.sql(call, counts, {'item': 'item', 'lines': 'lines'}, context)}))"
+    totals = f"(SELECT sum(baskets)::BIGINT AS baskets, {is_wide} AS is_wide FROM __duckmine_totals)"
+    tables = {"totals": SideTable.of(totals, "baskets", "is_wide")}
+    return f"(SELECT count(*) = 0 FROM ({_check_items.sql(call, counts, {'item': 'item', 'lines': 'lines'}, tables)}))"
 
 
 def checked_against_rules(call: Call, is_wide: bool) -> str:
@@ -69,12 +70,13 @@ def checked_against_rules(call: Call, is_wide: bool) -> str:
 
 @whole_step({"refused": "BOOLEAN"})
 def _check_items(call: Call, rows: Rows) -> Columns:
-    table, context, suspects = rows.table().sort_by("item"), rows.context[0].as_py(), _suspects(call)
+    table, suspects = rows.table().sort_by("item"), _suspects(call)
+    (totals,) = rows.tables["totals"].to_pylist()
     lines = dict(zip(table["item"].to_pylist(), table["lines"].to_pylist(), strict=True))
-    lines_by_column = _by_column(suspects, lines) if context["is_wide"] else {suspects[0]: lines}
-    if len(_item_columns(call)) == 1 and sum(lines.values()) <= context["baskets"]:
+    lines_by_column = _by_column(suspects, lines) if totals["is_wide"] else {suspects[0]: lines}
+    if len(_item_columns(call)) == 1 and sum(lines.values()) <= totals["baskets"]:
         _refuse_unsplit(call, suspects[0], lines_by_column[suspects[0]])
-    if context["is_wide"]:
+    if totals["is_wide"]:
         _refuse_positions(call, lines_by_column)
     for column, own in lines_by_column.items():
         refuse_two_spellings(column, pa.array(list(own), pa.string()))

@@ -5,14 +5,19 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from duckmine.baskets.checks import checked_items
-from duckmine.baskets.on_workers import counts_on_workers, mined_on_workers
+from duckmine.baskets.in_pieces import counts_in_pieces, mined_in_pieces
 from duckmine.baskets.partitions import partitions_of
 from duckmine.baskets.shapes import Shape
-from duckmine.encode.arrow import Columns, lists
-from duckmine.engine.rows import Rows
-from duckmine.engine.whole_steps import WholeStep, whole_step
+from duckmine.declare.steps import (
+    Rows,
+    WholeStep,
+    whole_or_in_pieces,
+    whole_step,
+)
+from duckmine.encode.arrow import Columns, lists, one_array
 from duckmine.plan.call import Call
 from duckmine.plan.queries import refusal
+from duckmine.plan.side_tables import SideTable
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import aliased, literal, template
 from duckmine.runtime.errors import UserError
@@ -21,7 +26,8 @@ from duckmine.runtime.lazy import np, pa
 if TYPE_CHECKING:
     from duckmine.kernels.mining.itemset_tree import Tree
 
-_ITEM_FIELDS = "group_number, lines, baskets, label, sides := in_antecedent::INTEGER + 2 * in_consequent::INTEGER"
+_ITEM_COLUMNS = "group_number", "lines", "baskets", "label", "in_antecedent", "in_consequent"
+_ITEMS = SideTable.of("__duckmine_items", *_ITEM_COLUMNS, order="number")
 
 
 def _is_own_label(call: Call) -> bool:
@@ -76,12 +82,15 @@ def plan_mining(call: Call, step: WholeStep, columns: dict[str, str]) -> str:
         in_antecedent=_allowed(shape, "antecedent"),
         in_consequent=_allowed(shape, "consequent"),
     )
-    if call.source.on_workers:
-        ctes, answers = counts_on_workers(shape), mined_on_workers(shape, step, _ITEM_FIELDS)
-    else:
-        ctes = f"{shape.ctes()}, {shape.item_counts()}"
-        context = f"SELECT list(struct_pack({_ITEM_FIELDS}) ORDER BY number ASC) FROM __duckmine_items"
-        answers = step.sql(call, shape.coded_lines(), {"lines": "lines"}, context)
+
+    def whole() -> tuple[str, str]:
+        mined = step.sql(call, shape.coded_lines(), {"lines": "lines"}, {"items": _ITEMS})
+        return f"{shape.ctes()}, {shape.item_counts()}", mined
+
+    def in_pieces() -> tuple[str, str]:
+        return counts_in_pieces(shape), mined_in_pieces(shape, step, _ITEMS)
+
+    ctes, answers = whole_or_in_pieces(call, whole, in_pieces)
     keys, join = shape.group_keys(f"mined.{GROUP}")
     ctes = f"{ctes}, {frequent_items}"
     return template("mined_baskets", ctes=ctes, answers=answers, columns=aliased(columns), keys=keys, key_join=join)
@@ -91,14 +100,13 @@ class _FrequentItems:
     """What SQL found out about the items, as arrays by item number, and the baskets that hold them."""
 
     def __init__(self, call: Call, rows: Rows) -> None:
-        listed = rows.context.flatten()
-        fields = (np.array(field) for field in listed.flatten()[:5])
-        groups, self.lines, self.baskets, self.labels, sides = fields
-        self.in_antecedent, self.in_consequent = sides & 1 > 0, sides & 2 > 0
+        items = rows.tables["items"]
+        columns = (np.array(items[name]) for name in _ITEM_COLUMNS)
+        groups, self.lines, self.baskets, self.labels, self.in_antecedent, self.in_consequent = columns
         self.groups = groups.astype(np.int32)
         self.max_size = min(call["max_size"] or len(groups), len(groups))
         self.min_counts = min_counts_of(call, self.baskets)
-        keys = listed.field("key") if call.worker_query else None
+        keys = one_array(items["key"]) if "key" in items.column_names else None
         self.partitions = partitions_of(rows, self.groups, self.lines, self.min_counts, keys)
 
     def lists(self, tree: Tree, nodes: np.ndarray) -> pa.Array:

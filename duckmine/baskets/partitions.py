@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from duckmine.engine.rows import Rows, split
+from duckmine.declare.steps import Rows, split
 from duckmine.runtime.lazy import np, pa, pc
-from duckmine.runtime.parts import MemoryParts, Room
+from duckmine.runtime.parts import Parts, Room
 
 if TYPE_CHECKING:
     from duckmine.kernels.mining.baskets import Baskets
@@ -39,15 +39,16 @@ def partitions_of(
 ) -> Partitions:
     """`groups`, `lines` and `min_counts` are by item. Closes `rows`.
 
-    SQL has packed each line into a number, unless workers read them. Then `keys` are the items of piece_lines.sql.
+    SQL has packed each line into a number, unless the source is read in pieces.
+    Then `keys` are the items of piece_lines.sql.
     """
     from duckmine.kernels.mining.baskets import index_baskets
     from duckmine.kernels.mining.partitioned_itemsets import Partitions, plan_partitions
 
-    if rows.are_at_hand and lines.sum() <= _MOST_LINES:
+    if rows.are_one_part and lines.sum() <= _MOST_LINES:
         baskets = index_baskets(_whole_baskets(rows.table()), groups)
         rows.close()
-        return Partitions(MemoryParts([baskets]), np.ones(len(groups), np.int64))
+        return Partitions(Parts.of(baskets), np.ones(len(groups), np.int64))
     room = rows.parts.room
     first, spread = plan_partitions(groups, lines, capacity(room, int(lines.sum())))
     if min_counts is not None:

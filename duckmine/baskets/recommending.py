@@ -5,9 +5,8 @@ from __future__ import annotations
 from duckmine.baskets.checks import checked_against_rules
 from duckmine.baskets.partitions import partitions_of
 from duckmine.baskets.shapes import Shape
-from duckmine.encode.arrow import Columns
-from duckmine.engine.rows import Rows
-from duckmine.engine.whole_steps import whole_step
+from duckmine.declare.steps import Rows, whole_step
+from duckmine.encode.arrow import Columns, one_array
 from duckmine.plan.call import Call
 from duckmine.plan.matching import (
     BOOLEAN,
@@ -20,19 +19,19 @@ from duckmine.plan.matching import (
     matches_of_values,
     own_reading,
 )
-from duckmine.plan.queries import matching_groups, refusal
+from duckmine.plan.queries import refusal
 from duckmine.plan.schema import Column, Table
+from duckmine.plan.side_tables import SideTable, with_groups_of_source
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import literal, template
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
 _ITEM_TABLES = ("__duckmine_supports", "__duckmine_rule_items")
-_CONTEXT = """
-    SELECT {
-        items: (SELECT list({group_number: group_number, lines: lines} ORDER BY number ASC) FROM __duckmine_items),
-        offers: (SELECT list({item: item, needs: antecedent} ORDER BY offer ASC) FROM __duckmine_coded_offers)
-    }"""
+_SIDE_TABLES = {
+    "items": SideTable.of("__duckmine_items", "group_number", "lines", order="number"),
+    "offers": SideTable.of("__duckmine_coded_offers", "item", "antecedent", order="offer"),
+}
 
 
 def plan_recommending(call: Call, rules: Table) -> str:
@@ -40,26 +39,18 @@ def plan_recommending(call: Call, rules: Table) -> str:
     shape = Shape(call, sorted_baskets=True, shared_items=not grouped, false_flags=True)
     pair = Pair(shape.item, _item_of(rules), repr(rules.name))
     key = call.source.group_key(rules) if grouped else "true"
-    relation = "__duckmine_rules rules"
-    if grouped:
-        groups = f"SELECT {call.source.group_key()} AS value, {GROUP} FROM __duckmine_groups"
-        matched = matching_groups(call, groups, rules, "SELECT __duckmine_key AS value FROM __duckmine_rules")
-        relation += (
-            f" JOIN ({matched}) matched ON matched.known_value IS NOT DISTINCT FROM rules.__duckmine_key"
-            f" JOIN ({groups}) keys ON keys.value IS NOT DISTINCT FROM matched.new_value"
-        )
+    stored = f"(SELECT {key} AS __duckmine_key, antecedent, consequent, confidence, lift FROM {rules.sql})"
     offers = template(
         "offers",
-        stored_rules=f"SELECT {key} AS __duckmine_key, antecedent, consequent, confidence, lift FROM {rules.sql}",
-        rules=relation,
-        rule_group=f"keys.{GROUP}" if grouped else "0",
+        rules=with_groups_of_source(call, rules, stored) if grouped else stored,
+        rule_group=GROUP if grouped else "0",
         group=shape.group,
         matches=_wide_matches(call, shape, pair) if shape.is_wide else _item_matches(call, pair),
         checked=checked_against_rules(call, shape.is_wide),
         no_antecedent=refusal(call, UserError("a row of rules has an empty antecedent; filter it out")),
     )
     keys, join = shape.group_keys(f"numbers.{GROUP}")
-    answers = _recommendations.sql(call, shape.coded_lines("__duckmine_bought"), {"lines": "lines"}, _CONTEXT)
+    answers = _recommendations.sql(call, shape.coded_lines("__duckmine_bought"), {"lines": "lines"}, _SIDE_TABLES)
     return template("recommend", ctes=f"{shape.ctes()}, {offers}", answers=answers, keys=keys, key_join=join)
 
 
@@ -106,7 +97,8 @@ def _wide_matches(call: Call, shape: Shape, pair: Pair) -> str:
 def _recommendations(call: Call, rows: Rows) -> Columns:
     from duckmine.kernels.mining.recommend import Offers, best_offers
 
-    (groups, lines), (offered, needs) = (listed.flatten().flatten() for listed in rows.context.flatten())
+    groups, lines = rows.tables["items"].columns
+    offered, needs = map(one_array, rows.tables["offers"].columns)
     offers = Offers(np.array(offered, np.int32), np.array(needs.offsets, np.int64), np.array(needs.values, np.int32))
     partitions = partitions_of(rows, np.array(groups, np.int32), np.array(lines))
     numbers, chosen, ranks = np.hstack(partitions.baskets.map(best_offers, offers, call["top"]))

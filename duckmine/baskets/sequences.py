@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 from duckmine.baskets.checks import checked_items
 from duckmine.baskets.mining import frequent_sql, min_counts_of
 from duckmine.baskets.shapes import Shape, items_in, present
+from duckmine.declare.steps import Rows, split, whole_step
 from duckmine.encode.arrow import Columns, lists
 from duckmine.encode.times import DAY, SECOND, TimeInput
-from duckmine.engine.rows import Rows, split
-from duckmine.engine.whole_steps import whole_step
 from duckmine.plan.call import Call
 from duckmine.plan.queries import refusal
+from duckmine.plan.side_tables import SideTable
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import aliased, literal, template
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.lazy import np, pa
-from duckmine.runtime.parts import MemoryParts, Parts
+from duckmine.runtime.parts import Parts
 
 if TYPE_CHECKING:
     from duckmine.kernels.mining.prefix_span import Events
@@ -47,9 +47,11 @@ def plan_sequences(call: Call, columns: dict[str, str]) -> str:
         number="lines.sequence::BIGINT" if is_own_number else "sequences.number",
         numbers="" if is_own_number else "LEFT JOIN __duckmine_sequences sequences USING (group_number, sequence)",
     )
-    items = "SELECT list(struct_pack(group_number, lines, baskets, label) ORDER BY number ASC) FROM __duckmine_items"
-    context = f"SELECT {{items: ({items}), max_gap: {_gap_in_ticks(call)}}}"
-    answers = _mine.sql(call, "__duckmine_coded", {name: name for name in ("sequence", "ticks", "item")}, context)
+    tables = {
+        "items": SideTable.of("__duckmine_items", "group_number", "lines", "baskets", "label", order="number"),
+        "limits": SideTable("range(1)", {"max_gap": _gap_in_ticks(call)}),
+    }
+    answers = _mine.sql(call, "__duckmine_coded", {name: name for name in ("sequence", "ticks", "item")}, tables)
     keys, join = Shape(call).group_keys(f"mined.{GROUP}")
     ctes = f"{scan.ctes},\n{lines}"
     return template("sequence_patterns", ctes=ctes, answers=answers, columns=aliased(columns), keys=keys, key_join=join)
@@ -88,8 +90,8 @@ def _gap_in_ticks(call: Call) -> str:
 def _mine(call: Call, rows: Rows) -> Columns:
     from duckmine.kernels.mining.sequential_patterns import frequent_patterns, spelled_out
 
-    listed, max_gap = rows.context.flatten()
-    groups, lines, sequences, labels = (np.array(field) for field in listed.flatten().flatten())
+    groups, lines, sequences, labels = map(np.array, rows.tables["items"].columns)
+    max_gap = rows.tables["limits"]["max_gap"]
     min_counts = min_counts_of(call, sequences)
     partitions, spread = _partitions_of(rows, groups, lines, call["time"], max_gap[0].as_py())
     tree = frequent_patterns(partitions, spread, min_counts, call["max_size"] or 2**31, call["max_results"])
@@ -115,10 +117,10 @@ def _partitions_of(
     from duckmine.kernels.mining.partitioned_itemsets import plan_partitions
 
     capacity = min(current_job().memory_limit // _BYTES_PER_LINE, _MOST_LINES)
-    if rows.are_at_hand and rows.count <= capacity:
+    if rows.are_one_part and rows.count <= capacity:
         whole = _index([rows.table()], len(groups), time, max_gap)
         rows.close()
-        return MemoryParts([whole]), np.ones(len(groups), np.int64)
+        return Parts.of(whole), np.ones(len(groups), np.int64)
     first, spread = plan_partitions(groups, lines, capacity)
     piles = rows.parts.deal(_split, first, spread)
     partitions = rows.parts.joined([pile.parts for pile in piles.values()])

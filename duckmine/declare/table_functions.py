@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from duckmine.encode.groups import select_inputs
 from duckmine.encode.inputs import ColumnInput, Input
-from duckmine.encode.reference import reference_context
+from duckmine.encode.reference import reference_tables
 from duckmine.engine.answering import RowAnswering, SummaryAnswering
 from duckmine.engine.placing import plan_added_columns, plan_summary
 from duckmine.engine.whole_steps import WholeStep
@@ -101,7 +101,7 @@ def row_function(
         def plan(call: Call) -> str:
             added = aliased(call.added(_result_columns(call, adds, finish)))
             return plan_added_columns(
-                call, step, select_inputs(call), added, answering.can_be_spread(call), reference_context(call)
+                call, step, select_inputs(call), added, answering.can_be_spread(call), reference_tables(call)
             )
 
         arguments = _checked_arguments(body, adds, in_passes, rows=True)
@@ -135,8 +135,8 @@ def summary_function(
             step = integer_step if are_integers else text_step
             columns = _result_columns(call, returns, finish)
             further = then(call) if then else ""
-            sent, context = select_inputs(call), reference_context(call)
-            return plan_summary(call, step, sent, columns, answering.can_be_spread(call), further, context)
+            sent, tables = select_inputs(call), reference_tables(call)
+            return plan_summary(call, step, sent, columns, answering.can_be_spread(call), further, tables)
 
         arguments = _checked_arguments(body, returns, in_passes, rows=False)
         likes = {kind for kind in returns.values() if isinstance(kind, Like)}

@@ -6,13 +6,13 @@ A plot's own query reads `__duckmine_input`, as in `plan/queries.py`. There `grp
 
 from collections.abc import Collection, Sequence
 
+from duckmine.declare.steps import Rows, whole_step
 from duckmine.drawing.panels import FEW_VALUES, MOST_LEVELS, MOST_PANELS, PANEL_KEYS, is_logarithmic
 from duckmine.encode.arrow import Columns
-from duckmine.engine.rows import Rows
-from duckmine.engine.whole_steps import whole_step
 from duckmine.plan.call import Call
 from duckmine.plan.queries import finite, read_as_they_are, refusal
 from duckmine.plan.schema import Column
+from duckmine.plan.side_tables import SideTable
 from duckmine.plan.sql import aliased, struct, template
 from duckmine.runtime.errors import UserError
 
@@ -21,7 +21,7 @@ from duckmine.runtime.errors import UserError
 def _plot(call: Call, rows: Rows) -> Columns:
     from duckmine.drawing.rendering import render
 
-    return {"image": [render(call, rows.table(), **rows.context[0].as_py())]}
+    return {"image": [render(call, rows.table(), **rows.tables["left_out"].to_pylist()[0])]}
 
 
 def coordinate(call: Call, column: Column) -> str:
@@ -127,6 +127,7 @@ def plot_query(
     spelled = [check.holds(column, key, "__duckmine_rows") for key, column in named.items() if column in check.columns]
     unplaced = UserError("no row has a value above zero for the log axis; leave out log_x or log_y")
     left_out = template("plot_left_out", complete=complete, placed=placed, unplaced=refusal(call, unplaced))
+    tables = {"left_out": SideTable.of(f"({left_out})", "missing", "not_positive")}
     return template(
         "plot",
         source=call.source.sql,
@@ -137,5 +138,5 @@ def plot_query(
         query=query,
         marks=aliased(numbers | {name: name for name in columns}),
         refusals=_refusals(call, level),
-        step=_plot.sql(call, "__duckmine_marks", {name: name for name in (*numbers, *columns)}, left_out),
+        step=_plot.sql(call, "__duckmine_marks", {name: name for name in (*numbers, *columns)}, tables),
     )

@@ -9,11 +9,8 @@ from duckmine.encode.groups import Groups, inputs_of, select_from, usable_by_gro
 from duckmine.encode.inputs import Input
 from duckmine.plan.call import LAST, Call
 from duckmine.plan.kinds import TableName
-from duckmine.plan.queries import read_as_they_are, rows_of_reference
-from duckmine.plan.schema import Table
-from duckmine.plan.source import GROUP
-from duckmine.plan.sql import quote
-from duckmine.runtime.lazy import np, pa, pc
+from duckmine.plan.side_tables import SideTables, matched_by_group
+from duckmine.runtime.lazy import np, pa
 
 
 @dataclass
@@ -44,21 +41,16 @@ def _known_inputs(call: Call) -> dict[str, Input]:
     return {name: known for name, each in inputs_of(call).items() if (known := each.in_reference(call))}
 
 
-def reference_context(call: Call) -> str:
-    """SQL for the context of the call's step."""
-    reference: Table | None = call.teacher
-    if reference is None:
-        return "NULL"
-    sent = select_from(_known_inputs(call))
-    return rows_of_reference(call, reference, read_as_they_are(sent), {name: quote(name) for name in sent})
+def reference_tables(call: Call) -> SideTables:
+    """The side tables of a row or summary function."""
+    if call.teacher is None:
+        return {}
+    return {"reference": matched_by_group(call, call.teacher, select_from(_known_inputs(call)))}
 
 
-def read_with_reference(call: Call, table: pa.Table, context: pa.Array) -> tuple[dict[str, Any], Groups]:
-    """As `read_inputs`. The data has the `ReferenceRows` too."""
+def read_with_reference(call: Call, table: pa.Table, known_table: pa.Table) -> tuple[dict[str, Any], Groups]:
+    """Reads the inputs as `read_inputs` does, and adds the `ReferenceRows`."""
     inputs, known_inputs, grouped = inputs_of(call), _known_inputs(call), bool(call.by)
-    known_table = pa.Table.from_struct_array(context.flatten())
-    if grouped:  # a pile has only some of the groups
-        known_table = known_table.filter(pc.is_in(known_table[GROUP], pc.unique(table[GROUP])))
     known, known_groups = usable_by_group(known_inputs, known_table, grouped)
     known_groups.require(1, "with missing values left out, reference")
     data, groups = usable_by_group(inputs, table, grouped, known_groups.ids)

@@ -10,6 +10,7 @@ from typing import Any
 from duckmine.encode.arrow import is_plain, plain
 from duckmine.engine.disk_parts import DiskParts
 from duckmine.engine.rows import WORKING_COPIES, Rows, fit_in
+from duckmine.engine.side_tables import Tables
 from duckmine.engine.spilling import Spilled
 from duckmine.runtime.job import current_job
 from duckmine.runtime.lazy import np, pa
@@ -59,15 +60,15 @@ def _table_of(batches: list[Batch]) -> pa.Table:
     return pa.table(pa.chunked_array(_slices(batches)).flatten(), names=contents[0].type.names)
 
 
-def rows_of(batches: list[Batch], context: pa.Array) -> Rows:
+def rows_of(batches: list[Batch], tables: Tables) -> Rows:
     """One part if they fit in memory. Otherwise parts so small that every thread can work on one."""
     job = current_job()
     count = sum(batch.count for batch in batches)
     size = sum(batch.size for batch in batches)
     if fit_in(job.memory_limit, size):
-        return Rows(MemoryParts([_table_of(batches)] if batches else []), count, context, size)
+        return Rows(MemoryParts([_table_of(batches)] if batches else []), count, tables, size)
     part_size = min(_LARGEST_PART, job.memory_limit // (4 * WORKING_COPIES * job.threads))
     part_of_batch = np.cumsum([batch.size for batch in batches]) // max(part_size, 1)
     starts = [0, *(np.flatnonzero(np.diff(part_of_batch)) + 1).tolist(), len(batches)]
     parts = DiskParts([partial(_table_of, batches[start:stop]) for start, stop in pairwise(starts)])
-    return Rows(parts, count, context, size)
+    return Rows(parts, count, tables, size)

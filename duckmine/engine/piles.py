@@ -8,6 +8,7 @@ from contextlib import nullcontext, suppress
 
 from duckmine.encode.arrow import Columns, to_batch
 from duckmine.engine.rows import WORKING_COPIES, Rows, fit_in, split
+from duckmine.engine.side_tables import Tables, for_groups_of
 from duckmine.engine.spilling import Spilled, SpillFile
 from duckmine.plan.call import Call
 from duckmine.plan.source import GROUP, ROW
@@ -33,7 +34,7 @@ def by_pile(call: Call, rows: Rows, on_pile: OnPile, in_passes: InPasses | None 
     for pile in whole_piles:
         pile.require_room(memory)
     joined = rows.parts.joined([pile.parts for pile in whole_piles])
-    answers = joined.each(_answer_pile, on_pile, call, rows.context)
+    answers = joined.each(_answer_pile, on_pile, call, rows.tables)
     for group, pile in piles:
         if in_passes and group is not None and needs_passes(group, pile):
             with suppress(TooFewRows) if call.by else nullcontext():
@@ -42,9 +43,18 @@ def by_pile(call: Call, rows: Rows, on_pile: OnPile, in_passes: InPasses | None 
             yield next(answers)
 
 
-def _answer_pile(tables: list[pa.Table], on_pile: OnPile, call: Call, context: pa.Array) -> pa.Table:
+def by_part(call: Call, rows: Rows, on_pile: OnPile) -> Iterator[pa.Table]:
+    """The answers of each part alone, for rows whose answers do not depend on each other."""
+    return rows.parts.each(_answer_part, on_pile, call, rows.tables)
+
+
+def _answer_part(table: pa.Table, on_pile: OnPile, call: Call, side_tables: Tables) -> pa.Table:
+    return _answer_pile([table], on_pile, call, side_tables)
+
+
+def _answer_pile(tables: list[pa.Table], on_pile: OnPile, call: Call, side_tables: Tables) -> pa.Table:
     table = pa.concat_tables(tables)
-    return on_pile(call, Rows(MemoryParts([table]), len(table), context))
+    return on_pile(call, Rows(MemoryParts([table]), len(table), for_groups_of(table, side_tables)))
 
 
 def _answer_large_group(call: Call, pile: Rows, group: int, on_pile: OnPile, in_passes: InPasses) -> Iterable[pa.Table]:
@@ -54,7 +64,7 @@ def _answer_large_group(call: Call, pile: Rows, group: int, on_pile: OnPile, in_
     except NeedsAllRows:
         if not fit_in(current_job().memory_limit, pile.size):
             raise
-    return [on_pile(call, pile)]
+    return [_answer_pile([pile.table()], on_pile, call, pile.tables)]
 
 
 def _piles_of(rows: Rows) -> Iterator[tuple[int | None, Rows]]:
@@ -66,7 +76,7 @@ def _piles_of(rows: Rows) -> Iterator[tuple[int | None, Rows]]:
     piles = rows.parts.deal(_split_by_pile, first_of_pile)
     rows.close()
     for first, (parts, size) in piles.items():
-        pile = Rows(parts, int(sizes[first_of_pile == first].sum()), rows.context, size)
+        pile = Rows(parts, int(sizes[first_of_pile == first].sum()), rows.tables, size)
         if is_alone[first] or fit_in(room.memory, size) or len(piles) == 1:
             yield first if is_alone[first] else None, pile
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from operator import attrgetter
 
+from duckmine.engine.side_tables import Tables
 from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.lazy import np, pa
 from duckmine.runtime.parts import Parts, unchanged
@@ -21,11 +22,11 @@ def fit_in(memory: int, size: int) -> bool:
 
 @dataclass
 class Rows:
-    """`parts` are Arrow tables. `context` is the one value that SQL sent beside them, as an array of length one."""
+    """`parts` are Arrow tables. `tables` are the side tables that the plan sent beside them."""
 
     parts: Parts
     count: int
-    context: pa.Array
+    tables: Tables
     known_size: int | None = None
 
     @property
@@ -35,8 +36,8 @@ class Rows:
         return self.known_size
 
     @property
-    def are_at_hand(self) -> bool:
-        return self.parts.whole is not None
+    def are_one_part(self) -> bool:
+        return self.parts.single is not None
 
     def require_room(self, memory: int) -> None:
         purpose = f"holding {self.count:,} rows at once"
@@ -49,7 +50,7 @@ class Rows:
 
     def close(self) -> None:
         """Give the memory or the disk space back early."""
-        is_large = self.are_at_hand and self.size > _WORTH_RELEASING
+        is_large = self.are_one_part and self.size > _WORTH_RELEASING
         self.parts = self.parts.only([])
         if is_large:  # Arrow would keep it, where numpy cannot use it
             pa.default_memory_pool().release_unused()

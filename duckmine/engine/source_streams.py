@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from duckmine.encode.arrow import Columns, to_struct
 from duckmine.engine import udf
 from duckmine.engine.prepared import remember
 from duckmine.engine.remote.files import from_piece
 from duckmine.engine.remote.proofs import beside_answers, proof
-from duckmine.engine.remote.reading import PIECE
 from duckmine.engine.rows import Rows
+from duckmine.engine.side_tables import Tables
 from duckmine.engine.stream_steps import LATER, Prepare, StreamStep, digest_of, packed_context
 from duckmine.engine.whole_steps import WholeStep
 from duckmine.plan.call import Call
-from duckmine.plan.source import GROUP, ROW, Scan
+from duckmine.plan.side_tables import SideTables, packed
+from duckmine.plan.source import GROUP, PIECE, ROW, Scan
 from duckmine.plan.sql import aliased, literal, quote, struct, struct_type, template
 from duckmine.runtime.database import Database
 from duckmine.runtime.job import checkpoint
@@ -25,12 +26,17 @@ from duckmine.runtime.lazy import pa
 
 RESULT = "__duckmine_result"
 FACTS = "__duckmine_facts"
-REQUESTS = "requests"
 _CONTEXT = "__duckmine_context"
 _LISTS = "__duckmine_lists"
-_IS_REQUESTED = f"{FACTS}.{REQUESTS}"
 
 _steps: dict[str, SourceStream] = {}
+
+
+class OptionalLists(NamedTuple):
+    """SQL for the `members` of further columns, which are lists. They are sent only if that `fact` is true."""
+
+    fact: str
+    members: Mapping[str, list[str]]
 
 
 class SourceStream(StreamStep):
@@ -54,37 +60,37 @@ class SourceStream(StreamStep):
         call: Call,
         scan: Scan,
         columns: dict[str, str],
-        context: str | None = None,
+        tables: SideTables | None = None,
         needed: str = "true",
-        on_request: Mapping[str, list[str]] | None = None,
+        optional: OptionalLists | None = None,
     ) -> str:
         """A query for the rows of `scan`, in order, with the struct `RESULT`, and `FACTS` if the step has any.
 
-        `context` is a query for a single value, which reaches `prepare` as an Arrow array of length one. A row that
-        is not `needed` may get NULLs. The lists `on_request` are absent or NULL unless the fact `REQUESTS` is true.
+        `prepare` gets the side `tables`. A row that is not `needed` may get NULLs.
         """
         if call.source.aligns_on_workers:
-            return self._sql_on_workers(call, scan, columns, context)
+            return self._sql_on_workers(call, scan, columns, tables)
         text, relation, unwanted = call.to_json(), scan.relation, ""
-        if context is None:
+        if not tables:
             first, second = self.tries(f"{digest_of(text)}::BIGINT", columns, literal(text))
         else:
             tries = partial(self.tries, f"{FACTS}.key", call=literal(text), context=f"{_CONTEXT}[1]")
             first, second = tries(columns)
-            relation = self._opened(call, relation, context)
+            relation = self._opened(call, relation, tables)
             unwanted = f", {_CONTEXT}" if self._has_facts else f", {_CONTEXT}, {FACTS}"
-            if on_request:  # the lists are bound only once, and even as NULLs they are slow to send
-                lists = {name: f"[{', '.join(members)}]" for name, members in on_request.items()}
-                relation = f"(SELECT *, CASE WHEN {_IS_REQUESTED} THEN {struct(lists)} END AS {_LISTS} FROM {relation})"
+            if optional and optional.members:  # the lists are bound only once, and even as NULLs they are slow to send
+                lists = {name: f"[{', '.join(members)}]" for name, members in optional.members.items()}
+                are_wanted = f"{FACTS}.{optional.fact}"
+                relation = f"(SELECT *, CASE WHEN {are_wanted} THEN {struct(lists)} END AS {_LISTS} FROM {relation})"
                 first_with_lists, second = tries(columns | {name: f"{_LISTS}.{quote(name)}" for name in lists})
-                first = f"CASE WHEN {_IS_REQUESTED} THEN {first_with_lists} ELSE {first} END"
+                first = f"CASE WHEN {are_wanted} THEN {first_with_lists} ELSE {first} END"
                 unwanted += f", {_LISTS}"
         pieces = {"first_try": first, "second_try": second, "type": struct_type(self.returns)}
         pieces["when_done"] = self.when_done(f"__duckmine_answer.{LATER}")
         return template("stream_step", relation=relation, needed=needed, unwanted=unwanted, **pieces)
 
-    def _opened(self, call: Call, relation: str, context: str | None) -> str:
-        opened = f"SELECT opened.* FROM (SELECT {self._opener}({literal(call.to_json())}, ({context})) AS opened)"
+    def _opened(self, call: Call, relation: str, tables: SideTables | None) -> str:
+        opened = f"SELECT opened.* FROM (SELECT {self._opener}({literal(call.to_json())}, {packed(tables)}) AS opened)"
         return f"({template('with_context', relation=relation, context=opened)})"
 
     def _open(self, database: Database, text: pa.Array, context: pa.Array) -> pa.Array:
@@ -98,23 +104,23 @@ class SourceStream(StreamStep):
     def _answer(self, database: Database, keys: pa.Array, *columns: pa.Array) -> pa.Array:
         return self._answer_one_key(database, keys[0].as_py(), *columns)
 
-    def _sql_on_workers(self, call: Call, scan: Scan, columns: dict[str, str], context: str | None) -> str:
+    def _sql_on_workers(self, call: Call, scan: Scan, columns: dict[str, str], tables: SideTables | None) -> str:
         grouped = bool(scan.numbered)
         own = {ROW: proof(call, columns.values(), on_worker=True), GROUP: GROUP if grouped else "0"}
         query = from_piece(own | columns) + f" ORDER BY {PIECE}.{ROW} ASC" * grouped
-        answers = self._on_workers.sql_on_workers(call, query, grouped, context or "NULL")
+        answers = self._on_workers.sql_over_pieces(call, query, grouped, tables)
         added = {GROUP: f"answers.{GROUP}"} if grouped else {}
         added[RESULT] = struct({name: f"answers.{quote(name)}" for name in self.results})
         answered = beside_answers(call, scan.rows, answers, aliased(added), columns.values())
         if not self._has_facts:
             return answered
-        return f"SELECT * EXCLUDE ({_CONTEXT}) FROM {self._opened(call, f'({answered})', context)}"
+        return f"SELECT * EXCLUDE ({_CONTEXT}) FROM {self._opened(call, f'({answered})', tables)}"
 
     def _gather(self, call: Call, rows: Rows) -> Iterator[Columns]:
-        return chain.from_iterable(rows.parts.each(self._answer_piece, call, rows.context))
+        return chain.from_iterable(rows.parts.each(self._answer_piece, call, rows.tables))
 
-    def _answer_piece(self, table: pa.Table, call: Call, context: pa.Array) -> list[pa.RecordBatch]:
-        transform = self.prepare(call, context)
+    def _answer_piece(self, table: pa.Table, call: Call, tables: Tables) -> list[pa.RecordBatch]:
+        transform = self.prepare(call, tables)
         answers = []
         for batch in table.to_batches():
             checkpoint()

@@ -1,6 +1,6 @@
 """Steps that answer each batch of rows as it passes, such as scoring with a model.
 
-DuckDB copies a constant argument for every row, so a step's context (the call, and perhaps a model) goes by
+DuckDB copies a constant argument for every row, so a step's context (the call and its side tables) goes by
 key. If Python does not know the key it answers NULL, and SQL calls again with the context on one row. SQL keeps
 the context for that as a list of one BLOB: for every batch it would copy a bare BLOB, or a list of numbers.
 
@@ -14,11 +14,11 @@ import hashlib
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
 
 from duckmine.encode.arrow import lists, plain, require_result_types, to_struct
 from duckmine.engine import udf
 from duckmine.engine.prepared import Prepared, Transform, recall, remember
+from duckmine.engine.side_tables import Tables, unpacked
 from duckmine.engine.slow_batches import POLL_SECONDS, SlowBatch, slow_batch, waiting_for
 from duckmine.plan.call import Call
 from duckmine.plan.sql import struct, struct_type
@@ -27,7 +27,7 @@ from duckmine.runtime.errors import Cancelled, UserError, sentence
 from duckmine.runtime.job import running
 from duckmine.runtime.lazy import np, pa, pc
 
-Prepare = Callable[[Call, Any], Transform]
+Prepare = Callable[[Call, Tables], Transform]
 
 
 LATER = "later"
@@ -57,7 +57,7 @@ def packed_context(context: pa.Array) -> pa.Array:
     return lists(np.arange(2), blob)
 
 
-def _unpacked(blob: pa.Scalar) -> pa.Array:
+def _read_blob(blob: pa.Scalar) -> pa.Array:
     batch = pa.ipc.open_stream(blob.as_py()).read_next_batch()
     batch.validate(full=True)
     return batch.column(0)
@@ -79,7 +79,7 @@ def _by_key(answer: Callable[..., pa.Array], database: Database, keys: pa.Array,
 
 
 class StreamStep:
-    """`prepare(call, context)` gives a function from a batch to columns of the SQL types in `returns`.
+    """`prepare(call, tables)` gives a function from a batch to columns of the SQL types in `returns`.
 
     `prepare` may run more than once in a query, and its function on several threads at once. A column that the
     function leaves out is NULL.
@@ -115,7 +115,7 @@ class StreamStep:
             if contexts is None:
                 return pa.nulls(len(rows), to_struct({}, self.returns, 0).type)
             text, context = contexts.slice(pc.index(contexts.is_valid(), True).as_py(), 1).flatten()
-            prepared = self._prepare(database, key, text, _unpacked(context[0]) if context[0].is_valid else context)
+            prepared = self._prepare(database, key, text, _read_blob(context[0]) if context[0].is_valid else context)
         if prepared.error:
             return self._failure(prepared.error, len(rows))
         try:
@@ -167,7 +167,7 @@ class StreamStep:
             if key >= 0 and (key != digest_of(text[0].as_py()) or context[0].is_valid):
                 raise UserError("the key is another call's")
             with running(job.renewed(call.function)):
-                prepared = Prepared(call, job, self.prepare(call, plain(context)))
+                prepared = Prepared(call, job, self.prepare(call, unpacked(context)))
         except Exception as problem:
             return Prepared(call, job, error=sentence(call.function, problem))
         prepared.seconds = time.monotonic() - started

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from duckmine.encode.arrow import Columns, lists, plain, require_result_types, to_batch
+from duckmine.encode.arrow import Columns, lists, require_result_types, to_batch
 from duckmine.engine import udf
 from duckmine.engine.batches import rows_of
 from duckmine.engine.fits import RUNNING, Fit
@@ -27,8 +27,10 @@ from duckmine.engine.query_state import (
 )
 from duckmine.engine.remote.files import on_workers, wherever_they_lie, workers_may_run
 from duckmine.engine.rows import Rows
+from duckmine.engine.side_tables import unpacked
 from duckmine.engine.spilling import SpillFile
 from duckmine.plan.call import Call
+from duckmine.plan.side_tables import SideTables, packed
 from duckmine.plan.source import ROW
 from duckmine.plan.sql import literal, struct_type, template
 from duckmine.runtime.database import Database
@@ -56,18 +58,24 @@ class WholeStep:
         self._fetch = udf.define(name, _fetch_pages, f"{struct_type(self.returns)}[]")
         _steps[self._fetch] = self
 
-    def sql(self, call: Call, relation: str, columns: dict[str, str], context: str = "NULL") -> str:
+    def sql(self, call: Call, relation: str, columns: dict[str, str], tables: SideTables | None = None) -> str:
         """A query for the step's result, in the body's order, over `columns` selected from `relation`.
 
-        `context` is a query for a single value, which the body finds in `rows.context`.
+        The body finds the side `tables` in `rows.tables`.
         """
-        return self.answers(call, f"(SELECT {collect(call, columns)} FROM {relation})", context)
+        return self.answers(call, f"(SELECT {collect(call, columns)} FROM {relation})", tables)
 
-    def sql_on_workers(self, call: Call, query: str, grouped: bool, context: str = "NULL") -> str:
-        """The same, over the result of `query` on each piece of the source's files. See `on_workers`."""
-        return self.sql(*on_workers(call, query, grouped, context))
+    def sql_over_pieces(
+        self, call: Call, query: str, grouped: bool, tables: SideTables | None = None, only_if: str = "true"
+    ) -> str:
+        """The same, over the result of `query` on each `PIECE` of the source. None is read unless `only_if` holds.
 
-    def answers(self, call: Call, collected: str, context: str = "NULL", order: str = TICKET) -> str:
+        If `grouped`, the CTE `GROUPS` must be in scope.
+        """
+        call, files, sent, keys = on_workers(call, query, grouped)
+        return self.sql(call, f"{files} WHERE {only_if}", sent, {**(tables or {}), **keys})
+
+    def answers(self, call: Call, collected: str, tables: SideTables | None = None, order: str = TICKET) -> str:
         """Like `sql`, for a relation that selects `collect(...)`. Batches are sorted by `order` of their first rows."""
         return template(
             "whole_step",
@@ -75,7 +83,7 @@ class WholeStep:
             order=order,
             key=query_key(call),
             call=literal(call.to_json()),
-            context=context,
+            tables=packed(tables),
             submit=_SUBMIT,
             poll=_POLL,
             fetch=self._fetch,
@@ -113,7 +121,7 @@ def _submit(
     steps: pa.Array,
     tickets: pa.Array,
     calls: pa.Array,
-    context: pa.Array,
+    tables: pa.Array,
 ) -> pa.Array:
     """Make a fit of the batches that have these tickets, and answer with its own."""
     key = Key.of(database, registrations, queries)
@@ -130,7 +138,7 @@ def _submit(
             raise UserError("this connection may not send those files or that query to the cluster")
         if len(tickets) > 1:  # DuckDB has sent the rows once for each outer row, all mixed
             raise UserError("it cannot stand in a correlated subquery; put the call in a CTE of the outer query")
-        with wherever_they_lie(call, rows_of(claim(key, batch_tickets), plain(context))) as rows:
+        with wherever_they_lie(call, rows_of(claim(key, batch_tickets), unpacked(tables))) as rows:
             pages = step.pages(call, rows)
         keep_pages(key, ticket, pages)
         return len(pages)

@@ -32,10 +32,9 @@ from duckmine.plan.matching import Pair, as_number
 from duckmine.plan.queries import (
     STATISTICS,
     beside_statistics,
-    read_as_they_are,
     refusal,
-    rows_of_reference,
 )
+from duckmine.plan.side_tables import SideTable, matched_by_group
 from duckmine.plan.sql import aliased, quote
 from duckmine.runtime.errors import UnwantedText
 
@@ -129,10 +128,10 @@ def _conformed(call: Call, reference: Table, inputs: FeatureInput, column: Colum
     return theirs.sql
 
 
-def _reference_rows(call: Call, reference: Table, inputs: FeatureInput) -> str:
+def _reference_rows(call: Call, reference: Table, inputs: FeatureInput) -> SideTable:
     columns = {column.name: _conformed(call, reference, inputs, column) for column in inputs.columns}
     sent = {name: sql for own in sent_for(reference_inputs(call)).values() for name, sql in own.items()}
-    return rows_of_reference(call, reference, read_as_they_are(columns), sent)
+    return matched_by_group(call, reference, columns, sent)
 
 
 @sql_function(
@@ -162,11 +161,11 @@ def impute(
         )
     inputs = inputs_of(call)
     sent = {name: sql for own in sent_for(inputs).values() for name, sql in own.items()}
-    context = "NULL" if reference is None else _reference_rows(call, reference, inputs)
+    tables = {"reference": _reference_rows(call, reference, inputs)} if reference else None
     if call.by or method in ("knn", "regression"):
-        return plan_rows(call, row_fills, sent, lambda _: _select_filled(call, inputs, "answers"), context)
+        return plan_rows(call, row_fills, sent, lambda _: _select_filled(call, inputs, "answers"), tables)
     # With no answers to keep in line with the rows, DuckDB fills them on all its threads.
-    fills = typical_fills.sql(call, "__duckmine_input", {name: quote(name) for name in sent}, context)
+    fills = typical_fills.sql(call, "__duckmine_input", {name: quote(name) for name in sent}, tables)
     return (
         f"SELECT {_select_filled(call, inputs, STATISTICS)} FROM ({beside_statistics(call, None, sent, fills)}) source"
     )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from duckmine.declare import (
     RESULT,
@@ -20,6 +19,8 @@ from duckmine.declare import (
     sql_function,
     stream_step,
 )
+from duckmine.declare.steps import Tables
+from duckmine.plan.side_tables import SideTable
 from duckmine.plan.source import Scan
 from duckmine.plan.sql import aliased
 from duckmine.runtime.errors import infinite
@@ -45,32 +46,30 @@ def sentiment(
     label = f"['negative', 'neutral', 'positive'][2 + sign({score})]"
     added = aliased(call.added({"sentiment": label, "sentiment_score": score}))
     scored = _score_texts.sql(
-        call, Scan(source.sql), {"text": f"{text.sql}::VARCHAR"}, _entries(lexicon) if lexicon else None
+        call, Scan(source.sql), {"text": f"{text.sql}::VARCHAR"}, {"lexicon": _entries(lexicon)} if lexicon else None
     )
     return f"SELECT * EXCLUDE ({RESULT}), {added} FROM ({scored})"
 
 
-def _entries(lexicon: Table) -> str:
-    """A query for the lexicon as one list. A table of two columns may name them freely."""
+def _entries(lexicon: Table) -> SideTable:
+    """The lexicon's words and scores. A table of two columns may name them freely."""
     first, last = lexicon.columns[0], lexicon.columns[-1]
     word, score = lexicon.find("word"), lexicon.find("score")
     if len(lexicon.columns) == 2:
         word, score = (first, last) if first.is_text else (last, first)
     if not (word and score and word.is_text and score.is_number):
         raise UserError(f"lexicon names {lexicon.name!r}, which needs a text column word and a number column score")
-    return (
-        f"SELECT list(({word.sql}::VARCHAR, {score.as_double()})::STRUCT(word VARCHAR, score DOUBLE)) "
-        f"FROM {lexicon.sql} WHERE trim({word.sql}::VARCHAR) <> '' AND NOT isnan({score.as_double()})"
-    )
+    columns = {"word": f"{word.sql}::VARCHAR", "score": score.as_double()}
+    return SideTable(f"{lexicon.sql} WHERE trim({columns['word']}) <> '' AND NOT isnan({columns['score']})", columns)
 
 
 @stream_step({"score": "DOUBLE"})
-def _score_texts(call: Call, context: Any) -> Transform:
+def _score_texts(call: Call, tables: Tables) -> Transform:
     from duckmine.text.sentiment import Scorer, own_lexicon
 
     lexicon = None
     if call["lexicon"] is not None:
-        entries = [(entry["word"], entry["score"]) for entry in context.flatten().to_pylist()]
+        entries = [(entry["word"], entry["score"]) for entry in tables["lexicon"].to_pylist()]
         if any(math.isinf(score) for _, score in entries):
             raise infinite("score")
         lexicon = own_lexicon(entries, call["tokenizer"].options.spelling)

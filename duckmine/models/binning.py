@@ -85,8 +85,8 @@ def _rows_for_edges(sample: Sample, highest: int) -> tuple[np.ndarray, np.ndarra
 def _some_rows(samples: Samples, hashes: np.ndarray) -> tuple[np.ndarray, Any]:
     """The values and the terms of a random sample of the distinct rows."""
     chosen = _lowest_hashes(hashes)
-    if samples.parts.whole is not None:
-        some = samples.parts.whole.features[chosen]
+    if samples.parts.single is not None:
+        some = samples.parts.single.features[chosen]
         return some.values, some.sparse
     hashes, values, terms = zip(*samples.parts.map(_rows_for_edges, hashes[chosen].max()), strict=True)  # type: ignore[assignment]
     kept = _lowest_hashes(np.concatenate(hashes))

@@ -6,14 +6,17 @@ from functools import partial
 from operator import itemgetter
 from typing import Annotated, Any
 
+from duckmine.declare.steps import (
+    Rows,
+    Tables,
+    plan_summary,
+    summary_step,
+    whole_step,
+)
 from duckmine.encode.arrow import Columns
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.features import FeatureKind, feature_type
 from duckmine.encode.groups import select_inputs
-from duckmine.engine.answering import SummaryAnswering
-from duckmine.engine.placing import plan_summary
-from duckmine.engine.rows import Rows
-from duckmine.engine.whole_steps import WholeStep, whole_step
 from duckmine.models.census import compact
 from duckmine.models.changes import Change, changes_of, judged
 from duckmine.models.feature_summary import Summary, only_features, stored_summary, summary_against, summary_of
@@ -28,12 +31,13 @@ from duckmine.models.vocabulary import describe, with_trained_widths
 from duckmine.plan.call import Call
 from duckmine.plan.kinds import TableName, as_names
 from duckmine.plan.schema import Table
+from duckmine.plan.side_tables import SideTable
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import aliased, quote, struct
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa
-from duckmine.runtime.parts import MemoryParts, Parts
+from duckmine.runtime.parts import Parts
 
 _FIGURES = {"feature": "VARCHAR", **dict.fromkeys(("psi", "missing", "reference_missing", "unseen"), "DOUBLE")}
 _FIGURES["drifted"] = "BOOLEAN"
@@ -100,23 +104,21 @@ def _described(features: FeatureSet, declared: tuple[Feature, ...]) -> dict[str,
 
 
 def _summary(call: Call, features: FeatureSet) -> Columns:
-    return _summary_in_passes(call, MemoryParts([{"features": features}]))
+    return _summary_in_passes(call, Parts.of({"features": features}))
 
 
-_summarising = WholeStep(
-    "drift_reference", SummaryAnswering(_summary, _summary_in_passes, _ARRAYS), {GROUP: "INTEGER", **_ARRAYS}
-)
+_summarising = summary_step("drift_reference", _summary, _ARRAYS, _summary_in_passes)
 
 
 def _expected_features(call: Call) -> tuple[Feature, ...]:
     return call["reference"].features if isinstance(call["reference"], ModelTable) else call["features"].features
 
 
-def _references(call: Call, context: pa.Array) -> tuple[list[Preparation], Owners]:
+def _references(call: Call, tables: Tables) -> tuple[list[Preparation], Owners]:
     """The summary of each of the reference's groups, among the arrays of a preparation."""
     reference = call["reference"]
     if isinstance(reference, ModelTable):
-        models, owners = models_and_owners(call, reference, context)
+        models, owners = models_and_owners(call, reference, tables)
         if not all("summary_rows" in model.preparation.arrays for model in models):
             raise UserError(
                 f"the model {reference.name!r} is from an earlier duckmine, and has no summary of its features; "
@@ -124,7 +126,7 @@ def _references(call: Call, context: pa.Array) -> tuple[list[Preparation], Owner
             )
         require_one_design(models)
         return [model.preparation for model in models], owners
-    stored = pa.Table.from_struct_array(context.flatten())
+    stored = tables["summaries"]
     if not (len(stored) or call.by):
         raise UserError(f"reference {reference.name!r} has no rows; name a table that has some")
     preparations = [Preparation(call["features"].features, {}, arrays) for arrays in split_arrays(stored)]
@@ -160,7 +162,7 @@ def _summaries_of_part(
 
 @whole_step({GROUP: "INTEGER", **_FIGURES})
 def _drift(call: Call, rows: Rows) -> Columns:
-    preparations, owners = _references(call, rows.context)
+    preparations, owners = _references(call, rows.tables)
     is_empty = rows.count == 1
     summaries: dict[tuple[int, int], Summary] = {}
     if preparations:
@@ -202,7 +204,7 @@ def _narrowed_to_features(call: Call, preparations: list[Preparation]) -> list[P
 def plan_drift(call: Call) -> str:
     reference = call["reference"]
     if isinstance(reference, ModelTable):
-        context = models_by_group(call, reference)
+        tables = models_by_group(call, reference)
     else:
         call = _with_lost_columns(call)
         names = [column.name for column, _ in call["features"].features]
@@ -210,11 +212,11 @@ def plan_drift(call: Call) -> str:
         arrays = {"__duckmine_arrays": struct({name: f"answers.{name}" for name in _ARRAYS})}
         summaries = plan_summary(known, _summarising, select_inputs(known), arrays)
         fields = {name: f"__duckmine_arrays.{name}" for name in _ARRAYS} | {"group": group_texts(known.by)}
-        context = f"SELECT list({struct(fields)}) FROM ({summaries})"
+        tables = {"summaries": SideTable(f"({summaries})", fields)}
     columns = SentColumns(call.function, call.source, _expected_features(call), _name_of_reference(call))
     figures = {name: f"answers.{name}" for name in _FIGURES}
     marked = (
         f"(SELECT *, false AS {quote(_MARK)} FROM {call.table.sql} UNION ALL BY NAME SELECT true AS {quote(_MARK)})"
     )
     sent = sent_groups(call.by) | columns.always | {_MARK: quote(_MARK)}
-    return plan_summary(call.with_source(marked, {}), _drift, sent, figures, context=context)
+    return plan_summary(call.with_source(marked, {}), _drift, sent, figures, tables=tables)

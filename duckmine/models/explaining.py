@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from duckmine.declare.steps import (
+    FACTS,
+    RESULT,
+    Tables,
+    Transform,
+    stream_step,
+)
 from duckmine.encode.arrow import Columns, lists, to_arrow
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.reasons import as_text
-from duckmine.engine.prepared import Transform
-from duckmine.engine.source_streams import FACTS, REQUESTS, RESULT, stream_step
 from duckmine.models.classes import class_places
 from duckmine.models.contributions import entries_of, exponential_shares
 from duckmine.models.model import Contributions, Model, for_each_member
-from duckmine.models.new_rows import Reader, SentColumns
+from duckmine.models.new_rows import REQUESTS, Reader, SentColumns
 from duckmine.models.owners import Owners, cohorts_and_owners, models_by_group, sent_groups
 from duckmine.models.predicting import Predictor
 from duckmine.models.preparation import SPARSE_KINDS, starts
@@ -149,8 +154,8 @@ class _Explaining:
     is_shown="BOOLEAN[]",
     **{REQUESTS: "BOOLEAN"},
 )
-def _explain(call: Call, context: pa.Array) -> Transform:
-    models, owners = cohorts_and_owners(call, call["model"], context)
+def _explain(call: Call, tables: Tables) -> Transform:
+    models, owners = cohorts_and_owners(call, call["model"], tables)
     return _Explaining(call, models, owners) if models else lambda batch: {}
 
 
@@ -160,7 +165,7 @@ def plan_explaining(call: Call, model: ModelTable, id: Column) -> str:
     source = call.source
     columns = SentColumns(call.function, source, model.features)
     sent = (sent_groups(call.by) if call.by or not columns.always else {}) | columns.always
-    explained = _explain.sql(call, Scan(source.sql), sent, models_by_group(call, model), on_request=columns.on_request)
+    explained = _explain.sql(call, Scan(source.sql), sent, models_by_group(call, model), optional=columns.on_request)
     texts, doubles = [], []
     for place, column in enumerate(source.columns, 1):
         text = f"CASE WHEN {FACTS}.is_shown[{place}] THEN {column.nan_as_null()}::VARCHAR END"

@@ -177,7 +177,7 @@ def summary_of(parts: Parts, preparation: Preparation, lists_any_term: bool = Fa
     """
     from duckmine.kernels.explaining.deciles import edges_of, edges_of_draws
 
-    if (whole := parts.whole) is None:
+    if (whole := parts.single) is None:
         edges = edges_of_draws(parts.map(_draw))
     else:
         edges = edges_of(whole.values, np.flatnonzero(~whole.categorical))

@@ -1,13 +1,11 @@
-"""The plan and the step of `importance`. The models are its rows, and any reference's rows its context."""
+"""The plan and the step of `importance`. The models are its rows, and any reference is a side table."""
 
 from __future__ import annotations
 
 from typing import Annotated, Any
 
+from duckmine.declare.steps import Rows, plan_summary, split, whole_step
 from duckmine.encode.arrow import Columns
-from duckmine.engine.placing import plan_summary
-from duckmine.engine.rows import Rows, split
-from duckmine.engine.whole_steps import whole_step
 from duckmine.models.model import Model
 from duckmine.models.new_rows import SentColumns
 from duckmine.models.owners import Owners, group_texts, sent_groups
@@ -19,10 +17,10 @@ from duckmine.plan.kinds import TableName
 from duckmine.plan.matching import Pair
 from duckmine.plan.queries import read_as_they_are
 from duckmine.plan.schema import Table
+from duckmine.plan.side_tables import SideTable
 from duckmine.plan.source import GROUP
-from duckmine.plan.sql import quote, struct
 from duckmine.runtime.errors import TooFewRows, UserError
-from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.lazy import np
 
 _OWN = {"feature": "VARCHAR", "importance": "DOUBLE"}
 _BY_PERMUTATION = _OWN | {"loss_increase": "DOUBLE", "std_error": "DOUBLE"}
@@ -65,7 +63,7 @@ def _group_pairs(call: Call) -> list[Pair]:
 @whole_step({GROUP: "INTEGER", **_BY_PERMUTATION})
 def _permuted(call: Call, rows: Rows) -> Columns:
     keys = rows.table()["group"].combine_chunks().dictionary_encode()
-    reference = pa.Table.from_struct_array(rows.context.flatten())
+    reference = rows.tables["reference"]
     rows_of_key = split(reference, Owners(_group_pairs(call), keys.dictionary.to_pylist())(reference))
 
     def answer(model: Model, index: int) -> Columns | None:
@@ -87,7 +85,6 @@ def plan_importance(call: Call, reference: Table | None) -> str:
     pairs = [pair for pair in _group_pairs(call) if pair.reading]
     columns = SentColumns(call.function, reference, features_and_targets(reference, model))
     of_rows = sent_groups([pair.new for pair in pairs]) | columns.always
-    listed = struct({name: quote(name) for name in of_rows})
-    context = f"SELECT list({listed}) FROM (SELECT {read_as_they_are(of_rows)} FROM {reference.sql})"
+    tables = {"reference": SideTable.of(f"(SELECT {read_as_they_are(of_rows)} FROM {reference.sql})", *of_rows)}
     sent = model.sent | {"group": group_texts([pair.known for pair in pairs])}
-    return plan_summary(call, _permuted, sent, {name: f"answers.{name}" for name in _BY_PERMUTATION}, context=context)
+    return plan_summary(call, _permuted, sent, {name: f"answers.{name}" for name in _BY_PERMUTATION}, tables=tables)

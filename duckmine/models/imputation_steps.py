@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
-from duckmine.encode.arrow import Columns, lists, to_arrow, to_batch
+from duckmine.declare.steps import (
+    Rows,
+    row_step,
+    whole_step,
+)
+from duckmine.encode.arrow import Columns, lists, to_arrow
 from duckmine.encode.categories import refuse_misread_text
 from duckmine.encode.feature_set import FeatureSet, width_at
 from duckmine.encode.features import FeatureInput
 from duckmine.encode.groups import raw_columns
 from duckmine.encode.stacking import stacked
-from duckmine.engine.piles import by_pile, in_source_order
-from duckmine.engine.rows import Rows
-from duckmine.engine.whole_steps import whole_step
 from duckmine.models.imputation import Imputer, learn_imputation
 from duckmine.models.preparation import starts
 from duckmine.models.vocabulary import level_counts_of
@@ -67,10 +68,8 @@ def _learn(
 
 
 def _reference_table(call: Call, rows: Rows) -> pa.Table | None:
-    if call["reference"] is None:
-        return None
-    reference = pa.Table.from_batches([pa.RecordBatch.from_struct_array(rows.context.flatten())])
-    if not len(reference) and not call.by:
+    reference = rows.tables.get("reference")
+    if reference is not None and not len(reference) and not call.by:
         raise TooFewRows(1, 0, "reference")
     return reference
 
@@ -143,18 +142,8 @@ def typical_fills(call: Call, rows: Rows) -> Columns:
     return {name: [[fill for block in blocks for fill in block[name]]] for name in _FILLS}
 
 
-@whole_step(returns={ROW: "BIGINT", **_FILLS})
-def row_fills(call: Call, rows: Rows) -> Columns | Iterator[Columns]:
-    if rows.are_at_hand:
-        return _fills(call, rows)
-    return in_source_order(by_pile(call, rows, _fill_pile), rows.count, _FILLS)
-
-
-def _fill_pile(call: Call, rows: Rows) -> pa.Table:
-    return pa.table(to_batch(_fills(call, rows), row_fills.returns))
-
-
-def _fills(call: Call, rows: Rows) -> Columns:
+@row_step(returns=_FILLS)
+def row_fills(call: Call, rows: Rows) -> Columns:
     """A row with a gap gets a list of all its features of each type; the other rows get empty lists."""
     inputs, table = inputs_of(call), rows.table()
     rows.close()

@@ -188,7 +188,7 @@ def kernel_parts(parts: Parts, present: np.ndarray | None, settings: Settings) -
     """Rows that are at hand are cut into a part for each thread."""
     from duckmine.kernels.centroids.kmeans_parts import in_memory
 
-    if (rows := parts.whole) is None:
+    if (rows := parts.single) is None:
         return parts.derive(_as_part, present)
     return in_memory(rows.points.values, rows.points.metric, settings.k, _starting_labels(rows, present))
 

@@ -10,6 +10,7 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 
+from duckmine.declare.steps import OptionalLists
 from duckmine.encode import new_columns
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.features import feature_type
@@ -20,6 +21,9 @@ from duckmine.plan.matching import Pair
 from duckmine.plan.schema import Column, Table
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import pa, pc
+
+REQUESTS = "requests"
+"""The fact by which a step asks for the lists."""
 
 
 def pair_of(source: Table, trained: Column, table: str = "the model") -> Pair:
@@ -64,11 +68,12 @@ class SentColumns:
         for sql in dict(self._typed_sql(expected or possible)):
             name = f"c{len(self.always)}"
             self.always[name], self._places[sql] = sql, (name, None)
-        self.on_request: dict[str, list[str]] = defaultdict(list)
+        lists: dict[str, list[str]] = defaultdict(list)
         for sql, sql_type in self._typed_sql(possible):
             if sql not in self._places:
-                self._places[sql] = sql_type, len(self.on_request[sql_type])
-                self.on_request[sql_type].append(sql)
+                self._places[sql] = sql_type, len(lists[sql_type])
+                lists[sql_type].append(sql)
+        self.on_request = OptionalLists(REQUESTS, lists)
 
     def _typed_sql(self, features: tuple[Feature, ...] | list[Feature]) -> list[tuple[str, str]]:
         """A feature that the source cannot give is passed over, since the model may be another that needs none."""

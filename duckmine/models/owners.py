@@ -7,6 +7,7 @@ import unicodedata
 from functools import cache, lru_cache
 from itertools import repeat
 
+from duckmine.declare.steps import Tables
 from duckmine.encode.arrow import one_array
 from duckmine.models.model import Model
 from duckmine.models.reading import BY_IS_INFERRED, several_rows
@@ -14,7 +15,7 @@ from duckmine.models.storage import ModelTable, read_cohorts
 from duckmine.plan.call import Call
 from duckmine.plan.matching import Matcher, Pair, Texts
 from duckmine.plan.schema import Column, Table
-from duckmine.plan.sql import struct
+from duckmine.plan.side_tables import SideTable, SideTables
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
 
@@ -70,21 +71,21 @@ class Owners:
         return places[groups.indices]
 
 
-def models_by_group(call: Call, table: ModelTable) -> str:
-    """A query for the context that `models_and_owners` reads."""
+def models_by_group(call: Call, table: ModelTable) -> SideTables:
+    """The side tables that `models_and_owners` reads."""
     trained = [pair.known for pair in group_pairs(call, table) if pair.reading]
-    return f"SELECT list({struct(table.sent | {'group': group_texts(trained)})}) FROM {table.sql}"
+    return {"models": SideTable(table.sql, table.sent | {"group": group_texts(trained)})}
 
 
-def models_and_owners(call: Call, table: ModelTable, context: pa.Array) -> tuple[list[Model], Owners]:
+def models_and_owners(call: Call, table: ModelTable, tables: Tables) -> tuple[list[Model], Owners]:
     """Only under `by` may there be no model."""
-    cohorts, owners = cohorts_and_owners(call, table, context)
+    cohorts, owners = cohorts_and_owners(call, table, tables)
     return [model for cohort in cohorts for model in cohort.one_by_one()], owners
 
 
-def cohorts_and_owners(call: Call, table: ModelTable, context: pa.Array) -> tuple[list[Model], Owners]:
+def cohorts_and_owners(call: Call, table: ModelTable, tables: Tables) -> tuple[list[Model], Owners]:
     """The same models, in cohorts where they can be. Each member has a place of its own."""
-    stored = pa.Table.from_struct_array(context.flatten())
+    stored = tables["models"]
     cohorts, keys = read_cohorts(table, stored), stored["group"].to_numpy()
     if len(set(keys)) < len(keys):
         raise several_rows(table, max(pc.value_counts(stored["group"]).field("counts").to_pylist()))

@@ -97,12 +97,12 @@ def learn_preprocessing(preparation: Preparation, samples: Parts, census: Census
         for column, (_, counts) in census.levels.items():
             arrays["fill"][0, column] = counts.argmax() if len(counts) else np.nan
     elif "impute" in preprocess:
-        arrays |= learn_imputation(logged.whole.features.values, preparation.level_counts, preprocess["impute"])
+        arrays |= learn_imputation(logged.all_at_once().features.values, preparation.level_counts, preprocess["impute"])
     samples = samples.through(_replayed, Replay([preparation]))
     if not preprocess.get("standardize"):
         return samples
     if preparation.cohort:
-        values = samples.whole.features.values
+        values = samples.all_at_once().features.values
         center, scale = scaling.measure(values, equal_offsets(len(values), preparation.cohort), is_number, False)
     else:
         (center,), (scale,) = measure(samples)

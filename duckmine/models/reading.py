@@ -7,11 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from duckmine.declare.steps import Rows, WholeStep, plan_summary
 from duckmine.declare.table_functions import BY, Decorated
 from duckmine.encode.arrow import Columns
-from duckmine.engine.placing import plan_summary
-from duckmine.engine.rows import Rows
-from duckmine.engine.whole_steps import WholeStep
 from duckmine.models.model import Model
 from duckmine.models.storage import ModelSource, ModelTable, read_cohorts, read_models
 from duckmine.plan.call import Argument, Call

@@ -200,14 +200,16 @@ class Regression(AdditiveMethod):
         design = Design(samples.example.features)
         outputs = max(samples.example.classes - 1, 1)
         too_many = design.width * outputs > MOST_COEFFICIENTS
-        sample = samples.parts.whole
+        sample = samples.parts.single
         if too_many:
-            sample = samples.whole(f"a fit of over {MOST_COEFFICIENTS:,} coefficients", "use fewer levels or terms")
+            sample = samples.parts.all_at_once(
+                f"a fit of over {MOST_COEFFICIENTS:,} coefficients", "use fewer levels or terms"
+            )
         if l2 and sample and (too_many or _is_mostly_zeros(design, sample.features)):
             go_alone(sample.cohort)
             parameters, scores = _fit_wide(sample, design, l2)
             return parameters | self.figures(sample, scores)
-        if too_many:
+        if too_many and sample:
             raise UserError(
                 f"the model would have {design.width * outputs:,} coefficients, over {MOST_COEFFICIENTS:,}, and "
                 f"{_widest_column(sample.features)}; pass options := {{l2: 1}}, or leave that column out"

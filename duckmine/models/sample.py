@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.together import Identifiers
 from duckmine.models.times import Times
-from duckmine.runtime.errors import NeedsAllRows, UserError
 from duckmine.runtime.lazy import np
-from duckmine.runtime.parts import MemoryParts, Parts
+from duckmine.runtime.parts import Parts
 from duckmine.runtime.threads import parallel_blocks
 
 Result = TypeVar("Result")
@@ -100,20 +99,7 @@ class Samples:
 
     @staticmethod
     def of(sample: Sample) -> Samples:
-        return Samples(MemoryParts([sample]), sample, len(sample) // sample.members)
-
-    def whole(self, what: str, remedy: str) -> Sample:
-        """All rows at once, for `what` cannot be done in passes."""
-        if self.parts.whole is None:
-            raise needs_all_rows(what, remedy)
-        return self.parts.whole
-
-
-def needs_all_rows(what: str, remedy: str) -> UserError:
-    return NeedsAllRows(
-        f"{what} needs all rows at once, and they do not fit the memory_limit; {remedy}, "
-        "use fewer rows or features, or raise memory_limit"
-    )
+        return Samples(Parts.of(sample), sample, len(sample) // sample.members)
 
 
 def feature_hashes(features: FeatureSet, seed: int) -> np.ndarray:

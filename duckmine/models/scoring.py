@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+from duckmine.declare.steps import (
+    FACTS,
+    RESULT,
+    Tables,
+    Transform,
+    stream_step,
+)
 from duckmine.encode.arrow import Columns, lists
-from duckmine.engine.prepared import Transform
-from duckmine.engine.source_streams import FACTS, REQUESTS, RESULT, stream_step
 from duckmine.models.formulas import total
 from duckmine.models.model import Model
-from duckmine.models.new_rows import Reader, SentColumns
+from duckmine.models.new_rows import REQUESTS, Reader, SentColumns
 from duckmine.models.owners import Owners, cohorts_and_owners, models_by_group, sent_groups
 from duckmine.models.predicting import Predictor
 from duckmine.models.preparation import starts
@@ -79,8 +84,8 @@ class _Scoring:
     weights="DOUBLE[]",
     **{REQUESTS: "BOOLEAN"},
 )
-def _predict(call: Call, context: pa.Array) -> Transform:
-    models, owners = cohorts_and_owners(call, call["model"], context)
+def _predict(call: Call, tables: Tables) -> Transform:
+    models, owners = cohorts_and_owners(call, call["model"], tables)
     return _Scoring(call, models, owners) if models else lambda batch: {}
 
 

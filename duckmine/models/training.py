@@ -16,11 +16,11 @@ from duckmine.models.model import Method, Model, all_methods
 from duckmine.models.predicting import Predictor
 from duckmine.models.preparation import SPARSE_KINDS, Feature, Preparation
 from duckmine.models.preprocess import chosen_terms, learn_preprocessing
-from duckmine.models.sample import Sample, Samples, needs_all_rows, term_hashes
+from duckmine.models.sample import Sample, Samples, term_hashes
 from duckmine.models.vocabulary import describe
-from duckmine.runtime.errors import TooFewRows, UserError
+from duckmine.runtime.errors import TooFewRows, UserError, needs_all_rows
 from duckmine.runtime.lazy import np, pa, pc
-from duckmine.runtime.parts import MemoryParts, Parts
+from duckmine.runtime.parts import Parts
 
 CLASSIFIER_OPTIONS = ("balance", "self_train", "self_train_rounds")
 
@@ -52,14 +52,14 @@ def obstacle(recipe: Recipe) -> UserError | None:
 
 def fit_model(recipe: Recipe, rows: Labelled) -> Model:
     """For rows in memory."""
-    model = fit_parts(recipe, MemoryParts([rows]))
+    model = fit_parts(recipe, Parts.of(rows))
     if recipe.options.get("self_train") is None:
         return model
     targets = LabelSet(rows.targets.codes.copy(), rows.targets.levels)
     for _ in range(recipe.options["self_train_rounds"]):
         if not _label_confident_rows(model, rows.features, targets, recipe.options["self_train"]):
             break
-        model = fit_parts(recipe, MemoryParts([rows._replace(targets=targets)]))
+        model = fit_parts(recipe, Parts.of(rows._replace(targets=targets)))
     return model
 
 
@@ -72,9 +72,9 @@ def summarised(model: Model, parts: Parts) -> Model:
 def final_model(recipe: Recipe, rows: Labelled, cohort: tuple[int, ...] = ()) -> Model:
     """`fit_model`, for a model that is to be stored. The rows of a cohort come member after member."""
     if not cohort:
-        return summarised(fit_model(recipe, rows), MemoryParts([rows]))
+        return summarised(fit_model(recipe, rows), Parts.of(rows))
     summary = cohort_summary(rows.features, recipe.features, cohort)  # first, as it often finds the members unlike
-    model = fit_prepared(recipe, prepare(recipe, MemoryParts([rows]), cohort))
+    model = fit_prepared(recipe, prepare(recipe, Parts.of(rows), cohort))
     model.preparation.arrays |= summary
     return model
 
@@ -132,10 +132,10 @@ def prepare(recipe: Recipe, parts: Parts, cohort: tuple[int, ...] = ()) -> Prepa
     needs_entities = identifiers is not None and (identifiers.given or method.holds_rows_out(recipe.options))
     entities = given.entities = entities_of(given) if needs_entities else None
     if cohort:
-        given = Samples.of(replace(samples.whole, cohort=cohort))
+        given = Samples.of(replace(samples.all_at_once(), cohort=cohort))
     rows = given.rows
     if not method.works_in_passes:
-        given = replace(given.parts.whole, identifiers=entities and entities.as_given())
+        given = replace(given.parts.all_at_once(), identifiers=entities and entities.as_given())
         given = _in_value_order(given) if method.needs_order else given
     return Prepared(preparation, given, labels, rows, entities)
 
@@ -229,7 +229,7 @@ def _class_names(rows: Labelled, codes: np.ndarray) -> list[str]:
 
 
 def _example(samples: Parts) -> Sample:
-    return samples.first(getitem, np.arange(0)) if samples.whole is None else samples.whole
+    return samples.first(getitem, np.arange(0)) if samples.single is None else samples.single
 
 
 def _in_value_order(sample: Sample) -> Sample:

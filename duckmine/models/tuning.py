@@ -5,16 +5,17 @@ from __future__ import annotations
 import itertools
 import json
 import math
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from duckmine.declare.steps import (
+    Rows,
+    plan_summary,
+    summary_step,
+    whole_step,
+)
 from duckmine.encode.arrow import Columns
 from duckmine.encode.groups import read_inputs, select_inputs
-from duckmine.engine.answering import SummaryAnswering
-from duckmine.engine.placing import plan_summary
-from duckmine.engine.rows import Rows
-from duckmine.engine.whole_steps import WholeStep, whole_step
 from duckmine.models.arguments import checked_options, declared_options, methods_of, recipe_with
 from duckmine.models.census import Labelled
 from duckmine.models.folds import folds_of, with_entities
@@ -31,6 +32,7 @@ from duckmine.models.validation import (
 )
 from duckmine.plan.call import Call
 from duckmine.plan.kinds import Choice
+from duckmine.plan.side_tables import SideTable
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import literal, template
 from duckmine.runtime.errors import UserError
@@ -91,9 +93,7 @@ def _predict_candidates(
     return {**answers, "repeat": [place % len(recipes) for place in answers["place"]]}
 
 
-_trial_folds = WholeStep(
-    "tune_folds", SummaryAnswering(_predict_candidates, None, PREDICTIONS), {GROUP: "INTEGER", **PREDICTIONS}
-)
+_trial_folds = summary_step("tune_folds", _predict_candidates, PREDICTIONS)
 
 
 def _ranked(call: Call, trials: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -125,7 +125,7 @@ def _with_trials(model: Model, call: Call, candidates: list[Candidate], trials: 
 def _fit_winners(call: Call, rows: Rows) -> Columns:
     data, groups = read_inputs(call, rows.table())
     labelled, candidates = Labelled.of(data), candidates_of(call)
-    ranked = {each["number"]: _ranked(call, each["trials"]) for each in rows.context[0].as_py() or ()}
+    ranked = {each["number"]: _ranked(call, each["trials"]) for each in rows.tables["trials"].to_pylist()}
     ranked = {group: trials for group, trials in ranked.items() if trials}
     if not (ranked or call.by):
         raise UserError(f"no fold has a value for the metric {_metric_of(call)!r}; pass another metric or fewer folds")
@@ -141,14 +141,15 @@ def _fit_winners(call: Call, rows: Rows) -> Columns:
 
 def plan_tuning(call: Call) -> str:
     source = call.source.sql
-    call = replace(call, relations=call.relations | {"source": _TUNED}, settings=call.settings | {"on_workers": False})
+    call = call.with_source(_TUNED, {})
     sent, figures = select_inputs(call), fold_figures(call, _recipes_of(call))
     figure = "{candidate: answers.repeat, metric: answers.metric, value: answers.value}"
     kept = {GROUP: f"answers.{GROUP}", "__duckmine_figure": figure}
     scored = plan_summary(call, _trial_folds, sent, kept, then=figures)
     trials = template("trials", scored=scored, metric=literal(_metric_of(call)))
     columns = model_columns(call, {name: f"answers.{name}" for name in MODEL_COLUMNS})
-    winners = plan_summary(call, _fit_winners, sent, columns, context="FROM __duckmine_trials")
+    tables = {"trials": SideTable.of("__duckmine_trials", "number", "trials")}
+    winners = plan_summary(call, _fit_winners, sent, columns, tables=tables)
     return (
         f"WITH {_TUNED} AS MATERIALIZED (FROM {source}), __duckmine_trials AS MATERIALIZED ({trials}) FROM ({winners})"
     )

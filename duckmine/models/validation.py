@@ -23,7 +23,7 @@ from duckmine.plan.source import GROUP
 from duckmine.plan.sql import literal, template
 from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.lazy import np
-from duckmine.runtime.parts import MemoryParts
+from duckmine.runtime.parts import Parts
 from duckmine.runtime.threads import parallel_map
 
 PREDICTIONS = {
@@ -87,7 +87,7 @@ def _models(recipes: list[Recipe], rows: Labelled) -> Iterator[Model]:
         prepared = None
         for recipe in alike:
             if recipe.options.get("self_train") is None:
-                prepared = prepared or prepare(recipe, MemoryParts([rows]))
+                prepared = prepared or prepare(recipe, Parts.of(rows))
                 yield fit_prepared(recipe, prepared)
             else:
                 yield fit_model(recipe, rows)

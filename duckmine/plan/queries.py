@@ -7,8 +7,7 @@ special case for groups, and its own names cannot collide with the user's.
 from duckmine.plan.call import Call
 from duckmine.plan.matching import matches, pair_with
 from duckmine.plan.schema import Column, Table
-from duckmine.plan.source import GROUP, GROUPS
-from duckmine.plan.sql import aliased, error_sql, quote, struct, template
+from duckmine.plan.sql import aliased, error_sql, quote, template
 from duckmine.runtime.errors import UserError, infinite
 
 STATISTICS = "__duckmine_context"
@@ -42,19 +41,6 @@ def matching_groups(call: Call, groups: str, other: Table, other_groups: str) ->
 def read_as_they_are(columns: dict[str, str]) -> str:
     """A select list over a source. DuckDB would push a bare cast into the CSV reader, and cast 'Yes' to DOUBLE."""
     return aliased({name: f"coalesce({sql}, NULL)" for name, sql in columns.items()})
-
-
-def rows_of_reference(call: Call, reference: Table, columns: str, sent: dict[str, str]) -> str:
-    """A query for one list of all the reference's rows, under `by` with the source's groups that they serve.
-
-    `sent` refers to the select list `columns`.
-    """
-    rows = f"SELECT {call.source.group_key(reference)} AS __duckmine_key, {columns} FROM {reference.sql}"
-    if not call.by:
-        return f"SELECT list({struct(sent)}) FROM ({rows})"
-    groups = f"SELECT {call.source.group_key()} AS value, {GROUP} FROM {GROUPS}"
-    matched = matching_groups(call, groups, reference, "SELECT __duckmine_key AS value FROM __duckmine_reference")
-    return template("reference_by_group", rows=rows, groups=groups, matches=matched, sent=struct(sent | {GROUP: GROUP}))
 
 
 def group_of_input(call: Call) -> str:

@@ -12,6 +12,8 @@ from duckmine.plan.sql import struct, template
 # Columns that planned SQL adds: a row's place in the source, from 1, and the number of its group, from 0.
 ROW, GROUP = "__duckmine_row", "__duckmine_group"
 KEPT_SOURCE, GROUPS = "__duckmine_source", "__duckmine_groups"
+PIECE = "__duckmine_piece"
+"""Some consecutive rows of the source, with `ROW` and perhaps `GROUP`, for a query that runs on each such piece."""
 
 
 class Scan(NamedTuple):

@@ -51,3 +51,10 @@ def infinite(name: str) -> UserError:
 
 def not_an_id(name: str) -> UserError:
     return UserError(f"column {name!r} in id has NULL or repeated values; name a column that tells rows apart")
+
+
+def needs_all_rows(what: str, remedy: str) -> UserError:
+    return NeedsAllRows(
+        f"{what} needs all rows at once, and they do not fit the memory_limit; {remedy}, "
+        "use fewer rows or features, or raise memory_limit"
+    )

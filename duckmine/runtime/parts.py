@@ -11,6 +11,7 @@ from itertools import compress
 from operator import getitem
 from typing import Any, NamedTuple
 
+from duckmine.runtime.errors import needs_all_rows
 from duckmine.runtime.job import current_job
 from duckmine.runtime.threads import parallel_map
 
@@ -50,10 +51,21 @@ class Parts:
         """A part for each of these parts of the same back end, which is the list of their values."""
         raise NotImplementedError
 
+    @staticmethod
+    def of(*values: Any) -> Parts:
+        """Values that the caller has, as parts."""
+        return MemoryParts(list(values))
+
     @property
-    def whole(self) -> Any:
-        """The only value, if there is just one and it is in this process's memory. Otherwise None."""
+    def single(self) -> Any | None:
+        """The only value, for work that is quicker without passes. None unless it can be had at no cost."""
         return None
+
+    def all_at_once(self, what: str = "this method", remedy: str = "use fewer rows") -> Any:
+        """The only value, for `what` cannot be done in passes. If there are several, that is refused."""
+        if (value := self.single) is None:
+            raise needs_all_rows(what, remedy)
+        return value
 
     @property
     def room(self) -> Room:
@@ -112,7 +124,7 @@ class MemoryParts(Parts):
         return MemoryParts([pile.values for pile in piles])
 
     @property
-    def whole(self) -> Any:
+    def single(self) -> Any | None:
         return self.values[0] if len(self.values) == 1 else None
 
 

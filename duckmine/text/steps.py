@@ -4,11 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from duckmine.encode.arrow import Columns, lists
-from duckmine.engine.prepared import Transform
-from duckmine.engine.source_streams import RESULT, SourceStream, stream_step
+from duckmine.declare.steps import (
+    RESULT,
+    SourceStream,
+    Tables,
+    Transform,
+    stream_step,
+)
+from duckmine.encode.arrow import Columns, lists, one_array
 from duckmine.plan.call import Call
 from duckmine.plan.queries import uncollated
+from duckmine.plan.side_tables import SideTable
 from duckmine.plan.source import GROUP, Scan
 from duckmine.plan.sql import aliased, literal, template
 from duckmine.runtime.job import require_memory
@@ -67,12 +73,12 @@ def count_words(call: Call, _: Any) -> Transform:
 class _KeptTerms:
     """The vocabulary that SQL has chosen: entries of group, term and inverse document frequency."""
 
-    def __init__(self, entries: pa.StructArray, by_group: bool) -> None:
+    def __init__(self, entries: pa.Table, by_group: bool) -> None:
         from duckmine.kernels.text.spans import Spans
         from duckmine.kernels.text.vocabulary import Vocabulary
 
         require_memory(4 * entries.nbytes, f"a vocabulary of {len(entries):,} terms", "raise min_docs")
-        groups, terms, idf = entries.flatten()
+        groups, terms, idf = map(one_array, entries.columns)
         self._vocabulary, self._idf = Vocabulary(0 if by_group else len(terms)), idf.to_numpy()
         numbers = self._vocabulary.add(spans_of(terms))
         self._entries = Vocabulary.of(Spans.from_pairs(groups.to_numpy(), numbers)) if by_group else None
@@ -91,10 +97,10 @@ class _KeptTerms:
 
 
 @stream_step({"terms": "VARCHAR[]", "weights": "DOUBLE[]"})
-def weigh_documents(call: Call, context: pa.Array) -> Transform:
+def weigh_documents(call: Call, tables: Tables) -> Transform:
     """Each document's terms, in order of first appearance, and their weights. NULL text gives NULL."""
     weighting = Weighting.from_values(call.values)
-    kept = _KeptTerms(context.flatten(), bool(call.by)) if weighting.needs_vocabulary else None
+    kept = _KeptTerms(tables["vocabulary"], bool(call.by)) if weighting.needs_vocabulary else None
 
     def transform(batch: pa.RecordBatch) -> Columns:
         tokens = call["tokenizer"].last_pass(batch["text"])
@@ -132,4 +138,5 @@ def weighted_documents(call: Call, scan: Scan) -> str:
         max_docs=literal(weighting.max_docs),
         **_sent(call),
     )
-    return weigh_documents.sql(call, scan, _sent(call), vocabulary)
+    tables = {"vocabulary": SideTable.of(f"({vocabulary})", "group", "term", "idf")}
+    return weigh_documents.sql(call, scan, _sent(call), tables)

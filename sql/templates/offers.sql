@@ -1,4 +1,3 @@
-__duckmine_rules AS MATERIALIZED ($stored_rules),
 -- An offer is one item of one rule's consequent. They are numbered from the best down within each group.
 __duckmine_offers AS MATERIALIZED (
     SELECT *, row_number() OVER (
@@ -7,7 +6,7 @@ __duckmine_offers AS MATERIALIZED (
     FROM (
         SELECT $rule_group AS group_number, rules.antecedent AS antecedent, unnest(rules.consequent) AS item,
                nullif(rules.confidence::DOUBLE, 'nan') AS confidence, nullif(rules.lift::DOUBLE, 'nan') AS lift
-        FROM $rules
+        FROM $rules rules
     )
     WHERE item IS NOT NULL AND CASE WHEN len(antecedent) = 0 THEN $no_antecedent ELSE len(antecedent) > 0 END
 ),

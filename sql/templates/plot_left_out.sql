@@ -5,5 +5,5 @@ WITH counts AS (
            count(*) - missing - not_positive AS drawn
     FROM __duckmine_rows
 )
-SELECT CASE WHEN drawn = 0 AND not_positive > 0 THEN $unplaced ELSE {missing: missing, not_positive: not_positive} END
+SELECT missing, CASE WHEN drawn = 0 AND not_positive > 0 THEN $unplaced ELSE not_positive END AS not_positive
 FROM counts

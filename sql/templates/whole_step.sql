@@ -9,7 +9,7 @@ FROM (
             FROM (
                 SELECT ticket, $poll($key, ticket) AS polled
                 FROM range(1_000_000_000_000), (
-                    SELECT $submit($key, '$fetch', tickets, $call, ($context)) AS ticket
+                    SELECT $submit($key, '$fetch', tickets, $call, $tables) AS ticket
                     FROM (
                         SELECT list(__duckmine_ticket ORDER BY $order ASC) AS tickets
                         FROM $collected WHERE __duckmine_ticket > 0

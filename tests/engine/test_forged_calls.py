@@ -30,17 +30,17 @@ def calls_made_by(con, query):
     return [json.loads(text) for text in texts]
 
 
-def submitted(call, step, rows, context="NULL"):
+def submitted(call, step, rows, tables="NULL"):
     """SQL that runs a whole step as its plan would, but for that call."""
     key = f"{call['settings']['registration']}::BIGINT, current_query_id()"
     collected = f"(SELECT __duckmine_collect({key}, r) AS __duckmine_ticket FROM ({rows}) r)"
     steps = {"submit": "__duckmine_submit", "poll": "__duckmine_poll", "fetch": step, "page": "number"}
-    pieces = {"key": key, "call": literal(json.dumps(call)), "context": context, "order": "__duckmine_ticket"}
+    pieces = {"key": key, "call": literal(json.dumps(call)), "tables": tables, "order": "__duckmine_ticket"}
     return template("whole_step", collected=collected, **steps, **pieces)
 
 
 def on_files(call, listing):
-    return submitted(call, "__duckmine_train", listing, "SELECT {keys: NULL::BLOB[], own: NULL}")
+    return submitted(call, "__duckmine_train", listing, "NULL")
 
 
 def embedding_by(call, key=None):

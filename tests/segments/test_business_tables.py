@@ -22,12 +22,13 @@ def load_visits(con, seed, drop=0.0):
     ["drivers('t', ['weekday', 'region'], 'bought', 'after')", "subgroups('t', ['weekday', 'region'], 'bought')"],
 )
 def test_days_with_rates_of_their_own_are_no_finding(con, call):
-    runs = 0
+    runs = naive_runs = 0
     for seed in range(60):
         load_visits(con, seed)
         runs += bool(con.sql(f"FROM {call}").fetchall())
+        naive_runs += bool(con.sql(f"FROM {call[:-1]}, together := [])").fetchall())
     assert runs <= 3
-    assert con.sql(f"FROM {call[:-1]}, together := [])").fetchall()
+    assert naive_runs >= 30
 
 
 def test_a_real_drop_is_still_found_among_such_days(con):
@@ -98,3 +99,20 @@ def test_a_constant_with_rounding_errors_has_no_subgroups(con):
     con.execute("CREATE TABLE t AS SELECT 18 + range % 70 age, 0.1::DOUBLE * age / age y FROM range(20_000)")
     assert column(con, "SELECT count(DISTINCT y) > 1 FROM t") == [True]
     assert column(con, "FROM subgroups('t', 'age', 'y')") == []
+
+
+@pytest.mark.parametrize("statistic", ["sum", "mean"])
+def test_small_sums_that_are_noisy_are_no_finding(con, statistic):
+    """Some shops are far smaller than others, so their counts move more in proportion."""
+    shop, product = np.indices((15, 20)).reshape(2, -1)
+    runs = 0
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        usual = random.lognormal(4, 2, 15)[shop] * random.lognormal(0, 0.5, 300)
+        con.execute("DROP TABLE IF EXISTS t")
+        names = {"shop": np.char.add("s", np.tile(shop, 2).astype(str)), "product": np.tile(product, 2)}
+        load(con, "t", after=np.arange(600) >= 300, sold=random.poisson(np.tile(usual, 2)), **names)
+        runs += any(
+            column(con, f"SELECT stands_out FROM drivers('t', ['shop', 'product'], 'sold', 'after', '{statistic}')")
+        )
+    assert runs <= 1

@@ -16,14 +16,16 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from urllib.parse import unquote
 
+from duckmine.encode.arrow import one_array
 from duckmine.engine.remote.dask_parts import DaskParts, Session, dask_of
-from duckmine.engine.remote.reading import PIECE, Piece, read_piece, sorted_group
+from duckmine.engine.remote.reading import Piece, read_piece, sorted_group
 from duckmine.engine.remote.tasks import Held
 from duckmine.engine.remote.versions import stamps_of, versions_of
 from duckmine.engine.rows import Rows
 from duckmine.plan.call import Call
-from duckmine.plan.source import GROUP
-from duckmine.plan.sql import aliased, literal, struct, template
+from duckmine.plan.side_tables import SideTable, SideTables
+from duckmine.plan.source import GROUP, GROUPS, PIECE
+from duckmine.plan.sql import aliased, literal, template
 from duckmine.runtime.database import Database
 from duckmine.runtime.lazy import pa
 
@@ -62,18 +64,14 @@ def from_piece(columns: dict[str, str]) -> str:
     return f"SELECT {aliased(columns)} FROM {PIECE}"
 
 
-def on_workers(call: Call, query: str, grouped: bool, context: str) -> tuple[Call, str, dict[str, str], str]:
-    """The arguments of `WholeStep.sql` with which its body gets, as its rows, the result of `query` on each `PIECE`.
-
-    If `grouped`, the CTE `__duckmine_groups` must be in scope.
-    """
-    keys = f"SELECT list({sorted_group(call, 'keys')} ORDER BY {GROUP} ASC) FROM __duckmine_groups keys"
+def on_workers(call: Call, query: str, grouped: bool) -> tuple[Call, str, dict[str, str], SideTables]:
+    """The arguments of `WholeStep.sql` with which its body gets the result of `query` on each `PIECE` as its rows."""
+    keys = SideTable(f"{GROUPS} keys", {"key": sorted_group(call, "keys")}, GROUP)
     files = literal(call.source.name)
     listing = template("parquet_listing", files=files, footers=template("parquet_footers", files=files))
     sent = {name: name for name in ("number", "path", "digest", "row_count", "size")}
-    both = struct({"keys": f"({keys})" if grouped else "NULL::BLOB[]", "own": f"({context})"})
     call = replace(call, worker_query=query)
-    return replace(call, seal=_seal_of(call)), f"({listing})", sent, f"SELECT {both}"
+    return replace(call, seal=_seal_of(call)), f"({listing})", sent, {GROUPS: keys} if grouped else {}
 
 
 def _hive_partitions(paths: list[str]) -> list[dict[str, str]]:
@@ -103,10 +101,10 @@ def wherever_they_lie(call: Call, rows: Rows) -> Iterator[Rows]:
         yield rows
         return
     pieces = list(_pieces(rows.table()))
-    keys, context = rows.context.flatten()
+    keys = one_array(rows.tables[GROUPS]["key"]) if GROUPS in rows.tables else None
     with closing(Session(call)) as session:
         paths = list(dict.fromkeys(piece.path for piece in pieces))
         versions = versions_of(paths, session.on_each_worker(stamps_of, paths))
         listed = DaskParts(session, [Held(replace(piece, version=versions[piece.path])) for piece in pieces])
-        tables = listed.derive(read_piece, call, keys.flatten() if keys[0].is_valid else None)
-        yield Rows(tables, sum(piece.stop - piece.start for piece in pieces), context)
+        tables = listed.derive(read_piece, call, keys)
+        yield Rows(tables, sum(piece.stop - piece.start for piece in pieces), rows.tables)

@@ -12,13 +12,10 @@ from duckmine.engine.remote.proofs import IS_LAST
 from duckmine.engine.remote.versions import Version
 from duckmine.plan.call import Call
 from duckmine.plan.schema import Column
-from duckmine.plan.source import GROUP, ROW
+from duckmine.plan.source import GROUP, PIECE, ROW
 from duckmine.plan.sql import aliased, literal, sort_key, template
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
-
-PIECE = "__duckmine_piece"
-"""What a worker's query reads: some of the source's rows, with `ROW`, and with `GROUP` if it was planned so."""
 
 SHARED_SETTINGS = ("TimeZone", "Calendar", "binary_as_string")
 """Those that change what a file's values are, or their text."""

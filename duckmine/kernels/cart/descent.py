@@ -184,7 +184,10 @@ def _hold_terms(terms: Terms, row: int, bit: int, walkers: _Walkers) -> None:
 
 @borrowing_inline
 def _read_ahead(routes: Routes, tree: int, rows: int) -> bool:
-    """Memory gives a tree in order sooner than the steps that many rows take. Store the result, or nothing is read."""
+    """Brings a tree into the cache by reading it from start to end, which is quicker than the jumps of many rows.
+
+    The caller must store the result, or the compiler drops the reads.
+    """
     first, stop, total = routes.first_steps[tree], routes.first_steps[tree + 1], 0.0
     for step in range(first, stop if stop - first < 16 * rows else 0, 2):
         total += routes.steps[np.uint64(step)].threshold

@@ -71,11 +71,12 @@ def cheapest_partner(candidates: Candidates, point: int, cost: float, walk: Walk
     widest = own + node_lightness[node]
     while node >= 0:
         limit = cost * (own + node_lightness[node])
-        if bound >= limit or node_label[node] == label[point]:
-            pass
-        elif node >= tree.leaves:
+        is_too_far = bound >= limit
+        is_own_cluster = node_label[node] == label[point]
+        is_pruned = is_too_far or is_own_cluster
+        if not is_pruned and node >= tree.leaves:
             depth = descend(tree, node, query, walk, depth)
-        elif scan_leaf(tree, node, query, limit, walk):
+        elif not is_pruned and scan_leaf(tree, node, query, limit, walk):
             for lane in range(0, LEAF_SIZE, 8):
                 at = tree.start[node] + lane
                 costs, labels = load(walk.distances, lane) / (splat(own) + load(lightness, at)), load(label, at)

@@ -35,7 +35,10 @@ def tree_effort(tree: PointTree, values: np.ndarray, k: int) -> float:
 
 
 def tree_is_quicker(space: Space, rows: slice) -> bool:
-    """Than products, for the group of those `rows`. It is tried on a sample, and prunes only more among more rows."""
+    """Whether a k-d tree finds the neighbours in the group of those `rows` sooner than dot products of all pairs do.
+
+    The tree is tried on a sample. Among more rows it can only prune more.
+    """
     if rows.stop - rows.start <= _SAMPLE:
         return False
     hashes = row_hashes(space.values[rows], 0)

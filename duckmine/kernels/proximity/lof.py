@@ -48,7 +48,7 @@ class _Sums(NamedTuple):
     totals: np.ndarray
     sizes: np.ndarray
     values: np.ndarray
-    at_least_distance: bool
+    are_reach_dists: bool
 
 
 def local_outlier_factors(space: Space, offsets: np.ndarray, k: int, tolerance: float) -> np.ndarray:
@@ -130,18 +130,27 @@ def _note_nearest(lists: Shortlists, ks: np.ndarray, alike: float, around: _Neig
 
 
 def _factors(search: Search, around: _Neighborhoods) -> np.ndarray:
-    density = _neighborhood_means(search, around, around.k_distances, at_least_distance=True)
-    np.reciprocal(density, out=density)
-    scores = _neighborhood_means(search, around, density, at_least_distance=False)
+    """The mean density of a point's neighbours, over its own."""
+    density = _local_reachability_density(search, around)
+    of_neighbors = _neighborhood_means(search, around, density, are_reach_dists=False)
     with np.errstate(over="ignore"):
-        return np.divide(scores, density, out=scores)
+        return np.divide(of_neighbors, density, out=of_neighbors)
+
+
+def _local_reachability_density(search: Search, around: _Neighborhoods) -> np.ndarray:
+    """The inverse of the mean reach-dist(p, o) over p's neighbours o, which is max(k-distance(o), d(p, o))."""
+    mean_reach_dist = _neighborhood_means(search, around, around.k_distances, are_reach_dists=True)
+    return np.reciprocal(mean_reach_dist, out=mean_reach_dist)
 
 
 def _neighborhood_means(
-    search: Search, around: _Neighborhoods, values: np.ndarray, at_least_distance: bool
+    search: Search, around: _Neighborhoods, values: np.ndarray, are_reach_dists: bool
 ) -> np.ndarray:
-    """The mean of `values` over each neighbourhood, or NaN. Reachability raises each to the neighbour's distance."""
-    sums = _Sums(np.empty(len(values)), np.empty(len(values)), values, at_least_distance)
+    """The mean of `values` over each neighbourhood, or NaN.
+
+    If they `are_reach_dists`, each is first raised to the distance from the point to that neighbour.
+    """
+    sums = _Sums(np.empty(len(values)), np.empty(len(values)), values, are_reach_dists)
     parallel_blocks(_add_listed, len(values), _BLOCK, search.space.values, around, sums)
     if around.overflowing.any():
         radii = around.k_distances * around.slack
@@ -168,7 +177,7 @@ def _add_whole_groups(search: Search, whole: np.ndarray, copies: np.ndarray, sum
     To spare listing them, add its whole group as if at that distance, and then correct for the few that are nearer.
     """
     known = copies * (np.arange(len(copies)) < search.known)
-    at_one = np.maximum(sums.values, 1.0) if sums.at_least_distance else sums.values
+    at_one = np.maximum(sums.values, 1.0) if sums.are_reach_dists else sums.values
     for sums_so_far, terms in ((sums.totals, np.where(known > 0, at_one, 0) * known), (sums.sizes, known)):
         sums_so_far[whole] += (np.bincount(search.groups, terms)[search.groups] - terms)[whole]
 
@@ -176,7 +185,7 @@ def _add_whole_groups(search: Search, whole: np.ndarray, copies: np.ndarray, sum
         reachability = np.maximum(sums.values[pairs.rows], pairs.distances)
         np.add.at(sums.totals, pairs.queries, (reachability - at_one[pairs.rows]) * copies[pairs.rows])
 
-    if sums.at_least_distance:
+    if sums.are_reach_dists:
         search.visit_within(whole, np.full(len(whole), np.nextafter(1, 0)), correct)
 
 
@@ -189,10 +198,11 @@ def _add_listed(start: int, stop: int, points: np.ndarray, around: _Neighborhood
             if other < 0:
                 break
             value, copies = sums.values[np.uint32(other)], around.copies[np.uint32(other)]
-            if sums.at_least_distance and around.distances.size:
+            if sums.are_reach_dists and around.distances.size:
                 value = max(value, around.distances[point, rank])
-            elif sums.at_least_distance:
-                value = max(value, math.sqrt(squared_distance(points, point, other + 0)))
+            elif sums.are_reach_dists:
+                # As an int64 the row reuses the one compiled version of `squared_distance`.
+                value = max(value, math.sqrt(squared_distance(points, point, np.int64(other))))
             total, size = total + value * copies, size + copies
         sums.totals[point], sums.sizes[point] = total, size
 
@@ -201,5 +211,5 @@ def _add_listed(start: int, stop: int, points: np.ndarray, around: _Neighborhood
 def _add_pairs(pairs: Pairs, copies: np.ndarray, sums: _Sums) -> None:
     for pair in range(len(pairs.rows)):
         point, other = pairs.queries[pair], pairs.rows[pair]
-        sums.totals[point] += max(sums.values[other], pairs.distances[pair] * sums.at_least_distance) * copies[other]
+        sums.totals[point] += max(sums.values[other], pairs.distances[pair] * sums.are_reach_dists) * copies[other]
         sums.sizes[point] += copies[other]

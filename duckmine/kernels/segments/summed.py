@@ -1,7 +1,7 @@
 """Drivers in a table that is already summed to one row for each combination of the features, on each side.
 
 Such rows differ far more from each other than from their own earlier values, so they cannot be tested as two samples.
-Each combination is compared with itself instead. A segment stands out if it holds those that moved unlike most.
+Each combination is compared with itself instead. A segment stands out if nearly all of its own moved unlike most.
 """
 
 import numpy as np
@@ -14,6 +14,7 @@ from duckmine.kernels.space.row_order import row_hashes
 
 _LEAST_PAIRS = 4
 _FAR = 5  # median absolute deviations
+_LEAST_MOVED = 0.85  # small sums are noisy, so in a segment of those many move far by chance, but not all one way
 _ROUNDING = 1e-9
 
 
@@ -40,7 +41,9 @@ def findings_of_sums(
     for moved in (deviations < -_FAR * spread - _ROUNDING, deviations > _FAR * spread + _ROUNDING):
         own = search_for(of_combinations, 1.0 * moved, np.zeros(len(moved), bool), HIGH_NUMBER)
         own.is_exact = spread < _ROUNDING and len(np.unique(before)) > len(before) / 2
-        found += findings(own, own.candidates(max_size), top) if moved.any() else []
+        candidates = own.candidates(max_size) if moved.any() else []
+        as_a_whole = [each for each in candidates if moved[own.rows_of(each.conditions)].mean() >= _LEAST_MOVED]
+        found += findings(own, as_a_whole, top)
     return found
 
 

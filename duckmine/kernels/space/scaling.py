@@ -82,7 +82,7 @@ def _on_columns(values: np.ndarray, work: Callable[..., tuple], arguments: list[
 
 def measure_parts(parts: Parts) -> tuple[np.ndarray, np.ndarray]:
     """What `measure` gives for one group's z-scores, to the bit, from (n, d) parts."""
-    if (values := parts.whole) is not None:
+    if (values := parts.single) is not None:
         return measure(values, np.array([0, len(values)]), np.ones(values.shape[1], bool), False)
     extents = np.array(parts.map(_on_columns, _extent, []))
     least, greatest, counts = extents[..., 0].min(axis=0), extents[..., 1].max(axis=0), extents[..., 2].sum(axis=0)

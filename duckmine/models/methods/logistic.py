@@ -120,7 +120,7 @@ class LogisticRegression(Regression):
     def fit_factored(self, samples: Samples, design: Design, stepwise: bool, l2: float) -> Arrays:
         from duckmine.kernels.linear.logistic import coupling
 
-        sample = samples.parts.whole
+        sample = samples.parts.all_at_once()
         width, outputs = design.width + 1, sample.classes - 1
         hessians = (width * outputs) ** 2 * min(68, 4 + len(sample) // design.block)
         require_memory(8 * (len(sample) * width + hessians), f"fitting {width:,} terms", "use fewer rows or levels")

@@ -1,4 +1,4 @@
-"""Baskets in files that the workers of a cluster read. A hash of the basket brings its lines to one worker.
+"""Baskets in a source that is read piece by piece. A hash of the basket brings its lines together.
 
 One step counts the items and baskets, from which SQL picks the frequent items as ever. A second mines those.
 """
@@ -9,13 +9,11 @@ from collections.abc import Iterator
 
 from duckmine.baskets.partitions import capacity
 from duckmine.baskets.shapes import Shape
+from duckmine.declare.steps import Rows, WholeStep, split, whole_step
 from duckmine.encode.arrow import Columns
-from duckmine.engine.remote.files import on_workers
-from duckmine.engine.remote.reading import PIECE
-from duckmine.engine.rows import Rows, split
-from duckmine.engine.whole_steps import WholeStep, whole_step
 from duckmine.plan.call import Call
-from duckmine.plan.source import GROUP, ROW
+from duckmine.plan.side_tables import SideTable
+from duckmine.plan.source import GROUP, PIECE, ROW
 from duckmine.plan.sql import sort_key, template
 from duckmine.runtime.lazy import pa
 
@@ -25,20 +23,19 @@ def _on_piece(name: str, shape: Shape) -> str:
     return template(name, lines=shape.lines_of(PIECE, ROW), group=shape.group, **keys)
 
 
-def counts_on_workers(shape: Shape) -> str:
+def counts_in_pieces(shape: Shape) -> str:
     """The CTEs of item_counts.sql, behind `__duckmine_groups` if there are groups."""
     call = shape.call
     groups = call.source.scan().ctes + ", " if call.by else ""
-    counts = _count_baskets.sql_on_workers(call, _on_piece("piece_item_counts", shape), bool(call.by))
-    return groups + template("item_counts_on_workers", counts=counts, type=shape.item.type)
+    counts = _count_baskets.sql_over_pieces(call, _on_piece("piece_item_counts", shape), bool(call.by))
+    return groups + template("item_counts_in_pieces", counts=counts, type=shape.item.type)
 
 
-def mined_on_workers(shape: Shape, step: WholeStep, fields: str) -> str:
-    """The step's answers. Its context lists those `fields` of the frequent items, and then each one's `key`."""
-    listed = f"struct_pack({fields}, key := {sort_key('group_number', 'item')})"
-    context = f"SELECT list({listed} ORDER BY number ASC) FROM __duckmine_items"
-    call, files, sent, context = on_workers(shape.call, _on_piece("piece_lines", shape), bool(shape.call.by), context)
-    return step.sql(call, f"{files} WHERE EXISTS (FROM __duckmine_items)", sent, context)
+def mined_in_pieces(shape: Shape, step: WholeStep, items: SideTable) -> str:
+    """The step's answers. Its side table of the frequent `items` gets the `key` by which lines name each of them."""
+    items = items._replace(columns={**items.columns, "key": sort_key("group_number", "item")})
+    lines, has_items = _on_piece("piece_lines", shape), f"EXISTS (FROM {items.rows})"
+    return step.sql_over_pieces(shape.call, lines, bool(shape.call.by), {"items": items}, only_if=has_items)
 
 
 @whole_step({GROUP: "INTEGER", "item": "VARCHAR", "lines": "BIGINT", "baskets": "BIGINT"})
