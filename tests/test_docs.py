@@ -22,7 +22,10 @@ def blocks(page, language="sql"):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+# The reference has only the examples, which test_examples.py runs.
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page) and page.stem != "reference"], ids=lambda page: page.name
+)
 def test_the_sql_on_a_page_runs_in_order_and_each_query_has_rows(con, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for block in blocks(page):

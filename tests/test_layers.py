@@ -5,6 +5,7 @@ import graphlib
 import re
 import sys
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -13,19 +14,8 @@ import duckmine
 
 PACKAGE = Path(duckmine.__file__).parent
 CORE = ["runtime", "kernels", "plan", "encode", "engine", "declare"]
-LAYERS = [
-    *CORE,
-    "text",
-    "baskets",
-    "series",
-    "segments",
-    "models",
-    "drawing",
-    "functions",
-    "hosts",
-    "publishing",
-    "cli",
-]
+FAMILIES = ["text", "rules", "sequences", "recommendations", "time_series", "segments", "models", "plots", "functions"]
+LAYERS = [*CORE, *FAMILIES, "hosts", "publishing", "cli"]
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")
@@ -68,10 +58,47 @@ def test_no_imports_go_in_a_circle():
     assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
 
 
-def test_functions_do_not_know_where_their_rows_are():
-    assert [name for name in imports("functions") if name[:2] == ["duckmine", "engine"]] == []
-    places = re.compile(r"on_workers|at_hand|\.whole\b|(Memory|Disk|Dask)Parts|[sS]pill")
-    assert [path.name for path in (PACKAGE / "functions").glob("*.py") if places.search(path.read_text("utf-8"))] == []
+def origin_of(name):
+    """The module that defines what is imported, through any that only pass it on."""
+    module = module_of(name)
+    passed_on = [each for each in imports_of(MODULES[module]) if each[-1] == name[-1] and each[0] == "duckmine"]
+    return origin_of(passed_on[0]) if passed_on else module
+
+
+# What a family may have of the engine. None of it has a branch for the family to take.
+STEPS = {"whole_step", "WholeStep", "stream_step", "SourceStream", "row_step", "summary_step", "Transform"}
+STEPS |= {
+    "plan_rows",
+    "plan_summary",
+    "whole_or_in_pieces",
+    "OptionalLists",
+    "FACTS",
+    "RESULT",
+    "Rows",
+    "Tables",
+    "split",
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_family_does_not_know_where_its_rows_are(family):
+    own = [name for name in imports(family) if name[0] == "duckmine"]
+    assert [name for name in own if name[1] == "engine" or name[-1] == "MemoryParts"] == []
+    assert {name[-1] for name in own if origin_of(name).startswith("duckmine.engine")} <= STEPS
+    nodes = [node for path in (PACKAGE / family).rglob("*.py") for node in ast.walk(ast.parse(path.read_text("utf-8")))]
+    words = {
+        getattr(node, "attr", None) or node.value for node in nodes if isinstance(node, ast.Attribute | ast.Constant)
+    }
+    assert not words & {"on_workers", "aligns_on_workers", "worker_query"}
+
+
+def test_folders_are_small_and_names_tell_files_and_classes_apart():
+    paths = [path for path in MODULES.values() if path.name != "__init__.py"]
+    folders, names = Counter(path.parent for path in paths), Counter(path.name for path in paths)
+    assert [folder.name for folder, count in folders.items() if count > 21] == ["functions"]
+    assert [name for name, count in names.items() if count > 2] == []
+    classes = Counter(name for path in paths for name in re.findall(r"^class _?(\w+)", path.read_text("utf-8"), re.M))
+    assert [name for name, count in classes.items() if count > 1] == []
 
 
 def test_kernels_know_nothing_of_duckdb_or_arrow():

@@ -25,7 +25,7 @@ from duckmine.declare import (
     summary_function,
     up_to,
 )
-from duckmine.models.kmeans_options import (
+from duckmine.models.methods.kmeans_options import (
     ClusteredPoints,
     Init,
     MeanPoints,
@@ -103,7 +103,7 @@ def kmeans_steps(
     `sse` adds up the squared distance from every row to the nearest centroid of that iteration. Without starting
     labels, iteration 0 shows the starting centres and the rows nearest to them.
     """
-    from duckmine.kernels.centroids.kmeans import steps
+    from duckmine.kernels.clustering.kmeans import steps
 
     settings, start = settings_of(points, k, init, restarts=restarts, max_iter=max_iter, seed=seed)
     centroids, sizes, errors, members = [], [], [], []
@@ -138,7 +138,7 @@ def silhouette(points: ClusteredPoints, cluster: Labels, groups: Groups) -> Colu
     `cluster` names a column of labels of any type; rows where it is NULL stay out. A row that is alone in its
     cluster gets 0. Time grows with the square of the number of distinct rows, except under 'cosine'.
     """
-    from duckmine.kernels.centroids.silhouette import silhouettes
+    from duckmine.kernels.clustering.silhouette import silhouettes
 
     if not groups.grouped and cluster.codes.min() == cluster.codes.max():
         raise TooFewRows(2, 1, "a silhouette", "clusters")
@@ -163,8 +163,8 @@ def choose_k(
     clusters are those of all rows. Silhouettes compare every pair, so they are measured on at most `sample` rows,
     by default 20,000, and `sampled` says on how many.
     """
-    from duckmine.kernels.centroids.kmeans import squared_errors
-    from duckmine.kernels.centroids.silhouette import mean_silhouettes
+    from duckmine.kernels.clustering.kmeans import squared_errors
+    from duckmine.kernels.clustering.silhouette import mean_silhouettes
 
     def run(k: int) -> tuple[np.ndarray, np.ndarray]:
         labels, distances = cluster_groups(points, replace(groups, grouped=True), k, None, restarts=restarts, seed=seed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from duckmine.declare import Call, Source, sql_function
-from duckmine.models.drifting import DriftFeatures, TableOrModel, plan_drift
+from duckmine.models.applying.drift_step import DriftFeatures, TableOrModel, plan_drift
 
 
 @sql_function(

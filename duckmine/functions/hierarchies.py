@@ -26,8 +26,8 @@ from duckmine.declare import (
 )
 
 if TYPE_CHECKING:
-    from duckmine.kernels.linkage.dendrogram import Dendrogram
-    from duckmine.kernels.linkage.ordered_points import OrderedPoints
+    from duckmine.kernels.hierarchies.dendrogram import Dendrogram
+    from duckmine.kernels.hierarchies.ordered_points import OrderedPoints
 
 
 class _LinkageChoice(Choice):
@@ -49,7 +49,7 @@ Linkage = Annotated[
 
 
 def _distinct(points: PointSet, groups: Groups, fingerprints: np.ndarray, seed: int) -> OrderedPoints:
-    from duckmine.kernels.linkage.ordered_points import ordered_points
+    from duckmine.kernels.hierarchies.ordered_points import ordered_points
 
     return ordered_points(points.space(), groups.offsets, fingerprints, seed)
 
@@ -57,7 +57,7 @@ def _distinct(points: PointSet, groups: Groups, fingerprints: np.ndarray, seed: 
 def _dendrogram(
     points: PointSet, groups: Groups, fingerprints: np.ndarray, seed: int, linkage: str | None
 ) -> Dendrogram:
-    from duckmine.kernels.linkage.hierarchy import agglomerate
+    from duckmine.kernels.hierarchies.hierarchy import agglomerate
 
     default = "ward" if points.metric == "euclidean" else "average"
     return agglomerate(_distinct(points, groups, fingerprints, seed), linkage or default)
@@ -96,7 +96,7 @@ def hclust(
     'ward' for the Euclidean metric, else 'average'. Ward and single linkage on Euclidean numbers scale to millions
     of rows; the others hold the distances between all distinct rows.
     """
-    from duckmine.kernels.linkage.dendrogram import cut
+    from duckmine.kernels.hierarchies.dendrogram import cut
 
     answered = groups.require(k or 1, f"k := {k}")
     tree = _dendrogram(points, groups, fingerprints, seed, linkage)
@@ -115,7 +115,7 @@ def hclust_tree(
     The n rows are the nodes 1 to n, in the order of the column `id`, at height 0. The merges follow in merge order,
     with a NULL `id`. `linkage` is as in `hclust`.
     """
-    from duckmine.kernels.linkage.dendrogram import node_table
+    from duckmine.kernels.hierarchies.dendrogram import node_table
 
     nodes = node_table(_dendrogram(points, groups, fingerprints, seed, linkage), id.codes)
     return {**nodes, "id": id.text(nodes["id"])}
@@ -134,7 +134,7 @@ def orh_score(
     greatest (larger - smaller) / (larger + smaller) of those merges. Equal rows get equal scores. `linkage` is as
     in `hclust`.
     """
-    from duckmine.kernels.linkage.dendrogram import size_differences
+    from duckmine.kernels.hierarchies.dendrogram import size_differences
 
     answered = groups.require(2)
     scores = size_differences(_dendrogram(points, groups, fingerprints, seed, linkage))
@@ -155,7 +155,7 @@ def kmedoids(
     together. It holds the distances between all distinct rows. With `reference`, the clusters are that table's, each
     row joins the nearest of its medoids, and `is_medoid` marks the rows at no distance from it.
     """
-    from duckmine.kernels.linkage.medoids import medoid_clusters, nearest_medoids
+    from duckmine.kernels.hierarchies.medoids import medoid_clusters, nearest_medoids
 
     if reference is None:
         distinct = _distinct(points, groups, fingerprints, seed)

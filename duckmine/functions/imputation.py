@@ -19,7 +19,7 @@ from duckmine.declare import (
     plan_rows,
     sql_function,
 )
-from duckmine.models.imputation_steps import (
+from duckmine.models.inputs.impute_steps import (
     LIST_OF_TYPE,
     inputs_of,
     reference_inputs,

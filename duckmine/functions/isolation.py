@@ -24,8 +24,8 @@ from duckmine.declare import (
 )
 from duckmine.encode.inputs import Input
 from duckmine.encode.new_columns import NewFeatures, checked_features, features_of_source
+from duckmine.models.inputs.vocabulary import level_counts_of
 from duckmine.models.methods.isolation import TreeCount, has_a_value, require_room_for
-from duckmine.models.vocabulary import level_counts_of
 
 _LARGE_GROUP = 32_768  # has all threads to itself
 
@@ -58,7 +58,7 @@ class _RowsWithAValue(Input):
         return both[len(known) :], both[: len(known)]
 
 
-class _Features(FeatureKind):
+class _IsolationFeatures(FeatureKind):
     def check(self, name: str, value: Any, call: Call) -> Any:
         return _RowsWithAValue(features_of_source(call, checked_features(self, call)))
 
@@ -70,7 +70,7 @@ class _Features(FeatureKind):
 )
 def iforest_score(
     call: Call,
-    features: Annotated[FeatureSet, _Features()],
+    features: Annotated[FeatureSet, _IsolationFeatures()],
     groups: Groups,
     seed: int,
     trees: TreeCount = 100,
@@ -86,7 +86,7 @@ def iforest_score(
     With `reference`, the trees are grown on that table. `reasons := 3` adds `reasons`, a list of the three features
     that raise the row's score most: `feature`, `value`, the `typical` value, and the feature's `share` of the rise.
     """
-    from duckmine.kernels.isolation.forest import Forest, scores_of_numbers
+    from duckmine.kernels.isolation.forest import IsolationTrees, scores_of_numbers
     from duckmine.kernels.space.typical import typical_values
 
     known, known_groups = (reference["features"], reference.groups) if reference else (features, groups)
@@ -107,7 +107,7 @@ def iforest_score(
         if not taught.values.size:  # only empty maps, and rows that are all alike score a half
             scores[rows] = 0.5
             return
-        forest = Forest(taught.values, level_counts_of(taught), trees, seed)
+        forest = IsolationTrees(taught.values, level_counts_of(taught), trees, seed)
         values = features[rows].with_terms_as_columns(terms).values if reference else forest.values
         scores[rows] = forest.scores(values)
         if reasons:

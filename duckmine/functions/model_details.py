@@ -6,19 +6,19 @@ import itertools
 from typing import Any
 
 from duckmine.declare import Call, Columns, UserError, np, sql_function
-from duckmine.models.classes import LastLabel, class_places
-from duckmine.models.importance import HeldOut, WeighedModel, plan_importance
+from duckmine.models.applying.class_argument import LastLabel, class_places
+from duckmine.models.applying.describing import model_function
+from duckmine.models.applying.importance_step import HeldOut, WeighedModel, plan_importance
 from duckmine.models.methods.kmeans import level_shares
 from duckmine.models.model import Model
-from duckmine.models.plain_sql import DialectName, ModelSql
-from duckmine.models.reading import model_function
+from duckmine.models.sql.expression import DialectName, ModelSql
 from duckmine.runtime.cohorts import alike
 
 _BAYES = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'churned', 'naive_bayes'))\n"
 
 
 @model_function(
-    returns={"metric": "VARCHAR", "value": "DOUBLE"}, example=_BAYES + "FROM model_summary('model')", takes_cohorts=True
+    returns={"metric": "VARCHAR", "value": "DOUBLE"}, example=_BAYES + "FROM model_summary('model')", takes_stacks=True
 )
 def model_summary(model: Model) -> Columns:
     """Figures of the fit, as `metric` and `value`: `rows` for every model, and then those of its method.
@@ -33,7 +33,7 @@ def model_summary(model: Model) -> Columns:
     if "entities" in model.parameters:
         figures["entities"] = model["entities"][0]
     figures |= model.method.summary(model)
-    values = np.empty((*model.cohort, len(figures)))
+    values = np.empty((*model.stack, len(figures)))
     for place, value in enumerate(figures.values()):
         values[..., place] = value
     return {"metric": list(figures), "value": values}
@@ -56,7 +56,7 @@ def importance(call: Call, model: WeighedModel, reference: HeldOut | None = None
     returns={"term": "VARCHAR", **dict.fromkeys(("estimate", "std_error", "statistic", "p_value"), "DOUBLE")},
     example="WITH model AS (FROM train('customers', ['visits', 'income', 'region'], 'spend', 'linear_regression'))\n"
     "FROM coefficients('model')",
-    takes_cohorts=True,
+    takes_stacks=True,
 )
 def coefficients(model: Model) -> Columns:
     """Each `term` of a linear or logistic model, with `estimate`, `std_error`, `statistic` (t or z) and `p_value`.
@@ -66,14 +66,14 @@ def coefficients(model: Model) -> Columns:
     A logistic model gives the log odds of the second class against the first; with more classes, each term starts with
     its class, as in `virginica:width`.
     """
-    from duckmine.models.regression import Regression, has_inference, term_names
+    from duckmine.models.methods.regression import Regression, has_inference, term_names
 
     if not isinstance(model.method, Regression):
         raise UserError(f"a model of method {model.method.name!r} has no coefficients; use importance")
-    included = alike(model["included"], model.cohort) > 0
+    included = alike(model["included"], model.stack) > 0
     terms = list(itertools.compress(term_names(model), included))
     estimates, errors = (
-        model[name][..., included, :].mT.reshape(*model.cohort, -1) for name in ("estimates", "std_errors")
+        model[name][..., included, :].mT.reshape(*model.stack, -1) for name in ("estimates", "std_errors")
     )
     if not has_inference(model):
         errors = np.full(errors.shape, np.nan)
@@ -92,7 +92,7 @@ def coefficients(model: Model) -> Columns:
     returns={"cluster": "INTEGER", "size": "BIGINT", "feature": "VARCHAR", "value": "DOUBLE"},
     example="WITH model AS (FROM train('customers', ['age', 'income'], method := 'kmeans', "
     "options := {k: 4, standardize: true}))\nFROM centroids('model')",
-    takes_cohorts=True,
+    takes_stacks=True,
 )
 def centroids(model: Model) -> Columns:
     """The centres of a k-means model: `cluster`, `size`, `feature`, and `value` in the source's units.
@@ -118,7 +118,7 @@ def centroids(model: Model) -> Columns:
         "cluster": clusters + 1,
         "size": model["sizes"][..., clusters],
         "feature": names * len(model.labels),
-        "value": np.stack(values, axis=-1).reshape(*model.cohort, -1),
+        "value": np.stack(values, axis=-1).reshape(*model.stack, -1),
     }
 
 

@@ -16,15 +16,23 @@ from duckmine.declare import (
     summary_function,
 )
 from duckmine.encode.together import LOOKED_FOR
-from duckmine.models.arguments import ReadLater, Target, Together, TrainingFeatures, TrainingTime, Weights, recipe_of
-from duckmine.models.census import Labelled
-from duckmine.models.grouped_training import fit_groups
+from duckmine.models.applying.describing import model_function
+from duckmine.models.fitting.arguments import (
+    ReadLater,
+    Target,
+    Together,
+    TrainingFeatures,
+    TrainingTime,
+    Weights,
+    recipe_of,
+)
+from duckmine.models.fitting.many_groups import fit_groups
+from duckmine.models.fitting.one_model import final_model, fit_parts, obstacle, summarised
+from duckmine.models.fitting.times import Gap, Time
+from duckmine.models.fitting.tuning import plan_tuning
+from duckmine.models.format.writing import MODEL_COLUMNS, model_columns, written
+from duckmine.models.inputs.levels_present import Labelled
 from duckmine.models.model import Model
-from duckmine.models.reading import model_function
-from duckmine.models.results import MODEL_COLUMNS, model_columns, written
-from duckmine.models.times import Gap, Time
-from duckmine.models.training import final_model, fit_parts, obstacle, summarised
-from duckmine.models.tuning import plan_tuning
 
 
 def _has_passes(call: Call) -> bool:

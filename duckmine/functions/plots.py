@@ -3,15 +3,15 @@
 from typing import Annotated, Any, Literal
 
 from duckmine.declare import AnyColumn, AnyTable, Call, Count, NumberColumn, Source, UserError, sql_function, up_to
-from duckmine.drawing.panels import CALIBRATION_BINS, FEW_VALUES, MOST_CELLS_ON_A_SIDE, MOST_LEVELS
-from duckmine.drawing.queries import as_category, coordinate, on_axis, panel_of_row, plot_query, total
 from duckmine.functions.evaluation import calibration, ranking
-from duckmine.models.reading import by_model_groups
-from duckmine.models.storage import ModelSource
+from duckmine.models.applying.describing import by_model_groups
+from duckmine.models.format.reading import ModelSource
 from duckmine.plan.kinds import ColumnName
 from duckmine.plan.queries import refusal
 from duckmine.plan.schema import Column
 from duckmine.plan.sql import literal, template
+from duckmine.plots.panels import CALIBRATION_BINS, FEW_VALUES, MOST_CELLS_ON_A_SIDE, MOST_LEVELS
+from duckmine.plots.queries import as_category, coordinate, on_axis, panel_of_row, plot_query, total
 
 Format = Literal["svg", "png"]
 Bins = Annotated[int, up_to(1000)]

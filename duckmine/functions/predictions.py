@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from duckmine.declare import AnyColumn, Call, Count, Source, sql_function
-from duckmine.models.classes import Label
-from duckmine.models.explaining import plan_explaining
-from duckmine.models.scoring import plan_predicting
-from duckmine.models.storage import ModelSource
+from duckmine.models.applying.class_argument import Label
+from duckmine.models.applying.explain_step import plan_explaining
+from duckmine.models.applying.predict_step import plan_predicting
+from duckmine.models.format.reading import ModelSource
 
 
 @sql_function(

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from duckmine.baskets.histories import Keys, numbered
-from duckmine.baskets.judging import plan_judging
-from duckmine.baskets.recommending import plan_recommending
-from duckmine.baskets.shapes import Categorical
 from duckmine.declare import (
     AnyColumn,
     AnyColumns,
@@ -21,6 +17,10 @@ from duckmine.declare import (
     sql_function,
     summary_function,
 )
+from duckmine.recommendations.by_rules import plan_recommending
+from duckmine.recommendations.histories import Keys, numbered
+from duckmine.recommendations.judging import plan_judging
+from duckmine.rules.shapes import Categorical
 
 # A row of results as arrays, as Arrow data, and in DuckDB.
 _RESULT_BYTES = 100
@@ -71,8 +71,8 @@ def recommend_for(
     counted most. Popular items fill a short list, with a NULL `because`. Items that the user has had are left out,
     unless `repeats := true`.
     """
-    from duckmine.kernels.recommending.blending import recommend
-    from duckmine.kernels.recommending.history import history_of
+    from duckmine.kernels.recommendations.blending import recommend
+    from duckmine.kernels.recommendations.history import history_of
 
     users, user_codes = numbered(user)
     items, item_codes = numbered(item)

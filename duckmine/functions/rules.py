@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal
 
-from duckmine.baskets.mining import items_behind, mine_itemsets, mine_rules, plan_mining
-from duckmine.baskets.shapes import Categorical
 from duckmine.declare import (
     AnyColumn,
     AnyColumns,
@@ -19,6 +17,8 @@ from duckmine.declare import (
     sql_function,
     wrong,
 )
+from duckmine.rules.mining import items_behind, mine_itemsets, mine_rules, plan_mining
+from duckmine.rules.shapes import Categorical
 
 
 class _Items(Kind):

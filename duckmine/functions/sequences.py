@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Annotated, Any
 
-from duckmine.baskets.sequences import plan_sequences
-from duckmine.baskets.shapes import Categorical
 from duckmine.declare import AnyColumn, Call, Count, Kind, Number, Source, sql_function
 from duckmine.encode.times import Times
+from duckmine.rules.shapes import Categorical
+from duckmine.sequences.patterns import plan_sequences
 
 
 class _Gap(Kind):

@@ -39,7 +39,7 @@ def distances(points: Points, id: Ids, groups: Groups) -> Columns:
     `id` names a column that tells the rows apart. n rows make n (n - 1) / 2 pairs, so for a large table use
     `neighbors`.
     """
-    from duckmine.kernels.linkage.pair_list import all_pairs
+    from duckmine.kernels.hierarchies.pair_list import all_pairs
 
     groups.require(2, "a pair")
     counts = groups.sizes * (groups.sizes - 1) // 2
@@ -67,7 +67,7 @@ def neighbors(points: Points, id: Ids, groups: Groups, k: Count = 5, reference: 
     first, and where there are fewer than `k` other rows, all of them are listed. With `reference`, the neighbours
     are rows of that table, which has the column `id` too.
     """
-    from duckmine.kernels.proximity.copies import nearest_rows
+    from duckmine.kernels.similarity.copies import nearest_rows
     from duckmine.kernels.space.search_space import in_safe_units
 
     order, offsets = _order_of_id(id, groups), groups.offsets
@@ -122,7 +122,7 @@ def lof_score(
     three features that set the row furthest from its neighbours: `feature`, `value`, the neighbours' `typical` value,
     and the feature's `share` of the distance.
     """
-    from duckmine.kernels.proximity.lof import local_outlier_factors, novelty_factors
+    from duckmine.kernels.similarity.lof import local_outlier_factors, novelty_factors
 
     known = reference.groups if reference else groups
     is_scored = np.repeat(known.require(2, "a neighbour"), groups.sizes)
@@ -139,7 +139,7 @@ def lof_score(
 
 def _reasons(call: Call, points: Points, offsets: np.ndarray, k: int, is_scored: np.ndarray) -> pa.Array:
     """For the last rows of the points: all of them, or those that follow a reference's."""
-    from duckmine.kernels.proximity.differences import differences_from_neighbors
+    from duckmine.kernels.similarity.differences import differences_from_neighbors
 
     features, first = points.features.with_terms_as_columns(), len(points) - len(is_scored)
     coordinates = features.values.copy()
@@ -164,7 +164,7 @@ def dbscan(points: Points, groups: Groups, eps: NonNegative, min_points: Count =
     A core point has at least `min_points` rows, itself included, within the distance `eps`. Core points within
     `eps` of each other share a cluster. Any other row joins its nearest core point within `eps`, or is noise.
     """
-    from duckmine.kernels.proximity.dbscan import density_clusters
+    from duckmine.kernels.similarity.dbscan import density_clusters
 
     return {"cluster": density_clusters(points.space(), groups.offsets, eps * (1 + _rounding(points)), min_points)}
 

@@ -24,7 +24,7 @@ from duckmine.runtime.errors import not_an_id
 from duckmine.text.counts import Weighting
 from duckmine.text.embedding import EmbeddingModel
 from duckmine.text.options import DocumentLimit, Weight
-from duckmine.text.steps import count_words, partial_sums, weighted_documents
+from duckmine.text.term_steps import count_words, partial_sums, weighted_documents
 from duckmine.text.tokens import Tokenizing
 
 

@@ -21,7 +21,7 @@ from duckmine.declare import (
 )
 from duckmine.encode.times import Times
 from duckmine.plan.queries import refusal
-from duckmine.series.blocks import Block, each_block, usable_timeline
+from duckmine.time_series.blocks import Block, each_block, usable_timeline
 
 _FEWEST_TO_FORECAST = 2
 _FEWEST_TO_SCORE = 5
@@ -62,7 +62,7 @@ def forecast(
     unless `period` gives their lengths in steps. A missing step is a missing value. Steps of the week that never have
     a value, such as weekends, are skipped. A series that is never negative gets no negative forecast.
     """
-    from duckmine.kernels.series.forecasts import forecasts
+    from duckmine.kernels.time_series.forecasts import forecasts
 
     series, timeline = usable_timeline(value, time, groups, _FEWEST_TO_FORECAST)
     if timeline is None:
@@ -88,8 +88,8 @@ def seasonal_score(value: Numbers, time: Times, groups: Groups, period: Periods 
     The score is the distance from `expected` in robust standard deviations, and an outlier's is over 3.5. Steps and
     periods are as for `forecast`.
     """
-    from duckmine.kernels.series.analysis import seasonal_scores
-    from duckmine.kernels.series.noise import OUTLIER_SCORE
+    from duckmine.kernels.time_series.analysis import seasonal_scores
+    from duckmine.kernels.time_series.noise import OUTLIER_SCORE
 
     expected, scores = np.full((2, len(value)), np.nan)
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from duckmine.declare import Columns, Count, UserError
+from duckmine.models.applying.describing import PREDICTED, SHARES, model_function
 from duckmine.models.methods.trees import CP_COLUMNS, SingleTree, is_chosen
 from duckmine.models.model import Model
-from duckmine.models.reading import PREDICTED, SHARES, model_function
-from duckmine.models.tree_text import node_rows
+from duckmine.models.sql.tree_text import node_rows
 
 _MODEL = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'spend', 'regression_tree'{})) "
 

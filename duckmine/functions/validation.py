@@ -29,7 +29,7 @@ from duckmine.declare import (
 from duckmine.encode.inputs import FingerprintInput, Input, LabelInput
 from duckmine.encode.together import LOOKED_FOR
 from duckmine.functions.evaluation import is_positive
-from duckmine.models.arguments import (
+from duckmine.models.fitting.arguments import (
     ReadLater,
     Target,
     Together,
@@ -39,10 +39,10 @@ from duckmine.models.arguments import (
     recipe_of,
     require_target,
 )
-from duckmine.models.census import Labelled
-from duckmine.models.folds import folds_of, own_folds, sets_of, with_entities
-from duckmine.models.times import Gap, Time
-from duckmine.models.validation import PREDICTIONS, fold_figures, predict_folds
+from duckmine.models.fitting.folds import folds_of, own_folds, sets_of, with_entities
+from duckmine.models.fitting.times import Gap, Time
+from duckmine.models.fitting.validation import PREDICTIONS, fold_figures, predict_folds
+from duckmine.models.inputs.levels_present import Labelled
 from duckmine.plan.sql import sort_key
 
 Repeats = Annotated[int, up_to(1000)]

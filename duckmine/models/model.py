@@ -11,12 +11,12 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from duckmine.encode.feature_set import FeatureSet
-from duckmine.models.preparation import Arrays, Feature, Preparation, expect, of_member
+from duckmine.models.inputs.preparation import Arrays, Feature, Preparation, expect, of_member
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 
 if TYPE_CHECKING:
-    from duckmine.models.formulas import Formula, SqlInput
+    from duckmine.models.sql.formulas import Formula, SqlInput
 
 Scorer: TypeAlias = "Callable[[FeatureSet, np.ndarray], np.ndarray]"
 """From prepared rows and the index of each row's model to an (n, outputs) float64 array.
@@ -24,7 +24,7 @@ Scorer: TypeAlias = "Callable[[FeatureSet, np.ndarray], np.ndarray]"
 Regression has one output. A classifier gives probabilities, and clustering gives scores where the highest wins.
 There are as many outputs as the largest model has labels; a smaller model leaves the rest at any value.
 A category's code is NaN for a gap and -1 for a level that the row's model has not seen.
-Each member of a cohort has an index of its own.
+Each member of a stack has an index of its own.
 """
 
 Explainer: TypeAlias = "Callable[[FeatureSet, np.ndarray, np.ndarray], Contributions]"
@@ -59,7 +59,7 @@ class StoredClasses(NamedTuple):
 class Model:
     """`labels` are the classes or cluster numbers as text, in the order of the outputs; regression has none.
 
-    Only a model that was read from a table has `stored_as`, `word_rules` and `target`. The models of a `cohort` are
+    Only a model that was read from a table has `stored_as`, `word_rules` and `target`. The models of a `stack` are
     held as one, and differ only in the numbers of their parameters and summaries.
     """
 
@@ -88,18 +88,18 @@ class Model:
         return self.parameters[name]
 
     def expect(self, name: str, kind: type, *shape: int | None) -> np.ndarray:
-        return expect(self.parameters, name, kind, *(() if kind is str else self.cohort), *shape)
+        return expect(self.parameters, name, kind, *(() if kind is str else self.stack), *shape)
 
     @property
-    def cohort(self) -> tuple[int, ...]:
-        return self.preparation.cohort
+    def stack(self) -> tuple[int, ...]:
+        return self.preparation.stack
 
     @property
     def members(self) -> int:
-        return math.prod(self.cohort)
+        return math.prod(self.stack)
 
     def one_by_one(self) -> list[Model]:
-        if not self.cohort:
+        if not self.stack:
             return [self]
         return [
             replace(self, preparation=self.preparation.member(place), parameters=of_member(self.parameters, place))
@@ -122,13 +122,13 @@ class Model:
         """Undo the steps `standardize` and `log` on a value of the input `names[index]`, or on each member's values."""
         arrays = self.preparation.arrays
         if "scale" in arrays and index < arrays["scale"].shape[-1]:
-            place = np.s_[:, index, None] if self.cohort else index
+            place = np.s_[:, index, None] if self.stack else index
             value = value * arrays["scale"][place] + arrays["center"][place]
         return np.expm1(value) if index in self.preparation.logged else value
 
 
 def for_each_member(models: Sequence[Model]) -> list[Model]:
-    """Each cohort as often as it has members, to look up what they share."""
+    """Each stack as often as it has members, to look up what they share."""
     return [model for model in models for _ in range(model.members)]
 
 
@@ -148,8 +148,8 @@ class Method:
     """If so, a boolean feature is a category, and otherwise the number 0 or 1."""
     works_in_passes: ClassVar[bool] = False
     """If so, `fit` gets `Samples`, whose parts may lie anywhere. Otherwise it gets one `Sample`."""
-    has_cohorts: ClassVar[bool] = False
-    """If so, `fit`, `check`, `scorer`, `explainer` and `summary` also take those of `runtime/cohorts.py`."""
+    takes_stacks: ClassVar[bool] = False
+    """If so, `fit`, `check`, `scorer`, `explainer` and `summary` also take those of `runtime/stacks.py`."""
     labels_option: ClassVar[str | None] = None
     """An option that may name a column of starting labels, which then take the place of a target."""
     needs_order: ClassVar[bool] = True

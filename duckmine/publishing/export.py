@@ -13,7 +13,7 @@ from duckmine.plan.schema import Column
 from duckmine.plan.sql import aliased, literal, quote
 from duckmine.publishing.interrupting import interruptible
 from duckmine.publishing.live_views import LiveView, NotLive
-from duckmine.publishing.relations import Database, Relation, columns_of, name_key, readable, without_enums
+from duckmine.publishing.relations import ExportedDatabase, Relation, columns_of, name_key, readable, without_enums
 from duckmine.publishing.replacing import replacing
 from duckmine.publishing.targets import MARK, check_replaceable, mark_file, mark_folder
 from duckmine.runtime.errors import UserError
@@ -51,7 +51,7 @@ class Planner:
     Only the `chosen` relations leave. `plans` lists them, each after those that it reads.
     """
 
-    def __init__(self, database: Database, chosen: list[Relation], catalog: str) -> None:
+    def __init__(self, database: ExportedDatabase, chosen: list[Relation], catalog: str) -> None:
         """`catalog` is the name under which readers will open the export."""
         self._database, self._chosen, self._catalog, self._bare = database, set(chosen), catalog, duckdb.connect()
         self.plans: dict[Relation, Plan] = {}
@@ -140,7 +140,9 @@ def _writing(con: duckdb.DuckDBPyConnection, path: Path) -> Iterator[duckdb.Duck
     con.execute(f"CHECKPOINT {MARK}; DETACH {MARK}")
 
 
-def _write_file(database: Database, relations: list[Relation], path: Path, catalog: str) -> list[tuple[str, str]]:
+def _write_file(
+    database: ExportedDatabase, relations: list[Relation], path: Path, catalog: str
+) -> list[tuple[str, str]]:
     plans = Planner(database, relations, catalog).plans
     with _writing(database.con, path) as con:
         for plan in plans.values():
@@ -168,7 +170,7 @@ def _with_all_digits(column: Column) -> str:
     return column.sql if exact == column.type else f"{column.sql}::{exact}"
 
 
-def _write_folder(database: Database, relations: list[Relation], path: Path) -> list[tuple[str, str]]:
+def _write_folder(database: ExportedDatabase, relations: list[Relation], path: Path) -> list[tuple[str, str]]:
     path.mkdir()
     files = []
     for relation in relations:
@@ -198,7 +200,7 @@ def export(source: Path, target: Path, names: list[str], force: bool = False) ->
     check_replaceable(target, force)
     as_file = not target.is_dir() and (target.exists() or target.suffix.lower() in _FILE_SUFFIXES)
     with replacing(target) as staging, duckmine.connect(source, read_only=True) as con, interruptible(con):
-        database = Database(con)
+        database = ExportedDatabase(con)
         relations = [database.find([name]) or database.find(name.split(".")) for name in names]
         if None in relations:
             raise UserError(f"{source} has no table or view {names[relations.index(None)]!r}")

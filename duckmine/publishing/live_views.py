@@ -15,8 +15,8 @@ from duckmine.declare.scalars import plain_macros
 from duckmine.plan.call import DECLARATIONS
 from duckmine.plan.kinds import as_names
 from duckmine.plan.sql import quote
-from duckmine.publishing.relations import Database, Relation, dotted, name_key
-from duckmine.publishing.scoring import scoring_query
+from duckmine.publishing.relations import ExportedDatabase, Relation, dotted, name_key
+from duckmine.publishing.scoring_query import scoring_query
 from duckmine.runtime.errors import UserError
 
 _SELF_CONTAINED = {"range", "generate_series", "unnest", "json_each", "json_tree"}
@@ -35,7 +35,7 @@ class LiveView:
     `in_export` gives SQL for a relation that the view reads, a name or a subquery, or raises `NotLive`.
     """
 
-    def __init__(self, database: Database, view: Relation, in_export: Callable[[Relation], str]) -> None:
+    def __init__(self, database: ExportedDatabase, view: Relation, in_export: Callable[[Relation], str]) -> None:
         self.predicts, self._in_export = False, in_export
         self._database, self._schema = database, view.schema
         self._absent = {*DECLARATIONS, *(macro.name for macro in plain_macros()), *database.macros}

@@ -52,7 +52,7 @@ class Relation:
         return self.name if self.schema == "main" else f"{self.schema}.{self.name}"
 
 
-class Database:
+class ExportedDatabase:
     """The connection's current database. `macros` are the names of the user's own, in lower case."""
 
     def __init__(self, con: DuckDBPyConnection) -> None:

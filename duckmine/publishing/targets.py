@@ -10,7 +10,7 @@ from pathlib import Path
 import duckdb
 
 from duckmine.plan.sql import literal, template
-from duckmine.publishing.relations import Database
+from duckmine.publishing.relations import ExportedDatabase
 from duckmine.runtime.errors import UserError
 
 # Macros, which BI tools do not list. The first gives the names that were exported, and the second their digests.
@@ -45,7 +45,7 @@ def _digests_of_file(con: duckdb.DuckDBPyConnection) -> dict[str, str]:
     found = dict(
         con.sql(template("export_definitions", database=literal(MARK), marks=literal([MARK, _DIGESTS]))).fetchall()
     )
-    for table in Database(con):
+    for table in ExportedDatabase(con):
         if table.definition is None:
             rows = f"SELECT count(*), sum(hash(*COLUMNS(*))) FROM {table.in_source}"
             found[f"the rows of {table.label}"] = str(con.sql(rows).fetchall())
@@ -108,7 +108,7 @@ def _changed_in_file(target: Path) -> list[str]:
         with duckdb.connect() as con:
             con.execute(f"ATTACH {literal(str(target))} AS {MARK} (TYPE duckdb, READ_ONLY); USE {MARK}")
             con.sql(f"SELECT {MARK}()").fetchall()
-            if _DIGESTS not in Database(con).macros:
+            if _DIGESTS not in ExportedDatabase(con).macros:
                 return [] if _checkpoints(target) <= _CHECKPOINTS_OF_AN_EXPORT else ["its contents"]
             ((written,),) = con.sql(f"SELECT {_DIGESTS}()").fetchall()
             return _changes(json.loads(written), _digests_of_file(con))

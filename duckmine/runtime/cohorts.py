@@ -1,12 +1,11 @@
-"""Cohorts: groups so alike that their arrays have the same shapes, and can be worked on together.
+"""Cohorts: groups so alike that their arrays have the same shapes, and can be worked on together as a stack.
 
-Such arrays have one more axis, the first, with a place for each member. Code serves both one group and a cohort if it
-indexes from the end, as in `estimates[..., 0]`. `cohort` is always that part of the shape: () or (members,).
+Some differences show only during the work, as when a term is aliased in just some of the members. The cohort is then
+split, and each part begins again.
 """
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -22,19 +21,19 @@ class Unlike(Exception):
         self.traits = traits
 
 
-def alike(values: np.ndarray, cohort: tuple[int, ...]) -> np.ndarray:
+def alike(values: np.ndarray, stack: tuple[int, ...]) -> np.ndarray:
     """The value that all members have."""
-    if not cohort:
+    if not stack:
         return values
     if (values != values[0]).any():
         raise Unlike(values)
     return values[0]
 
 
-def go_alone(cohort: tuple[int, ...]) -> None:
+def go_alone(stack: tuple[int, ...]) -> None:
     """For work that can only be done group by group."""
-    if cohort:
-        raise Unlike(np.arange(cohort[0]))
+    if stack:
+        raise Unlike(np.arange(stack[0]))
 
 
 def cohorts_by(traits: np.ndarray) -> list[np.ndarray]:
@@ -52,14 +51,3 @@ def in_cohorts(work: Callable[[np.ndarray], Result], members: np.ndarray) -> lis
     except Unlike as unlike:
         cohorts = cohorts_by(unlike.traits)
     return [done for places in cohorts for done in in_cohorts(work, members[places])]
-
-
-def with_member_axis(cohort: tuple[int, ...], *arrays: np.ndarray) -> list[np.ndarray]:
-    """For a kernel, to which one group is a cohort of one."""
-    return [array if cohort else array[None] for array in arrays]
-
-
-def equal_offsets(rows: int, cohort: tuple[int, ...]) -> np.ndarray:
-    """Where each member's share of the rows begins, and then where they end."""
-    members = math.prod(cohort)
-    return np.arange(members + 1) * (rows // members)

@@ -14,7 +14,7 @@ from duckmine.plan.sql import literal
 from duckmine.runtime.lazy import np, pa
 
 if TYPE_CHECKING:
-    from duckmine.kernels.segments.histograms import Feature
+    from duckmine.kernels.segments.histograms import BinnedFeature
 
 # Whole numbers with up to this many values are tried one by one too.
 _FEW_VALUES = 12
@@ -25,7 +25,7 @@ class BinnedColumn:
     """Bin 0 is for missing values. The others are a category's `levels`, or a number's `bounds` between its `cuts`."""
 
     column: Column
-    feature: Feature
+    feature: BinnedFeature
     levels: pa.Array | None
     bounds: np.ndarray
     cuts: np.ndarray
@@ -102,7 +102,7 @@ def _written(column: Column, number: float) -> tuple[str, str]:
 def binned(column: Column, values: np.ndarray, levels: pa.Array | None) -> BinnedColumn:
     """`values` and `levels` are the column's in a `FeatureSet`."""
     from duckmine.kernels.segments.cuts import round_moments, round_numbers, windows_of
-    from duckmine.kernels.segments.histograms import EQUAL, FROM, UP_TO, Feature, fill_bins
+    from duckmine.kernels.segments.histograms import EQUAL, FROM, UP_TO, BinnedFeature, fill_bins
 
     if levels is not None:
         return _binned_category(column, values, levels)
@@ -123,7 +123,7 @@ def binned(column: Column, values: np.ndarray, levels: pa.Array | None) -> Binne
     if len(bounds) == 1 or (len(bounds) <= _FEW_VALUES and _are_whole_levels(column, bounds, ordered)):
         allowed[1:, EQUAL] = True
         allowed[1:2, UP_TO] = allowed[-1, FROM] = False
-    return BinnedColumn(column, Feature(bins, allowed), None, bounds, cuts)
+    return BinnedColumn(column, BinnedFeature(bins, allowed), None, bounds, cuts)
 
 
 def _are_whole_levels(column: Column, bounds: np.ndarray, values: np.ndarray) -> bool:
@@ -133,7 +133,7 @@ def _are_whole_levels(column: Column, bounds: np.ndarray, values: np.ndarray) ->
 
 def _binned_category(column: Column, codes: np.ndarray, levels: pa.Array) -> BinnedColumn:
     """Levels that these rows lack get no bin."""
-    from duckmine.kernels.segments.histograms import EQUAL, Feature
+    from duckmine.kernels.segments.histograms import EQUAL, BinnedFeature
 
     bins = np.nan_to_num(codes + 1).astype(np.int32)
     is_used = np.bincount(bins, minlength=1) > 0
@@ -143,4 +143,4 @@ def _binned_category(column: Column, codes: np.ndarray, levels: pa.Array) -> Bin
     allowed[0, EQUAL] = is_used[0]
     if len(used) < len(is_used) - 1:
         bins = np.append(0, np.cumsum(is_used[1:])).astype(np.int32)[bins]
-    return BinnedColumn(column, Feature(bins, allowed), levels.take(used), np.empty(0), np.empty(0))
+    return BinnedColumn(column, BinnedFeature(bins, allowed), levels.take(used), np.empty(0), np.empty(0))

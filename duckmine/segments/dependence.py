@@ -11,21 +11,23 @@ from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa, pc
 
 if TYPE_CHECKING:
-    from duckmine.kernels.segments.clusters import Clusters
-    from duckmine.kernels.segments.search import Search
+    from duckmine.kernels.segments.clusters import DependentRows
+    from duckmine.kernels.segments.search import SegmentSearch
 
 _LEAST_REPEATED_SHARE = 0.2
 
 
-def clusters_of(call: Call, search: Search, features: FeatureSet, identifiers: Identifiers) -> list[Clusters]:
+def clusters_of(
+    call: Call, search: SegmentSearch, features: FeatureSet, identifiers: Identifiers
+) -> list[DependentRows]:
     """Those that the call names, or else of each column that has many values, each on rows that are alike.
 
     A product is no cluster just because it sets the price: it must also lie within a feature's levels. A day always is.
     """
-    from duckmine.kernels.segments.clusters import Clusters, are_alike, features_around, ranks_within_sides
+    from duckmine.kernels.segments.clusters import DependentRows, are_alike, features_around, ranks_within_sides
 
     if identifiers.given:
-        return [Clusters(*_coded(values), search.values, search.is_after) for values in identifiers.values.T]
+        return [DependentRows(*_coded(values), search.values, search.is_after) for values in identifiers.values.T]
     columns = [*call["features"].columns, *call["together"].columns]
     are_categories = [*features.categorical, *(column.is_text for column in call["together"].columns)]
     found, ranks = [], None
@@ -41,7 +43,7 @@ def clusters_of(call: Call, search: Search, features: FeatureSet, identifiers: I
             continue
         within = None if is_time else features_around(codes, count, search.features)
         if within is None or within:
-            found.append(Clusters(codes, count, search.values, search.is_after, within, own_feature=index))
+            found.append(DependentRows(codes, count, search.values, search.is_after, within, own_feature=index))
     return found
 
 

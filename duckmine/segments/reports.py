@@ -15,7 +15,7 @@ from duckmine.segments.conditions import BinnedColumn, binned
 from duckmine.segments.dependence import clusters_of
 
 if TYPE_CHECKING:
-    from duckmine.kernels.segments.search import Search, Segment
+    from duckmine.kernels.segments.search import Segment, SegmentSearch
 
 _NEAR_COPY = 0.5
 
@@ -37,7 +37,7 @@ def without_rounding(values: np.ndarray, column: Column) -> np.ndarray:
     return np.full(len(values), low) if high - low <= tolerance * abs(high) else values
 
 
-def with_clusters(search: Search, call: Call, features: FeatureSet, identifiers: Identifiers) -> Search:
+def with_clusters(search: SegmentSearch, call: Call, features: FeatureSet, identifiers: Identifiers) -> SegmentSearch:
     search.clusters = partial(clusters_of, call, search, features, identifiers)
     return search
 
@@ -54,7 +54,7 @@ def described(segments: list[Segment], columns: list[BinnedColumn]) -> dict[str,
     }
 
 
-def with_those_of_sums(search: Search, segments: list[Segment], of_sums: list[Segment]) -> list[Segment]:
+def with_those_of_sums(search: SegmentSearch, segments: list[Segment], of_sums: list[Segment]) -> list[Segment]:
     """Those of a summed table come first, since each of its rows was compared with itself."""
     members = [search.rows_of(segment.conditions) for segment in of_sums]
 

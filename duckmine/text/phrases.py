@@ -61,7 +61,7 @@ def find_phrases(
     text: pa.Array, part_starts: np.ndarray, rules: PhraseRules, top: int, min_count: int
 ) -> list[list[tuple[str, Phrase]]]:
     """The best phrases of each part of the texts. Those of several parts set each apart from the others."""
-    from duckmine.kernels.text.phrases import Runs
+    from duckmine.kernels.text.phrases import WordRuns
 
     purpose = f"the phrases of {text.nbytes:,} bytes of text"
     require_memory(text.nbytes / 5 * (_BYTES_FOR_A_WORD + 8 * rules.sizes[-1]), purpose, "use fewer rows")
@@ -72,7 +72,7 @@ def find_phrases(
     lengths = np.concatenate([np.diff(block.offsets) for block in blocks])
     words, offsets = _words(np.concatenate([block.codes for block in blocks]), lengths, vocabulary, rules)
 
-    runs = Runs(words, rules.sizes, min_count)
+    runs = WordRuns(words, rules.sizes, min_count)
     bounds = [*offsets[part_starts].tolist(), len(words.codes)]
     found = []
     for part in map(slice, bounds, bounds[1:]):

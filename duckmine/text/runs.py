@@ -58,7 +58,7 @@ class Tokens:
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
 
-class _Runs:
+class _WrittenTokens:
     """With the tokens written out, a space after each, any run of them is a span."""
 
     def __init__(self, tokens: Tokens) -> None:
@@ -80,7 +80,7 @@ def ngrams(tokens: Tokens, sizes: range) -> Tokens:
     if sizes == range(1, 2):
         return tokens
     require_memory(40 * len(tokens.codes) * sum(sizes), "the n-grams of one batch of texts", "lower ngrams")
-    runs, distinct = _Runs(tokens), Vocabulary(len(tokens.codes))
+    runs, distinct = _WrittenTokens(tokens), Vocabulary(len(tokens.codes))
     starts = [np.flatnonzero(runs.room >= size) for size in sizes]
     codes = np.concatenate([distinct.add(runs.spans(*each)) for each in zip(starts, sizes, strict=True)])
     order = np.argsort(tokens.documents()[np.concatenate(starts)], kind="stable")
@@ -100,7 +100,7 @@ class Phrases:
 
     def join(self, tokens: Tokens) -> tuple[Spans, np.ndarray]:
         """The new tokens and the documents' offsets. Where they overlap, the first wins, then the longest."""
-        runs, longest = _Runs(tokens), dict[int, int]()
+        runs, longest = _WrittenTokens(tokens), dict[int, int]()
         candidates = np.flatnonzero((self._heads.find(tokens.strings) >= 0)[tokens.codes])
         for size in self._sizes:
             starts = candidates[runs.room[candidates] >= size]

@@ -1,4 +1,4 @@
--- The lines whose item is among the numbered items, each packed into one BIGINT as kernels/mining/baskets.py describes.
+-- The lines whose item is among the numbered items, each packed into one BIGINT as kernels/rules/baskets.py describes.
 -- Baskets are numbered first: after the other join, DuckDB would take the lines for few and hash them all.
 (
     SELECT lines.packed + items.number AS line

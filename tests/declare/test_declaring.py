@@ -8,8 +8,8 @@ import pytest
 import duckmine
 from duckmine.declare import Like, Numbers, Order, macros, np, pa, row_function, summary_function
 from duckmine.engine import udf
+from duckmine.models.fitting.sample import Samples
 from duckmine.models.model import all_methods
-from duckmine.models.sample import Samples
 from duckmine.plan.call import DECLARATIONS
 
 

@@ -18,7 +18,7 @@ from shell_support import PATIENCE
 import duckmine
 from duckmine.engine import piles, query_state
 from duckmine.engine.remote import dask_parts, files
-from duckmine.models.regression import MOST_COEFFICIENTS
+from duckmine.models.methods.regression import MOST_COEFFICIENTS
 from duckmine.runtime.job import checkpoint, interrupt
 
 FILES = "'rows/*/*.parquet'"

@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss
 
 import duckmine
 from duckmine.engine import rows as engine_rows
-from duckmine.kernels.boosting import scoring
+from duckmine.kernels.boosting import quick_scorer
 
 CON = duckmine.connect()
 FEATURES = "['x', 'z', 'flag', 'color', 'zip', 'bag']"
@@ -129,7 +129,7 @@ def test_the_quick_scorer_equals_a_descent(con, monkeypatch):
     con.execute("UPDATE t SET color = 'teal', zip = if(id % 2, NULL, 'new'), bag = NULL WHERE id % 5 = 0")
     query = "SELECT probabilities FROM predict('t', 'm', by := 'shop', prefix := '')"
     quick = con.sql(query).fetchall()
-    monkeypatch.setattr(scoring, "MOST_LEAVES", 0)
+    monkeypatch.setattr(quick_scorer, "MOST_LEAVES", 0)
     assert con.sql(query.replace("''", "'p_'").replace("SELECT ", "SELECT p_")).fetchall() == quick
 
 

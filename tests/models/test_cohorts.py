@@ -9,7 +9,7 @@ from model_cases import load
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 
-from duckmine.models import grouped_training
+from duckmine.models.fitting import many_groups
 
 GROUPS = 120
 CASES = [
@@ -72,7 +72,7 @@ def test_a_group_gets_the_model_and_the_predictions_that_it_gets_alone(con, monk
     load_groups(con, np.resize([20, 20, 20, 20, 9, 9, 2, 1], GROUPS))
     con.sql(f"CREATE TABLE models AS FROM train('rows', {arguments}, by := 'g')")
     together = con.table("models").to_arrow_table().to_pylist()
-    monkeypatch.setattr(grouped_training, "_MOST_ROWS", 0)
+    monkeypatch.setattr(many_groups, "_MOST_ROWS", 0)
     each_alone = con.sql(f"FROM train('rows', {arguments}, by := 'g')").to_arrow_table().to_pylist()
     assert len(together) > GROUPS / 3
     for member, alone in zip(together, each_alone, strict=True):

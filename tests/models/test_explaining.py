@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from model_cases import SMALL, column, load, load_mixed, numbers, train
 
 import duckmine
-from duckmine.models.storage import ModelTable, read_models
+from duckmine.models.format.reading import ModelTable, read_models
 from duckmine.plan.sql import aliased
 
 CONNECTION = duckmine.connect()

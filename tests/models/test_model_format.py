@@ -8,9 +8,9 @@ from model_cases import assert_same_predictions
 from stored_models import CASES, FOLDER, NOTES
 
 from duckmine.encode.arrow import to_batch
-from duckmine.models.layout import STORED
-from duckmine.models.results import write_models
-from duckmine.models.storage import ModelTable, read_models
+from duckmine.models.format.layout import STORED
+from duckmine.models.format.reading import ModelTable, read_models
+from duckmine.models.format.writing import write_models
 from duckmine.plan.sql import aliased
 from duckmine.runtime.errors import UserError
 from duckmine.text.options import FORMAT_1_WORDS

@@ -8,9 +8,9 @@ from databases import DATABASES
 from model_cases import SMALL, assert_same_predictions, column, load, load_mixed, train
 from stored_models import DIALECT_CASES, DIALECT_FOLDER, dialect_text, load_dialect_case
 
-from duckmine.models.dialects import DIALECTS
+from duckmine.models.sql.dialects import DIALECTS
 from duckmine.plan.sql import literal
-from duckmine.publishing.scoring import scoring_query
+from duckmine.publishing.scoring_query import scoring_query
 from duckmine.runtime.errors import UserError
 
 

@@ -10,7 +10,7 @@ from model_cases import column
 
 import duckmine
 from duckmine.plan import matching
-from duckmine.publishing.scoring import scoring_query
+from duckmine.publishing.scoring_query import scoring_query
 
 CON = duckmine.connect()
 

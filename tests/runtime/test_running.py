@@ -62,7 +62,8 @@ warnings.simplefilter('ignore', DeprecationWarning)  # Python's own advice again
 expected = work()  # leaves a timer pending
 
 from numba.core.compiler_lock import global_compiler_lock
-from duckmine.engine import prepared, query_state
+from duckmine.engine import prepared
+from duckmine.engine import query_state
 from duckmine.hosts import connection
 from duckmine.kernels.linear import blas
 
@@ -104,7 +105,8 @@ print(con.execute("SELECT list(fold ORDER BY fold) FROM folds('t', 3)").fetchall
 LEFTOVERS = """
 import contextlib, gc, itertools, os, threading, time
 import duckdb, duckmine, pyarrow
-from duckmine.engine import prepared, query_state
+from duckmine.engine import prepared
+from duckmine.engine import query_state
 from duckmine.runtime.job import interrupt
 from sweep_calls import CASES, TABLES_SQL
 

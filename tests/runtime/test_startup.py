@@ -7,7 +7,7 @@ from pathlib import Path
 from shell_support import PATIENCE
 
 from duckmine.kernels.compile.decorators import _imported_kernel_files, source_digest
-from duckmine.kernels.proximity import lof
+from duckmine.kernels.similarity import lof
 
 QUERY = "WITH points AS (FROM range(20)) SELECT count(DISTINCT cluster) FROM kmeans('points', 'range', k := 3)"
 
@@ -39,9 +39,7 @@ def test_a_kernel_is_compiled_anew_when_a_file_that_it_imports_changes(monkeypat
 
 
 def test_a_module_that_is_imported_by_name_counts_as_a_file_of_the_kernel():
-    source = (
-        b"from duckmine.kernels.space import (\n    metrics,\n    scaling,\n)\nimport duckmine.kernels.mining.eclat"
-    )
+    source = b"from duckmine.kernels.space import (\n    metrics,\n    scaling,\n)\nimport duckmine.kernels.rules.eclat"
     assert [file.name for file in _imported_kernel_files(source)] == ["metrics.py", "scaling.py", "eclat.py"]
 
 

@@ -11,7 +11,7 @@ from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kern
 _SMOOTHING = 1.0
 
 
-class Bounds(NamedTuple):
+class CutBounds(NamedTuple):
     """What holds for every cut of one node: its `sums`, and `l2` and the least hessian of a child in their units."""
 
     sums: int
@@ -25,7 +25,7 @@ def _worth(sums: int, l2: float) -> float:
 
 
 @borrowing_inline
-def _best_place(prefixes: np.ndarray, added: int, bounds: Bounds, gains: np.ndarray) -> tuple[int, float]:
+def _best_place(prefixes: np.ndarray, added: int, bounds: CutBounds, gains: np.ndarray) -> tuple[int, float]:
     """The first best left side among `prefixes + added`, and the worth of both sides; 0 if none is allowed."""
     for place in range(len(prefixes)):
         left = prefixes[place] + added
@@ -41,7 +41,7 @@ def _best_place(prefixes: np.ndarray, added: int, bounds: Bounds, gains: np.ndar
 
 
 @borrowing_kernel
-def order_bins(cells: np.ndarray, bounds: Bounds, bins: np.ndarray, steps: np.ndarray) -> int:
+def order_bins(cells: np.ndarray, bounds: CutBounds, bins: np.ndarray, steps: np.ndarray) -> int:
     """Put a category's bins that have rows into `bins`, by their steps (Fisher 1958), and count them."""
     prior = _SMOOTHING * bounds.least + bounds.l2
     own_step, count = gradient_of(bounds.sums) / hessian_of(bounds.sums), 0
@@ -58,7 +58,7 @@ def order_bins(cells: np.ndarray, bounds: Bounds, bins: np.ndarray, steps: np.nd
 
 @borrowing_kernel
 def improve_cut(
-    cut: Any, column: int, is_category: bool, cells: np.ndarray, bounds: Bounds, shards: Shards, shard: int
+    cut: Any, column: int, is_category: bool, cells: np.ndarray, bounds: CutBounds, shards: Shards, shard: int
 ) -> None:
     """Replace `cut` by the best one of this column, whose histogram is `cells`, if that gains more."""
     bins, prefixes, gains = shards.bins[shard], shards.prefixes[shard], shards.gains[shard]
@@ -89,7 +89,7 @@ def improve_cut(
 
 @borrowing_kernel
 def mark_sides(
-    cut: Any, is_category: bool, cells: np.ndarray, bounds: Bounds, shards: Shards, sides: np.ndarray
+    cut: Any, is_category: bool, cells: np.ndarray, bounds: CutBounds, shards: Shards, sides: np.ndarray
 ) -> None:
     """Which bins go right. A category's bins that have no rows here go the heavier way."""
     for each in range(len(cells)):

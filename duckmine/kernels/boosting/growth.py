@@ -8,16 +8,16 @@ it does not matter how many take part.
 import numpy as np
 
 from duckmine.kernels.boosting.bins import Binned
-from duckmine.kernels.boosting.cuts import Bounds, improve_cut, mark_sides
+from duckmine.kernels.boosting.cuts import CutBounds, improve_cut, mark_sides
 from duckmine.kernels.boosting.losses import PINBALL, SQUARED, Loss, differentiate
 from duckmine.kernels.boosting.shard_rows import fill_histogram, fill_root, part_rows, span_of, weigh
 from duckmine.kernels.boosting.state import (
     IN_BAG,
     OUT_OF_BAG,
+    BoostedGrowth,
     Examples,
-    Growth,
-    Settings,
     Shards,
+    TreeSettings,
     gradient_of,
     hessian_of,
 )
@@ -43,10 +43,10 @@ def take_part(
     counters: np.ndarray,
     binned: Binned,
     loss: Loss,
-    settings: Settings,
+    settings: TreeSettings,
     examples: Examples,
     shards: Shards,
-    growth: Growth,
+    growth: BoostedGrowth,
 ) -> None:
     """Work on trees until `last_tree` is reached. The count of released tasks then turns negative."""
     count = len(shards.sums)
@@ -67,7 +67,13 @@ def take_part(
 
 @borrowing_inline
 def _work(
-    shard: int, binned: Binned, loss: Loss, settings: Settings, examples: Examples, shards: Shards, growth: Growth
+    shard: int,
+    binned: Binned,
+    loss: Loss,
+    settings: TreeSettings,
+    examples: Examples,
+    shards: Shards,
+    growth: BoostedGrowth,
 ) -> None:
     progress = growth.progress[0]
     phase, output = progress.phase, progress.tree % len(examples.scores)
@@ -96,7 +102,7 @@ def _work(
 
 @borrowing_inline
 def _advance(
-    binned: Binned, loss: Loss, settings: Settings, examples: Examples, shards: Shards, growth: Growth
+    binned: Binned, loss: Loss, settings: TreeSettings, examples: Examples, shards: Shards, growth: BoostedGrowth
 ) -> None:
     progress = growth.progress[0]
     if progress.phase == _DIFFERENTIATE:
@@ -127,12 +133,12 @@ def _scale(totals: np.ndarray) -> float:
 
 
 @borrowing_inline
-def _is_full(settings: Settings, growth: Growth) -> bool:
+def _is_full(settings: TreeSettings, growth: BoostedGrowth) -> bool:
     return growth.progress[0].nodes >= 2 * settings.leaves - 1
 
 
 @borrowing_inline
-def _new_nodes(growth: Growth) -> range:
+def _new_nodes(growth: BoostedGrowth) -> range:
     """The root, or the children of the last split."""
     count = growth.progress[0].nodes
     return range(max(count - 2, 0), count)
@@ -147,15 +153,15 @@ def _weight_of(rows: np.ndarray, weights: np.ndarray) -> float:
 
 
 @borrowing_inline
-def _bounds_of(node: int, settings: Settings, growth: Growth) -> Bounds:
+def _bounds_of(node: int, settings: TreeSettings, growth: BoostedGrowth) -> CutBounds:
     """A child's weight is taken to be in proportion to its hessian."""
     own = growth.tree.nodes[node]
     least = hessian_of(own.sums) * settings.min_leaf / max(own.weight, 1e-300)
-    return Bounds(own.sums, settings.l2 * growth.progress[0].hessian_scale, max(least * (1 - 1e-6), 1.0))
+    return CutBounds(own.sums, settings.l2 * growth.progress[0].hessian_scale, max(least * (1 - 1e-6), 1.0))
 
 
 @borrowing_kernel
-def _split_rows(shard: int, binned: Binned, weights: np.ndarray, shards: Shards, growth: Growth) -> None:
+def _split_rows(shard: int, binned: Binned, weights: np.ndarray, shards: Shards, growth: BoostedGrowth) -> None:
     progress, spans = growth.progress[0], shards.spans[shard]
     parent, left, spare = progress.parent, progress.nodes - 2, shards.spare[shards.bounds[shard] :]
     column = np.int64(growth.tree.cuts[parent].column)
@@ -169,7 +175,7 @@ def _split_rows(shard: int, binned: Binned, weights: np.ndarray, shards: Shards,
 
 
 @borrowing_kernel
-def _count_children(shards: Shards, growth: Growth) -> None:
+def _count_children(shards: Shards, growth: BoostedGrowth) -> None:
     progress, nodes = growth.progress[0], growth.tree.nodes
     weight, sums = 0.0, 0
     for shard in range(len(shards.sums)):
@@ -185,7 +191,7 @@ def _count_children(shards: Shards, growth: Growth) -> None:
 
 
 @borrowing_kernel
-def _draw_columns(binned: Binned, settings: Settings, output: int, growth: Growth) -> None:
+def _draw_columns(binned: Binned, settings: TreeSettings, output: int, growth: BoostedGrowth) -> None:
     """An exact share of those that serve this output, by selection sampling (Knuth's algorithm S)."""
     usable = 0
     for each in binned.outputs:
@@ -202,7 +208,7 @@ def _draw_columns(binned: Binned, settings: Settings, output: int, growth: Growt
 
 
 @borrowing_kernel
-def _search(shard: int, binned: Binned, settings: Settings, shards: Shards, growth: Growth) -> None:
+def _search(shard: int, binned: Binned, settings: TreeSettings, shards: Shards, growth: BoostedGrowth) -> None:
     """For a share of the columns: add up the shards' histograms, subtract that from the parent's, and find cuts."""
     progress, nodes, offsets = growth.progress[0], growth.tree.nodes, binned.offsets
     first, stop = len(binned.outputs) * shard // len(shards.sums), len(binned.outputs) * (shard + 1) // len(shards.sums)
@@ -232,7 +238,7 @@ def _search(shard: int, binned: Binned, settings: Settings, shards: Shards, grow
 
 
 @borrowing_kernel
-def _choose_split(binned: Binned, settings: Settings, shards: Shards, growth: Growth) -> bool:
+def _choose_split(binned: Binned, settings: TreeSettings, shards: Shards, growth: BoostedGrowth) -> bool:
     """Give two children to the leaf that gains most, if any gains."""
     progress, (nodes, cuts, right_bins) = growth.progress[0], growth.tree
     for node in _new_nodes(growth):
@@ -262,7 +268,7 @@ def _choose_split(binned: Binned, settings: Settings, shards: Shards, growth: Gr
 
 
 @borrowing_kernel
-def _set_values(loss: Loss, settings: Settings, growth: Growth) -> None:
+def _set_values(loss: Loss, settings: TreeSettings, growth: BoostedGrowth) -> None:
     """Each node's Newton step, shrunk by the learning rate."""
     progress = growth.progress[0]
     longest = np.inf if loss.kind == SQUARED or loss.kind == PINBALL else _LONGEST_STEP
@@ -273,7 +279,7 @@ def _set_values(loss: Loss, settings: Settings, growth: Growth) -> None:
 
 
 @borrowing_kernel
-def _harvest(growth: Growth) -> None:
+def _harvest(growth: BoostedGrowth) -> None:
     progress, (nodes, cuts, right_bins), harvest = growth.progress[0], growth.tree, growth.harvest
     for node in range(progress.nodes - 1, -1, -1):
         left = nodes[node].left

@@ -7,7 +7,16 @@ import numpy as np
 from duckmine.kernels.boosting.bins import MOST_BINS, Binned
 from duckmine.kernels.boosting.growth import new_counters, take_part
 from duckmine.kernels.boosting.losses import LEAST_SHARE, SOFTMAX, Loss
-from duckmine.kernels.boosting.state import CUT, PROGRESS, Examples, Growth, Nodes, Settings, Shards, new_nodes
+from duckmine.kernels.boosting.state import (
+    CUT,
+    PROGRESS,
+    BoostedGrowth,
+    Examples,
+    Nodes,
+    Shards,
+    TreeSettings,
+    new_nodes,
+)
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.threads import parallel_map
 
@@ -18,7 +27,7 @@ _TREES_AT_ONE_FINENESS = 8
 _NODE_BYTES = 400  # while the model is assembled and stored
 
 
-class Problem(NamedTuple):
+class BoostingProblem(NamedTuple):
     """`targets` are class codes, or numbers of a size near 1. `weights` may be empty for all 1.
 
     `start` has the first score of each output. `draws` are random numbers that do not depend on the order of the rows.
@@ -39,7 +48,7 @@ class Problem(NamedTuple):
         return self.binned.rows.size + len(self.binned.term_cells) + 4 * len(self.targets)
 
 
-def bytes_of_sequence(problem: Problem, settings: Settings) -> int:
+def bytes_of_sequence(problem: BoostingProblem, settings: TreeSettings) -> int:
     rows, leaves = len(problem.targets), min(settings.leaves, len(problem.targets))
     return rows * (40 + 8 * len(problem.start)) + 8 * (leaves + 2) * int(problem.binned.offsets[-1])
 
@@ -47,7 +56,9 @@ def bytes_of_sequence(problem: Problem, settings: Settings) -> int:
 class Sequence:
     """It learns from the rows whose `weights` are above 0, and keeps the `scores` of all."""
 
-    def __init__(self, problem: Problem, settings: Settings, weights: np.ndarray, seed: int, threads: int) -> None:
+    def __init__(
+        self, problem: BoostingProblem, settings: TreeSettings, weights: np.ndarray, seed: int, threads: int
+    ) -> None:
         rows, cells = len(problem.targets), int(problem.binned.offsets[-1])
         self._problem, self._settings = problem, settings._replace(leaves=min(settings.leaves, max(rows, 2)))
         self.scores = np.repeat(problem.start[:, None], rows, axis=1)
@@ -63,7 +74,7 @@ class Sequence:
         )
         self._nodes = 2 * self._settings.leaves - 1
         self._shards = _new_shards(min(threads, 1 + problem.cells // _CELLS_IN_A_SHARD), rows, cells, self._nodes)
-        self._growth = Growth(
+        self._growth = BoostedGrowth(
             progress=np.zeros(1, PROGRESS),
             tree=new_nodes(self._nodes),
             histograms=np.empty((self._settings.leaves, cells), np.int64),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from duckmine.kernels.boosting.bins import Binned
-from duckmine.kernels.boosting.state import IN_BAG, OUT_OF_BAG, Examples, Growth, Shards
+from duckmine.kernels.boosting.state import IN_BAG, OUT_OF_BAG, BoostedGrowth, Examples, Shards
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.space.row_order import mix
 from duckmine.kernels.space.scattered_rows import prefetch
@@ -33,7 +33,7 @@ def weigh(shard: int, examples: Examples, shards: Shards) -> None:
 
 
 @borrowing_kernel
-def fill_root(shard: int, row_share: float, examples: Examples, shards: Shards, growth: Growth) -> None:
+def fill_root(shard: int, row_share: float, examples: Examples, shards: Shards, growth: BoostedGrowth) -> None:
     """Pack the gradients and hessians, and draw the rows that this tree learns from."""
     start, stop, progress = shards.bounds[shard], shards.bounds[shard + 1], growth.progress[0]
     gradients, hessians, packed = (

@@ -13,7 +13,7 @@ from duckmine.kernels.compile.decorators import borrowing_inline
 IN_BAG, OUT_OF_BAG = 0, 1
 
 
-class Settings(NamedTuple):
+class TreeSettings(NamedTuple):
     learning_rate: float
     leaves: int
     max_depth: int
@@ -91,7 +91,7 @@ class Shards(NamedTuple):
     gains: np.ndarray
 
 
-class Growth(NamedTuple):
+class BoostedGrowth(NamedTuple):
     """The `tree` that is growing, with a histogram for each leaf, and the finished ones in preorder in `harvest`.
 
     `is_drawn` marks the columns that each new child may use, and `sides` the bins that the last split sends right.

@@ -10,8 +10,8 @@ import numpy as np
 
 from duckmine.kernels.boosting.bins import Binned
 from duckmine.kernels.boosting.losses import mean_loss
-from duckmine.kernels.boosting.sequence import Problem, Sequence, bytes_of_sequence
-from duckmine.kernels.boosting.state import Nodes, Settings
+from duckmine.kernels.boosting.sequence import BoostingProblem, Sequence, bytes_of_sequence
+from duckmine.kernels.boosting.state import Nodes, TreeSettings
 from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.threads import parallel_map
 
@@ -36,7 +36,7 @@ class Fitted(NamedTuple):
     `schedule` has the learning rate up to each count of rounds.
     """
 
-    settings: Settings
+    settings: TreeSettings
     schedule: list[tuple[int, float]]
     rounds: int
     units: float
@@ -48,7 +48,7 @@ class Fitted(NamedTuple):
 class Validation:
     """`held_out` and `learned` have a row of weights for each fold."""
 
-    def __init__(self, problem: Problem, held_out: np.ndarray, learned: np.ndarray) -> None:
+    def __init__(self, problem: BoostingProblem, held_out: np.ndarray, learned: np.ndarray) -> None:
         self._problem, self._learned = problem, learned
         self._rows = [np.flatnonzero(weights) for weights in held_out]
         self._rows = [rows[np.argsort(problem.draws[rows])] for rows in self._rows]  # for sums in one order
@@ -59,7 +59,7 @@ class Validation:
     def loss(self, scores: np.ndarray) -> float:
         return mean_loss(self._problem.loss, self._targets, self._weights, scores)
 
-    def _sequences(self, problem: Problem, settings: Settings, seed: int) -> list[Sequence]:
+    def _sequences(self, problem: BoostingProblem, settings: TreeSettings, seed: int) -> list[Sequence]:
         folds = len(self._learned)
         require_memory(folds * bytes_of_sequence(problem, settings), "boosting", "use fewer rows, features or leaves")
         threads = current_job().threads if folds == 1 else 1
@@ -67,7 +67,7 @@ class Validation:
             Sequence(problem, settings, weights, seed + fold, threads) for fold, weights in enumerate(self._learned)
         ]
 
-    def fit(self, binned: Binned, settings: Settings, seed: int, may_hasten: bool, rival: Fitted | None) -> Fitted:
+    def fit(self, binned: Binned, settings: TreeSettings, seed: int, may_hasten: bool, rival: Fitted | None) -> Fitted:
         """If it `may_hasten`, the learning rate is only the first. `rival` is the best candidate so far."""
         sequences = self._sequences(self._problem._replace(binned=binned), settings, seed)
         first_loss = self.loss(self._scores(sequences))

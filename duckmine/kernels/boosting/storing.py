@@ -4,7 +4,7 @@ import numpy as np
 
 from duckmine.kernels.boosting.bins import Binned
 from duckmine.kernels.boosting.state import Nodes
-from duckmine.kernels.cart.arrays import Trees
+from duckmine.kernels.trees.arrays import Trees
 
 
 def by_output(grown: Nodes, places: np.ndarray) -> Nodes:

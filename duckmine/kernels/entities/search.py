@@ -34,7 +34,7 @@ _STRANGERS = 16
 _LEAST_CHANCE = 0.02
 
 
-class Layout(NamedTuple):
+class ColumnRoles(NamedTuple):
     """A table's columns are its `features`, then the other columns, then the target and a hash of the features.
 
     `are_codes` marks the features whose values may name something: categories, and numbers that leave few gaps.
@@ -54,7 +54,7 @@ class Layout(NamedTuple):
 class Window:
     """Some rows of the table, in an order that depends on their values alone."""
 
-    def __init__(self, table: np.ndarray, layout: Layout) -> None:
+    def __init__(self, table: np.ndarray, layout: ColumnRoles) -> None:
         self.table = table[np.argsort(row_hashes(table, 0))]
         self.layout = layout
 
@@ -121,7 +121,7 @@ def _are_alike_in_a_feature(window: Window, blocks: Blocks) -> bool:
     return bool(((within > _LEAST_LIKENESS) & (z > _LEAST_Z)).any())
 
 
-def column_of_entities(windows: Windows, layout: Layout) -> int | None:
+def column_of_entities(windows: Windows, layout: ColumnRoles) -> int | None:
     """A column that is no feature comes first, as a feature may be equal on only some of an entity's rows."""
     for columns in (range(layout.features, layout.features + layout.others), range(layout.features)):
         evidence = [_evidence_of_column(windows(column), column) for column in columns]
@@ -130,7 +130,7 @@ def column_of_entities(windows: Windows, layout: Layout) -> int | None:
     return None
 
 
-def features_of_twins(windows: Windows, layout: Layout, rows: int) -> dict[int, float]:
+def features_of_twins(windows: Windows, layout: ColumnRoles, rows: int) -> dict[int, float]:
     """As `stable_features`, if twins in them have far more alike targets than the nearest strangers do.
 
     A window keeps twins together only if its own feature is stable, so the window with the clearest clumps is taken.

@@ -15,7 +15,7 @@ import numpy as np
 from duckmine.kernels.boosting.bins import bins_of, edges_of
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.entities.likeness import ranks_of
-from duckmine.kernels.proximity.neighbors import index_of, nearest_in
+from duckmine.kernels.similarity.neighbors import index_of, nearest_in
 from duckmine.kernels.space.disjoint_sets import all_leaders, find_leader, unite
 
 _MOST_BINS = 64

@@ -6,9 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from duckmine.kernels.cart.arrays import Trees
-from duckmine.kernels.cart.descent import routes_of, sum_over_trees
-from duckmine.kernels.explaining.tree_shap import TreeShap
 from duckmine.kernels.isolation.descent import add_depths
 from duckmine.kernels.isolation.planting import MEAN_DEPTH, SAMPLE, Planted, plant
 from duckmine.kernels.isolation.storing import as_trees
@@ -16,6 +13,9 @@ from duckmine.kernels.space.metrics import EUCLIDEAN, as_space
 from duckmine.kernels.space.rounding import merge_roundings
 from duckmine.kernels.space.row_order import row_hashes
 from duckmine.kernels.space.search_space import hashes_by_group
+from duckmine.kernels.trees.arrays import Trees
+from duckmine.kernels.trees.descent import routes_of, sum_over_trees
+from duckmine.kernels.trees.tree_shap import TreeShap
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.threads import parallel_blocks, parallel_map
 
@@ -62,7 +62,7 @@ def _planted(
         yield first, plant(values, level_counts, order, first, min(first + _TREES_AT_ONCE, trees), seed)
 
 
-class Forest:
+class IsolationTrees:
     """From (n, d) `values` of at least two rows. `level_counts` has -1 for each number."""
 
     def __init__(self, values: np.ndarray, level_counts: np.ndarray, trees: int, seed: int) -> None:

@@ -33,7 +33,7 @@ class Planted(NamedTuple):
     stops: np.ndarray
 
 
-class _Room(NamedTuple):
+class _CutSpace(NamedTuple):
     """`keys` has each row's place on the line that is cut. `counts`, which is kept at 0, and `places` are by level."""
 
     state: np.ndarray
@@ -60,7 +60,7 @@ def plant(values: np.ndarray, level_counts: np.ndarray, order: np.ndarray, first
         np.zeros((count, 2 * slots), np.int64),
     )
     columns = np.arange(len(level_counts))
-    room = _Room(np.zeros(1, np.uint64), columns, np.empty(len(values)), np.zeros(levels), np.zeros(levels))
+    room = _CutSpace(np.zeros(1, np.uint64), columns, np.empty(len(values)), np.zeros(levels), np.zeros(levels))
     _plant(values, level_counts, order, first, seed, room, planted)
     return planted
 
@@ -73,7 +73,13 @@ def uniform(state: np.ndarray) -> float:
 
 @borrowing_inline
 def _plant(
-    values: np.ndarray, level_counts: np.ndarray, order: np.ndarray, first: int, seed: int, room: _Room, out: Planted
+    values: np.ndarray,
+    level_counts: np.ndarray,
+    order: np.ndarray,
+    first: int,
+    seed: int,
+    room: _CutSpace,
+    out: Planted,
 ) -> None:
     size = out.samples.shape[1]
     height = math.ceil(math.log2(size))
@@ -102,7 +108,7 @@ def _plant(
 
 
 @borrowing_inline
-def _random_cut(values: np.ndarray, level_counts: np.ndarray, rows: np.ndarray, room: _Room) -> tuple[int, float]:
+def _random_cut(values: np.ndarray, level_counts: np.ndarray, rows: np.ndarray, room: _CutSpace) -> tuple[int, float]:
     """A feature that varies among the rows, and a point in the range of its keys; -1 if the rows are all alike."""
     columns = room.columns
     for tried in range(len(columns)):
@@ -126,7 +132,7 @@ def _random_cut(values: np.ndarray, level_counts: np.ndarray, rows: np.ndarray, 
 
 
 @borrowing_inline
-def _place_levels(values: np.ndarray, feature: int, rows: np.ndarray, room: _Room) -> None:
+def _place_levels(values: np.ndarray, feature: int, rows: np.ndarray, room: _CutSpace) -> None:
     for row in rows:
         if values[row, feature] >= 0:
             room.counts[int(values[row, feature])] += 1

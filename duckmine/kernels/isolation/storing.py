@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.cart.arrays import NO_VALUE_IS_BELOW, Trees
-from duckmine.kernels.cart.rules import LEFT, RIGHT
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.isolation.planting import MEAN_DEPTH, Planted, uniform
 from duckmine.kernels.space.row_order import mix
+from duckmine.kernels.trees.arrays import NO_VALUE_IS_BELOW, Trees
+from duckmine.kernels.trees.rules import LEFT, RIGHT
 
 _MOST_GUARDS = 16
 # A level that a sample lacks is strange only if few rows have such a level. Good and Turing estimate their share.

@@ -1,6 +1,6 @@
 """Least squares through a triangular factor of each batch of rows (Demmel et al., 2012: tall and skinny QR).
 
-All of it also serves a cohort, whose arrays have a first axis of members.
+All of it also serves a stack, whose arrays have a first axis of members.
 """
 
 import math
@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.compile.decorators import inline, kernel
-from duckmine.runtime.cohorts import alike, with_member_axis
+from duckmine.runtime.cohorts import alike
+from duckmine.runtime.stacks import with_member_axis
 
 # A column is aliased when this share of it is left unexplained by those before it, as in R's lm.
 _ALIASED = 1e-7
@@ -29,7 +30,7 @@ class Factor(NamedTuple):
     triangle: np.ndarray
 
     @property
-    def cohort(self) -> tuple[int, ...]:
+    def stack(self) -> tuple[int, ...]:
         return self.origin.shape[:-1]
 
     def about(self, origin: np.ndarray | float) -> np.ndarray:
@@ -71,10 +72,10 @@ def _absorb(rows: np.ndarray, triangles: np.ndarray) -> None:
 
 def _triangle(rows: np.ndarray) -> np.ndarray:
     """The R of `rows`, which it may overwrite."""
-    cohort, (count, width) = rows.shape[:-2], rows.shape[-2:]
-    triangle = np.zeros((*cohort, width, width))
+    stack, (count, width) = rows.shape[:-2], rows.shape[-2:]
+    triangle = np.zeros((*stack, width, width))
     if count * width < _WORTH_LAPACK:
-        _absorb(*with_member_axis(cohort, rows, triangle))
+        _absorb(*with_member_axis(stack, rows, triangle))
     else:
         triangle[..., :count, :] = np.linalg.qr(rows, "r")
     return triangle
@@ -82,11 +83,11 @@ def _triangle(rows: np.ndarray) -> np.ndarray:
 
 def factor_of(terms: np.ndarray, targets: np.ndarray) -> Factor:
     """The step for one batch of (n, p) terms; the target is the factor's last column."""
-    cohort = targets.shape[:-1]
+    stack = targets.shape[:-1]
     origin = np.concatenate([terms[..., 0, :], targets[..., :1]], axis=-1)
     rows = np.empty((*targets.shape, terms.shape[-1] + 2))
-    _shifted(*with_member_axis(cohort, terms, targets, origin, rows))
-    if not cohort and len(rows) >= _WORTH_CROSS_PRODUCTS:
+    _shifted(*with_member_axis(stack, terms, targets, origin, rows))
+    if not stack and len(rows) >= _WORTH_CROSS_PRODUCTS:
         with suppress(np.linalg.LinAlgError), np.errstate(over="ignore", invalid="ignore"):
             products = np.dot(rows.T, rows)  # `@` would keep the GIL for a small result
             triangle, norms = np.linalg.cholesky(products, upper=True), np.sqrt(products.diagonal())
@@ -197,7 +198,7 @@ class LeastSquares:
     """
 
     def __init__(self, factor: Factor, l2: float) -> None:
-        self.cohort = factor.cohort
+        self.stack = factor.stack
         self.unpenalized = triangle = factor.about(0.0)
         self.means = triangle[..., 0, 1:] / triangle[..., 0, :1]
         self.norms = np.hypot.reduce(triangle[..., 1:, 1:], axis=-2, initial=0.0)
@@ -212,15 +213,15 @@ class LeastSquares:
         self._negligible = np.maximum(_ALIASED, _ROUNDING * np.abs(self._scaled[..., 0, :]))
 
     def _independent(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        work, kept = self._scaled.copy(), np.empty((*self.cohort, len(wanted)), bool)
+        work, kept = self._scaled.copy(), np.empty((*self.stack, len(wanted)), bool)
         kept[:] = wanted
-        _keep_independent(*with_member_axis(self.cohort, work, self._negligible, kept))
+        _keep_independent(*with_member_axis(self.stack, work, self._negligible, kept))
         return work, kept
 
     def reduced(self, wanted: np.ndarray) -> Reduced:
         """`wanted` marks which of the intercept and the terms take part."""
         work, kept = self._independent(wanted)
-        kept = alike(kept, self.cohort)
+        kept = alike(kept, self.stack)
         rank = np.count_nonzero(kept)
         residual = np.hypot.reduce(work[..., rank:, -1], axis=-1, initial=0.0)
         return Reduced(kept, work[..., :rank, :-1][..., kept], work[..., :rank, -1], residual)
@@ -228,6 +229,6 @@ class LeastSquares:
     def solve(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The estimates (NaN if aliased or unwanted), their standard errors over sigma, and the residual's norm."""
         work, kept = self._independent(wanted)
-        results = np.empty(kept.shape), np.empty(kept.shape), np.empty(self.cohort)
-        _solve(*with_member_axis(self.cohort, work, kept, self.units, self.unpenalized, *results))
+        results = np.empty(kept.shape), np.empty(kept.shape), np.empty(self.stack)
+        _solve(*with_member_axis(self.stack, work, kept, self.units, self.unpenalized, *results))
         return results

@@ -1,7 +1,7 @@
 """The loss of logistic regression, and of ridge regression with too many terms to factor.
 
 With m + 1 classes the coefficients are (terms, m), against the first class (Hastie et al., 2009, section 4.4).
-`dense_logistic` also serves a cohort, whose arrays have a first axis of members.
+`dense_logistic` also serves a stack, whose arrays have a first axis of members.
 """
 
 from functools import partial
@@ -37,7 +37,7 @@ def log_loss(scores: np.ndarray, classes: np.ndarray, weights: np.ndarray) -> tu
     return losses.sum(axis=(-2, -1)), (odds - own) * weights, odds
 
 
-class Batch(NamedTuple):
+class TermBatch(NamedTuple):
     """`terms` is (p, n)."""
 
     terms: np.ndarray
@@ -46,33 +46,33 @@ class Batch(NamedTuple):
 
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Unlike `@`, `dot` frees the GIL for a small result too. But it takes no cohort."""
+    """Unlike `@`, `dot` frees the GIL for a small result too. But it takes no stack."""
     return np.dot(left, right) if left.ndim == 2 else left @ right
 
 
-def _derivatives(batch: Batch, coefficients: np.ndarray, with_hessian: bool) -> tuple[Any, np.ndarray, Any]:
+def _derivatives(batch: TermBatch, coefficients: np.ndarray, with_hessian: bool) -> tuple[Any, np.ndarray, Any]:
     loss, slopes, probabilities = log_loss(_product(coefficients.mT, batch.terms), batch.classes, batch.weights)
     return loss, _product(batch.terms, slopes.mT), _hessian(batch, probabilities) if with_hessian else 0.0
 
 
-def _hessian(batch: Batch, probabilities: np.ndarray) -> np.ndarray:
-    (*cohort, width, rows), outputs = batch.terms.shape, probabilities.shape[-2]
-    hessian = np.empty((*cohort, width, outputs, width, outputs))
+def _hessian(batch: TermBatch, probabilities: np.ndarray) -> np.ndarray:
+    (*stack, width, rows), outputs = batch.terms.shape, probabilities.shape[-2]
+    hessian = np.empty((*stack, width, outputs, width, outputs))
     if outputs > 1:
         weighted = probabilities * np.sqrt(batch.weights)[..., None, :]
-        between = (batch.terms[..., None, :] * weighted[..., None, :, :]).reshape(*cohort, -1, rows)
+        between = (batch.terms[..., None, :] * weighted[..., None, :, :]).reshape(*stack, -1, rows)
         hessian = -_product(between, between.mT).reshape(hessian.shape)
     for output in range(outputs):
         shares = probabilities[..., output, :]
         # A matrix times its own transpose takes half the work.
         within = batch.terms * np.sqrt(batch.weights * shares * (1 - shares))[..., None, :]
         hessian[..., output, :, output] = _product(within, within.mT)
-    return hessian.reshape(*cohort, width * outputs, -1)
+    return hessian.reshape(*stack, width * outputs, -1)
 
 
-def _evaluate(batches: list[Batch], penalty: np.ndarray, coefficients: np.ndarray, exact: bool = True) -> Point:
+def _evaluate(batches: list[TermBatch], penalty: np.ndarray, coefficients: np.ndarray, exact: bool = True) -> Point:
     """Unless `exact`, the Hessian is taken to be that of equal probabilities and uncorrelated terms of variance 1."""
-    *cohort, width, outputs = coefficients.shape
+    *stack, width, outputs = coefficients.shape
     loss: Any = 0.0
     gradient: Any = 0.0
     hessian: Any = 0.0
@@ -87,14 +87,14 @@ def _evaluate(batches: list[Batch], penalty: np.ndarray, coefficients: np.ndarra
         share = (outputs + 1) / sum(len(batch.classes) for batch in batches)
         return Point(loss, gradient, lambda b: (b + b.sum(axis=1, keepdims=True)) * share)
     # Under separation the Hessian is singular to rounding.
-    diagonal = hessian.reshape(*cohort, -1)[..., :: width * outputs + 1]
+    diagonal = hessian.reshape(*stack, -1)[..., :: width * outputs + 1]
     diagonal += 1e-15 * diagonal.max(axis=-1, keepdims=True) + 1e-300
     return Point(
-        loss, gradient, lambda b: np.linalg.solve(hessian, b.reshape(*cohort, width * outputs, -1)).reshape(b.shape)
+        loss, gradient, lambda b: np.linalg.solve(hessian, b.reshape(*stack, width * outputs, -1)).reshape(b.shape)
     )
 
 
-def dense_logistic(batches: list[Batch], penalty: np.ndarray, start: np.ndarray) -> Optimum:
+def dense_logistic(batches: list[TermBatch], penalty: np.ndarray, start: np.ndarray) -> Optimum:
     """The loss adds half the quadratic form of the (p, p) `penalty`.
 
     A rough fit first saves steps, except under separation, where the end depends on the start.
@@ -114,7 +114,7 @@ def dense_logistic(batches: list[Batch], penalty: np.ndarray, start: np.ndarray)
     return minimize(evaluate, start)
 
 
-def least_rises(batches: list[Batch], optimum: Optimum, restrictions: list[np.ndarray]) -> np.ndarray:
+def least_rises(batches: list[TermBatch], optimum: Optimum, restrictions: list[np.ndarray]) -> np.ndarray:
     """For each (k, p) matrix, the least by which the deviance rises if its product with the coefficients must be 0.
 
     A Newton step to that place raises it by about the Wald statistic W. If the step moves no row's log odds by more

@@ -1,4 +1,4 @@
-"""Minimising a smooth, convex loss of a matrix of coefficients, or the loss of each member of a cohort."""
+"""Minimising a smooth, convex loss of a matrix of coefficients, or the loss of each member of a stack."""
 
 from collections import deque
 from collections.abc import Callable

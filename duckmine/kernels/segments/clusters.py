@@ -14,7 +14,7 @@ from scipy.special import ndtri, stdtr
 
 from duckmine.kernels.entities.likeness import ranks_of
 from duckmine.kernels.segments.contrasts import AFTER, BEFORE, CHANGED_MEAN, Question, contrast, strength
-from duckmine.kernels.segments.histograms import EQUAL, Condition, Feature, histogram_of
+from duckmine.kernels.segments.histograms import EQUAL, BinnedFeature, Condition, histogram_of
 
 LEAST_CLUSTERS = 14
 _LEAST_Z = 3
@@ -24,7 +24,7 @@ _LARGE_EFFECT = 1.5
 
 
 @dataclass
-class Clusters:
+class DependentRows:
     """`codes` are from 0 to `count` - 1. They count for segments with a condition on one of the features `within`
     which they lie, or for all if that is None. A level of the `own_feature` is one cluster, and is judged by its rows.
     """
@@ -121,7 +121,7 @@ def ranks_within_sides(values: np.ndarray, is_after: np.ndarray) -> np.ndarray:
     return ranks
 
 
-def features_around(codes: np.ndarray, count: int, features: list[Feature]) -> set[int]:
+def features_around(codes: np.ndarray, count: int, features: list[BinnedFeature]) -> set[int]:
     """Those that have one bin on nearly all the rows of a cluster, and yet vary."""
     around = set()
     for index, (bins, _) in enumerate(features):

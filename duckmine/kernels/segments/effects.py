@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 
 from duckmine.kernels.segments.contrasts import CHANGED_SUM
-from duckmine.kernels.segments.histograms import EQUAL, Feature
-from duckmine.kernels.segments.search import Search, Segment
+from duckmine.kernels.segments.histograms import EQUAL, BinnedFeature
+from duckmine.kernels.segments.search import Segment, SegmentSearch
 from duckmine.runtime.job import checkpoint
 
 
-def effects(search: Search, segments: list[Segment], values: np.ndarray) -> dict[str, np.ndarray]:
+def effects(search: SegmentSearch, segments: list[Segment], values: np.ndarray) -> dict[str, np.ndarray]:
     """The columns of `drivers`, from the `values` as they were given.
 
     Each effect holds the other at the average of before and after, so nothing is left over. For a mean, the mix is
@@ -40,7 +40,7 @@ def effects(search: Search, segments: list[Segment], values: np.ndarray) -> dict
     }
 
 
-def _totals(search: Search, segments: list[Segment], values: np.ndarray) -> np.ndarray:
+def _totals(search: SegmentSearch, segments: list[Segment], values: np.ndarray) -> np.ndarray:
     """By segment, then counts or sums, then the rest or the segment, then before or after."""
 
     def by_label(labels: np.ndarray, count: int) -> np.ndarray:
@@ -64,8 +64,8 @@ def _totals(search: Search, segments: list[Segment], values: np.ndarray) -> np.n
 
 
 def without_the_calendar(
-    features: list[Feature], values: np.ndarray, is_category: np.ndarray, is_after: np.ndarray
-) -> list[Feature]:
+    features: list[BinnedFeature], values: np.ndarray, is_category: np.ndarray, is_after: np.ndarray
+) -> list[BinnedFeature]:
     """A feature that only tells before from after, such as the date or an order number, gets no conditions."""
     kept, sides = [], is_after.astype(np.int64)
     for index, feature in enumerate(features):

@@ -5,27 +5,27 @@ from functools import lru_cache, reduce
 import numpy as np
 
 from duckmine.kernels.segments.contrasts import HIGH_NUMBER, HIGH_SHARE, Question, contrast, strength
-from duckmine.kernels.segments.histograms import EQUAL, FROM, UP_TO, Condition, Feature, histogram_of
-from duckmine.kernels.segments.search import Search, Segment, rank_key
+from duckmine.kernels.segments.histograms import EQUAL, FROM, UP_TO, BinnedFeature, Condition, histogram_of
+from duckmine.kernels.segments.search import Segment, SegmentSearch, rank_key
 from duckmine.runtime.job import checkpoint
 
 _NEAR_COPY = 0.5
 _MOST_COMPARED = 100  # in a breakdown, where each costs a pass over the rows
 
 
-def search_for(features: list[Feature], values: np.ndarray, is_after: np.ndarray, kind: int) -> Search:
+def search_for(features: list[BinnedFeature], values: np.ndarray, is_after: np.ndarray, kind: int) -> SegmentSearch:
     """The values become whole numbers, so small that no sum of them is rounded."""
     low, high = values.min(), values.max()
     if kind == HIGH_NUMBER and ((values == low) | (values == high)).all() and high - low > 1e-12 * abs(high):
-        return Search(features, (values == high).astype(np.float64), is_after, Question(HIGH_SHARE, 0.0, True))
+        return SegmentSearch(features, (values == high).astype(np.float64), is_after, Question(HIGH_SHARE, 0.0, True))
     middle = np.partition(values, len(values) // 2)[len(values) // 2]
     span = max(high - low, 1e-6 * abs(middle)) or 1.0
     quanta = 2.0 ** min(32, 52 - len(values).bit_length())
     question = Question(kind, float(-middle / span * quanta), bool(low >= 0))
-    return Search(features, np.rint((values - middle) / span * quanta), is_after, question)
+    return SegmentSearch(features, np.rint((values - middle) / span * quanta), is_after, question)
 
 
-def findings(search: Search, candidates: list[Segment], top: int) -> list[Segment]:
+def findings(search: SegmentSearch, candidates: list[Segment], top: int) -> list[Segment]:
     """The first candidates that each say something new.
 
     A segment is left out if it is a near copy of a better one. So it is if the better ones explain it, which is
@@ -73,7 +73,7 @@ def _strength_within(parts: np.ndarray, wholes: np.ndarray, question: Question) 
     return strength(rates @ shares, mixes @ shares, question.kind)
 
 
-def breakdown(search: Search, known: list[Segment]) -> tuple[list[Segment], int]:
+def breakdown(search: SegmentSearch, known: list[Segment]) -> tuple[list[Segment], int]:
     """Every feature's rows in parts, and how many of them stand out. Those come first.
 
     The `known` segments stand out in any case.
@@ -86,7 +86,7 @@ def breakdown(search: Search, known: list[Segment]) -> tuple[list[Segment], int]
     return sorted(parts, key=lambda part: part not in standing_out), len(standing_out)
 
 
-def _parts_of(search: Search, index: int) -> list[Segment]:
+def _parts_of(search: SegmentSearch, index: int) -> list[Segment]:
     """A feature's levels, or the two sides of its best cut, and its missing values."""
     checkpoint()
     bins, allowed = search.features[index]

@@ -28,7 +28,7 @@ class Condition(NamedTuple):
     bin: int
 
 
-class Feature(NamedTuple):
+class BinnedFeature(NamedTuple):
     """Each row's int32 bin, and for each bin which kinds of condition are `allowed`."""
 
     bins: np.ndarray
@@ -41,10 +41,10 @@ class Feature(NamedTuple):
 
 
 @dataclass
-class Layout:
+class HistogramLayout:
     """In a histogram, cell 0 has all the rows, and the bins of feature f have the cells from `starts[f]` on."""
 
-    features: list[Feature]
+    features: list[BinnedFeature]
     values: np.ndarray
     is_after: np.ndarray
 

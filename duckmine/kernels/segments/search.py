@@ -15,10 +15,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri_exp
 
-from duckmine.kernels.mining.baskets import positions_by_key
-from duckmine.kernels.segments.clusters import Clusters
+from duckmine.kernels.rules.baskets import positions_by_key
+from duckmine.kernels.segments.clusters import DependentRows
 from duckmine.kernels.segments.contrasts import AFTER, BEFORE, CELL, CHANGED_MEAN, Question
-from duckmine.kernels.segments.histograms import EQUAL, FROM, UP_TO, Condition, Feature, Layout, best_refinements
+from duckmine.kernels.segments.histograms import (
+    EQUAL,
+    FROM,
+    UP_TO,
+    BinnedFeature,
+    Condition,
+    HistogramLayout,
+    best_refinements,
+)
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.threads import parallel_map
 
@@ -42,14 +50,14 @@ class Segment(NamedTuple):
 
 
 @dataclass
-class Search:
+class SegmentSearch:
     """`values` are whole numbers, as `contrasts` needs them. If the table `is_exact`, it has no noise at all."""
 
-    features: list[Feature]
+    features: list[BinnedFeature]
     values: np.ndarray
     is_after: np.ndarray
     question: Question
-    clusters: Callable[[], list[Clusters]] = list  # asked only once a segment stands out by its rows
+    clusters: Callable[[], list[DependentRows]] = list  # asked only once a segment stands out by its rows
     is_exact: bool = False
 
     def discount(self, conditions: tuple[Condition, ...], rows: np.ndarray) -> float:
@@ -58,7 +66,7 @@ class Search:
         return min((each.discount(rows, self.question) for each in bearing), default=1.0)
 
     @cached_property
-    def _clusters(self) -> list[Clusters]:
+    def _clusters(self) -> list[DependentRows]:
         return self.clusters()
 
     def rows_of(self, conditions: tuple[Condition, ...]) -> np.ndarray:
@@ -118,9 +126,11 @@ def _best_of_their_kind(segments: list[Segment]) -> list[Segment]:
 class _Stage:
     """The search's features in some `order`. Each is paired with those before it, among the first `partners`."""
 
-    def __init__(self, search: Search, order: list[int], partners: int) -> None:
+    def __init__(self, search: SegmentSearch, order: list[int], partners: int) -> None:
         self.search, self.order, self.partners = search, order, partners
-        self.layout = Layout([search.features[index] for index in order[:partners]], search.values, search.is_after)
+        self.layout = HistogramLayout(
+            [search.features[index] for index in order[:partners]], search.values, search.is_after
+        )
         self.overall = self.layout.histogram(np.arange(len(search.values), dtype=np.int32), partners)
         self.needed = search.needed(1, _FALSE_CONDITION)
         self.fewest_rows = 1 if search.is_exact else _FEWEST_ROWS

@@ -8,8 +8,8 @@ import numpy as np
 
 from duckmine.kernels.segments.contrasts import CHANGED_SUM, HIGH_NUMBER
 from duckmine.kernels.segments.findings import findings, search_for
-from duckmine.kernels.segments.histograms import Feature
-from duckmine.kernels.segments.search import Search, Segment
+from duckmine.kernels.segments.histograms import BinnedFeature
+from duckmine.kernels.segments.search import Segment, SegmentSearch
 from duckmine.kernels.space.row_order import row_hashes
 
 _LEAST_PAIRS = 4
@@ -19,7 +19,7 @@ _ROUNDING = 1e-9
 
 
 def findings_of_sums(
-    search: Search, features: np.ndarray, values: np.ndarray, max_size: int, top: int
+    search: SegmentSearch, features: np.ndarray, values: np.ndarray, max_size: int, top: int
 ) -> list[Segment]:
     """`features` and `values` are those of the search's rows, as given. Any other table has no findings here."""
     hashes = row_hashes(features, 0)
@@ -36,7 +36,7 @@ def findings_of_sums(
     before, after = np.bincount(places, values / (abs(values).max() or 1), 2 * len(firsts)).reshape(-1, 2).T
     kept = is_paired | (search.question.kind == CHANGED_SUM)  # a sum with no row is 0
     deviations, spread = _deviations(before[kept], after[kept], search.question.is_never_negative)
-    of_combinations = [Feature(bins[firsts[kept]], allowed) for bins, allowed in search.features]
+    of_combinations = [BinnedFeature(bins[firsts[kept]], allowed) for bins, allowed in search.features]
     found = []
     for moved in (deviations < -_FAR * spread - _ROUNDING, deviations > _FAR * spread + _ROUNDING):
         own = search_for(of_combinations, 1.0 * moved, np.zeros(len(moved), bool), HIGH_NUMBER)

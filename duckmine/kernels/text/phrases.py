@@ -34,7 +34,7 @@ class Phrase(NamedTuple):
     score: float
 
 
-class _Candidates(NamedTuple):
+class _CandidatePhrases(NamedTuple):
     """The phrases of one size in one part, in order of number. Phrase i is at `places[offsets[i] : offsets[i + 1]]`."""
 
     numbers: np.ndarray
@@ -52,7 +52,7 @@ def log_likelihood_ratio(both: np.ndarray, first: np.ndarray, second: np.ndarray
     return np.where(both * total > first * second, 2 * entropies, 0)
 
 
-class Runs:
+class WordRuns:
     """Numbers the runs of each size. As in Apriori, a run is counted only if both of its shorter runs are frequent."""
 
     def __init__(self, words: Words, sizes: range, min_count: int) -> None:
@@ -102,7 +102,7 @@ class Runs:
                     break
         return chosen
 
-    def _candidates(self, size: int, part: slice, against_rest: bool) -> _Candidates:
+    def _candidates(self, size: int, part: slice, against_rest: bool) -> _CandidatePhrases:
         places = np.flatnonzero(self._is_phrase[size][part]) + part.start
         keys = np.sort(self._numbers[size][places].astype(np.int64) << 32 | places)
         starts = np.flatnonzero(np.diff(keys >> 32, prepend=-1))
@@ -114,12 +114,12 @@ class Runs:
             first = places[starts]
             halves = [(self._count(first, cut), self._count(first + cut, size - cut)) for cut in range(1, size)]
             scores = np.min([log_likelihood_ratio(uses, *each, total) for each in halves], axis=0)
-        return _Candidates(numbers, offsets, places, scores * (uses >= self._min_count))
+        return _CandidatePhrases(numbers, offsets, places, scores * (uses >= self._min_count))
 
     def _count(self, places: np.ndarray, size: int) -> np.ndarray:
         return self._counts[size][self._numbers[size][places]]
 
-    def _absorb(self, found: dict[int, _Candidates]) -> None:
+    def _absorb(self, found: dict[int, _CandidatePhrases]) -> None:
         """Take the score from a phrase such as "york city", which is hardly ever used but inside "new york city"."""
         for size, short in found.items():
             for longer in range(size + 1, self._sizes[-1] + 1) if len(short.numbers) else ():

@@ -37,7 +37,7 @@ class _Sets(NamedTuple):
     signatures: np.ndarray
 
 
-class _Index(NamedTuple):
+class _MemberIndex(NamedTuple):
     """Member m is in the sets `holders[offsets[m] : offsets[m + 1]]`."""
 
     offsets: np.ndarray
@@ -123,11 +123,11 @@ def _positions(sets: _Sets) -> np.ndarray:
     return np.arange(len(sets.members), dtype=np.int32) - starts
 
 
-def _index_of(sets: _Sets, kinds: int, prefixes: np.ndarray) -> _Index:
+def _index_of(sets: _Sets, kinds: int, prefixes: np.ndarray) -> _MemberIndex:
     members = sets.members[_positions(sets) < np.repeat(prefixes.astype(np.int32), np.diff(sets.offsets))]
     offsets = np.concatenate([[0], prefixes.cumsum()])
     by_member = csr_array((np.ones(len(members), bool), members, offsets), (len(prefixes), kinds)).tocsc()
-    return _Index(by_member.indptr.astype(np.int64), by_member.indices.astype(np.int32, copy=False))
+    return _MemberIndex(by_member.indptr.astype(np.int64), by_member.indices.astype(np.int32, copy=False))
 
 
 @borrowing_kernel
@@ -177,7 +177,7 @@ def _try_link(sets: _Sets, query: int, other: int, threshold: float, found: _Fin
 
 
 @borrowing_inline
-def _past_own_group(index: _Index, entry: int, end: int, query: int, found: _Findings) -> int:
+def _past_own_group(index: _MemberIndex, entry: int, end: int, query: int, found: _Findings) -> int:
     """The next entry that is not in the query's group. The way there is kept for the next query."""
     start, leader = entry, find_leader(found.leaders, query)
     while entry < end and find_leader(found.leaders, index.holders[entry]) == leader:
@@ -197,7 +197,13 @@ def _meet(other: int, base: int, wanted: int, count: int, found: _Findings) -> i
 
 @borrowing_kernel
 def _link(
-    start: int, stop: int, sets: _Sets, index: _Index, first_of_size: np.ndarray, threshold: float, found: _Findings
+    start: int,
+    stop: int,
+    sets: _Sets,
+    index: _MemberIndex,
+    first_of_size: np.ndarray,
+    threshold: float,
+    found: _Findings,
 ) -> None:
     for query in range(start, stop):
         base, size = sets.offsets[query], sets.offsets[query + 1] - sets.offsets[query]
@@ -250,7 +256,7 @@ def _finish_large_groups(sets: _Sets, kinds: int, is_in_large_group: np.ndarray,
     positions = _positions(sets)[entries]
     order = np.argsort(sets.members[entries].astype(np.int64) << 32 | positions)
     offsets = np.concatenate([[0], np.bincount(sets.members[entries], minlength=kinds).cumsum()])
-    index, positions = _Index(offsets, owners[entries[order]]), positions[order]
+    index, positions = _MemberIndex(offsets, owners[entries[order]]), positions[order]
 
     by_thread = _ByThread(len(best), kinds, 0)
 
@@ -261,7 +267,9 @@ def _finish_large_groups(sets: _Sets, kinds: int, is_in_large_group: np.ndarray,
 
 
 @borrowing_kernel
-def _best_matches(queries: np.ndarray, sets: _Sets, index: _Index, positions: np.ndarray, found: _Findings) -> None:
+def _best_matches(
+    queries: np.ndarray, sets: _Sets, index: _MemberIndex, positions: np.ndarray, found: _Findings
+) -> None:
     """When two sets meet for the second time, all but one of their earlier members are in only one of them.
 
     That bounds their similarity, by (size - position + 1) / (size + the other's position - 1).

@@ -12,7 +12,7 @@ _MASKS = np.frombuffer(b"".join(bytes([255] * size).ljust(8, b"\0") for size in 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class _Table(NamedTuple):
+class _HashTable(NamedTuple):
     slots: np.ndarray
     data: np.ndarray
     offsets: np.ndarray
@@ -64,10 +64,10 @@ class Vocabulary:
         return numbers
 
 
-def _empty_table(strings: int, size: int) -> _Table:
+def _empty_table(strings: int, size: int) -> _HashTable:
     capacity = 1 << max(10, (strings - 1).bit_length())
     data = np.empty(max(size, 16 * capacity) + PADDING, np.uint8)
-    return _Table(np.full(4 * capacity, -1, np.int32), data, np.zeros(capacity + 1, np.int64), 0)
+    return _HashTable(np.full(4 * capacity, -1, np.int32), data, np.zeros(capacity + 1, np.int64), 0)
 
 
 def _hashes(spans: Spans) -> np.ndarray:
@@ -97,7 +97,7 @@ def _hash(eights: np.ndarray, starts: np.ndarray, stops: np.ndarray, hashes: np.
 
 
 @borrowing_inline
-def _holds(table: _Table, number: np.uint32, data: np.ndarray, start: int, length: int) -> bool:
+def _holds(table: _HashTable, number: np.uint32, data: np.ndarray, start: int, length: int) -> bool:
     stored, same = table.offsets[number], 0
     if table.offsets[number + np.uint32(1)] - stored != length:
         return False
@@ -110,7 +110,9 @@ def _holds(table: _Table, number: np.uint32, data: np.ndarray, start: int, lengt
 
 
 @borrowing_inline
-def _probe(table: _Table, size: int, hashed: int, data: np.ndarray, start: int, length: int) -> tuple[int, np.uint64]:
+def _probe(
+    table: _HashTable, size: int, hashed: int, data: np.ndarray, start: int, length: int
+) -> tuple[int, np.uint64]:
     """A string's number or -1, and its slot, by linear probing. A number of `size` or more counts as an empty slot."""
     last_slot = np.uint64(len(table.slots) - 1)
     slot = np.uint64(hashed) & last_slot
@@ -125,7 +127,7 @@ def _probe(table: _Table, size: int, hashed: int, data: np.ndarray, start: int, 
 
 @borrowing_kernel
 def _find(
-    data: np.ndarray, starts: np.ndarray, stops: np.ndarray, hashes: np.ndarray, numbers: np.ndarray, table: _Table
+    data: np.ndarray, starts: np.ndarray, stops: np.ndarray, hashes: np.ndarray, numbers: np.ndarray, table: _HashTable
 ) -> None:
     """First read every string's home slot, which is nearly always right: on their own, those cache misses overlap."""
     for index in range(np.uint64(len(starts))):
@@ -138,7 +140,7 @@ def _find(
 
 @borrowing_kernel
 def _add(
-    data: np.ndarray, starts: np.ndarray, stops: np.ndarray, first: int, numbers: np.ndarray, table: _Table
+    data: np.ndarray, starts: np.ndarray, stops: np.ndarray, first: int, numbers: np.ndarray, table: _HashTable
 ) -> tuple[int, int]:
     """From `first` on, replace the hashes in `numbers` while there is room. Returns how far it came, and the size."""
     size = table.size

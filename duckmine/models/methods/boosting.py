@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 from duckmine.encode.feature_set import FeatureSet
-from duckmine.models.boosted_scores import BoostedContributions, BoostedScores, by_means, with_sets_apart
-from duckmine.models.formulas import MOST_CHARACTERS, Formula, SqlInput, best_of, number, softmax, too_large
+from duckmine.models.boosting.scores import BoostedContributions, BoostedScores, by_means, with_sets_apart
+from duckmine.models.fitting.sample import Samples
+from duckmine.models.inputs.preparation import Arrays, require
+from duckmine.models.methods.stored_trees import TreeMethod, check_trees, level_counts_of_inputs, tree_count, trees_of
 from duckmine.models.model import Explainer, Model, Scorer
-from duckmine.models.preparation import Arrays, require
-from duckmine.models.sample import Samples
-from duckmine.models.stored_trees import TreeMethod, check_trees, level_counts_of_inputs, tree_count, trees_of
-from duckmine.models.tree_text import TreeSql
+from duckmine.models.sql.formulas import MOST_CHARACTERS, Formula, SqlInput, best_of, number, softmax, too_large
+from duckmine.models.sql.tree_text import TreeSql
 from duckmine.plan.kinds import Count, NonNegative, Number, up_to
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
@@ -73,7 +73,7 @@ class Boosting(TreeMethod):
         return model["gains"]
 
     def _scores_sql(self, model: Model, columns: list[SqlInput]) -> list[str]:
-        from duckmine.kernels.cart.arrays import some_trees
+        from duckmine.kernels.trees.arrays import some_trees
 
         trees, scores = with_sets_apart(model), []
         count = tree_count(model) // len(model["baseline"])
@@ -117,7 +117,7 @@ class RegressionBoosting(Boosting):
         loss: Literal["squared", "absolute", "poisson", "quantile"] = "squared",
         quantile: _Quantile | None = None,
     ) -> Arrays:
-        from duckmine.models.boosting import fit_boosting
+        from duckmine.models.boosting.fit import fit_boosting
 
         if (loss == "quantile") != (quantile is not None):
             raise UserError(

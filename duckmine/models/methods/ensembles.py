@@ -6,13 +6,13 @@ import itertools
 import math
 from typing import Annotated, Any, ClassVar
 
-from duckmine.models.contributions import log_odds_weights
-from duckmine.models.formulas import Formula, SqlInput, best_of, number, softmax
+from duckmine.models.applying.contributions import log_odds_weights
+from duckmine.models.fitting.sample import Sample
+from duckmine.models.inputs.preparation import Arrays, require
+from duckmine.models.methods.stored_trees import TreeMethod, arrays_of, joined, presorted, tree_count, trees_of
 from duckmine.models.model import Model
-from duckmine.models.preparation import Arrays, require
-from duckmine.models.sample import Sample
-from duckmine.models.stored_trees import TreeMethod, arrays_of, joined, presorted, tree_count, trees_of
-from duckmine.models.tree_text import TreeSql
+from duckmine.models.sql.formulas import Formula, SqlInput, best_of, number, softmax
+from duckmine.models.sql.tree_text import TreeSql
 from duckmine.plan.call import Call, Kind
 from duckmine.plan.kinds import Count, Number
 from duckmine.runtime.errors import UserError
@@ -50,7 +50,7 @@ def _drawn(max_features: Any, width: int) -> int:
     return max_features
 
 
-class Forest(TreeMethod):
+class RandomForest(TreeMethod):
     grid: ClassVar = {"min_leaf": [1, 5, 20], "max_features": [0.3, 0.7]}
 
     def fit(
@@ -61,8 +61,8 @@ class Forest(TreeMethod):
         min_leaf: Count = 1,
         max_features: Annotated[Any, _MaxFeatures()] | None = None,
     ) -> Arrays:
-        from duckmine.kernels.cart.ensembles import bootstrap_trees
-        from duckmine.kernels.cart.state import Limits
+        from duckmine.kernels.trees.ensembles import bootstrap_trees
+        from duckmine.kernels.trees.state import Limits
 
         training = presorted(sample, min(trees, current_job().threads))
         width, remedy = len(training.categorical), "lower trees or max_depth, or raise min_leaf"
@@ -85,11 +85,11 @@ class Forest(TreeMethod):
         return Formula(means, best_of) if model.labels else Formula(means)
 
 
-class RegressionForest(Forest):
+class RegressionForest(RandomForest):
     name, task = "regression_forest", "regression"
 
 
-class ClassificationForest(Forest):
+class ClassificationForest(RandomForest):
     name, task = "classification_forest", "classification"
 
 
@@ -100,9 +100,9 @@ class AdaBoost(TreeMethod):
     name, task = "adaboost", "classification"
 
     def fit(self, sample: Sample, rounds: Count = 50, max_depth: Count = 1) -> Arrays:
-        from duckmine.kernels.cart.ensembles import boosted_trees
-        from duckmine.kernels.cart.growth import joined_harvests
-        from duckmine.kernels.cart.state import Limits
+        from duckmine.kernels.trees.ensembles import boosted_trees
+        from duckmine.kernels.trees.growth import joined_harvests
+        from duckmine.kernels.trees.state import Limits
 
         remedy, trees, votes = "lower rounds or max_depth", [], []
         _require_room(rounds, 0, remedy)
@@ -121,7 +121,7 @@ class AdaBoost(TreeMethod):
         require((votes >= 0) & (votes < 100), "votes is out of range")
 
     def leaf_values(self, model: Model) -> np.ndarray:
-        from duckmine.kernels.cart.arrays import roots_of
+        from duckmine.kernels.trees.arrays import roots_of
 
         votes = np.repeat(model["votes"], np.diff(roots_of(trees_of(model).rule_counts)))
         return votes[:, None] * (model["values"].argmax(axis=1)[:, None] == np.arange(len(model.labels)))

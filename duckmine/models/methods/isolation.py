@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import Annotated
 
 from duckmine.encode.feature_set import FeatureSet
-from duckmine.models.formulas import Formula, SqlInput, any_of, number
+from duckmine.models.fitting.sample import Sample
+from duckmine.models.inputs.preparation import Arrays, require
+from duckmine.models.inputs.vocabulary import level_counts_of
+from duckmine.models.methods.stored_trees import TreeMethod, check_trees, level_counts_of_inputs, tree_count, trees_of
 from duckmine.models.model import Model
-from duckmine.models.preparation import Arrays, require
-from duckmine.models.sample import Sample
-from duckmine.models.stored_trees import TreeMethod, check_trees, level_counts_of_inputs, tree_count, trees_of
-from duckmine.models.tree_text import TreeSql
-from duckmine.models.vocabulary import level_counts_of
+from duckmine.models.sql.formulas import Formula, SqlInput, any_of, number
+from duckmine.models.sql.tree_text import TreeSql
 from duckmine.plan.kinds import up_to
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import require_memory
@@ -38,7 +38,7 @@ class IsolationForest(TreeMethod):
     needs_order = False
 
     def fit(self, sample: Sample, trees: TreeCount = 100) -> Arrays:
-        from duckmine.kernels.isolation.forest import Forest
+        from duckmine.kernels.isolation.forest import IsolationTrees
 
         features = sample.features[has_a_value(sample.features)].with_terms_as_columns()
         if len(features) < 2:
@@ -46,7 +46,7 @@ class IsolationForest(TreeMethod):
         if not features.values.size:
             raise TooFewRows(1, 0, unit="terms")
         require_room_for(trees)
-        return Forest(features.values, level_counts_of(features), trees, sample.seed).stored._asdict()
+        return IsolationTrees(features.values, level_counts_of(features), trees, sample.seed).stored._asdict()
 
     def check(self, model: Model) -> None:
         check_trees(model, level_counts_of_inputs(model), 1, least_size=0)
@@ -71,7 +71,7 @@ class IsolationForest(TreeMethod):
 
     def importance(self, model: Model) -> np.ndarray:
         """How much of the variation in the training rows' depths lies between the sides of each input's cuts."""
-        from duckmine.kernels.cart.arrays import right_offsets
+        from duckmine.kernels.trees.arrays import right_offsets
 
         trees, depths = trees_of(model), model["values"][:, 0]
         splits, sizes = np.flatnonzero(trees.rule_counts), trees.sizes

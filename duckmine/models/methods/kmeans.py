@@ -11,8 +11,11 @@ from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.features import FeatureInput
 from duckmine.encode.inputs import LabelSet
 from duckmine.encode.points import PointSet, PointsInput
-from duckmine.models.additive import AdditiveMethod, Summands, first_slots
-from duckmine.models.kmeans_options import (
+from duckmine.models.fitting.sample import Sample, Samples
+from duckmine.models.inputs.preparation import Arrays, Feature, Preparation, require
+from duckmine.models.inputs.vocabulary import level_counts_of
+from duckmine.models.methods.additive import AdditiveMethod, Summands, first_slots
+from duckmine.models.methods.kmeans_options import (
     NEEDS_Z_SCORES,
     Restarts,
     Unclustered,
@@ -22,14 +25,12 @@ from duckmine.models.kmeans_options import (
     settings_of_parts,
 )
 from duckmine.models.model import Explainer, Model
-from duckmine.models.preparation import Arrays, Feature, Preparation, require
-from duckmine.models.sample import Sample, Samples
-from duckmine.models.vocabulary import level_counts_of
 from duckmine.plan.call import Kind
 from duckmine.plan.kinds import Count, Natural, unsuitable
-from duckmine.runtime.cohorts import alike, equal_offsets, go_alone
+from duckmine.runtime.cohorts import alike, go_alone
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np
+from duckmine.runtime.stacks import equal_offsets
 
 if TYPE_CHECKING:
     from duckmine.plan.call import Call
@@ -47,7 +48,7 @@ def _points(sample: Sample, prepare: Callable[[FeatureSet], PointSet], labelled:
 
 
 def _squared_error(rows: Unclustered, centers: np.ndarray) -> float:
-    from duckmine.kernels.centroids.kmeans import assign
+    from duckmine.kernels.clustering.kmeans import assign
 
     _, distances = assign(rows.points.values, rows.points.metric, centers)
     return _sse(distances, rows.points.metric)
@@ -58,7 +59,7 @@ def _sse(distances: np.ndarray, metric: str) -> Any:
         return (distances if metric == "cosine" else distances**2).sum(axis=-1)
 
 
-class _Fit(NamedTuple):
+class _KMeansFit(NamedTuple):
     """`points` tells how the rows were scaled."""
 
     points: PointSet
@@ -67,23 +68,23 @@ class _Fit(NamedTuple):
     sse: Any
 
 
-def _fit(samples: Samples, reader: PointsInput, k: int | None, init: Any, options: dict[str, Any]) -> _Fit:
-    from duckmine.kernels.centroids import kmeans
+def _fit(samples: Samples, reader: PointsInput, k: int | None, init: Any, options: dict[str, Any]) -> _KMeansFit:
+    from duckmine.kernels.clustering import kmeans
 
     prepare = reader.preparation(samples.parts.through(attrgetter("features")))
     parts = samples.parts.through(_points, prepare, isinstance(init, str))
     points = prepare(samples.example.features[:0])
     settings, present = settings_of_parts(parts, points, k, init, **options)
     centers, sizes = kmeans.fit(kernel_parts(parts, present, settings), settings)
-    return _Fit(points, centers, sizes, sum(parts.map(_squared_error, centers)))
+    return _KMeansFit(points, centers, sizes, sum(parts.map(_squared_error, centers)))
 
 
-def _fit_cohort(samples: Samples, reader: PointsInput, k: int | None, init: Any, options: dict[str, Any]) -> _Fit:
+def _fit_stack(samples: Samples, reader: PointsInput, k: int | None, init: Any, options: dict[str, Any]) -> _KMeansFit:
     """By the kernel that the function `kmeans` has for small groups."""
-    from duckmine.kernels.centroids.kmeans_groups import cluster_small_groups
+    from duckmine.kernels.clustering.kmeans_groups import cluster_small_groups
 
     sample = samples.example
-    offsets = equal_offsets(len(sample), sample.cohort)
+    offsets = equal_offsets(len(sample), sample.stack)
     points = reader.prepare(replace(sample.features, values=sample.features.values.copy()), offsets)
     settings = settings_of_groups(points, sample.members, k, init, **options)
     if samples.rows < settings.k:
@@ -91,13 +92,13 @@ def _fit_cohort(samples: Samples, reader: PointsInput, k: int | None, init: Any,
     labels, distances = np.zeros(len(points), np.int32), np.full(len(points), np.nan)
     centers = np.zeros((sample.members, settings.k, points.values.shape[1]))
     are_small = cluster_small_groups(points.values, points.metric, offsets, settings, labels, distances, centers)
-    if not alike(are_small, sample.cohort):
-        go_alone(sample.cohort)
+    if not alike(are_small, sample.stack):
+        go_alone(sample.stack)
     sse = _sse(sample.by_member(distances), points.metric)
-    if alike(np.isnan(sse), sample.cohort):
+    if alike(np.isnan(sse), sample.stack):
         raise TooFewRows(settings.k, 0, unit="distinct rows")
     sizes = (sample.by_member(labels)[..., None] == np.arange(settings.k)).sum(axis=1)
-    return _Fit(points, centers, sizes, sse)
+    return _KMeansFit(points, centers, sizes, sse)
 
 
 def _flag_columns(features: FeatureSet) -> slice:
@@ -115,7 +116,7 @@ def _by_input(of_points: np.ndarray, features: FeatureSet, filler: float) -> np.
 
 def level_shares(model: Model) -> np.ndarray:
     """(k, levels of all categories)."""
-    return model.parameters.get("level_shares", np.zeros((*model.cohort, len(model.labels), 0)))
+    return model.parameters.get("level_shares", np.zeros((*model.stack, len(model.labels), 0)))
 
 
 class KMeans(AdditiveMethod):
@@ -141,7 +142,7 @@ class KMeans(AdditiveMethod):
         if not isinstance(options["init"], list) or len(options["init"][0]) < len(numbers):
             return options
         if "scale" in arrays:
-            go_alone(preparation.cohort)
+            go_alone(preparation.stack)
         centers = np.array(options["init"], float)
         for place, column in enumerate(numbers):
             if column in preparation.logged:
@@ -167,11 +168,11 @@ class KMeans(AdditiveMethod):
         if standardize and features.sparse is not None:
             raise UserError("a MAP or text has no z-scores; leave the option standardize out")
         if isinstance(init, str) or features.categorical.any():
-            go_alone(sample.cohort)
+            go_alone(sample.stack)
         reader = PointsInput(FeatureInput([], []), metric, standardize)
         options = {"restarts": restarts, "max_iter": max_iter, "seed": sample.seed if seed is None else seed}
-        points, centers, sizes, sse = (_fit_cohort if sample.cohort else _fit)(samples, reader, k, init, options)
-        shape = *sample.cohort, centers.shape[-1]
+        points, centers, sizes, sse = (_fit_stack if sample.stack else _fit)(samples, reader, k, init, options)
+        shape = *sample.stack, centers.shape[-1]
         shift = np.zeros(shape) if points.center is None else points.center.reshape(shape)
         unit = np.ones(shape) if points.scale is None else points.scale.reshape(shape)
         flags = _flag_columns(features)
@@ -181,7 +182,7 @@ class KMeans(AdditiveMethod):
             "sizes": sizes,
             "shift": _by_input(shift, features, 0),
             "unit": _by_input(unit, features, 1),
-            "cosine": np.full((*sample.cohort, 1), metric == "cosine"),
+            "cosine": np.full((*sample.stack, 1), metric == "cosine"),
             "sse": np.asarray(sse)[..., None],
         }
 
@@ -189,12 +190,12 @@ class KMeans(AdditiveMethod):
         clusters, width = len(model.labels), len(model.names)
         if levels := int(first_slots(model.preparation.level_counts)[-1]):
             require(np.isfinite(model.expect("level_shares", float, clusters, levels)), "a share is not finite")
-        require(level_shares(model).shape == (*model.cohort, clusters, levels), "level_shares has the wrong size")
+        require(level_shares(model).shape == (*model.stack, clusters, levels), "level_shares has the wrong size")
         require(np.isfinite(model.expect("centers", float, clusters, width)), "a centre is not finite")
         require(model.expect("unit", float, width) > 0, "a unit is not positive")
         model.expect("shift", float, width)
         model.expect("sizes", int, clusters)
-        alike(model.expect("cosine", int, 1), model.cohort)
+        alike(model.expect("cosine", int, 1), model.stack)
         model.expect("sse", float, 1)
 
     def summands(self, model: Model) -> Summands:

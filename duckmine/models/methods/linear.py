@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
+from duckmine.models.fitting.sample import Sample, Samples
+from duckmine.models.inputs.preparation import Arrays
+from duckmine.models.methods.regression import Design, Regression
 from duckmine.models.model import Model
-from duckmine.models.preparation import Arrays
-from duckmine.models.regression import Design, Regression
-from duckmine.models.sample import Sample, Samples
 from duckmine.plan.kinds import NonNegative
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np

@@ -6,10 +6,10 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from duckmine.models.fitting.sample import Sample, Samples
+from duckmine.models.inputs.preparation import Arrays
+from duckmine.models.methods.regression import Design, Regression
 from duckmine.models.model import Model
-from duckmine.models.preparation import Arrays
-from duckmine.models.regression import Design, Regression
-from duckmine.models.sample import Sample, Samples
 from duckmine.plan.kinds import NonNegative
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import require_memory
@@ -17,7 +17,7 @@ from duckmine.runtime.lazy import np
 from duckmine.runtime.threads import parallel_blocks
 
 if TYPE_CHECKING:
-    from duckmine.kernels.linear.logistic import Batch
+    from duckmine.kernels.linear.logistic import TermBatch
     from duckmine.kernels.linear.newton import Optimum, Point
 
 
@@ -28,21 +28,21 @@ def _null_deviance(class_weights: np.ndarray) -> np.ndarray:
 
 def _standard_errors(basis: np.ndarray, point: Point, outputs: int) -> np.ndarray:
     """Of `basis` times the coefficients. Its rows are scaled, so that no square overflows."""
-    *cohort, rank, _ = basis.shape
-    covariance = point.solve(np.tile(np.eye(rank * outputs), (*cohort, 1, 1)))
+    *stack, rank, _ = basis.shape
+    covariance = point.solve(np.tile(np.eye(rank * outputs), (*stack, 1, 1)))
     size = np.abs(basis).max(axis=-1, keepdims=True)
-    scaled, variances = basis / size, np.empty((*cohort, rank, outputs))
+    scaled, variances = basis / size, np.empty((*stack, rank, outputs))
     for output in range(outputs):
         variances[..., output] = (scaled @ covariance[..., output::outputs, output::outputs] * scaled).sum(axis=-1)
     return np.sqrt(np.abs(variances)) * size
 
 
-class _Fit(NamedTuple):
+class _LogisticFit(NamedTuple):
     """`basis` turns the optimum's coefficients, for the terms in `batches`, into those of the terms `kept`."""
 
     kept: np.ndarray
     basis: np.ndarray
-    batches: list[Batch]
+    batches: list[TermBatch]
     optimum: Optimum
 
     @property
@@ -50,7 +50,7 @@ class _Fit(NamedTuple):
         return 2 * self.optimum.point.loss + 2 * self.optimum.coefficients.size
 
 
-class _Problem:
+class _LogisticProblem:
     """Fits any subset of the terms, after making them orthonormal, so that their scales do not matter."""
 
     def __init__(self, sample: Sample, design: Design, l2: float) -> None:
@@ -59,36 +59,36 @@ class _Problem:
         self.sample, self.design, self.l2 = sample, design, l2
         self.squares = LeastSquares(design.factor(Samples.of(sample)), l2)
         self.class_weights = sample.class_weights()
-        self._best: _Fit | None = None  # of the trials of stepwise selection, whose next step starts from it
+        self._best: _LogisticFit | None = None  # of the trials of stepwise selection, whose next step starts from it
 
-    def fit(self, wanted: np.ndarray) -> _Fit:
-        from duckmine.kernels.linear.logistic import Batch, dense_logistic
+    def fit(self, wanted: np.ndarray) -> _LogisticFit:
+        from duckmine.kernels.linear.logistic import TermBatch, dense_logistic
 
-        sample, design, cohort = self.sample, self.design, self.sample.cohort
+        sample, design, stack = self.sample, self.design, self.sample.stack
         kept, triangle, *_ = self.squares.reduced(wanted)
         rank, means = triangle.shape[-1], self.squares.means[..., None, :-1]
         basis = np.zeros(triangle.shape)
         basis[..., 0, 0] = 1
         basis[..., 1:, 1:] = np.linalg.inv(triangle[..., 1:, 1:]) * math.sqrt(len(sample) / sample.members)
         basis[..., 1:, :] /= self.squares.units[..., :-1][..., kept][..., 1:, None]
-        rotation = np.zeros((*cohort, rank, design.width))
+        rotation = np.zeros((*stack, rank, design.width))
         rotation[..., kept[1:]] = basis[..., 1:, :].mT
 
         room = np.empty(len(sample) * rank)  # one large array is quicker to get than many small ones
 
-        def orthonormal(start: int, stop: int) -> Batch:
-            batch = sample if cohort else sample[start:stop]
-            terms = room[start * rank : stop * rank].reshape(*cohort, rank, -1)
+        def orthonormal(start: int, stop: int) -> TermBatch:
+            batch = sample if stack else sample[start:stop]
+            terms = room[start * rank : stop * rank].reshape(*stack, rank, -1)
             np.matmul(rotation, (batch.by_member(design.dense(batch.features)) - means).mT, out=terms)
             terms[..., 0, :] = 1
-            return Batch(terms, batch.by_member(batch.targets), batch.by_member(batch.weights))
+            return TermBatch(terms, batch.by_member(batch.targets), batch.by_member(batch.weights))
 
-        batches = parallel_blocks(orthonormal, len(sample), len(sample) if cohort else design.block)
-        start, weighted = np.zeros((*cohort, rank, sample.classes - 1)), math.sqrt(self.l2) * basis[..., 1:, :]
+        batches = parallel_blocks(orthonormal, len(sample), len(sample) if stack else design.block)
+        start, weighted = np.zeros((*stack, rank, sample.classes - 1)), math.sqrt(self.l2) * basis[..., 1:, :]
         start[..., 0, :] = np.log(self.class_weights[..., 1:] / self.class_weights[..., :1])
         optimum = dense_logistic(batches, weighted.mT @ weighted, start)
         basis[..., :1, :] -= means @ rotation.mT
-        return _Fit(kept, basis, batches, optimum)
+        return _LogisticFit(kept, basis, batches, optimum)
 
     def aic_and_rank(self, wanted: np.ndarray) -> tuple[float, int]:
         fit = self.fit(wanted)
@@ -124,14 +124,14 @@ class LogisticRegression(Regression):
         width, outputs = design.width + 1, sample.classes - 1
         hessians = (width * outputs) ** 2 * min(68, 4 + len(sample) // design.block)
         require_memory(8 * (len(sample) * width + hessians), f"fitting {width:,} terms", "use fewer rows or levels")
-        problem = _Problem(sample, design, l2)
+        problem = _LogisticProblem(sample, design, l2)
         included = np.ones(width, bool)
         if stepwise:  # AIC needs the rows as they were observed: weights would make a few of them count as many
             observed = replace(sample, weights=np.ones(len(sample)))
-            plain = problem if (sample.weights == 1).all() else _Problem(observed, design, l2)
+            plain = problem if (sample.weights == 1).all() else _LogisticProblem(observed, design, l2)
             included = design.backward(plain.aic_and_rank, plain.aic_floors)
         kept, basis, _, (coefficients, point, diverges) = problem.fit(included)
-        estimates, errors = np.full((2, *sample.cohort, width, outputs), np.nan)
+        estimates, errors = np.full((2, *sample.stack, width, outputs), np.nan)
         estimates[..., kept, :], deviance = basis @ coefficients, 2 * point.loss
         if l2:
             weighted = math.sqrt(l2) * estimates[..., kept, :][..., 1:, :]

@@ -6,11 +6,11 @@ import itertools
 from typing import TYPE_CHECKING, ClassVar
 
 from duckmine.encode.feature_set import FeatureSet
-from duckmine.models.additive import AdditiveMethod, Summands, first_slots
+from duckmine.models.fitting.sample import Sample, Samples
+from duckmine.models.inputs.preparation import Arrays, require
+from duckmine.models.inputs.vocabulary import level_counts_of
+from duckmine.models.methods.additive import AdditiveMethod, Summands, first_slots
 from duckmine.models.model import Model
-from duckmine.models.preparation import Arrays, require
-from duckmine.models.sample import Sample, Samples
-from duckmine.models.vocabulary import level_counts_of
 from duckmine.plan.kinds import NonNegative
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
@@ -52,7 +52,7 @@ def summarize(batch: Sample, bounds: np.ndarray) -> ClassMoments:
         np.add.at(
             moments.counts.ravel(), slots * batch.classes + batch.targets[rows], sparse.data * batch.weights[rows]
         )
-    if batch.cohort:
+    if batch.stack:
         return ClassMoments(*(each.reshape(-1, batch.members, batch.classes).swapaxes(0, 1) for each in moments))
     return moments
 
@@ -118,7 +118,7 @@ class NaiveBayes(AdditiveMethod):
     def mean_addends(self, model: Model) -> np.ndarray:
         """Under the model's own distribution. A text is measured against one with no terms."""
         summands, priors, counts = self.summands(model), model["priors"], model.preparation.level_counts
-        means = np.zeros((*model.cohort, len(model.names), len(model.labels)))
+        means = np.zeros((*model.stack, len(model.names), len(model.labels)))
         for own in range(len(model.labels)):
             centers, deviations = model["means"][..., own, None], model["deviations"][..., own, None]
             spreads = np.hypot(deviations, centers - summands.center)

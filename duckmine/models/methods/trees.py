@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, Literal
 
-from duckmine.models.entities import Entities
-from duckmine.models.formulas import Formula, SqlInput, choice
+from duckmine.models.fitting.entities import Entities
+from duckmine.models.fitting.sample import Sample
+from duckmine.models.inputs.preparation import Arrays, require
+from duckmine.models.methods.stored_trees import TreeMethod, arrays_of, presorted, split_count, tree_count
 from duckmine.models.model import Model
-from duckmine.models.preparation import Arrays, require
-from duckmine.models.sample import Sample
-from duckmine.models.stored_trees import TreeMethod, arrays_of, presorted, split_count, tree_count
-from duckmine.models.tree_text import TreeSql
+from duckmine.models.sql.formulas import Formula, SqlInput, choice
+from duckmine.models.sql.tree_text import TreeSql
 from duckmine.plan.kinds import Count, FoldCount, NonNegative
 from duckmine.runtime.errors import TooFewRows
 from duckmine.runtime.job import current_job
@@ -32,8 +32,8 @@ class SingleTree(TreeMethod):
         prune: Literal["1se", "min"] | None = None,
         folds: FoldCount | None = None,
     ) -> Arrays:
-        from duckmine.kernels.cart.pruning import PrunableTree, cross_validated_risks, root_risk
-        from duckmine.kernels.cart.state import Limits
+        from duckmine.kernels.trees.pruning import PrunableTree, cross_validated_risks, root_risk
+        from duckmine.kernels.trees.state import Limits
 
         folds = folds or (10 if prune else 0)
         if folds and len(sample) < 2:

@@ -1,1 +1,0 @@
-"""Reads a source as baskets of items, and partitions them for mining."""

@@ -1,0 +1,1 @@
+"""Bins of a reference, and how far the counts of new rows depart from them."""

@@ -1,1 +1,0 @@
-"""Frequent itemsets, rules and recommendations."""

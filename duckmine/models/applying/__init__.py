@@ -1,0 +1,1 @@
+"""Using a stored model: predictions, explanations, importance and drift."""

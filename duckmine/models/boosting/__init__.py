@@ -1,0 +1,1 @@
+"""What only gradient boosting needs: binned rows, the fit, and scores."""

@@ -1,0 +1,1 @@
+"""Fitting one model or one for each group, and judging fits by rows that are held out."""

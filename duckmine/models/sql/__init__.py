@@ -1,0 +1,1 @@
+"""A model as plain SQL, in the dialects of other databases."""

@@ -1,0 +1,1 @@
+"""The plan that mines sequences of events for patterns."""
