@@ -98,6 +98,14 @@ for limit in ("2GB", "28MB"):
     found = con.sql("SELECT id, average, since FROM moving_average('sales', 'day', 'amount', 28, by := 'shop')")
     print(found.to_arrow_table().equals(expected), bool(planned))
 
+con.execute('''RESET memory_limit;
+    CREATE TABLE this_year AS FROM sales WHERE id < 900 AND amount IS NOT NULL;
+    CREATE TABLE last_year AS SELECT shop::VARCHAR AS shop, amount FROM sales WHERE id BETWEEN 900 AND 5000''')
+print(con.sql('''
+    SELECT bool_and(percentile = (
+        SELECT avg((amount <= scored.amount)::INTEGER) FROM last_year WHERE shop = scored.shop::VARCHAR))
+    FROM percentile('this_year', 'amount', reference := 'last_year', by := 'shop') scored''').fetchone()[0])
+
 values, lengths = np.random.default_rng(0).normal(size=(99, 19)), np.empty(99)
 parallel_blocks(fill_lengths, len(values), 16, values, lengths)
 print(np.allclose(lengths, np.linalg.norm(values, axis=1)))
@@ -114,7 +122,7 @@ def test_the_code_on_the_architecture_page_is_right_in_memory_and_beyond(tmp_pat
     printed = subprocess.run(
         [sys.executable, "-c", MOVING_AVERAGE], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE
     )
-    assert printed.stdout.splitlines() == ["True False", "True True", "True"], printed.stderr
+    assert printed.stdout.splitlines() == ["True False", "True True", "True", "True"], printed.stderr
 
 
 def test_the_reference_gives_every_function_a_job_and_every_argument_a_meaning():
