@@ -4,7 +4,8 @@ DuckDB guesses types file by file, so where two columns meet they are compared b
 both are read. A value then stands for the known value that it equals exactly, or else for the only one that reads
 the same. If several do, it is refused.
 
-Tables are matched in SQL. A model's levels are matched in Python, which has them. `Reading` holds both forms.
+Tables are matched in SQL. A model's levels are matched in Python, which has them, and `model_sql` and live views
+spell out what Python finds. `Reading` holds both forms, and no other file decides what matches.
 """
 
 from __future__ import annotations
@@ -13,8 +14,8 @@ import math
 import re
 import struct as binary
 import unicodedata
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time
 from decimal import Decimal
@@ -64,7 +65,7 @@ def _moment(text: str) -> datetime:
 class Reading(NamedTuple):
     """A way to read folded text. `parse` raises for a text that does not read so; `sql`, of `{0}`, gives NULL."""
 
-    parse: Callable[[str], Hashable]
+    parse: Callable[[str], Any]
     sql: str
 
     def value(self, text: str) -> Any:
@@ -72,6 +73,12 @@ class Reading(NamedTuple):
             return self.parse(fold(text))
         except (ArithmeticError, LookupError, ValueError):
             return None
+
+    def sole_places(self, texts: Sequence[str]) -> dict[Any, int]:
+        """The place of the text that each value stands for. A value that several texts read as stands for none."""
+        values = list(map(self.value, texts))
+        counts = Counter(values)
+        return {value: place for place, value in enumerate(values) if value is not None and counts[value] == 1}
 
     def key(self, text: str) -> str:
         """SQL for a text that is equal where the values are. What does not read so keeps its folded text."""
@@ -141,8 +148,15 @@ class Pair:
         value = (BOOLEAN if column.is_boolean else self.reading).value(text)
         return fold(text) if value is None else value
 
+    def require_no_refusals(self, known: Sequence[str]) -> None:
+        """For SQL that must stand alone, and so cannot refuse a new value as a `Matcher` of these texts might."""
+        if self.reading is not TEXT and self.known.is_text and known:
+            readable = [text for text in known if self.reading.value(text) is not None]
+            if not readable or len(self.reading.sole_places(readable)) < len(readable):
+                raise self.mismatch()
+
     def key(self, column: Column, value: str) -> str:
-        """The same in SQL, for a `value` of either column's type."""
+        """Gives SQL that reads a `value` of either column's type by value."""
         as_number = column.is_boolean and self.reading is not BOOLEAN
         return self.reading.key(f"({value})::INTEGER::VARCHAR" if as_number else column.as_text(value))
 
@@ -175,6 +189,11 @@ class Matcher:
             values = (pair.value(pair.known, text) for pair, text in zip(self._pairs, texts, strict=True))
             places[tuple(values)].append(place)
         return dict(places)
+
+    @property
+    def is_told_apart_by_value(self) -> bool:
+        """Whether no two known rows read the same."""
+        return len(self._by_value) == len(self._known)
 
     def place(self, texts: Texts) -> int:
         """The place in `known` of the row that these texts stand for, or -1."""
@@ -244,7 +263,7 @@ def matches(function: str, pairs: Sequence[Pair], new: str, known: str, strict: 
 
 
 def matches_of_values(function: str, pair: Pair, new: str, known: str, strict: bool = True) -> str:
-    """The same, for queries of one plain column."""
+    """Gives what `matches` does, for queries of one plain column."""
     field = pair.new.sql
     new, known = (
         f"SELECT struct_pack({field} := plain) AS value FROM ({query}) given(plain)" for query in (new, known)
@@ -254,7 +273,7 @@ def matches_of_values(function: str, pair: Pair, new: str, known: str, strict: b
 
 
 def matches_by_key(function: str, pair: Pair, new: str, known: str) -> str:
-    """The same, for queries of a `value`, its `text` and its `key`."""
+    """Gives what `matches` does, for queries of a `value`, its `text` and its `key`."""
     message = sentence(function, pair.ambiguity("\0", "\0", "\0"))
     ambiguous = message.replace("{", "{{").replace("}", "}}").replace("\0", "{}")
     return template("matches", new=new, known=known, ambiguous=literal(ambiguous))

@@ -16,7 +16,7 @@ from duckmine.models.sql.dialects import DIALECTS, Dialect
 from duckmine.models.sql.expression import ModelSql, own_input
 from duckmine.models.sql.formulas import SqlInput, filled, too_large
 from duckmine.models.sql.input_expressions import category_input
-from duckmine.plan.matching import TEXT, Pair
+from duckmine.plan.matching import Matcher, Pair
 from duckmine.plan.schema import Table
 from duckmine.plan.sql import aliased
 from duckmine.runtime.errors import UserError
@@ -40,7 +40,7 @@ class _Inputs:
         """A dense input as `predict` reads it, whatever type its column has now."""
         feature, position = model.preparation.dense[index]
         if (levels := model.levels[index]) is not None:
-            _require_plain_matches(pair_of(self._source, feature.column), levels.tolist())
+            pair_of(self._source, feature.column).require_no_refusals(levels.tolist())
             return self.named(own_input(model, index, dialect)._replace(name=name))
         (value,) = conformed("predict", self._source, feature)
         value = f"({value})[{position}]" if position else value
@@ -48,14 +48,12 @@ class _Inputs:
 
     def group_tests(self, pairs: list[Pair], groups: list[tuple]) -> list[str]:
         """For each group, SQL for whether a row is in it."""
-        by_value = {
-            tuple(pair.value(pair.known, text) for pair, text in zip(pairs, group, strict=True)) for group in groups
-        }
+        merges = Matcher(pairs, groups).is_told_apart_by_value
         tests: list[list[str]] = [["true"] for _ in groups]
         for index, pair in enumerate(pairs):
             texts = sorted({group[index] for group in groups} - {None})
-            _require_plain_matches(pair, texts)
-            key = self.named(category_input(DIALECTS["duckdb"], pair.known, texts, merges=len(by_value) == len(groups)))
+            pair.require_no_refusals(texts)
+            key = self.named(category_input(DIALECTS["duckdb"], pair.known, texts, merges))
             levels = dict(zip(texts, key.levels or (), strict=True))
             for own, group in zip(tests, groups, strict=True):
                 own.append(f"{key.sql} IS NOT DISTINCT FROM {levels.get(group[index], 'NULL')}")
@@ -79,14 +77,6 @@ class _NamedParts:
 def _require_room(characters: int) -> None:
     if characters > _MOST_CHARACTERS:
         raise too_large(f"over {_MOST_CHARACTERS:,} characters")
-
-
-def _require_plain_matches(pair: Pair, levels: list[str]) -> None:
-    """Where `predict` would refuse some values, a view that cannot do so is not live."""
-    if pair.reading is not TEXT and pair.known.is_text:
-        values = [value for value in map(pair.reading.value, levels) if value is not None]
-        if len(set(values)) < len(values) or (levels and not values):
-            raise pair.mismatch()
 
 
 def scoring_query(

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
-from typing import Any
 from unicodedata import is_normalized
 
 from duckmine.models.sql.dialects import Dialect
@@ -18,6 +16,7 @@ from duckmine.runtime.lazy import np
 
 _LAST_CASED = 0x1E943
 _NO_LEVEL = "'inf'::DOUBLE"
+_SECONDS = MOMENT._replace(parse=lambda text: (MOMENT.parse(text) - datetime(1970, 1, 1)).total_seconds())
 
 
 def no_form(dialect: Dialect, what: str) -> UserError:
@@ -59,7 +58,7 @@ def category_input(dialect: Dialect, column: Column, levels: Sequence[str], merg
     reading = own_reading(column)
     if reading is FLOAT:
         return _by_interval(dialect, column, levels)
-    values = list(map(_seconds_of if reading is MOMENT else reading.value, levels))
+    values = list(map((_SECONDS if reading is MOMENT else reading).value, levels))
     if reading in (BOOLEAN, EXACT_NUMBER, MOMENT) and all(map(_is_exact, values)):
         sql = _seconds(dialect, column) if reading is MOMENT else _code(dialect, column)
         return SqlInput(sql, [number(value or 0) for value in values])
@@ -94,11 +93,12 @@ def _by_interval(dialect: Dialect, column: Column, levels: Sequence[str]) -> Sql
 
 def _by_text(dialect: Dialect, column: Column, levels: Sequence[str], merges: bool) -> SqlInput:
     """The input is folded text. Databases fold in their own ways, so each folds the levels that are not ASCII."""
-    value, spellings = dialect.identifier(column.name), Counter(map(fold, levels))
+    value = dialect.identifier(column.name)
+    sole = TEXT.sole_places(levels)
     keys: list[str] = []
     exact_branches = []
     for level in levels:
-        if spellings[fold(level)] > 1 and not merges:
+        if fold(level) not in sole and not merges:
             keys.append(f"' {len(keys)}'")  # no folded text starts with a space
             exact_branches.append(
                 f"WHEN {dialect.exact.format(value)} = {dialect.exact.format(dialect.text(level))} THEN {keys[-1]}"
@@ -107,7 +107,7 @@ def _by_text(dialect: Dialect, column: Column, levels: Sequence[str], merges: bo
             keys.append(dialect.text(fold(level)))
         else:
             keys.append(dialect.folded.format(dialect.text(level)))
-    folded = _with_letters_folded(dialect, dialect.folded.format(value), set("".join(spellings)))
+    folded = _with_letters_folded(dialect, dialect.folded.format(value), set("".join(map(fold, levels))))
     branches = exact_branches + (_other_types(column, levels, keys, folded) if dialect.name == "duckdb" else [])
     return SqlInput(f"CASE {' '.join(branches)} ELSE {folded} END" if branches else f"({folded})", keys)
 
@@ -133,30 +133,18 @@ def _other_types(column: Column, levels: Sequence[str], keys: list[str], folded:
     """DuckDB may read tomorrow's column as BOOLEAN, as numbers or as dates. A branch for each that a level reads as."""
     sql_type, text = f"typeof({column.sql})", f"{column.sql}::VARCHAR"
     moment = f"({MOMENT.sql.format(text)}) / 1e6"
-    ways: list[tuple[str, str, list[Any]]] = [
-        (f"{sql_type} = 'BOOLEAN'", f"try_cast({column.sql} AS DOUBLE)", list(map(BOOLEAN.value, levels))),
-        (f"{sql_type} SIMILAR TO 'DATE|TIMESTAMP.*'", moment, list(map(_seconds_of, levels))),
-        (
-            f"{sql_type} NOT SIMILAR TO 'VARCHAR|ENUM.*'",
-            f"try_cast({text} AS DOUBLE)",
-            list(map(EXACT_NUMBER.value, levels)),
-        ),
+    ways = [
+        (f"{sql_type} = 'BOOLEAN'", f"try_cast({column.sql} AS DOUBLE)", BOOLEAN),
+        (f"{sql_type} SIMILAR TO 'DATE|TIMESTAMP.*'", moment, _SECONDS),
+        (f"{sql_type} NOT SIMILAR TO 'VARCHAR|ENUM.*'", f"try_cast({text} AS DOUBLE)", EXACT_NUMBER),
     ]
     branches = []
-    for has_type, sql, values in ways:
-        counts = Counter(values)
-        pairs = [
-            (value, key) for value, key in zip(values, keys, strict=True) if _is_exact(value) and counts[value] == 1
-        ]
-        if pairs:
-            matches = " ".join(f"WHEN {number(value)} THEN {key}" for value, key in pairs)
+    for has_type, sql, reading in ways:
+        places = reading.sole_places(levels)
+        matches = " ".join(f"WHEN {number(value)} THEN {keys[places[value]]}" for value in filter(_is_exact, places))
+        if matches:
             branches.append(f"WHEN {has_type} THEN CASE {sql} {matches} WHEN 'nan'::DOUBLE THEN NULL ELSE {folded} END")
     return branches
-
-
-def _seconds_of(level: str) -> float | None:
-    moment = MOMENT.value(level)
-    return moment and (moment - datetime(1970, 1, 1)).total_seconds()
 
 
 def _is_exact(value: float | None) -> bool:
