@@ -21,10 +21,10 @@ _BLOCK_VALUES = 2**17
 
 @dataclass
 class FeatureSet:
-    """`values` is (n, d) float64 with NaN for gaps: a column for each number, category and list position.
+    """`values` is (n, d) float64 with NaN for missing values: a column for each number, category and list position.
 
     A category holds codes into its `levels`; the other columns' `levels` are None. MAPs and lists of text
-    share `sparse`, whose columns are `terms`, as (feature, key). `complete` marks the rows with no gap.
+    share `sparse`, whose columns are `terms`, as (feature, key). `complete` marks the rows with no missing value.
     """
 
     values: np.ndarray
@@ -83,7 +83,7 @@ def width_at(names: list[str], position: int, name: str) -> int:
 
 
 def fill_dense(features: FeatureSet, dense: list[tuple[pa.ChunkedArray, int]]) -> None:
-    """From columns of numbers or of lists, each with its width in the matrix."""
+    """Fills `dense` from columns of numbers or of lists, each with its width in the matrix."""
     block = max(2048, _BLOCK_VALUES // (len(features.names) or 1))
     parallel_blocks(_fill_block, len(features), block, _side_by_side(dense), features)
 

@@ -136,7 +136,7 @@ class FeatureInput(Input):
         return [column.name for column, kind, _ in self._layout if kind == "number"]
 
     def read_batch(self, batch: pa.RecordBatch) -> FeatureSet:
-        """The same as `read`, with less work for each batch of a stream."""
+        """Reads a batch as `read` does a table, with less work for each batch of a stream."""
         names = self._number_names
         if len(names) < len(self.columns):
             return self.read(pa.Table.from_batches([batch]).columns)

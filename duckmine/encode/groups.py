@@ -80,7 +80,10 @@ def read_inputs(call: Call, table: pa.Table) -> tuple[dict[str, Any], Groups]:
 def usable_by_group(
     inputs: dict[str, Input], table: pa.Table, grouped: bool, wanted: np.ndarray | None = None
 ) -> tuple[dict[str, Any], Groups]:
-    """The same before it is prepared. If `wanted` lists the numbers of some groups, it has no others."""
+    """Gives each input's usable rows, sorted by group and not yet prepared.
+
+    If `wanted` lists the numbers of some groups, it has no others.
+    """
     data = {name: each.read(raw_columns(table, name)) for name, each in inputs.items()}
     positions = usable_rows(inputs, data)
     if wanted is not None:

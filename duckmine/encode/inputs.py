@@ -34,7 +34,7 @@ class Input:
         raise NotImplementedError
 
     def usable(self, data: Any) -> np.ndarray | None:
-        """Which rows take part; None for all."""
+        """Marks the rows that take part, or gives None if all do."""
         return None
 
     def sort_keys(self, data: Any) -> list[np.ndarray]:
@@ -50,7 +50,7 @@ class Input:
         return None
 
     def prepare_beside(self, data: Any, offsets: np.ndarray, known: Any, known_offsets: np.ndarray) -> tuple[Any, Any]:
-        """As `prepare`, for the source's data and for the reference's, which have the same groups."""
+        """Prepares the source's data and the reference's, which have the same groups."""
         return self.prepare(data, offsets), self.prepare(known, known_offsets)
 
     def group(self, data: Any, index: int, rows: slice) -> Any:

@@ -33,7 +33,7 @@ _METRICS_THAT_TAKE = {
 class PointSet:
     """`values` is an (n, d) float64 array, or a SciPy CSR array if any feature is sparse.
 
-    Under 'gower' the numeric columns are divided by their range and gaps are NaN; no other metric sees a gap.
+    Under 'gower' the numeric columns are divided by their range and may have NaN, which no other metric sees.
     Under 'jaccard' all values are 0 or 1. `categorical` marks the columns that hold codes. Each point is
     `(source value - center) / scale`, with a row of those for each group, or None if it is unchanged.
     Under 'euclidean' and 'cosine' the numbers come first, and then a flag for each level of each category.
@@ -141,7 +141,7 @@ class PointsInput(Input):
         return self.features.vocabulary(columns)
 
     def preparation(self, parts: Parts) -> Work:
-        """For the metrics of k-means."""
+        """Learns how to scale each part's points, for the metrics of k-means."""
         from duckmine.kernels.space.scaling import measure_parts
 
         self.features.preparation(parts)

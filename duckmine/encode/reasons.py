@@ -27,7 +27,7 @@ def reasons_if_asked(call: Call, columns: dict[str, str]) -> dict[str, str]:
 
 
 def as_reasons(call: Call, features: FeatureSet, typical: np.ndarray, weights: np.ndarray) -> pa.Array:
-    """From (n, d) arrays beside the dense `features`. A row whose weights are NaN gets NULL.
+    """Lists each row's reasons, from (n, d) arrays beside the dense `features`. A row whose weights are NaN gets NULL.
 
     A value is no reason if it is missing or typical, or if its weight is not positive.
     """

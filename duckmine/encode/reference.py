@@ -24,7 +24,7 @@ class ReferenceRows:
         return self.data[name]
 
     def offsets_with(self, groups: Groups) -> np.ndarray:
-        """Of these groups and then those, once their rows are put end to end."""
+        """Gives the offsets of the reference's groups and then of `groups`, with their rows put end to end."""
         return np.append(self.groups.offsets, self.groups.offsets[-1] + groups.offsets[1:])
 
 

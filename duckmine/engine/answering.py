@@ -60,7 +60,10 @@ def _read(call: Call, table: pa.Table, tables: Tables) -> tuple[dict[str, Any], 
 
 
 class RowAnswering(Answering):
-    """Its tables carry `ROW`. `in_passes` gives a function from one part's data to columns."""
+    """Runs a row function's body, and answers in tables that carry `ROW`.
+
+    `in_passes` gives a function from one part's data to columns.
+    """
 
     def can_be_spread(self, call: Call) -> bool:
         """With a reference, a row's answer does not depend on the source's other rows."""
@@ -99,7 +102,7 @@ def _answer_part(data: dict[str, Any], answer: Work, types: dict[str, str]) -> p
 
 
 class SummaryAnswering(Answering):
-    """Its tables carry `GROUP`. `in_passes` gives columns."""
+    """Runs a summary function's body, and answers in tables that carry `GROUP`. `in_passes` gives columns."""
 
     def __call__(self, call: Call, rows: Rows) -> Columns | Iterator[Columns]:
         return self.on_pile(call, rows) if rows.are_one_part else self.by_pile(call, rows)

@@ -47,7 +47,10 @@ class Fit:
         self._last_poll = time.monotonic()
 
     def poll(self, rows: int) -> tuple[np.ndarray, str]:
-        """So many times the count of pages, or `RUNNING`, in an array for DuckDB to hold. Also any error."""
+        """Gives the count of pages, or `RUNNING`, for each of `rows`, in an array for DuckDB to hold.
+
+        Any error comes beside it.
+        """
         answer = np.empty(rows, np.int64)
         self._answers = [*self._answers[-1:], weakref.ref(answer)]
         error = ""

@@ -37,7 +37,7 @@ class Pages:
             self._pieces[index] = file.write(self._pieces[index])
 
     def take(self, first: int, count: int) -> tuple[np.ndarray, pa.Array]:
-        """So many pages from the `first` on, as offsets and rows. Each may be taken once."""
+        """Gives `count` pages from the `first` on, as offsets and rows. Each may be taken once."""
         offsets = np.minimum(np.arange(first, first + count + 1) * self._page_rows, self._starts[-1])
         start, stop, found = int(offsets[0]), int(offsets[-1]), []
         while start < stop:

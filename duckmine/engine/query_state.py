@@ -148,7 +148,7 @@ def forget_query(key: Key) -> None:
 
 
 def forget_connection(registration: int) -> None:
-    """It takes no lock, as the garbage collector may call it."""
+    """Forgets a closed connection without taking a lock, as the garbage collector may call this."""
     for key in list(_states):
         if key.registration == registration:
             forget_query(key)
@@ -211,7 +211,7 @@ def forget_fit(key: Key, ticket: int) -> None:
 
 
 def peek(key: Key, tickets: list[int]) -> list[Batch]:
-    """Those of the batches that are there, which stay unclaimed."""
+    """Gives the batches of those tickets that are still kept, and leaves them unclaimed."""
     with _lock:
         batches = _states[key].batches if key in _states else {}
         return [batches[ticket] for ticket in tickets if ticket in batches]

@@ -11,7 +11,7 @@ Tables = dict[str, "pa.Table"]
 
 
 def unpacked(value: pa.Array) -> Tables:
-    """From the array of length one in which a UDF gets the result of `packed`."""
+    """Gives the side tables in the array of length one in which a UDF gets the result of `packed`."""
     if value.null_count:
         return {}
     lists = zip(value.type.names, plain(value).flatten(), strict=True)

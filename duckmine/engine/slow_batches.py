@@ -84,7 +84,7 @@ class SlowBatch:
 
 
 def slow_batch(database: Database, ticket: int) -> SlowBatch | None:
-    """None once its query seemed to be over."""
+    """Gives the batch of that ticket, or None once its query seemed to be over."""
     return _waiting.get((database, ticket))
 
 

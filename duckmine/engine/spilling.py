@@ -39,13 +39,13 @@ def _nameless_file(directory: str) -> io.FileIO:
 
 
 class SpillFile:
-    """It has no name, so no one else can write to it, and nothing is left on disk however the process ends.
+    """The file has no name, so no one else can write to it, and nothing is left however the process ends.
 
     It closes when the last thing in it is dropped. With spilling off, it stays in memory, as far as there is room.
     """
 
     def __init__(self, files: TemporaryFiles | None = None) -> None:
-        """By default it goes where the running job's do."""
+        """By default the file goes where the running job's files do."""
         job = current_job()
         directory, is_encrypted = files or job.temporary_files
         self._key = os.urandom(32) if is_encrypted and directory else None

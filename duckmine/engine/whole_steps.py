@@ -68,7 +68,9 @@ class WholeStep:
     def sql_over_pieces(
         self, call: Call, query: str, grouped: bool, tables: SideTables | None = None, only_if: str = "true"
     ) -> str:
-        """The same, over the result of `query` on each `PIECE` of the source. None is read unless `only_if` holds.
+        """Gives SQL that runs the step over the result of `query` on each `PIECE` of the source.
+
+        None is read unless `only_if` holds.
 
         If `grouped`, the CTE `GROUPS` must be in scope.
         """

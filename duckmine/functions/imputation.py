@@ -45,7 +45,7 @@ _FEATURES = FeatureKind(
 
 
 class _Predictors(ColumnNames):
-    """They may be features too, so `['*']` keeps them; it stands for all other columns here as well."""
+    """Predictors may be features too, so `['*']` keeps the features, and stands for all other columns as well."""
 
     def check(self, name: str, value: Any, call: Call) -> list[Column]:
         if not as_names(name, value):

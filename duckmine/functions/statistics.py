@@ -47,7 +47,7 @@ def _number_in(call: Call, reference: Table | None, column: Column) -> str:
 
 
 def _learned_from(call: Call, reference: Table | None, column: Column) -> str:
-    """The same for a list too, and `finite`."""
+    """Gives SQL for the finite numbers, or lists of them, that a column's statistics are learned from."""
     if reference is None:
         return _finite_each(call, column)
     if not column.element:

@@ -23,7 +23,7 @@ Scorer: TypeAlias = "Callable[[FeatureSet, np.ndarray], np.ndarray]"
 
 Regression has one output. A classifier gives probabilities, and clustering gives scores where the highest wins.
 There are as many outputs as the largest model has labels; a smaller model leaves the rest at any value.
-A category's code is NaN for a gap and -1 for a level that the row's model has not seen.
+A category's code is NaN for a missing value and -1 for a level that the row's model has not seen.
 Each member of a stack has an index of its own.
 """
 
@@ -138,7 +138,7 @@ class Method:
     name: ClassVar[str]
     task: ClassVar[Literal["regression", "classification", "clustering", "outliers"]]
     takes_gaps: ClassVar[bool] = False
-    """If not, rows with a gap stay out of the fit and get NULL."""
+    """If not, rows with a missing value stay out of the fit and get NULL."""
     takes_weights: ClassVar[bool] = False
     """If so, a row whose weight is 2 counts as two such rows."""
     takes_times: ClassVar[bool] = False

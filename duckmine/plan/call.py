@@ -51,7 +51,7 @@ class Kind:
         return value
 
     def require_permission(self, value: Any, database: Database) -> None:
-        """For an option of a scalar function that names files. It runs before each batch, on the checked value."""
+        """Checks an option of a scalar function that names files. It runs before each batch, on the checked value."""
 
     def named_columns(self, value: Any) -> list[str]:
         """The columns that this argument names, which `['*']` leaves out."""
@@ -184,7 +184,7 @@ class Call:
         )
 
     def _groups_of_text(self) -> list[Column]:
-        """Less those that are taken exactly as they are, as a stored model's are."""
+        """Gives the group columns of text, less those that are taken exactly as they are, as a stored model's are."""
         if self.declaration.tables[0] == "model":
             return []
         listed = self.values.get("categorical") or []

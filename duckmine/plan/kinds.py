@@ -125,7 +125,7 @@ class FeatureNames(ColumnNames):
         return super().check(name, self.names_in(name, value, call), call)
 
     def names_in(self, name: str, value: Any, call: Call) -> list[str]:
-        """Of columns of any type."""
+        """Reads the argument as names of columns of any type."""
         excluded = set(ColumnNames().check("exclude", call.values["exclude"] or [], call))
         names = []
         for given in as_names(name, value):

@@ -53,7 +53,7 @@ class Column:
 
     @property
     def short_type(self) -> str:
-        """For a message."""
+        """Gives the type's name, shortened for a message."""
         return self.type if len(self.type) <= 60 else self.type[:57] + "..."
 
     @property

@@ -40,7 +40,7 @@ class Relation:
 
     @property
     def sql(self) -> str:
-        """Its name in the export."""
+        """Gives the relation's name in the export."""
         return f"{quote(self.schema)}.{quote(self.name)}"
 
     @property

@@ -41,7 +41,7 @@ def _in_fixed_order(view: str) -> str:
 
 
 def _digests_of_file(con: duckdb.DuckDBPyConnection) -> dict[str, str]:
-    """Of everything in the database `MARK`, which is in use, by what a message would call it."""
+    """Gives a digest of everything in the database `MARK`, which is in use, by what a message would call it."""
     found = dict(
         con.sql(template("export_definitions", database=literal(MARK), marks=literal([MARK, _DIGESTS]))).fetchall()
     )
@@ -118,7 +118,10 @@ def _changed_in_file(target: Path) -> list[str]:
 
 
 def _checkpoints(path: Path) -> int:
-    """For an export with no digests. A DuckDB file's second and third header count the checkpoints that changed it."""
+    """Counts the checkpoints of an export that has no digests.
+
+    A DuckDB file's second and third header count the checkpoints that changed it.
+    """
     with path.open("rb") as file:
         headers = [file.read(_HEADER_BYTES) for _ in range(3)]
     return max(int.from_bytes(header[8:16], "little") for header in headers[1:])

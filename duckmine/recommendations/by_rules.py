@@ -76,7 +76,7 @@ def _item_matches(call: Call, pair: Pair) -> str:
 
 
 def _wide_matches(call: Call, shape: Shape, pair: Pair) -> str:
-    """The same for `column=level` and the flag `column`, where a column may be text in only one of the two tables."""
+    """Matches the items `column=level` and the flag `column`, where only one table may have a column as text."""
     if not pair.known.is_text:
         raise pair.mismatch()
     level = "if(contains(item, '='), item[strpos(item, '=') + 1:], 'true')"

@@ -84,7 +84,7 @@ def _check_items(call: Call, rows: Rows) -> Columns:
 
 
 def _by_column(columns: list[Column], lines: dict[str, int]) -> dict[Column, dict[str, int]]:
-    """From items such as `region=north` to each column's levels. A name may hold '=' too."""
+    """Sorts items such as `region=north` into each column's levels. A name may hold '=' too."""
     named, found = {column.name: column for column in columns}, defaultdict[Column, dict[str, int]](dict)
     for item, count in lines.items():
         for mark in re.finditer("=", item):
@@ -94,7 +94,10 @@ def _by_column(columns: list[Column], lines: dict[str, int]) -> dict[Column, dic
 
 
 def _refuse_unsplit(call: Call, column: Column, lines: dict[str, int]) -> None:
-    """For baskets of one item each. Spaces alone are a sign only where the column can give no result."""
+    """Refuses baskets of one item each that look like lists left as text.
+
+    Spaces alone are a sign only where the column can give no result.
+    """
     is_useless = call.function == "assoc_rules" and call["basket"] is None
     if all(text.startswith("[") and text.endswith("]") for text in lines) and lines:
         raise UserError(

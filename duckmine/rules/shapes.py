@@ -85,12 +85,12 @@ class Shape:
         return "try_cast(basket AS INTEGER)" if stands_for_itself else "NULL::INTEGER"
 
     def ctes(self) -> str:
-        """`__duckmine_lines` and `__duckmine_numbers`, behind `__duckmine_groups` if there are groups."""
+        """Gives the CTEs `__duckmine_lines` and `__duckmine_numbers`, behind any `__duckmine_groups`."""
         scan = self.call.source.kept()
         return f"{scan.ctes},\n{self.lines_of(scan.relation, 'row_number() OVER ()')}"
 
     def lines_of(self, relation: str, row_number: str) -> str:
-        """Those two CTEs alone. Under `by`, the relation has `GROUP`."""
+        """Gives the CTEs of `ctes` over another relation. Under `by`, the relation has `GROUP`."""
         call, basket = self.call, self.call["basket"]
         return template(
             "basket_lines",

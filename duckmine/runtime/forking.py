@@ -19,6 +19,6 @@ def process_lock() -> threading.Lock:
 
 
 def in_forked_child(forget: Callable[[], object]) -> None:
-    """For state that belongs to the parent's queries."""
+    """Has a forked child `forget` state that belongs to the parent's queries."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=forget)

@@ -40,7 +40,7 @@ class Parts:
         raise NotImplementedError
 
     def derive(self, work: Work, *arguments: Any) -> Parts:
-        """The same, with the results kept as parts where the values lie."""
+        """Runs `work` on each part, and keeps the results as parts where the values lie."""
         raise NotImplementedError
 
     def only(self, wanted: list[bool]) -> Parts:
@@ -72,11 +72,11 @@ class Parts:
         return Room(current_job().memory_limit, 1)
 
     def through(self, work: Work, *arguments: Any) -> Parts:
-        """As `derive`, for work that is quicker to repeat in each pass than to keep."""
+        """Gives the parts that `derive` would, for work that is quicker to repeat in each pass than to keep."""
         return _Through(self, work, arguments)
 
     def each(self, work: Work, *arguments: Any) -> Iterator[Any]:
-        """As `map`, for results that are too large to hold together."""
+        """Yields the result of `work` on each part, for results that are too large to hold together."""
         return iter(self.map(work, *arguments))
 
     def first(self, work: Work, *arguments: Any) -> Any:

@@ -129,7 +129,7 @@ def _partitions_of(
 
 
 def _split(table: pa.Table, first: np.ndarray, spread: np.ndarray) -> dict[int, pa.Table]:
-    """By Fibonacci hashing of the sequence, so that each partition gets a fair sample."""
+    """Deals the lines by Fibonacci hashing of their sequence, so that each partition gets a fair sample."""
     draws = table["sequence"].to_numpy().view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(33)
     items = table["item"].to_numpy()
     return split(table, first[items] + (draws.astype(np.int64) * spread[items] >> 31))

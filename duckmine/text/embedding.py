@@ -178,7 +178,7 @@ class Encoder:
 
 
 def _kinds_of_token(model: dict[str, Any]) -> tuple[int | None, set[int]]:
-    """From a tokenizer's model: the id of the unknown token, and those of the other tokens that have a letter."""
+    """Gives the id of a tokenizer's unknown token, and the ids of its other tokens that have a letter."""
     vocabulary = model["vocab"]
     ids = vocabulary if isinstance(vocabulary, dict) else {token: place for place, (token, _) in enumerate(vocabulary)}
     unknown = model.get("unk_id", ids.get(model.get("unk_token")))

@@ -58,7 +58,10 @@ class TextOptions:
 
     @classmethod
     def from_values(cls, values: Mapping[str, Any]) -> TextOptions:
-        """From values as JSON gives them. A missing key takes its default, and other keys are ignored."""
+        """Reads the options from values as JSON gives them.
+
+        A missing key takes its default, and other keys are ignored.
+        """
         values = {**TOKEN_DEFAULTS, **values}
         stem = kind_of_builtin(bool).check("stem", values["stem"], NO_CALL)
         languages = sorted({*_stemmer_languages(), "chinese", "korean"})
@@ -86,7 +89,7 @@ class TextOptions:
             )
 
     def words_only(self) -> TextOptions:
-        """The same, up to and including the synonyms."""
+        """Keeps only the options up to and including the synonyms."""
         return replace(
             self, stem=False, stopwords=frozenset(), ngrams=range(1, 2), drops_numbers=False, drops_markup=False
         )

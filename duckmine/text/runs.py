@@ -36,7 +36,7 @@ class Tokens:
         return Tokens(*recode(self.offsets, self.codes, new_codes), strings)
 
     def compact(self) -> Tokens:
-        """The same tokens, with only their own strings."""
+        """Drops the strings that none of the tokens has."""
         from duckmine.kernels.text.counting import used_codes
 
         used, new_codes = used_codes(self.codes, len(self.strings)), np.empty(len(self.strings), np.int32)
@@ -44,7 +44,10 @@ class Tokens:
         return self.recoded(new_codes, self.strings.from_offsets(*self.strings.pack(used)))
 
     def apart(self, keys: np.ndarray) -> tuple[Tokens, np.ndarray]:
-        """The same tokens, with a code for each pair of a token's key and string. Also, a token that has each code."""
+        """Gives the tokens a code for each pair of a token's key and string.
+
+        It also gives a token that has each code.
+        """
         from duckmine.kernels.text.vocabulary import Vocabulary
 
         pairs = Vocabulary(len(keys))

@@ -124,7 +124,7 @@ class Scorer:
         self._tokenizer = tokenizer_for(replace(options.words_only(), synonyms=synonyms, pattern=pattern))
 
     def score(self, text: pa.Array) -> np.ndarray:
-        """From -1 to 1 for each text."""
+        """Scores each text from -1 to 1."""
         tokens = self._tokenizer.terms(text).compact()
         words = arrow_of(tokens.strings).to_pylist()
         scores = np.array(list(map(self._score_of, words, self._options.stems(words))), float)[tokens.codes]

@@ -154,11 +154,14 @@ class Tokenizer:
         return tokens
 
     def last_pass(self, text: pa.Array) -> Tokens:
-        """The same, whether or not there was a first pass."""
+        """Gives the text's final tokens, whether or not there was a first pass."""
         return self._waiting.take(text) or self.terms(text).compact()
 
     def words_and_terms(self, text: pa.Array) -> tuple[Tokens, Tokens]:
-        """The same tokens before and after stemming. Each code of the first goes with one code of the second."""
+        """Gives the text's tokens before and after stemming.
+
+        Each code of the first goes with one code of the second.
+        """
         memo, offsets, spellings = self._spellings(text)
         words = ngrams(memo.words(offsets, spellings), self.options.ngrams)
         if not self.options.stem:

@@ -79,7 +79,7 @@ class Session:
             self._client.cancel(list(self._futures))
 
     def on_each_worker(self, work: Work, *arguments: Any) -> list[Any]:
-        """For work that takes no time. A worker that dies meanwhile is passed over."""
+        """Runs work that takes no time on every worker. A worker that dies meanwhile is passed over."""
         return list(self._client.run(work, *arguments, on_error="ignore").values())
 
     def submit(self, values: list[Any], work: Work, arguments: tuple, keep: bool) -> list[Any]:

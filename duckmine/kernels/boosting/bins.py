@@ -55,7 +55,7 @@ def edges_of(values: np.ndarray, most: int, apart: float | None = None) -> np.nd
 
 
 def level_edges(count: int) -> np.ndarray:
-    """Those that give each of a category's codes a bin of its own."""
+    """Gives the edges that put each of a category's codes in a bin of its own."""
     return np.arange(count) - 0.5
 
 

@@ -15,7 +15,7 @@ def with_rounds(rows: float) -> TreeSettings:
 
 
 def has_folds(rows: int, cells: int) -> bool:
-    """Otherwise one tenth of the rows is held out. `cells` are read in one round."""
+    """Tells whether boosting stops by folds, and not by one tenth of the rows. `cells` are read in one round."""
     return rows <= _MOST_ROWS_IN_FOLDS and cells <= _MOST_CELLS_IN_FOLDS
 
 

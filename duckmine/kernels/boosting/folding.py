@@ -28,7 +28,10 @@ def places_of(
 
 
 def places_of_entities(hashes: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
-    """The same, where the rows of an entity share their hash. An entity stands in the last of its rows' classes."""
+    """Gives each row its entity's place in a shuffle, where the rows of an entity share their hash.
+
+    An entity stands in the last of its rows' classes.
+    """
     distinct, entities = np.unique(hashes, return_inverse=True)
     if classes is None:
         return entities

@@ -19,7 +19,7 @@ from duckmine.runtime.threads import parallel_blocks
 
 MOST_LEAVES = 64
 _ROWS = 32  # four vectors
-_NO_LEVEL = 62  # the bit for a gap or an unseen level
+_NO_LEVEL = 62  # the bit for a missing value or an unseen level
 _TESTS_IN_A_BLOCK = 2**25
 _MOST_IN_TABLES = 2**25
 _TABLE = np.dtype([("slot", "i8"), ("start", "i8"), ("levels", "i8")])
@@ -43,7 +43,10 @@ class ScoredTrees(NamedTuple):
 
 
 class _ScoredBlock(NamedTuple):
-    """A slot has two lines of `numbers`, with gaps below all values and above them, and two of `levels`, as bits."""
+    """A slot has two lines of `numbers` and two of `levels`, as bits.
+
+    A missing number lies below all values in one line, and above them in the other.
+    """
 
     numbers: np.ndarray
     levels: np.ndarray
@@ -80,7 +83,10 @@ def forest_of(trees: Trees) -> ScoredTrees | None:
 def _tables_of(
     trees: Trees, splits: np.ndarray, first_splits: np.ndarray, fallbacks: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """For the splits that list a level with no bit of its own. Those then send no row right by themselves."""
+    """Makes tables for the splits that list a level with no bit of its own.
+
+    Those then send no row right by themselves.
+    """
     ends = trees.level_counts.cumsum()
     listing = np.flatnonzero(trees.level_counts)
     wide = listing[trees.levels[ends[listing] - 1] >> 1 >= _NO_LEVEL]

@@ -54,7 +54,7 @@ def bytes_of_sequence(problem: BoostingProblem, settings: TreeSettings) -> int:
 
 
 class Sequence:
-    """It learns from the rows whose `weights` are above 0, and keeps the `scores` of all."""
+    """A sequence of trees learns from the rows whose `weights` are above 0, and keeps the `scores` of all."""
 
     def __init__(
         self, problem: BoostingProblem, settings: TreeSettings, weights: np.ndarray, seed: int, threads: int
@@ -117,7 +117,7 @@ class Sequence:
         take_part(counters, problem.binned, problem.loss, self._settings, self._examples, self._shards, self._growth)
 
     def trees(self, rounds: int) -> Nodes:
-        """Those of the first rounds, each in preorder."""
+        """Gives the trees of the first rounds, each in preorder."""
         grown = joined(self._harvests)
         kept = np.searchsorted(np.cumsum(grown.nodes["depth"] == 0), rounds * len(self.scores), "right")
         return Nodes(*(each[:kept] for each in grown))

@@ -8,7 +8,7 @@ from duckmine.kernels.trees.arrays import Trees
 
 
 def by_output(grown: Nodes, places: np.ndarray) -> Nodes:
-    """From round after round to output after output. Each output goes to its place."""
+    """Regroups the trees by output, which were grown round after round. Each output goes to its place."""
     trees = np.cumsum(grown.nodes["depth"] == 0) - 1
     order = np.argsort(places[trees % len(places)], kind="stable")
     return Nodes(*(each[order] for each in grown))
@@ -38,7 +38,7 @@ def as_trees(grown: Nodes, binned: Binned, edges: np.ndarray, features: np.ndarr
     codes, sides = codes[is_listed], sides[is_listed]
     level_counts = np.bincount(owners[is_listed], minlength=len(cuts))
     nodes = np.maximum(grown.nodes["rows"], 1) << 4
-    nodes[is_split] |= (right_bins[:, 0] & 1).astype(np.int64) << 3 | 1  # a gap goes the way of bin 0
+    nodes[is_split] |= (right_bins[:, 0] & 1).astype(np.int64) << 3 | 1  # a missing value goes the way of bin 0
     rules = level_counts << 32 | features[columns] << 1
     return Trees(nodes, grown.nodes["value"][:, None].copy(), rules, thresholds, codes << 1 | sides)
 

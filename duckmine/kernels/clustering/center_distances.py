@@ -15,12 +15,12 @@ def dense_distance(values: np.ndarray, row: int, centers: np.ndarray, cluster: i
     width, zooms, sums = centers.shape[1], splat(zoom), splat(0.0)
     in_vectors = width - width % 8
     for column in range(0, in_vectors, 8):
-        gaps = load(values, row * width + column) * zooms - load(centers, cluster * width + column) * zooms
-        sums += gaps * gaps
+        differences = load(values, row * width + column) * zooms - load(centers, cluster * width + column) * zooms
+        sums += differences * differences
     squares = total(sums) if in_vectors else 0.0
     for column in range(width % 8):
-        gap = values[row, in_vectors + column] * zoom - centers[cluster, in_vectors + column] * zoom
-        squares += gap * gap
+        difference = values[row, in_vectors + column] * zoom - centers[cluster, in_vectors + column] * zoom
+        squares += difference * difference
     return squares
 
 
@@ -28,15 +28,17 @@ def dense_distance(values: np.ndarray, row: int, centers: np.ndarray, cluster: i
 def sparse_distance(
     space: Space, row: int, centers: np.ndarray, cluster: int, zoom: float, lengths: float, product: float
 ) -> float:
-    """From the two squared `lengths` added up and the dot `product`, or failing that from every column."""
+    """Measures a sparse row's distance to a centre from the sum of their squared `lengths` and their dot `product`, or
+    failing that from every column.
+    """
     if lengths - 2 * product >= _TRUSTED * lengths:
         return lengths - 2 * product
     at, squares = space.offsets[row], 0.0
     for column in range(centers.shape[1]):
-        gap = centers[cluster, column] * zoom
+        difference = centers[cluster, column] * zoom
         if at < space.offsets[row + 1] and space.indices[at] == column:
-            gap, at = gap - space.data[at] * zoom, at + 1
-        squares += gap * gap
+            difference, at = difference - space.data[at] * zoom, at + 1
+        squares += difference * difference
     return squares
 
 
@@ -50,7 +52,10 @@ def squared_length(centers: np.ndarray, cluster: int, zoom: float) -> float:
 
 @borrowing_kernel
 def own_distances(space: Space, centers: np.ndarray, labels: np.ndarray, zoom: float, out: np.ndarray) -> None:
-    """From each row to the centre that its label names, as `out[0]`. With no labels, to each centre c, as `out[c]`."""
+    """Writes each row's distance to the centre that its label names to `out[0]`.
+
+    With no labels, that to each centre c goes to `out[c]`.
+    """
     rows, to_all = len(space.values), len(labels) == 0
     if len(space.offsets) == 0:
         for row in range(rows):

@@ -90,14 +90,14 @@ def _add_euclidean(tile: np.ndarray, space: Space, weights: np.ndarray, start: i
 
 @borrowing_inline
 def _mixed_distances(tile: np.ndarray, lane: int, space: Space, point: int) -> Any:
-    """A gap makes the difference NaN, which fails every comparison and so adds nothing."""
+    """A missing value makes the difference NaN, which fails every comparison and so adds nothing."""
     total = weight = zero = splat(0.0)
     one = splat(1.0)
     for column in range(space.values.shape[1]):
         lanes, value = load(tile, column * TILE + lane), splat(space.values[point, column])
-        gaps, counts = absolute(lanes - value), space.metric == MATCHING or space.categorical[column]
-        total += where_below(zero, gaps, one if counts else gaps, zero)
-        weight += maximum(lanes, value) if space.metric == JACCARD else where_below(splat(-1.0), gaps, one, zero)
+        differences, counts = absolute(lanes - value), space.metric == MATCHING or space.categorical[column]
+        total += where_below(zero, differences, one if counts else differences, zero)
+        weight += maximum(lanes, value) if space.metric == JACCARD else where_below(splat(-1.0), differences, one, zero)
     if space.metric == MANHATTAN:
         return total
     return where_below(zero, weight, total / weight, splat(1.0 * (space.metric == GOWER)))
@@ -160,7 +160,10 @@ def sum_run(
     stop: int,
     out: np.ndarray,
 ) -> None:
-    """From the tile's `count` points, which begin at `first`, to the points `start:stop`. No row may be empty."""
+    """Sums the distances from the tile's `count` points, which begin at `first`, to the points `start:stop`.
+
+    No row may be empty.
+    """
     for lane in range(TILE):
         out[lane] = 0.0
     if sparse is not None:

@@ -1,6 +1,6 @@
 """k-means: `fit` finds the centres, `assign` puts rows with given centres, and `cluster` does both.
 
-Values are an (n, d) float64 array or a CSR array, with no gaps. Under 'cosine' this is spherical k-means (Dhillon
+Values are an (n, d) float64 array or a CSR array, with no NaN. Under 'cosine' this is spherical k-means (Dhillon
 and Modha, 2001): centres have length 1, and a row of zeros is at distance 1 from the first.
 """
 

@@ -69,7 +69,7 @@ class Part:
         return self._assignment
 
     def squared_distances(self, frame: Frame, centers: np.ndarray) -> np.ndarray:
-        """To the nearest centre, times the square of the zoom."""
+        """Gives each row's squared distance to the nearest centre, times the square of the zoom."""
         labels = self.assignment(frame, centers).labels if len(centers) > 1 else np.zeros(0, np.int32)
         squares = np.empty((1, len(self)))
         own_distances(self.space, centers, labels, frame.zoom, squares)

@@ -28,7 +28,10 @@ def work(rows: Any, size: Any, k: int) -> Any:
 
 
 def default_restarts(rows: Any, size: Any, k: int) -> Any:
-    """From 64 for a handful of rows to 10 for hundreds; down to 2 for costly runs, unless the full fit dwarfs them."""
+    """There are 64 restarts for a handful of rows and 10 for hundreds.
+
+    Costly runs get as few as 2, unless the full fit dwarfs them.
+    """
     sampled = np.minimum(1, sample_size(k) / rows)
     affordable = np.maximum(SEARCH_WORK / (sampled * work(rows, size, k)), 1 / sampled / 24)
     return np.clip(affordable, 2, np.clip(200 / np.sqrt(rows), 10, 64)).astype(np.int64)

@@ -42,7 +42,7 @@ class Assignment(NamedTuple):
 
 
 def new_assignment(space: Space, k: int, width: int, limbs: int) -> Assignment:
-    """With no row assigned yet."""
+    """Makes an assignment in which no row has a cluster yet."""
     rows, sparse = len(space.values), len(space.offsets) > 0
     clusters = np.zeros((k, width)), np.full(rows, -1, np.int32), aligned_zeros((limbs, k, width)), np.zeros(k)
     tables = aligned_zeros((width + 2 if sparse else 0, -(-k // 8) * 8)), *new_screen(k, 0 if sparse else width)

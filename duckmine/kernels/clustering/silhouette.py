@@ -37,7 +37,9 @@ class _LabelRuns(NamedTuple):
 
 @borrowing_inline
 def _width(own: float, other: float, size: float) -> float:
-    """From a point's total distance to its own cluster of `size` rows, and its least mean distance to another."""
+    """Gives a point's silhouette width, from its total distance to its own cluster of `size` rows and its least mean
+    distance to another.
+    """
     if other == np.inf:
         return np.nan
     within = own / (size - 1)
@@ -87,7 +89,10 @@ def _measure_tiles(
 
 
 def _runs_of(keys: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> _LabelRuns:
-    """From each run's group and labels as a column of `keys`, and its number of `rows`."""
+    """Describes the runs of equal labels.
+
+    Each has its group and labels as a column of `keys`, and its number of `rows`.
+    """
     of_group = np.searchsorted(keys[0], np.arange(keys[0, -1] + 2))
     clusters, sizes = np.empty(keys[1:].shape, np.int64), np.empty(keys[1:].shape)
     for labelling, labels in enumerate(keys[1:]):

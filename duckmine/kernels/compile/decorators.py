@@ -145,7 +145,7 @@ def long_kernel(function: Function) -> Function:
 
 
 def borrowing_inline(function: Function) -> Function:
-    """For kernels only: a wrapper for calls from Python would take as long to compile as the helper itself."""
+    """Makes a helper that only kernels can call, as a wrapper for Python would double the time to compile it."""
     return _compile(function, forceinline=True, _nrt=False, no_cpython_wrapper=True, pipeline_class=PASTING)
 
 

@@ -66,7 +66,7 @@ def has_drifted(new: np.ndarray, old: np.ndarray, is_ordered: np.ndarray, chance
 
 
 def others_have_drifted(new: np.ndarray, old: np.ndarray, is_ordered: np.ndarray) -> np.ndarray:
-    """The same without a number's bin that has most of the rows, as that of 0 may, and so hides the others."""
+    """Tests for drift without the bin that has most of a number's rows, as that of 0 may, and so hides the others."""
     is_other = 2 * old[:, :-1] <= old[:, :-1].sum(axis=1, keepdims=True)
     new, old = (np.pad(counts[:, :-1] * is_other, [(0, 0), (0, 1)]) for counts in (new, old))
     cases = np.flatnonzero(is_ordered & ~is_other.all(axis=1) & new.any(axis=1) & old.any(axis=1))
@@ -76,7 +76,7 @@ def others_have_drifted(new: np.ndarray, old: np.ndarray, is_ordered: np.ndarray
 
 
 def share_has_changed(new: np.ndarray, new_rows: np.ndarray, old: np.ndarray, old_rows: np.ndarray) -> np.ndarray:
-    """By five points, or by a point and a factor of two."""
+    """Tells whether a share has changed by five points, or by a point and a factor of two."""
     lower, higher = np.sort([new / new_rows, old / old_rows], axis=0)
     is_large = higher - lower >= np.clip(lower, 0.01, 0.05)
     counts = np.column_stack([new, new_rows - new]), np.column_stack([old, old_rows - old])

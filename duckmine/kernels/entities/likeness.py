@@ -72,6 +72,6 @@ def likeness_of(blocks: Blocks, responses: np.ndarray, as_one: bool = False) -> 
 
 
 def ranks_of(values: np.ndarray) -> np.ndarray:
-    """From 0 to 1, with the middle rank for ties. Missing values come last."""
+    """Ranks the values from 0 to 1, with the middle rank for ties. Missing values come last."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     return ((counts.cumsum() - counts / 2) / len(values))[places]

@@ -131,7 +131,7 @@ def column_of_entities(windows: Windows, layout: ColumnRoles) -> int | None:
 
 
 def features_of_twins(windows: Windows, layout: ColumnRoles, rows: int) -> dict[int, float]:
-    """As `stable_features`, if twins in them have far more alike targets than the nearest strangers do.
+    """Gives the `stable_features`, if twins in them have far more alike targets than the nearest strangers do.
 
     A window keeps twins together only if its own feature is stable, so the window with the clearest clumps is taken.
     """

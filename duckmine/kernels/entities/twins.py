@@ -78,7 +78,7 @@ def _best_grid(firsts: np.ndarray, seconds: np.ndarray, sums: np.ndarray) -> tup
 
 
 def clumps_of(values: np.ndarray, pairs: Iterable[tuple[int, int]]) -> list[Clump]:
-    """Of each feature of each pair that has some. The rows are distinct, and in a random order."""
+    """Finds the clumps of each feature of each pair that has some. The rows are distinct, and in a random order."""
     edges = [edges_of(column[:_ROWS_FOR_EDGES], _MOST_BINS) for column in values.T]
     bins = np.ascontiguousarray(bins_of(values, edges).T)
     found = []

@@ -49,7 +49,10 @@ def pair_cost(pairs: WeightedPoints) -> int:
 
 
 def rows_a_block(pairs: WeightedPoints, count: int) -> int:
-    """For groups of up to `count` points. Short blocks share the work evenly, and 64 rows pay for loading a tile."""
+    """Chooses how many rows a block has, for groups of up to `count` points.
+
+    Short blocks share the work evenly, and 64 rows pay for loading a tile.
+    """
     affordable = _TASK // (count * pair_cost(pairs))
     return max(8, affordable // 8, min(64, affordable))
 

@@ -175,7 +175,7 @@ def _smallest_partner(distances: np.ndarray, size: np.ndarray, remaining: int, o
 
 @borrowing_inline
 def _settle_ties(clusters: _MatrixClusters, count: int, remaining: int, a: int, b: int) -> tuple[int, int]:
-    """From one closest pair, go to one in which neither has a smaller partner that is as near.
+    """Goes from one closest pair to one in which neither has a smaller partner that is as near.
 
     Returns its positions in order, with `to_a` and `to_b` filled. The pairwise median has only bounds to compare.
     """

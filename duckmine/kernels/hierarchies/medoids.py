@@ -75,7 +75,7 @@ def medoid_clusters(points: OrderedPoints, k: int) -> tuple[np.ndarray, np.ndarr
 def nearest_medoids(
     space: Space, offsets: np.ndarray, clusters: np.ndarray, is_medoid: np.ndarray, k: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The same for new rows, which are as in `search_in`, from the answers for the known ones.
+    """Gives new rows their nearest medoids, from the answers for the known ones. The rows lie as in `search_in`.
 
     A tie goes to the larger cluster.
     """

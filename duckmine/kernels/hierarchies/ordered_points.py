@@ -23,7 +23,10 @@ class OrderedPoints(NamedTuple):
 
 
 def ordered_points(space: Space, offsets: np.ndarray, fingerprints: np.ndarray, seed: int) -> OrderedPoints:
-    """From rows sorted into groups. The copies of a point are ordered by their `fingerprints`."""
+    """Orders the points of rows that are sorted into groups.
+
+    The copies of a point are ordered by their `fingerprints`.
+    """
     hashes = hashes_by_group(space, offsets, seed)
     rows = np.argsort(hashes)
     if len(offsets) > 2:

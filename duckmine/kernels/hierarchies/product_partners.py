@@ -33,7 +33,10 @@ _PASSES = 2
 
 
 def products_are_quicker(tree: PointTree, values: np.ndarray) -> bool:
-    """Than the `tree` of the `values`. If neither would finish, the work is refused."""
+    """Tells whether dot products of all pairs are quicker than the `tree` of the `values`.
+
+    If neither would finish, the work is refused.
+    """
     count, columns = values.shape
     if columns <= _FEW_COLUMNS:
         return False

@@ -63,7 +63,7 @@ def _planted(
 
 
 class IsolationTrees:
-    """From (n, d) `values` of at least two rows. `level_counts` has -1 for each number."""
+    """An isolation forest is grown from (n, d) `values` of at least two rows. `level_counts` has -1 for each number."""
 
     def __init__(self, values: np.ndarray, level_counts: np.ndarray, trees: int, seed: int) -> None:
         self.values, self.trees, offsets = np.array(values, order="C"), trees, np.array([0, len(values)])

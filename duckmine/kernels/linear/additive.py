@@ -65,7 +65,10 @@ def additive_scores(
 
 @borrowing_inline
 def _addend(models: AdditiveModels, group: int, column: int, value: float, output: int) -> Any:
-    """To the outputs from `output` on. A missing value adds nothing, and an unseen level its column's `offset`."""
+    """Gives what a value adds to the outputs from `output` on.
+
+    A missing value adds nothing, and an unseen level its column's `offset`.
+    """
     outputs = models.bias.shape[1]
     at = (group * len(models.categorical) + column) * outputs + output
     if value != value:

@@ -39,7 +39,7 @@ def _divide_by_total(odds: np.ndarray) -> None:
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
-    """Of each row, in place."""
+    """Turns each row of scores into probabilities, in place."""
     _subtract_best(scores)
     np.exp(scores, out=scores)
     _divide_by_total(scores)

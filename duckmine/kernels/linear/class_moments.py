@@ -58,7 +58,10 @@ def _accumulate(
 def class_moments(
     values: np.ndarray, first: np.ndarray, classes: np.ndarray, weights: np.ndarray, shape: tuple[int, int]
 ) -> ClassMoments:
-    """Of one batch. `first` is the slot of each category's first level, or -1 for a number; `counts` has `shape`."""
+    """Sums one batch's moments for each class.
+
+    `first` is the slot of each category's first level, or -1 for a number; `counts` has `shape`.
+    """
     weight, mean, spread = np.zeros((3, values.shape[1], shape[1]))
     result = ClassMoments(weight, mean, spread, np.zeros(shape))
     _accumulate(values, first, classes, weights, result)

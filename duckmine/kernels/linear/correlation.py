@@ -53,8 +53,9 @@ def _sums(start: int, stop: int, values: np.ndarray, typical: np.ndarray) -> tup
         return np.broadcast_arrays(stop - start, sums[:, None], products.diagonal()[:, None], products)
     with np.errstate(all="ignore"):
         shifted = values[start:stop] - typical
-        gaps = np.isnan(shifted)
-        shifted[gaps], present = 0.0, 1.0 - gaps
+        is_missing = np.isnan(shifted)
+        shifted[is_missing] = 0.0
+        present = 1.0 - is_missing
         return present.T @ present, shifted.T @ present, (shifted**2).T @ present, shifted.T @ shifted
 
 
@@ -87,7 +88,9 @@ def _by_pairs(
 
 @borrowing_inline
 def _frame(x: np.ndarray, y: np.ndarray) -> tuple[float, float, float, int]:
-    """Of `x` where both have a value: the middle and half of the range, the mean in that frame, and the count."""
+    """Gives the middle and half of the range of `x`, its mean in that frame, and its count, over the rows where `y` has
+    a value too.
+    """
     least, greatest, count, total = np.inf, -np.inf, 0, 0.0
     for row in range(len(x)):
         if x[row] == x[row] and y[row] == y[row]:

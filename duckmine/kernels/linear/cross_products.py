@@ -18,7 +18,7 @@ _BLOCK_VALUES = 2**18
 
 
 def typical_rows(stack: np.ndarray) -> np.ndarray:
-    """Each column's median in a sample, less gaps. Sums about it do not cancel, and a constant becomes exactly 0."""
+    """Gives each column's median in a sample. Sums about it do not cancel, and a constant becomes exactly 0."""
     sample = np.sort(stack[:, :: 1 + stack.shape[1] // 64], axis=1)
     middles = np.count_nonzero(sample == sample, axis=1, keepdims=True) // 2
     return np.nan_to_num(np.take_along_axis(sample, middles, axis=1)[:, 0])
@@ -69,7 +69,7 @@ def _add_products(
     sums: np.ndarray,
     products: np.ndarray,
 ) -> None:
-    """Of `products`, only the squares of eight on and above the diagonal."""
+    """Adds to the sums, and to the squares of eight of `products` that lie on and above the diagonal."""
     for group in range(len(stack)):
         for first in range(start, stop, _TILE):
             rows = stack[group, first : min(first + _TILE, stop)]
@@ -85,7 +85,9 @@ def _add_products(
 
 
 def block_products(start: int, stop: int, stack: np.ndarray, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of those rows less their group's origin: the (groups, d) sums, and the (groups, d, d) sums of products."""
+    """Gives the (groups, d) sums and the (groups, d, d) sums of products of a block of rows, each less its group's
+    origin.
+    """
     (groups, width), strips = origins.shape, _strips(origins.shape[1])
     padded = len(strips) * _LANES
     sums, products = np.zeros((groups, padded)), np.zeros((groups, padded, padded))
@@ -95,7 +97,7 @@ def block_products(start: int, stop: int, stack: np.ndarray, origins: np.ndarray
 
 
 def cross_products(stack: np.ndarray, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same of all rows."""
+    """Gives the sums and the sums of products of all rows, each less its group's origin."""
     blocks = parallel_blocks(block_products, stack.shape[1], block_rows(stack.shape[2]), stack, origins)
     sums, products = zip(*blocks, strict=True)
     return reduce(np.add, sums), reduce(np.add, products)

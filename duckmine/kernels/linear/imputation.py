@@ -15,10 +15,10 @@ def _mark_donors(
     start: int, stop: int, values: np.ndarray, owners: np.ndarray, fill: np.ndarray, marks: np.ndarray
 ) -> None:
     for row in range(start, stop):
-        gaps = 0
+        unfilled = 0
         for column in range(values.shape[1]):
-            gaps += np.isnan(values[row, column]) != np.isnan(fill[owners[row], column])
-        marks[row] = gaps == 0
+            unfilled += np.isnan(values[row, column]) != np.isnan(fill[owners[row], column])
+        marks[row] = unfilled == 0
 
 
 def donor_rows(values: np.ndarray, owners: np.ndarray, fill: np.ndarray) -> np.ndarray:
@@ -37,7 +37,7 @@ def donor_rows(values: np.ndarray, owners: np.ndarray, fill: np.ndarray) -> np.n
 def regressors(
     values: np.ndarray, center: np.ndarray, scale: np.ndarray, level_counts: np.ndarray, out: np.ndarray
 ) -> None:
-    """A z-score for each number, with 0 for a gap, and an indicator for each level of a category."""
+    """A z-score for each number, with 0 for a missing value, and an indicator for each level of a category."""
     for row in range(len(values)):
         place = 0
         for column in range(values.shape[1]):

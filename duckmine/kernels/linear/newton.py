@@ -45,7 +45,7 @@ def _descend(
 
 
 def minimize(evaluate: Callable[[np.ndarray], Point], coefficients: np.ndarray) -> Optimum:
-    """By Newton's method. A member that has come to its end stays there while the others go on."""
+    """Minimises by Newton's method. A member that has come to its end stays there while the others go on."""
     point, previous = evaluate(coefficients), np.array(np.inf)
     for _ in range(_MOST_STEPS):
         checkpoint()

@@ -127,7 +127,7 @@ def _of_equal_groups(values: Any, groups: int, count: int) -> Components:
 
 
 def _of_own_keys(values: Any, count: int) -> Components:
-    """Of one group's sparse rows, which use few of the keys of all groups."""
+    """Finds the components of one group's sparse rows, which use few of the keys of all groups."""
     used = np.unique(values.indices)
     if len(used) < count:
         return _of_equal_groups(values, 1, count)
@@ -138,7 +138,10 @@ def _of_own_keys(values: Any, count: int) -> Components:
 
 
 def principal_components(values: Any, offsets: np.ndarray, count: int) -> Components:
-    """Of dense or CSR rows, by group. A group with fewer than `count` rows, or with one, gets NaN."""
+    """Finds each group's principal components, of dense or CSR rows.
+
+    A group with fewer than `count` rows, or with one, gets NaN.
+    """
     (rows, width), sizes = values.shape, np.diff(offsets)
     require_memory(32 * count * (rows + len(sizes) * width), "the components", "lower components")
     if len(sizes) == 1 and rows >= max(2, count):

@@ -141,7 +141,10 @@ def _view_scores(relations: Relations, known: csr_array, habits: csr_array, cand
 
 
 class _BlendRegression:
-    """Of being held out on the views' scores, drawn towards the usual blend. `sizes` are those of the histories."""
+    """This regresses being held out on the views' scores, drawn towards the usual blend.
+
+    `sizes` are those of the histories.
+    """
 
     def __init__(self, sizes: np.ndarray) -> None:
         self._user_weights = np.minimum(np.quantile(sizes, _LONG_HISTORY) / sizes, 1)[:, None]

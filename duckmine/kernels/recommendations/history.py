@@ -59,7 +59,10 @@ class History:
 def history_of(
     users: np.ndarray, items: np.ndarray, weights: np.ndarray | None, times: np.ndarray | None
 ) -> tuple[History, np.ndarray]:
-    """From rows of users and items that are numbered from 0 with none skipped. Also, each new item's old number."""
+    """Builds the history from rows of users and items that are numbered from 0 with none skipped.
+
+    It also gives each new item's old number.
+    """
     shape = int(users.max()) + 1, int(items.max()) + 1
     is_late = False if times is None else _is_late(users, times)
     keys = users.astype(np.int64) << 32 | items.astype(np.int64) << 1 | is_late

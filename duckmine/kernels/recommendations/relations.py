@@ -89,7 +89,7 @@ def relate(history: csr_array, head: int) -> Relations:
 
 
 def _user_weights(lengths: np.ndarray) -> np.ndarray:
-    """They average 1 over the lines."""
+    """Weighs the users so that the weights average 1 over the lines."""
     weights = np.maximum(lengths, 1.0) ** -_LONG_HISTORY_DISCOUNT
     return weights / np.average(weights, weights=lengths + 1e-9)
 

@@ -15,7 +15,7 @@ _LINES_IN_A_BLOCK = 20_000
 
 
 class Weights(NamedTuple):
-    """From an owned item to an offered one. The sum of these is the score."""
+    """A weight leads from an owned item to an offered one. The sum of these is the score."""
 
     dense: np.ndarray
     """Within the head, in rows of whole vectors: see `padded`."""

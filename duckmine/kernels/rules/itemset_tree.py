@@ -30,7 +30,7 @@ class Tree(NamedTuple):
 
 
 class Children(NamedTuple):
-    """Those of node n are `nodes[starts[n + 1] : starts[n + 2]]`, and their items are at the same places."""
+    """The children of node n are `nodes[starts[n + 1] : starts[n + 2]]`, and their items are at the same places."""
 
     starts: np.ndarray
     nodes: np.ndarray

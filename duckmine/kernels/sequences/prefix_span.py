@@ -54,7 +54,7 @@ class Events(NamedTuple):
 def index_events(
     sequences: np.ndarray, times: np.ndarray, items: np.ndarray, count: int, max_gap: int | None
 ) -> Events:
-    """From rows in any order, with items numbered below `count`."""
+    """Indexes rows that come in any order, with items numbered below `count`."""
     keys = pair_keys(sequences, times)
     order = np.argsort(keys)
     is_new = np.diff(keys[order], prepend=-1) != 0

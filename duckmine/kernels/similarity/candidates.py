@@ -27,7 +27,9 @@ def buckets_for(length: int) -> Buckets:
 
 @borrowing_kernel
 def keep_nearer(distances: np.ndarray, rows: np.ndarray, count: int, wanted: int) -> tuple[int, float]:
-    """Of the first `count`, keep those within a limit that holds `wanted` or a few more. Returns their number and it.
+    """Keeps those of the first `count` candidates that lie within a limit that holds `wanted` or a few more.
+
+    Returns their number and the limit.
 
     The limit comes from bisection, since vectors count far quicker than anything selects.
     """

@@ -14,7 +14,7 @@ _FEW_SPARE_COPIES = 16
 
 
 def nearest_rows(space: Space, offsets: np.ndarray, k: int, has_new_rows: bool) -> Neighbors:
-    """The same as `search_in(space, offsets, has_new_rows).nearest(k)`."""
+    """Finds the neighbours that `search_in(space, offsets, has_new_rows).nearest(k)` would."""
     point_of_row = distinct_points(space, offsets).point_of_row
     copies = np.bincount(point_of_row)
     if copies.max() <= k + _FEW_SPARE_COPIES:

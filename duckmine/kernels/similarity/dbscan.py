@@ -46,7 +46,10 @@ def density_clusters(space: Space, offsets: np.ndarray, eps: float, min_points: 
 
 
 def _numbered(leaders: np.ndarray, groups: np.ndarray, hashes: np.ndarray) -> np.ndarray:
-    """From each row's leading row, or -1. Clusters of one size are ordered by the values of their rows."""
+    """Numbers the clusters, given each row's leading row or -1.
+
+    Clusters of one size are ordered by the values of their rows.
+    """
     sizes, signatures = np.bincount(leaders + 1)[1:], np.zeros(len(leaders) + 1, np.uint64)
     np.add.at(signatures, leaders, hashes)
     clusters = np.flatnonzero(sizes)

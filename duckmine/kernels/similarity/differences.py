@@ -49,10 +49,10 @@ def differences_from_neighbors(
 
 
 def _parts(metric: int, own: np.ndarray, around: np.ndarray, categorical: np.ndarray) -> np.ndarray:
-    """From (rows, 1, d) and (rows, k, d) coordinates, on any scale."""
-    gaps = np.nan_to_num(abs(around / 2 - own / 2))
+    """Gives each feature's part in the distances between (rows, 1, d) and (rows, k, d) coordinates, on any scale."""
+    differences = np.nan_to_num(abs(around / 2 - own / 2))
     if metric == HAVERSINE:
-        gaps[:, :, 1] = abs((gaps[:, :, 1] + 90) % 180 - 90) * np.cos(np.radians(own[:, :, 0]))
-    gaps = np.where(categorical | (metric == MATCHING), (gaps > 0) / 2, gaps)
-    gaps /= np.maximum(gaps.max(axis=(1, 2), keepdims=True), 1e-300)
-    return (gaps**2 if metric in (EUCLIDEAN, COSINE, HAVERSINE) else gaps).sum(axis=1)
+        differences[:, :, 1] = abs((differences[:, :, 1] + 90) % 180 - 90) * np.cos(np.radians(own[:, :, 0]))
+    differences = np.where(categorical | (metric == MATCHING), (differences > 0) / 2, differences)
+    differences /= np.maximum(differences.max(axis=(1, 2), keepdims=True), 1e-300)
+    return (differences**2 if metric in (EUCLIDEAN, COSINE, HAVERSINE) else differences).sum(axis=1)

@@ -76,7 +76,7 @@ def level_trees(values: np.ndarray, offsets: np.ndarray, metric: int, categorica
 
 
 def _categories_of_many_levels(values: np.ndarray, categorical: np.ndarray) -> list[int]:
-    """Those of the most levels, and no more than half of the memory has room for."""
+    """Picks the categories of the most levels, and no more than half of the memory has room for."""
     levels = {column: len(np.unique(values[:, column])) for column in np.flatnonzero(categorical).tolist()}
     columns = sorted((column for column in levels if levels[column] > _FEW_LEVELS), key=lambda column: -levels[column])
     trees = current_job().memory_limit // 2 // (values.nbytes + 64 * len(values))
@@ -101,7 +101,7 @@ class LevelSearch:
         self._searches = [TreeSearch(each.tree, queries) for each in trees]
 
     def order(self, groups: np.ndarray) -> np.ndarray:
-        """Of the searched rows, which have these `groups`."""
+        """Gives the order of the searched rows, which have these `groups`."""
         first = self._trees[0].tree.order
         order = np.append(first, np.delete(np.arange(len(groups)), first))
         return order[np.argsort(groups[order], kind="stable")]

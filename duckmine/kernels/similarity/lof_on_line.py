@@ -23,7 +23,7 @@ class _Line(NamedTuple):
 
 
 def factors_on_line(values: np.ndarray, offsets: np.ndarray, k: int, tolerance: float, alike: float) -> np.ndarray:
-    """As `lof.local_outlier_factors`, for (n,) `values`. No k-distance is below `alike`."""
+    """Gives what `lof.local_outlier_factors` would, for (n,) `values`. No k-distance is below `alike`."""
     # Runs of small groups fit the cache, and are sorted in parallel.
     firsts = np.flatnonzero(np.diff(offsets[:-1] // _ROWS_A_RUN, prepend=-1))
     runs = [offsets[first : last + 1] for first, last in pairwise([*firsts, len(offsets) - 1])]

@@ -112,7 +112,7 @@ class NeighborSearch:
         return numbers
 
     def nearest(self, k: int) -> Neighbors:
-        """Of the new rows if there are any, and otherwise of all."""
+        """Finds the neighbours of the new rows if there are any, and otherwise of all rows."""
         queries = self._new_rows if len(self._new_rows) else self.order
         found = _gathered(partial(self.visit_nearest, queries=queries), len(self.order), k)
         return Neighbors(*(each[len(each) - len(queries) :] for each in found))
@@ -251,7 +251,7 @@ def _visit_nearest(
 
 
 def require_room(queries: int, k: int, size: int) -> None:
-    """For neighbours of `size` bytes."""
+    """Refuses unless memory holds `k` neighbours of `size` bytes for each query."""
     require_memory(queries * k * size, f"{k:,} neighbours for each of {queries:,} rows", "lower k")
 
 

@@ -57,7 +57,9 @@ def build_tree(
     categorical: np.ndarray | None = None,
     apart: np.ndarray | None = None,
 ) -> PointTree:
-    """From contiguous (n, d) float64 `values`, where group g is `offsets[g] : offsets[g + 1]` and is not empty."""
+    """Builds a tree of contiguous (n, d) float64 `values`, where group g is `offsets[g] : offsets[g + 1]` and is not
+    empty.
+    """
     rows, columns = values.shape
     offsets = np.array([0, rows]) if offsets is None else offsets
     categorical = np.zeros(columns, bool) if categorical is None else categorical
@@ -150,8 +152,8 @@ def _widest_column(values: np.ndarray, order: np.ndarray, start: int, stop: int)
         for sample in range(_SAMPLE // 2):
             a, b = order[start + sample * step], order[start + (sample * 7 % 16 + 16) * step]
             first, second = values[a, column], values[b, column]
-            gap = abs(first - second)
-            spread += gap if gap == gap else 1.0 * (first == first or second == second)
+            difference = abs(first - second)
+            spread += difference if difference == difference else 1.0 * (first == first or second == second)
         if spread > widest_spread:
             widest, widest_spread = column, spread
     return widest

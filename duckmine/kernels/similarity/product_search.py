@@ -62,7 +62,7 @@ def scattered(tiles: np.ndarray) -> np.ndarray:
 
 
 def negated_queries(tiles: Tiles, queries: np.ndarray) -> np.ndarray:
-    """Their rough rows, with some repeated to fill the last step."""
+    """Gives the queries' rough rows negated, with some repeated to fill the last step."""
     padded = np.resize(queries, -(-len(queries) // QUERIES) * QUERIES)
     return np.ascontiguousarray(-tiles.rough[padded // TILE, :, padded % TILE])
 
@@ -178,8 +178,8 @@ def _measure(tiles: Tiles, lists: Shortlists, slot: int, tile: int, lanes: int) 
 def squared_distance(values: np.ndarray, first: int, second: int) -> float:
     columns, sums = values.shape[1], splat(0.0)
     for column in range(0, columns - 7, 8):
-        gaps = load(values, first * columns + column) - load(values, second * columns + column)
-        sums += gaps * gaps
+        differences = load(values, first * columns + column) - load(values, second * columns + column)
+        sums += differences * differences
     squares = total(sums)
     for column in range(columns // 8 * 8, columns):
         squares += (values[first, column] - values[second, column]) ** 2

@@ -101,7 +101,9 @@ def _unfilled(lists: Shortlists, first: int, size: int) -> int:
 
 @borrowing_inline
 def _guess_limit(lists: Shortlists, first: int, size: int) -> float:
-    """For the party after a full one in its group: some way beyond the farthest k-th neighbour in this one."""
+    """Guesses the limit for the party after a full one in its group: some way beyond the farthest k-th neighbour in
+    this one.
+    """
     stop = first + size
     if lists.k == 0 or size < LEAF_SIZE or stop == len(lists.groups) or lists.groups[stop] != lists.groups[first]:
         return np.inf

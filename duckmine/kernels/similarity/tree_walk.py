@@ -99,7 +99,10 @@ def _squares_to_boxes(boxes: np.ndarray, at: int, query: np.ndarray) -> Any:
 
 @borrowing_inline
 def _terms_to_boxes(tree: PointTree, at: int, query: np.ndarray) -> Any:
-    """For eight boxes. A mean is over the most columns that any point of the box can share with the query."""
+    """Bounds the query's distance to eight boxes.
+
+    A mean is over the most columns that any point of the box can share with the query.
+    """
     total = weight = splat(0.0)
     for column in range(len(query)):
         total += _term(tree.metric, tree.categorical[column], _outside(tree.boxes, at, query[column]))
@@ -169,12 +172,12 @@ def _sum_terms(
         total = weight = zero
         for column in range(len(query)):
             a, b = load(points, at + column * size + lane), splat(query[column])
-            gap = absolute(a - b)
-            total += where_below(below_all, gap, _term(metric, categorical[column], gap), zero)
-            weight += maximum(a, b) if metric == JACCARD else _is_known(gap)
+            difference = absolute(a - b)
+            total += where_below(below_all, difference, _term(metric, categorical[column], difference), zero)
+            weight += maximum(a, b) if metric == JACCARD else _is_known(difference)
         for column in apart:
-            gap = absolute(load(points, at + column * size + lane) - splat(query[column]))
-            total = where_below(gap, splat(0.5), splat(np.nan), total)
+            difference = absolute(load(points, at + column * size + lane) - splat(query[column]))
+            total = where_below(difference, splat(0.5), splat(np.nan), total)
         store(out, lane, _mean(metric, total, weight) if metric >= JACCARD else total)
 
 
@@ -190,7 +193,7 @@ def _mean(metric: int, total: Any, weight: Any) -> Any:
 
 
 @borrowing_inline
-def _term(metric: int, categorical: bool, gap: Any) -> Any:
+def _term(metric: int, categorical: bool, difference: Any) -> Any:
     if categorical or metric == MATCHING:
-        return where_below(splat(0.0), gap, splat(1.0), splat(0.0))
-    return gap * gap if metric in (EUCLIDEAN, COSINE) else gap
+        return where_below(splat(0.0), difference, splat(1.0), splat(0.0))
+    return difference * difference if metric in (EUCLIDEAN, COSINE) else difference

@@ -68,14 +68,14 @@ def _unit_runs(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def space_of(values: Any, metric: str, categorical: np.ndarray) -> Space:
-    """From an (n, d) array or a CSR array with sorted indices."""
+    """Makes a space of an (n, d) array, or of a CSR array with sorted indices."""
     if metric == "haversine":
         return as_space(_on_sphere(values), HAVERSINE, np.zeros(3, bool))
     return as_space(unit_rows(values) if metric == "cosine" else values, _NAMES.index(metric), categorical)
 
 
 def _on_sphere(degrees: np.ndarray) -> np.ndarray:
-    """From latitudes and longitudes. Every way of writing a place gives the same point."""
+    """Turns latitudes and longitudes into points on a sphere. Every way of writing a place gives the same point."""
     latitudes = np.radians(degrees[:, 0])
     longitudes = np.radians(np.where(degrees[:, 1] >= 180, degrees[:, 1] - 360, degrees[:, 1]))
     from_axis = np.cos(latitudes) * (abs(degrees[:, 0]) < 90)

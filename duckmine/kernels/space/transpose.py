@@ -10,7 +10,7 @@ _TILE = 32
 
 @borrowing_kernel
 def transpose(columns: np.ndarray, rows: np.ndarray, first: int, complete: np.ndarray) -> bool:
-    """Copy the (d, n) `columns` into the n `rows` from their column `first` on, and unmark those with a gap.
+    """Copy the (d, n) `columns` into the n `rows` from their column `first` on, and unmark those with a missing value.
 
     Says whether any value is infinite.
     """

@@ -50,7 +50,7 @@ class Spans:
 
 @borrowing_inline
 def copy_string(source: np.ndarray, start: int, length: int, target: np.ndarray, place: int) -> None:
-    """It also overwrites up to `PADDING` bytes behind the copy."""
+    """Copies a string, and may overwrite up to `PADDING` bytes behind the copy."""
     done = 0
     while True:
         store(target, place + done, load(source, start + done))

@@ -142,7 +142,10 @@ def _find(
 def _add(
     data: np.ndarray, starts: np.ndarray, stops: np.ndarray, first: int, numbers: np.ndarray, table: _HashTable
 ) -> tuple[int, int]:
-    """From `first` on, replace the hashes in `numbers` while there is room. Returns how far it came, and the size."""
+    """Replaces the hashes in `numbers` by the words' numbers, from `first` on and while there is room.
+
+    Returns how far it came, and the size.
+    """
     size = table.size
     for index in range(first, len(starts)):
         start, length = starts[index], stops[index] - starts[index]

@@ -7,7 +7,7 @@ import numpy as np
 from duckmine.kernels.compile.decorators import borrowing_inline
 from duckmine.kernels.space.row_order import mix
 from duckmine.kernels.trees.rules import LEFT, UNDECIDED, set_cut
-from duckmine.kernels.trees.runs import GAP, POSITION, ZERO
+from duckmine.kernels.trees.runs import MISSING, POSITION, ZERO
 from duckmine.kernels.trees.screening import FEWEST_SCREENED, NEARLY, screen
 from duckmine.kernels.trees.sorting import gather_ranks, sort_run
 from duckmine.kernels.trees.splits import LevelTable, NodeRows, arrange_levels, best_cut, without_gaps
@@ -129,7 +129,7 @@ def _screen_drawn(
 @borrowing_inline
 def _open_window(scratch: Scratch, place: int) -> None:
     window = scratch.windows[place]
-    window.ceiling, window.low, window.high = np.inf, 0, GAP
+    window.ceiling, window.low, window.high = np.inf, 0, MISSING
     for lane in range(scratch.skipped.shape[1]):
         scratch.skipped[place, lane] = 0.0
 

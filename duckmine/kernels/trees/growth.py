@@ -10,7 +10,7 @@ import numpy as np
 from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.trees.nodes import grow_nodes
 from duckmine.kernels.trees.rules import MAX_SURROGATES, RULE
-from duckmine.kernels.trees.runs import GAP, keep_rows, ranks_of, sorted_runs
+from duckmine.kernels.trees.runs import MISSING, keep_rows, ranks_of, sorted_runs
 from duckmine.kernels.trees.state import NODE, Growth, Harvest, Limits, working_arrays
 from duckmine.kernels.trees.tails import NO_TAILS, Tails, tails_of
 from duckmine.kernels.trees.terms import SPARSE_SHARE
@@ -33,7 +33,7 @@ _Node = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Training:
-    """(n, d) `values` with NaN for gaps, their (d, n) sorted `runs`, and the further features `terms`.
+    """(n, d) `values` with NaN for missing values, their (d, n) sorted `runs`, and the further features `terms`.
 
     `targets` are class codes, or if `classes` is 0, the numbers times `2**exponent`; so are the trees' means.
     There are `tails` if there are terms, or if nearly all values are their feature's lowest.
@@ -57,7 +57,7 @@ class Training:
 
     @cached_property
     def features_with_gaps(self) -> int:
-        return int(np.count_nonzero(self.runs[:, -1] >> 32 == GAP))
+        return int(np.count_nonzero(self.runs[:, -1] >> 32 == MISSING))
 
 
 def stays_sparse(terms: Any) -> bool:
@@ -76,7 +76,7 @@ def presort(
     values = np.require(values, np.float64, ["C", "W"])
     runs, lowest_counts = sorted_runs(values, categorical[: values.shape[1]])
     ranks = runs[categorical[: len(runs)]] >> 32
-    most_levels = int(ranks.max(initial=-1, where=ranks != GAP)) + 1
+    most_levels = int(ranks.max(initial=-1, where=ranks != MISSING)) + 1
     is_sparse = terms is not None or lowest_counts.sum() > SPARSE_SHARE * runs.size
     exponent = 0 if classes else _TARGET_EXPONENT - int(np.frexp(np.abs(targets).max())[1])
     scaled = np.ldexp(targets.astype(np.float64), exponent)
@@ -170,7 +170,7 @@ def _sources(training: Training, limits: Limits) -> tuple[np.ndarray, Tails]:
     # Every node reads the whole tail of each feature that it tries, so runs are better if it tries them all.
     if training.terms is not None or (len(training.tails.starts) and limits.max_features < width):
         return _NO_RANKS, training.tails
-    # A split that meets a gap needs all runs for its surrogates.
+    # A split that meets a missing value needs all runs for its surrogates.
     sorts = _COST_OF_SORTING * (limits.max_features + training.features_with_gaps) <= width
     return training.ranks if sorts else _NO_RANKS, NO_TAILS
 

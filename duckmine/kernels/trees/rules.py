@@ -1,4 +1,4 @@
-"""The rules that send a row left or right at a node: the split itself, then surrogates for rows with a gap.
+"""The rules that send a row left or right at a node: the split itself, then surrogates for rows with a missing value.
 
 Surrogates are chosen as in Therneau and Atkinson, "An Introduction to Recursive Partitioning Using the RPART Routines".
 """
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_inline
-from duckmine.kernels.trees.runs import GAP, POSITION
+from duckmine.kernels.trees.runs import MISSING, POSITION
 from duckmine.kernels.trees.terms import Terms, value_at
 
 LEFT, RIGHT, UNDECIDED = range(3)
@@ -83,7 +83,7 @@ def set_levels(rule: Any, run: np.ndarray, pull: np.ndarray, tie_side: int, leve
         voted |= pull[run[index] & POSITION] != 0
         code = run[index] >> 32
         if index + 1 == len(run) or run[index + 1] >> 32 != code:
-            if voted and code != GAP:
+            if voted and code != MISSING:
                 levels[rule.first_level + rule.level_count] = 2 * code + (tie_side if total == 0 else total > 0)
                 rule.level_count += 1
             total, voted = 0.0, False
@@ -100,7 +100,7 @@ def surrogate_cut(run: np.ndarray, pull: np.ndarray, left: float, right: float) 
     while stop > 0 and decided < 2:
         stop -= 1
         weight = pull[run[stop] & POSITION]
-        if run[stop] >> 32 == GAP:
+        if run[stop] >> 32 == MISSING:
             left, right = left + min(weight, 0.0), right - max(weight, 0.0)
         else:
             decided += weight != 0
@@ -126,7 +126,7 @@ def surrogate_levels(run: np.ndarray, pull: np.ndarray) -> tuple[float, int]:
     agreed = overall = left = right = 0.0
     count = sent_left = sent_right = sent_tied = 0
     for index in range(len(run)):
-        if run[index] >> 32 == GAP:
+        if run[index] >> 32 == MISSING:
             break
         weight = pull[run[index] & POSITION]
         left, right, count = left - min(weight, 0.0), right + max(weight, 0.0), count + (weight != 0)

@@ -1,7 +1,8 @@
 """Makes and hands down *runs*, each of which lists a node's rows in the order of one feature.
 
-An entry is `rank << 32 | position`: equal values have equal ranks, a category's rank is its code, gaps come last, and
-the position counts within the node. Features are sorted once, as in SPRINT (Shafer, Agrawal and Mehta, 1996).
+An entry is `rank << 32 | position`: equal values have equal ranks, a category's rank is its code, missing values
+come last, and the position counts within the node. Features are sorted once, as in SPRINT (Shafer, Agrawal and Mehta,
+1996).
 """
 
 from typing import cast
@@ -12,7 +13,7 @@ from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kern
 from duckmine.runtime.threads import parallel_blocks
 
 POSITION = 2**32 - 1
-GAP = 2**31 - 1
+MISSING = 2**31 - 1
 # Where a count starts at a plain 0, numba compiles each helper that gets it twice: once for that literal.
 ZERO = cast(int, np.int64(0))
 
@@ -35,7 +36,7 @@ def sorted_runs(values: np.ndarray, categorical: np.ndarray) -> tuple[np.ndarray
 
 @borrowing_kernel
 def _transpose(start: int, stop: int, values: np.ndarray, columns: np.ndarray) -> None:
-    """Gaps become infinite, as NaN would turn off numpy's vectorised sort."""
+    """Missing values become infinite, as NaN would turn off numpy's vectorised sort."""
     for first in range(start, stop, 64):
         for feature in range(len(columns)):
             for row in range(first, min(first + 64, stop)):
@@ -54,7 +55,7 @@ def _rank(
             value = columns[feature, order[index]]
             rank, previous = rank + (value != previous), value
             lowest += rank == 1
-            order[index] |= (GAP if value == np.inf else int(value) if categorical[feature] else rank) << 32
+            order[index] |= (MISSING if value == np.inf else int(value) if categorical[feature] else rank) << 32
         for index in range(len(order)):
             runs[feature, index] = order[index]
         lowest_counts[feature] = lowest

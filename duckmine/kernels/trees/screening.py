@@ -10,7 +10,7 @@ import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_inline
 from duckmine.kernels.compile.vectors import least, load, maximum, minimum, shift_in, splat, store, where_below
-from duckmine.kernels.trees.runs import GAP
+from duckmine.kernels.trees.runs import MISSING
 from duckmine.kernels.trees.splits import LEAST_BALANCE, NodeRows
 
 FEWEST_SCREENED = 24  # No fewer than a vector holds.
@@ -48,7 +48,7 @@ def screen(
         following = load(ranks, min(first, size - 16))
         lows, highs = minimum(lows, following), maximum(highs, following)
     lowest, highest = least(lows), -least(splat(np.int32(0)) - highs)
-    if highest == GAP:
+    if highest == MISSING:
         return floor
     # The lowest value, which is often the commonest, has a bucket to itself.
     buckets = min(size // 64 * 8 + 16, MOST_BUCKETS)

@@ -4,7 +4,7 @@ import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_inline
 from duckmine.kernels.compile.vectors import count_bits, lanes_below, load, splat, store
-from duckmine.kernels.trees.runs import GAP
+from duckmine.kernels.trees.runs import MISSING
 
 MOST_DIGIT_BITS = 11
 _FEW = 64
@@ -52,10 +52,10 @@ def _sort_by_counting(entries: np.ndarray, run: np.ndarray) -> None:
 
 @borrowing_inline
 def _sort_by_digits(entries: np.ndarray, counts: np.ndarray, run: np.ndarray) -> None:
-    """A radix sort on the bits that tell these ranks apart. In a gap's rank they are all ones, and in no other."""
-    lowest, highest = GAP, 0
+    """A radix sort on the bits that tell these ranks apart. They are all ones only in the rank `MISSING`."""
+    lowest, highest = MISSING, 0
     for entry in entries:
-        lowest, highest = min(lowest, entry >> 32), max(highest, (entry >> 32) + 1 & GAP)
+        lowest, highest = min(lowest, entry >> 32), max(highest, (entry >> 32) + 1 & MISSING)
     bits, widest = 1, 1
     while highest - lowest >= 1 << bits:
         bits += 1
@@ -83,4 +83,4 @@ def _sort_by_digits(entries: np.ndarray, counts: np.ndarray, run: np.ndarray) ->
 @borrowing_inline
 def _digit(entry: int, lowest: int, shift: int, mask: int) -> np.uint64:
     rank = entry >> 32
-    return np.uint64((rank if rank == GAP else rank - lowest) >> shift & mask)
+    return np.uint64((rank if rank == MISSING else rank - lowest) >> shift & mask)

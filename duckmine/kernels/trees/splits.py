@@ -6,7 +6,7 @@ import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_inline
 from duckmine.kernels.compile.vectors import lowest_bit
-from duckmine.kernels.trees.runs import GAP, POSITION, ZERO
+from duckmine.kernels.trees.runs import MISSING, POSITION, ZERO
 
 # Gains this close are a tie, which the earlier feature or cut wins whatever the rounding.
 TIE = 1 + 1e-11
@@ -55,7 +55,7 @@ def without_gaps(run: np.ndarray, rows: NodeRows, weight: float) -> tuple[int, f
     known = len(run)
     for output in range(len(rows.mean)):
         rows.mean[output] = rows.total[output]
-    while known > 0 and run[known - 1] >> 32 == GAP:
+    while known > 0 and run[known - 1] >> 32 == MISSING:
         known -= 1
         position = run[known] & POSITION
         weight -= rows.own[position].weight
@@ -81,7 +81,7 @@ def _squared_excess(rows: NodeRows, left_weight: float) -> float:
 
 @borrowing_inline
 def best_cut(run: np.ndarray, rows: NodeRows, weight: float, fewest: int, most: int, best: float) -> tuple[int, float]:
-    """How many entries, from `fewest` to `most`, go left in the best split of a run without gaps, and its gain.
+    """How many entries, from `fewest` to `most`, go left in the best split of a run of known values, and its gain.
 
     0 if none beats `best`.
     """
@@ -115,7 +115,7 @@ def best_cut(run: np.ndarray, rows: NodeRows, weight: float, fewest: int, most: 
 
 @borrowing_inline
 def arrange_levels(run: np.ndarray, rows: NodeRows, table: LevelTable, weight: float, min_leaf: int) -> None:
-    """Copy a category's run without gaps to `table.arranged`, so that the best subset of levels precedes a cut."""
+    """Copy a category's run of known values to `table.arranged`, so that the best subset of levels precedes a cut."""
     levels = ZERO
     for index in range(len(run)):
         table.start[levels] = index

@@ -24,7 +24,10 @@ NODE = np.dtype(
 
 
 class Limits(NamedTuple):
-    """A node stays a leaf at `min_risk` or less. Without `all_surrogates`, only splits that meet a gap get any."""
+    """A node stays a leaf at `min_risk` or less.
+
+    Without `all_surrogates`, only splits that meet a missing value get surrogates.
+    """
 
     min_split: int
     min_leaf: int
@@ -88,7 +91,7 @@ class Harvest(NamedTuple):
 
 
 def working_arrays(growth: Growth, limits: Limits, size: int, levels: int) -> tuple[NodeRows, LevelTable, Scratch]:
-    """For nodes of at most `size` rows and `levels` levels of a category."""
+    """Allocates the working arrays for nodes of at most `size` rows and `levels` levels of a category."""
     width, outputs = len(growth.categorical), growth.classes if growth.classes > 2 else 1
     rows = NodeRows(
         own=np.empty(size, ROW),

@@ -1,4 +1,4 @@
-"""Turns the split that a node chose into rules, with its surrogates, and places the rows that have a gap."""
+"""Turns the split that a node chose into rules, with its surrogates, and places the rows that have a missing value."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from duckmine.kernels.trees.rules import (
     surrogate_cut,
     surrogate_levels,
 )
-from duckmine.kernels.trees.runs import GAP, ZERO
+from duckmine.kernels.trees.runs import MISSING, ZERO
 from duckmine.kernels.trees.sorting import gather_ranks, sort_run
 from duckmine.kernels.trees.state import Growth, Scratch
 from duckmine.kernels.trees.tails import agreement_bound, read_tail, rebuild_run
@@ -51,7 +51,7 @@ def complete_rules(
             continue
         if len(growth.tails.starts) and not growth.categorical[feature]:
             tail = scratch.spare[: read_tail(growth.tails, feature, scratch.positions, scratch.spare)]
-            if not len(tail) or tail[-1] >> 32 != GAP:
+            if not len(tail) or tail[-1] >> 32 != MISSING:
                 scratch.agreement[feature] = agreement_bound(tail, scratch.pull, left, right)
                 continue
         run = runs[_find_run(growth, feature, members, runs, scratch) :][:size]
@@ -83,7 +83,7 @@ def _find_run(growth: Growth, feature: int, members: np.ndarray, runs: np.ndarra
     run = runs[: len(members)]
     if len(growth.ranks):
         gather_ranks(growth.ranks, members, scratch.drawn[feature : feature + 1], scratch.ranks)
-        sort_run(scratch.ranks[0], ZERO, ZERO + GAP, scratch.spare, scratch.counts, run)
+        sort_run(scratch.ranks[0], ZERO, ZERO + MISSING, scratch.spare, scratch.counts, run)
     elif len(growth.tails.starts):
         count = read_tail(growth.tails, feature, scratch.positions, scratch.spare)
         rebuild_run(growth.tails, feature, scratch.spare[:count], scratch.shift, run)
@@ -114,7 +114,10 @@ def _best_surrogate(scratch: Scratch, left: float, right: float) -> tuple[int, i
 def place_undecided(
     growth: Growth, members: np.ndarray, own: np.ndarray, scratch: Scratch, rules: np.ndarray, levels: np.ndarray
 ) -> tuple[float, int, int]:
-    """Send rows with a gap by the surrogates. Returns their lean, how many go left, and how many stay undecided."""
+    """Send rows with a missing value by the surrogates.
+
+    Returns their lean, how many go left, and how many stay undecided.
+    """
     set_thresholds(rules, growth.values, growth.tails.terms)
     lean, sent_left, undecided, side = 0.0, 0, 0, scratch.side
     for position in range(len(members)):

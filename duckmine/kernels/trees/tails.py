@@ -27,7 +27,9 @@ NO_TAILS = Tails(np.empty(0, np.int64), np.empty(0, np.int64), NO_TERMS)
 
 
 def tails_of(runs: np.ndarray, lowest_counts: np.ndarray, terms: Any) -> Tails:
-    """From the (d, n) `runs`, and then the columns of `terms`, a CSR matrix of positive values or None."""
+    """Takes the tails of the (d, n) `runs`, and then of the columns of `terms`, a CSR matrix of positive values or
+    None.
+    """
     entries = runs[np.arange(runs.shape[1]) >= lowest_counts[:, None] - 1]
     starts = np.append(0, np.cumsum(runs.shape[1] - lowest_counts + 1))
     if terms is None:
@@ -103,7 +105,7 @@ def end_of_run(tail: np.ndarray, rows: NodeRows, weight: float, run: np.ndarray)
 
 @borrowing_inline
 def agreement_bound(tail: np.ndarray, pull: np.ndarray, left: float, right: float) -> float:
-    """No less than `surrogate_cut` would find for a number without gaps, from its `tail`."""
+    """No less than `surrogate_cut` would find for a number without missing values, from its `tail`."""
     bound = above = 0.0
     for index in range(len(tail) - 1, -1, -1):
         above += pull[tail[index] & POSITION]

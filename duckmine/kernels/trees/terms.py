@@ -22,7 +22,7 @@ NO_TERMS = Terms(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
 
 def terms_of(matrix: Any, first_feature: int) -> Terms:
-    """From a CSR matrix, or None."""
+    """Holds the columns of a CSR matrix as features, or none if the matrix is None."""
     if matrix is None:
         return NO_TERMS
     matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()

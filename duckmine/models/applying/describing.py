@@ -64,7 +64,10 @@ def _table_and_groups(call: Call, rows: Rows) -> tuple[pa.Table, np.ndarray]:
 
 
 def each_stack(call: Call, rows: Rows, answer: Callable[[Model], Columns]) -> Columns:
-    """As `each_model`. A column of the answer has a row for each member of the stack, or else is shared by all."""
+    """Gathers `answer(model)` for each stack of models, group after group and with `GROUP`.
+
+    A column of the answer has a row for each member of the stack, or else is shared by all.
+    """
     table, groups = _table_and_groups(call, rows)
     pieces = defaultdict(list)
     for members, model in read_stacks(call["model"], table):

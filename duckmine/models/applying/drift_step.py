@@ -106,7 +106,7 @@ def _summary_in_passes(call: Call, parts: Parts) -> Columns:
 
 
 def _described(features: FeatureSet, declared: tuple[Feature, ...]) -> dict[str, np.ndarray]:
-    """Only the lengths of lists matter."""
+    """Describes the features by the lengths of their lists, which is all that matters here."""
     return describe(compact(features[:0]), declared)
 
 
@@ -151,7 +151,7 @@ def _groups_in(table: pa.Table, is_empty: bool) -> np.ndarray:
 def _summaries_of_part(
     table: pa.Table, reader: Reader, owners: Owners, preparations: list[Preparation], is_empty: bool
 ) -> dict[tuple[int, int], Summary]:
-    """By the number of the source's group and the place of its reference."""
+    """Summarises a part's rows, by the number of the source's group and the place of its reference."""
     is_kept = np.ones(len(table), bool) if is_empty else ~table[_MARK].to_numpy()
     table = table if is_kept.all() else table.filter(is_kept)
     features = with_trained_widths(reader.of_table(table), preparations[0])

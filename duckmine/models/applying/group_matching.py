@@ -45,7 +45,7 @@ def _texts(key: str, ignores_accents: bool) -> Texts:
 
 
 class Owners:
-    """From rows that have `sent_groups` to the place of each one's group among the `keys`, or -1."""
+    """Called with rows that have `sent_groups`, this gives the place of each one's group among the `keys`, or -1."""
 
     def __init__(self, pairs: list[Pair], keys: list[str]) -> None:
         @cache
@@ -84,7 +84,7 @@ def models_and_owners(call: Call, table: ModelTable, tables: Tables) -> tuple[li
 
 
 def stacks_and_owners(call: Call, table: ModelTable, tables: Tables) -> tuple[list[Model], Owners]:
-    """The same models, in stacks where they can be. Each member has a place of its own."""
+    """Reads the groups' models, in stacks where they can be. Each member has a place of its own."""
     stored = tables["models"]
     stacks, keys = read_stacks(table, stored), stored["group"].to_numpy()
     if len(set(keys)) < len(keys):

@@ -108,7 +108,7 @@ def _term_edges(terms: Any, most: int) -> list[np.ndarray]:
 
 
 def _cells(edges: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Where each column's cells begin, and the lowest value of each cell, which is NaN for that of the gaps."""
+    """Where each column's cells begin, and the lowest value of each cell, which is NaN for the missing values' cell."""
     with_gaps = [np.append(np.nan, own) for own in edges]
     return starts(with_gaps), np.concatenate([np.zeros(0), *with_gaps])
 

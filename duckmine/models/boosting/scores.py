@@ -41,7 +41,7 @@ def with_sets_apart(model: Model) -> Trees:
 
 
 def _by_ranks(model: Model) -> Model:
-    """The same model, which reads each large category as its levels' ranks by their means.
+    """Gives an equal model that reads each large category as its levels' ranks by their means.
 
     A tree reads one number for each input. A rank can both be compared and be looked up in a set.
     """
@@ -143,7 +143,7 @@ class BoostedContributions(_Boosted):
         self._baselines[has_output] += self._explainer.means_of(first_trees[has_output])
 
     def _weights(self, owners: np.ndarray, classes: np.ndarray) -> np.ndarray:
-        """Of each output. The one of two classes is the log odds of the second."""
+        """Gives each output's weight. With two classes, the one output is the log odds of the second."""
         weights, counts = np.ones((len(owners), self._outputs.max() + 1)), self._class_counts[owners]
         if self._class_counts.any():
             own = log_odds_weights(classes, counts)

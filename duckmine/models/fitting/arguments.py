@@ -39,7 +39,7 @@ def is_listed_as_categorical(call: Call, column: Column) -> bool:
 
 
 def methods_of(call: Call) -> list[Method]:
-    """By default boosting, for the kind of target. Only `tune`, which has a `grid`, takes several."""
+    """The method is by default boosting, for the kind of target. Only `tune`, which has a `grid`, takes several."""
     named = call.values["method"]
     if named is None:
         return [_default_method(call)]

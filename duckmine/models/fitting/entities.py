@@ -56,7 +56,7 @@ class _WindowBounds(NamedTuple):
 
 
 def entities_of(samples: Samples) -> Entities | None:
-    """Those that the user gave, or else any that the rows show."""
+    """Gives the entities that the user named, or else any that the rows show."""
     from duckmine.kernels.entities.search import column_of_entities, features_of_twins
 
     identifiers = samples.example.identifiers
@@ -93,12 +93,12 @@ def _given_keys(sample: Sample) -> np.ndarray:
 
 
 def _hashes(sample: Sample) -> np.ndarray:
-    """They do not depend on `seed`, as what a table repeats does not."""
+    """Hashes the rows without `seed`, since what a table repeats does not depend on it."""
     return (feature_hashes(sample.features, 0) >> 11).astype(float)
 
 
 def _table(sample: Sample, features: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """Those rows, with the columns that `ColumnRoles` describes."""
+    """Gives a table of the `rows`, with the columns that `ColumnRoles` describes."""
     sample = sample[rows]
     assert sample.identifiers is not None
     others = np.where(np.isinf(sample.identifiers.values), np.nan, sample.identifiers.values)
@@ -143,7 +143,7 @@ def _surveyed(samples: Samples) -> tuple[np.ndarray, ColumnRoles, Windows]:
 
 
 def _bounds_of(probe: np.ndarray, share: float) -> _WindowBounds:
-    """From a column's sorted probe: bounds around its middle value that hold that share of all rows."""
+    """Finds bounds around the middle of a column's sorted probe that hold that share of all rows."""
     values, counts = np.unique(probe[np.isfinite(probe)], return_counts=True)
     if len(values) < 2:
         return _WindowBounds(np.inf, -np.inf, 0)

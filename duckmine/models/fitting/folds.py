@@ -46,7 +46,7 @@ def with_entities(rows: Labelled) -> Labelled:
 
 
 def folds_of(call: Call, rows: Labelled, fingerprints: np.ndarray, repeats: int = 1) -> Iterator[Test]:
-    """For rows from `with_entities`.
+    """Yields each fold's held-out rows, for rows from `with_entities`.
 
     Folds in time order judge a model for the same entities later on, unless the call itself names `together`.
     """

@@ -51,7 +51,7 @@ def obstacle(recipe: Recipe) -> UserError | None:
 
 
 def fit_model(recipe: Recipe, rows: Labelled) -> Model:
-    """For rows in memory."""
+    """Fits a model to rows that are in memory."""
     model = fit_parts(recipe, Parts.of(rows))
     if recipe.options.get("self_train") is None:
         return model
@@ -157,7 +157,7 @@ def fit_prepared(recipe: Recipe, prepared: PreparedRows) -> Model:
 
 
 def is_usable(rows: Labelled, recipe: Recipe) -> np.ndarray:
-    """Which rows take part in the fit."""
+    """Marks the rows that take part in the fit."""
     usable = _has_target(rows, recipe)
     if not recipe.method.takes_gaps and "impute" not in recipe.preprocess:
         usable &= rows.features.complete

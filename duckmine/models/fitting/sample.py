@@ -57,7 +57,7 @@ class Sample:
         return math.prod(self.stack)
 
     def by_member(self, of_rows: np.ndarray) -> np.ndarray:
-        """From an array with a place for each row, to one that has the axis of the stack before that."""
+        """Reshapes an array with a place for each row, so that the axis of the stack comes first."""
         return of_rows.reshape(*self.stack, len(of_rows) // self.members, *of_rows.shape[1:])
 
     def in_blocks(self, work: Callable[[Sample], Result], rows: int) -> list[Result]:

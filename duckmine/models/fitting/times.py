@@ -81,7 +81,7 @@ class TimeKind(ColumnName):
 
 
 class _GapKind(Kind):
-    """It reaches a body as part of the times."""
+    """The gap reaches a body as part of the times."""
 
     position = LAST
 

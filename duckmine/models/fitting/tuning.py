@@ -77,7 +77,7 @@ def _recipes_of(call: Call) -> list[Recipe]:
 
 @lru_cache(maxsize=1)  # each trial of each group asks
 def _metric_of(call: Call) -> str:
-    """By default what the candidates minimise."""
+    """The metric is by default what the candidates minimise."""
     recipes = _recipes_of(call)
     metrics, is_absolute = metrics_of(recipes), all(recipe.options.get("loss") == "absolute" for recipe in recipes)
     default = metrics[-1] if metrics[-1] == own_loss_of(recipes[0]) else "mae" if is_absolute else "mse"

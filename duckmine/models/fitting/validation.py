@@ -66,7 +66,7 @@ def own_loss_of(recipe: Recipe) -> str | None:
 
 
 def metrics_of(recipes: list[Recipe]) -> list[str]:
-    """Those that all these have."""
+    """Names the metrics that all the recipes have."""
     own, *others = set(map(own_loss_of, recipes))
     return _METRICS[recipes[0].method.task] + ([own] if own and not others else [])
 

@@ -36,7 +36,7 @@ LIST_OF_KIND = {"f": "numbers", "i": "integers", "O": "texts"}
 
 @lru_cache(maxsize=256)
 def _checksum_of_header(header: tuple, features: tuple[Feature, ...]) -> int:
-    """Of the JSON list up to its last member."""
+    """Gives the checksum of the JSON list up to its last member."""
     return zlib.crc32(json.dumps([*header, [[column.name, kind] for column, kind in features]])[:-1].encode())
 
 

@@ -42,7 +42,7 @@ class ModelTable(Table):
 
     @cached_property
     def features(self) -> tuple[Feature, ...]:
-        """Those of the table's first model. Each model has its own in its signature."""
+        """Gives the features of the table's first model. Each model has its own in its signature."""
         column = self.find("features")
         return features_in_type(column.type) if column else ()
 
@@ -106,7 +106,7 @@ def read_models(table: ModelTable, rows: pa.Table) -> list[Model]:
 
 
 def read_stacks(table: ModelTable, rows: pa.Table) -> list[tuple[np.ndarray, Model]]:
-    """The same models, in cohorts where they can be. Each comes with its rows."""
+    """Reads the table's models, in cohorts where they can be. Each comes with its rows."""
     for version in set(rows["format_version"].to_pylist()) - set(range(1, FORMAT_VERSION + 1)):
         require(version is not None and version > FORMAT_VERSION, f"format_version is {version}")
         raise UserError(

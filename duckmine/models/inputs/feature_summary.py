@@ -132,7 +132,7 @@ def only_features(preparation: Preparation, wanted: list[bool]) -> Preparation:
 
 
 def summary_by(features: FeatureSet, declared: tuple[Feature, ...], edges: np.ndarray) -> Summary:
-    """Of some rows, in the bins that have those edges."""
+    """Summarises some rows, in the bins that have those edges."""
     from duckmine.kernels.drift.deciles import count_bins, range_of
 
     levels = {}
@@ -171,7 +171,7 @@ def _draw(features: FeatureSet) -> tuple:
 
 
 def summary_of(parts: Parts, preparation: Preparation, lists_any_term: bool = False) -> Summary:
-    """Of parts that are each a `FeatureSet`. It lists only common terms.
+    """Summarises parts that are each a `FeatureSet`. It lists only common terms.
 
     By default it lists no term or level that the preparation lacks, which only rows left out of the fit have.
     """

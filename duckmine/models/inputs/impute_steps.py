@@ -38,7 +38,7 @@ def inputs_of(call: Call) -> FeatureInput:
 
 
 def reference_inputs(call: Call) -> FeatureInput:
-    """The same of the reference, whose numbers arrive as DOUBLE."""
+    """Gives the reference's features, whose numbers arrive as DOUBLE."""
     inputs, reference = inputs_of(call), call["reference"]
     columns, categorical = [], []
     for column in inputs.columns:
@@ -60,7 +60,7 @@ def _places(features: FeatureSet, inputs: FeatureInput) -> dict[Column, slice]:
 def _learn(
     call: Call, values: np.ndarray, groups: np.ndarray, level_counts: np.ndarray, predictors: np.ndarray, count: int
 ) -> Imputer:
-    """From rows that are sorted by their `groups`, of which there are `count`."""
+    """Learns the fills from rows that are sorted by their `groups`, of which there are `count`."""
     offsets = np.append(0, np.bincount(groups, minlength=count).cumsum()) if call.by else None
     learned = learn_imputation(values, level_counts, call["method"], offsets)
     counts = np.broadcast_to(level_counts, (count, len(level_counts)))
@@ -144,7 +144,7 @@ def typical_fills(call: Call, rows: Rows) -> Columns:
 
 @row_step(returns=_FILLS)
 def row_fills(call: Call, rows: Rows) -> Columns:
-    """A row with a gap gets a list of all its features of each type; the other rows get empty lists."""
+    """A row with a missing value gets a list of all its features of each type; the other rows get empty lists."""
     inputs, table = inputs_of(call), rows.table()
     rows.close()
     numbers, reference = table[ROW].to_numpy(), _reference_table(call, rows)
@@ -167,7 +167,7 @@ def row_fills(call: Call, rows: Rows) -> Columns:
     changed = first_of_source + order[has_gap]
     given = features.values.take(changed, axis=0)
     filled, gappy = given.copy(), np.isnan(given).any(axis=0)
-    # A feature that is no predictor is filled on its own, so that its gaps cost the others no donors.
+    # A feature that is no predictor is filled on its own, so that its missing values cost the others no donors.
     for run in (wanted & predictors, *np.eye(len(wanted), dtype=bool)[wanted & ~predictors]):
         if (run & gappy).any():
             used: Any = slice(None) if (run | predictors).all() else run | predictors

@@ -1,4 +1,4 @@
-"""Fills gaps in a feature matrix, for `impute` and for a model's `preprocess`. All groups go through at once."""
+"""Fills missing values in a feature matrix, for `impute` and a model's `preprocess`, in all groups at once."""
 
 from __future__ import annotations
 
@@ -51,7 +51,9 @@ def _medians(column: np.ndarray, owners: np.ndarray, count: int) -> np.ndarray:
 def learn_imputation(
     values: np.ndarray, level_counts: np.ndarray, method: str, offsets: np.ndarray | None = None
 ) -> Arrays:
-    """From the (n, d) `values`, sorted by group. Each array has the groups one after another along its first axis.
+    """Learns the fills from the (n, d) `values`, sorted by group.
+
+    Each array has the groups one after another along its first axis.
 
     The donors are the rows that have every column that any row of their group has. Without `offsets` there is one
     group, which must have some.
@@ -130,7 +132,7 @@ class Imputer:
         self.predictors = np.ones(len(self.categorical), bool) if predictors is None else predictors
 
     def filled(self, given: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """A copy of the rows with their gaps filled. A row with no predictor gets typical values."""
+        """A copy of the rows with their missing values filled. A row with no predictor gets typical values."""
         fills = self.arrays["fill"][groups]
         if self.method in ("knn", "regression"):
             from duckmine.kernels.linear.blas import serial_blas
@@ -170,13 +172,13 @@ class Imputer:
         weights /= weights.sum(axis=1, keepdims=True)
         fills = np.full(scaled.shape, np.nan)
         for index, column in enumerate(self.arrays["donors"].T):
-            gaps = np.flatnonzero(np.isnan(scaled[:, index]))
-            near = column[rows[gaps]]
+            missing = np.flatnonzero(np.isnan(scaled[:, index]))
+            near = column[rows[missing]]
             if self.categorical[index]:
-                owners = np.repeat(np.arange(len(gaps)), k)
-                fills[gaps, index] = modes(owners, near.ravel(), weights[gaps].ravel(), len(gaps))
+                owners = np.repeat(np.arange(len(missing)), k)
+                fills[missing, index] = modes(owners, near.ravel(), weights[missing].ravel(), len(missing))
             else:
-                fills[gaps, index] = near[:, 0] + ((near - near[:, :1]) * weights[gaps]).sum(axis=1)
+                fills[missing, index] = near[:, 0] + ((near - near[:, :1]) * weights[missing]).sum(axis=1)
         return fills
 
     def _from_regression(self, scaled: np.ndarray, groups: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ class Labelled(NamedTuple):
 
     @classmethod
     def of(cls, data: Mapping[str, Any]) -> Labelled:
-        """From the data of a call's arguments, by their names."""
+        """Gathers the data of a call's arguments, by their names."""
         return cls(data["features"], *map(data.get, ("target", "weight", "together", "time")))
 
     def only(self, rows: Any) -> Labelled:
@@ -39,7 +39,7 @@ class CodeCounts(NamedTuple):
 
 
 def tally(codes: np.ndarray, levels: int) -> CodeCounts:
-    """Of the codes below `levels`. Negative ones and NaN are left out."""
+    """Counts the codes below `levels`. Negative ones and NaN are left out."""
     codes = codes[codes >= 0].astype(np.int64, copy=False)
     if levels > 8 * len(codes):
         return CodeCounts(*np.unique(codes, return_counts=True))
@@ -100,7 +100,7 @@ def merged(parts: list[Census]) -> Census:
 
 
 def narrowed(features: FeatureSet, levels: dict[int, CodeCounts], terms: pa.Table | None) -> FeatureSet:
-    """The same rows with only those levels, which hold all of theirs, and only those terms."""
+    """Gives the rows with only those levels, which hold all of theirs, and only those terms."""
     values, all_levels = features.values, list(features.levels)
     for column, (kept, _) in levels.items():
         known: pa.Array = all_levels[column]
@@ -132,6 +132,6 @@ def _names_of(terms: pa.Table) -> pa.Array:
 
 
 def compact(features: FeatureSet) -> FeatureSet:
-    """The same rows, less the levels and terms that none of them has."""
+    """Drops the levels and terms that none of the rows has."""
     census = census_of(Labelled(features, None))
     return narrowed(features, census.levels, census.terms)

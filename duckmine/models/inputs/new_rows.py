@@ -99,7 +99,7 @@ class SentColumns:
 
 
 class Reader:
-    """From a batch that was sent for the `expected` features, to the features of a model with this preparation.
+    """A reader turns a batch that was sent for the `expected` features into those of a model with this preparation.
 
     If it `requests`, it needs the lists that are sent on request.
     """

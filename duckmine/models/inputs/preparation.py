@@ -41,7 +41,7 @@ def expect(arrays: Arrays, name: str, kind: type, *shape: int | None) -> np.ndar
 
 
 def of_member(arrays: Arrays, place: int, *shared: str) -> Arrays:
-    """From the arrays of a stack, which shares its texts, and those that are named."""
+    """Takes one member's arrays out of a stack's. The members share its texts, and the arrays that are named."""
     return {name: each if each.dtype == object or name in shared else each[place] for name, each in arrays.items()}
 
 

@@ -112,7 +112,7 @@ def learn_preprocessing(preparation: Preparation, samples: Parts, census: Census
 
 
 def _take_logarithms(features: FeatureSet, columns: list[int]) -> None:
-    """In place. Not `log1p`, which would round otherwise than the model's SQL does."""
+    """Takes the columns' logarithms in place. `log1p` would round otherwise than the model's SQL does."""
     for column in columns:
         values = features.values[:, column]
         for value in values[values <= -1][:1]:

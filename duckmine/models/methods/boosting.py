@@ -26,7 +26,7 @@ _Leaves = Annotated[int, up_to(4096, least=2)]
 
 
 def _settings(**options: Any) -> dict[str, Any]:
-    """Those that were given, in the types that the kernels are compiled for."""
+    """Gives the settings that the user chose, in the types that the kernels are compiled for."""
     given = {name: value for name, value in options.items() if value is not None}
     return {n: min(value, 2**30) if n in ("leaves", "max_depth") else float(value) for n, value in given.items()}
 

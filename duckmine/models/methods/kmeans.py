@@ -80,7 +80,7 @@ def _fit(samples: Samples, reader: PointsInput, k: int | None, init: Any, option
 
 
 def _fit_stack(samples: Samples, reader: PointsInput, k: int | None, init: Any, options: dict[str, Any]) -> _KMeansFit:
-    """By the kernel that the function `kmeans` has for small groups."""
+    """Fits a stack with the kernel that the function `kmeans` has for small groups."""
     from duckmine.kernels.clustering.kmeans_groups import cluster_small_groups
 
     sample = samples.example
@@ -108,7 +108,7 @@ def _flag_columns(features: FeatureSet) -> slice:
 
 
 def _by_input(of_points: np.ndarray, features: FeatureSet, filler: float) -> np.ndarray:
-    """From the columns of points to a model's inputs, with the `filler` for each category."""
+    """Rearranges the columns of points as a model's inputs, with the `filler` for each category."""
     categories = np.flatnonzero(features.categorical)
     without_flags = np.delete(of_points, _flag_columns(features), axis=-1)
     return np.insert(without_flags, categories - np.arange(len(categories)), filler, axis=-1)

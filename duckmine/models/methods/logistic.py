@@ -27,7 +27,7 @@ def _null_deviance(class_weights: np.ndarray) -> np.ndarray:
 
 
 def _standard_errors(basis: np.ndarray, point: Point, outputs: int) -> np.ndarray:
-    """Of `basis` times the coefficients. Its rows are scaled, so that no square overflows."""
+    """Gives the standard errors of `basis` times the coefficients. Its rows are scaled, so that no square overflows."""
     *stack, rank, _ = basis.shape
     covariance = point.solve(np.tile(np.eye(rank * outputs), (*stack, 1, 1)))
     size = np.abs(basis).max(axis=-1, keepdims=True)

@@ -116,7 +116,10 @@ class NaiveBayes(AdditiveMethod):
         return Summands(True, np.log(model["priors"]), model["means"], weight, offset, np.log(model["likelihoods"]))
 
     def mean_addends(self, model: Model) -> np.ndarray:
-        """Under the model's own distribution. A text is measured against one with no terms."""
+        """Gives each feature's mean addend under the model's own distribution.
+
+        A text is measured against one with no terms.
+        """
         summands, priors, counts = self.summands(model), model["priors"], model.preparation.level_counts
         means = np.zeros((*model.stack, len(model.names), len(model.labels)))
         for own in range(len(model.labels)):

@@ -121,7 +121,7 @@ class TreeMethod(Method):
         return sums / tree_counts[:, None]
 
     def node_predictions(self, model: Model, tree: int, values: np.ndarray) -> list[str | None]:
-        """As text, for some nodes of the tree of this number, from 0."""
+        """Gives some nodes' predictions as text. Trees are numbered from 0."""
         return [model.labels[own.argmax()] if model.labels else repr(float(own[0])) for own in values]
 
     def smaller(self, model: Model, share: float) -> str:

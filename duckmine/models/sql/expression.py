@@ -59,7 +59,7 @@ class ModelSql:
         self._is_missing = any_of([f"{each.sql} IS NULL" for each in raw]) if needs_all else ""
 
     def prediction(self, names: Sequence[str] = ()) -> str:
-        """From the formula's scores, or from the `names` of columns that hold them."""
+        """Gives SQL for the prediction, from the formula's scores or from the `names` of columns that hold them."""
         classes = self.model.classes if self.model.labels else None
         labels = [self._label(text, Column("", classes.type)) for text in classes.texts] if classes else []
         return self._finished(self.formula.prediction(names or self.formula.scores), labels)
@@ -72,7 +72,7 @@ class ModelSql:
         return self._finished(f"map({literal(self.model.labels)}, [{shares}])")
 
     def probability(self, label: int) -> str:
-        """Of the label at that place."""
+        """Gives SQL for the probability of the label at that place."""
         return self._finished(self.formula.probabilities(self.formula.scores)[label])
 
     def _label(self, label: str, column: Column) -> str:

@@ -67,7 +67,7 @@ class TreeText:
         return self._sends(rule, side, column, lambda value: _readable(self.model.in_source_units(index, value), kind))
 
     def test(self, node: int, side: int, columns: list[SqlInput]) -> str:
-        """SQL that is true for exactly the rows that go to `side`, gaps and unseen levels included."""
+        """SQL that is true for exactly the rows that go to `side`, missing values and unseen levels included."""
         rules = self.rules[self.first_rules[node] : self.first_rules[node + 1]]
         fallback = int(self.fallbacks[node])
         # The last rule need not name the rows that it sends the way of the fallback.
