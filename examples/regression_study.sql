@@ -20,7 +20,7 @@ FROM plot_box('measured', 'algae', category := 'flow', by := 'phosphate');
 -- The two kinds of phosphate nearly repeat each other, so one can stand in for the other.
 FROM correlations('counted', ['*'], exclude := ['id', 'season', 'flow']) ORDER BY abs(correlation) DESC LIMIT 4;
 
--- ## Fill the gaps
+-- ## Fill the missing values
 -- Phosphate comes from a regression on its twin, and the other readings from the ten most similar samples.
 CREATE OR REPLACE TABLE filled AS
 WITH partly AS (FROM impute('counted', ['phosphate'], method := 'regression', predictors := ['orthophosphate']))
@@ -44,8 +44,8 @@ CREATE OR REPLACE TABLE tree AS FROM train('counted', ['*'], 'algae', 'regressio
 FROM plot_tree('tree', title := 'Mean count of algae');
 
 -- ## Which predicts best?
--- Three repeats of ten-fold cross-validation, on the same folds. Gaps are filled anew inside each fold, so nothing
--- leaks from the test rows. An NMSE of 1 is no better than guessing the mean.
+-- Three repeats of ten-fold cross-validation, on the same folds. Missing values are filled anew inside each fold,
+-- so nothing leaks from the test rows. An NMSE of 1 is no better than guessing the mean.
 WITH samples AS (SELECT * EXCLUDE (id) FROM counted), trials AS (
     SELECT 'linear' AS model, *
     FROM cross_validate('samples', ['*'], 'algae', 'linear_regression', preprocess := {impute: 'knn'}, repeats := 3)

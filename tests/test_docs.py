@@ -104,7 +104,7 @@ con.execute('''RESET memory_limit;
 print(con.sql('''
     SELECT bool_and(percentile = (
         SELECT avg((amount <= scored.amount)::INTEGER) FROM last_year WHERE shop = scored.shop::VARCHAR))
-    FROM percentile('this_year', 'amount', reference := 'last_year', by := 'shop') scored''').fetchone()[0])
+    FROM percentile('this_year', 'amount', reference := 'last_year', by := 'shop') scored''').fetchall()[0][0])
 
 values, lengths = np.random.default_rng(0).normal(size=(99, 19)), np.empty(99)
 parallel_blocks(fill_lengths, len(values), 16, values, lengths)

@@ -29,6 +29,7 @@ def rounded_rows(con, table):
     return con.sql(f"DESCRIBE {table}").fetchall(), sorted(re.sub(r"\d+\.\d{10,}", rounded, str(row)) for row in rows)
 
 
+@pytest.mark.slow
 def test_every_example_gives_the_same_in_the_shell_as_in_python(con, tmp_path):
     examples = dict(con.sql("SELECT name, example FROM duckmine_functions()").fetchall())
     con.execute(store_examples(examples))

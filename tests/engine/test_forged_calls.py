@@ -15,6 +15,8 @@ from duckmine.engine.udf import UDFS
 from duckmine.plan.sql import literal, template
 from duckmine.text import embedding
 
+pytestmark = pytest.mark.slow
+
 LOCK = "SET enable_external_access = false; SET lock_configuration = true"
 
 

@@ -21,6 +21,8 @@ from duckmine.engine.remote import dask_parts, files
 from duckmine.models.methods.regression import MOST_COEFFICIENTS
 from duckmine.runtime.job import checkpoint, interrupt
 
+pytestmark = pytest.mark.slow
+
 FILES = "'rows/*/*.parquet'"
 KMEANS = f"SELECT id, part, cluster, centroid_distance FROM kmeans({FILES}, ['x', 'y'], 3, max_iter := 3)"
 ITEMSETS = f"FROM itemsets({FILES}, 'item', 'basket', 0.01) ORDER BY ALL"

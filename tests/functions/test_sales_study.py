@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_hold_out_study_finds_as_much_fraud_as_rs(con, shared):
     shared("data/sales.parquet", "expected/sales_holdout_split.parquet", "expected/sales_holdout_rerun.csv")

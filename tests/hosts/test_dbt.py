@@ -7,6 +7,8 @@ import duckdb
 import pytest
 from shell_support import PATIENCE
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("dbt.adapters.duckdb")
 
 PAGE = (Path(__file__).parents[2] / "docs" / "python.md").read_text("utf-8")

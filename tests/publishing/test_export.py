@@ -319,6 +319,7 @@ def test_a_view_whose_table_is_named_stays_live_without_the_views_between(tmp_pa
     ],
 )
 @pytest.mark.parametrize("has_digests", [True, False])
+@pytest.mark.slow
 def test_a_changed_export_is_replaced_only_by_force(tmp_path, change, has_digests):
     source, target = source_of(tmp_path, PRIVATE), tmp_path / "bi.duckdb"
 

@@ -13,7 +13,7 @@ from duckmine.engine.fits import RUNNING, Fit
 from duckmine.runtime import progress
 from duckmine.runtime.job import Job, checkpoint, running
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+pytestmark = pytest.mark.slow
 
 POINTS = "CREATE TABLE points AS SELECT range AS x FROM range(300_000)"
 SPIN = "SELECT count(spun) FROM spin('points', 'x')"

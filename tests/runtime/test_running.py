@@ -89,6 +89,7 @@ def test_a_child_forked_while_a_lock_is_held_or_a_timer_is_pending_works():
     assert printed(python(WORK + FORK)) == "0000000True"
 
 
+@pytest.mark.slow
 def test_two_processes_compile_into_one_empty_cache(tmp_path):
     script = """
 import duckmine
@@ -154,6 +155,7 @@ print('flat')
 
 
 @posix_only
+@pytest.mark.slow
 def test_nothing_is_left_and_memory_is_flat_after_a_thousand_queries_with_errors_and_interrupts():
     # Otherwise glibc keeps freed memory in an arena for each thread, which looks like a leak of up to 50 MB.
     assert printed(python(LEFTOVERS, MALLOC_ARENA_MAX="1")) == "flat"

@@ -5,11 +5,11 @@ import duckdb
 import pyarrow as pa
 import pytest
 from basket_helpers import differences
-from duckmine.baskets import sequences as plan
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import duckmine
+from duckmine.sequences import patterns as plan
 
 CON = duckmine.connect(config={"threads": 3})
 LINES = st.lists(st.tuples(st.integers(0, 5), st.integers(-2, 3), st.sampled_from("abc")), min_size=1, max_size=30)
