@@ -100,10 +100,10 @@ for limit in ("2GB", "28MB"):
 
 con.execute('''RESET memory_limit;
     CREATE TABLE this_year AS FROM sales WHERE id < 900 AND amount IS NOT NULL;
-    CREATE TABLE last_year AS SELECT shop::VARCHAR AS shop, amount FROM sales WHERE id BETWEEN 900 AND 5000''')
+    CREATE TABLE last_year AS SELECT COLUMNS('shop|amount')::VARCHAR FROM sales WHERE id BETWEEN 900 AND 5000''')
 print(con.sql('''
     SELECT bool_and(percentile = (
-        SELECT avg((amount <= scored.amount)::INTEGER) FROM last_year WHERE shop = scored.shop::VARCHAR))
+        SELECT avg((amount::DOUBLE <= scored.amount)::INTEGER) FROM last_year WHERE shop = scored.shop::VARCHAR))
     FROM percentile('this_year', 'amount', reference := 'last_year', by := 'shop') scored''').fetchall()[0][0])
 
 values, lengths = np.random.default_rng(0).normal(size=(99, 19)), np.empty(99)

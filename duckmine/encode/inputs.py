@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from duckmine.encode.arrow import doubles, to_arrow
 from duckmine.plan.call import Kind, Parameter
 from duckmine.plan.kinds import ColumnName
+from duckmine.plan.matching import Pair, as_number
 from duckmine.plan.schema import Column
 from duckmine.plan.sql import sort_key
 from duckmine.runtime.errors import UserError, infinite, not_an_id
@@ -88,6 +89,21 @@ class NumberInput(Input):
 
     def usable(self, data: np.ndarray) -> np.ndarray:
         return ~np.isnan(data)
+
+    def in_reference(self, call: Call) -> Input:
+        assert call.teacher is not None
+        pair = Pair(call.teacher.column(self.column.name, "reference"), self.column, repr(call.source.name))
+        return _NumbersOfReference(pair.new, as_number(call.function, call.teacher, pair))
+
+
+@dataclass
+class _NumbersOfReference(NumberInput):
+    """`sql` reads the reference's column on the scale of the source's."""
+
+    sql: str
+
+    def select(self) -> list[str]:
+        return [self.sql]
 
 
 @dataclass
