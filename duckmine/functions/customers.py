@@ -1,0 +1,76 @@
+"""What customers are worth, and how long they stay."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from duckmine.customers.days import day_sql, horizon_sql, until_sql
+from duckmine.customers.survival import Durations, Events, curve_in_passes, curves_of_groups, time_as_duration
+from duckmine.customers.worth import ANSWERS, Customers, customer_worth
+from duckmine.declare import (
+    AnyColumn,
+    Call,
+    Column,
+    ColumnName,
+    Columns,
+    Groups,
+    Number,
+    Source,
+    plan_rows,
+    sql_function,
+    summary_function,
+)
+from duckmine.plan.queries import finite, over_input
+from duckmine.plan.sql import aliased, template
+
+PurchaseTime = Annotated[Column, ColumnName("a date, a timestamp or a number", lambda c: c.is_moment or c.is_number)]
+Amount = Annotated[Column, ColumnName("a number", lambda column: column.is_number)]
+Confidence = Annotated[float, Number("a share between 0 and 1, such as 0.95", lambda share: 0 < share < 1)]
+
+
+@sql_function(
+    example="FROM lifetime_value('purchases', 'customer_id', 'bought_on', 'amount', INTERVAL 1 YEAR) "
+    "ORDER BY expected_value DESC LIMIT 5"
+)
+def lifetime_value(
+    call: Call, source: Source, customer: AnyColumn, time: PurchaseTime, amount: Amount, horizon: Any, until: Any = None
+) -> str:
+    """For each `customer`: their `purchases` so far, `p_active`, `expected_purchases` and `expected_value`.
+
+    The source has a row for each purchase or order line. The last two columns are for the `horizon` after the day
+    `until`, which is by default the last; later rows are left out. A day counts as one purchase, and a negative amount
+    is a return. `p_active` is the chance that the customer has not left. The models are Pareto/NBD and Gamma-Gamma.
+    """
+    call.check_summary(["customer", "purchases", *ANSWERS])
+    inputs = {"customer": customer.nan_as_null(), "day": day_sql(call, time), "amount": finite(call, amount)}
+    query = template(
+        "customer_histories",
+        keys="unnest(customers.grp)," if call.by else "",
+        until=until_sql(call, time, until),
+        horizon=horizon_sql(call, time, horizon),
+    )
+    histories = over_input(source.sql, source.group_key(), inputs, query, streams=True)
+    # Its text is already compared exactly, and the source's own columns are gone from it.
+    of_customers = replace(call, settings=call.settings | {"collation": ""}).with_source(f"({histories})", {})
+    sent = {name: f"__duckmine_history.{name}" for name in Customers._fields}
+    columns = {name: f"__duckmine_history.{name}" for name in ("customer", "purchases")}
+    columns |= {name: f"answers.{name}" for name in ANSWERS}
+    return plan_rows(of_customers, customer_worth, sent, lambda _: source.keys + aliased(columns))
+
+
+@summary_function(
+    returns={"time": "DOUBLE", "at_risk": "BIGINT", "events": "BIGINT"}
+    | dict.fromkeys(["survival", "lower", "upper"], "DOUBLE"),
+    example="WITH stays AS (\n"
+    "    SELECT max(bought_on) - min(bought_on) AS days, max(bought_on) < '2026-10-01' AS has_left\n"
+    "    FROM purchases GROUP BY customer_id\n"
+    ")\nFROM survival_curve('stays', 'days', 'has_left') LIMIT 5",
+    finish=time_as_duration,
+    in_passes=curve_in_passes,
+)
+def survival_curve(duration: Durations, event: Events, groups: Groups, level: Confidence = 0.95) -> Columns:
+    """The share that lasts beyond each `time`: `at_risk`, `events`, and `survival` from `lower` to `upper`.
+
+    A row lasted for `duration`, and then had its `event`, or if that is false was last seen without it. The curve is
+    Kaplan and Meier's, with log-log intervals, as from R's `survfit`. Rows with a missing value are left out.
+    """
+    return curves_of_groups(duration, event, groups.offsets, level)

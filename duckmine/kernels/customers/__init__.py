@@ -1,0 +1,1 @@
+"""Models of when customers buy and what they spend."""
