@@ -12,6 +12,7 @@ from duckmine.declare import (
     Labels,
     Like,
     Number,
+    Reference,
     TooFewRows,
     np,
     row_function,
@@ -22,33 +23,36 @@ from duckmine.text.duplicates import find_duplicates
 from duckmine.text.inputs import Prose, Records
 from duckmine.text.options import DocumentLimit, Weight
 from duckmine.text.phrases import Phrasing, find_phrases
-from duckmine.text.topics import TopicTokenizing, find_topics
+from duckmine.text.topics import TOPIC_COLUMNS, TopicFinder, TopicText, TopicTokenizing
 
 TopicCount = Annotated[int, up_to(1000)]
 Threshold = Annotated[float, Number("a number above 0 and at most 1", lambda value: 0 < value <= 1)]
 
 
 @row_function(
-    adds={"topic": "INTEGER", "topic_weight": "DOUBLE", "topic_words": "VARCHAR[]"},
+    adds=TOPIC_COLUMNS,
     example="SELECT topic, topic_words, count(*) AS n FROM topics('reviews', 'body', 3) GROUP BY ALL ORDER BY topic",
 )
 def topics(
     call: Call,
-    text: Prose,
+    text: TopicText,
     k: TopicCount,
     tokenizer: TopicTokenizing,
+    groups: Groups,
     seed: int,
     weight: Weight = "tfidf",
     min_docs: DocumentLimit = 1,
     max_docs: DocumentLimit | None = None,
+    reference: Reference | None = None,
 ) -> Columns:
     """Finds `k` topics, and adds each text's chief `topic`, its share `topic_weight`, and its ten `topic_words`.
 
     Topics are numbered from 1, largest first. A text that has no word of any topic gets NULL. The words are whole,
     even with `stem := true`. Markup, links and @names are left out, and so are numbers and lone letters unless there
     is a `pattern`. The other options are those of `dtm`. The method is non-negative matrix factorisation.
+    With `reference`, the topics and their numbers are those of that table's texts.
     """
-    return find_topics(text.values, k, tokenizer, call.values, seed)
+    return TopicFinder(k, tokenizer, call.values, seed).of_groups(text, groups, reference)
 
 
 @summary_function(

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
-from duckmine.encode.arrow import Columns
+from duckmine.encode.arrow import Columns, to_batch
+from duckmine.encode.groups import Groups
+from duckmine.encode.inputs import ColumnInput, Input
+from duckmine.encode.reference import ReferenceRows
 from duckmine.plan.call import Call
-from duckmine.runtime.errors import TooFewRows
-from duckmine.runtime.job import require_memory
+from duckmine.plan.schema import Column
+from duckmine.runtime.errors import TooFewRows, UserError
+from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np, pa, pc
 from duckmine.text.counts import Weighting, count_matrix
+from duckmine.text.inputs import ProseInput, Texts
 from duckmine.text.options import TOKEN_DEFAULTS, TextOptions
 from duckmine.text.tokens import Tokenizer, TokenKind, tokenizer_for
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+TOPIC_COLUMNS = {"topic": "INTEGER", "topic_weight": "DOUBLE", "topic_words": "VARCHAR[]"}
 _WORDS_SHOWN = 10
 _NOISE = 1e-4  # a weight in a vector of length 1 that is only rounding
 
@@ -32,35 +38,112 @@ class _TopicTokens(TokenKind):
 TopicTokenizing = Annotated[Tokenizer, _TopicTokens(TOKEN_DEFAULTS | {"stopwords": True})]
 
 
-def find_topics(text: pa.Array, k: int, tokenizer: Tokenizer, values: dict[str, Any], seed: int) -> Columns:
+class _TopicText(ProseInput):
+    def in_reference(self, call: Call) -> Input:
+        assert call.teacher is not None
+        column = call.teacher.column(self.column.name, "text")
+        if not _is_prose(column):
+            raise UserError(f"column {column.name!r} in reference is {column.short_type}, but must be text; cast it")
+        return ProseInput(column)
+
+
+def _is_prose(column: Column) -> bool:
+    return column.is_text or column.type == '"NULL"'
+
+
+TopicText = Annotated[Texts, ColumnInput(_TopicText, "text", _is_prose)]
+
+
+class _Counts(NamedTuple):
+    """For each column of the matrix, its term, which may be a stem, and the commonest word behind that."""
+
+    matrix: csr_array
+    terms: pa.Array
+    words: pa.Array
+
+
+@dataclass
+class TopicFinder:
     """`values` are the call's, with the options of `dtm`."""
-    from duckmine.kernels.text.factorization import factorize
 
-    counts, words = count_matrix(tokenizer, text)
-    if values["stem"]:
-        counts, words = _by_stem(counts, words, TextOptions.from_values(values))
-    matrix, words = _weighted(counts, words, Weighting.from_values(values))
-    has_terms = int(np.count_nonzero(np.diff(matrix.indptr)))
-    if has_terms < k:
-        raise TooFewRows(k, has_terms, f"k := {k}", "texts (with words that stopwords, min_docs and max_docs keep)")
-    purpose = f"{k:,} topics of {len(text):,} texts and {len(words):,} terms"
-    require_memory(20 * (k + 16) * sum(matrix.shape) + 32 * matrix.nnz, purpose, "lower k, raise min_docs")
-    documents, terms = factorize(_short_ones_damped(matrix), k, seed)
-    documents = documents[_first_copies(text)]
+    k: int
+    tokenizer: Tokenizer
+    values: dict[str, Any]
+    seed: int
 
-    best, weights = documents.argmax(axis=1), documents.max(axis=1).astype(np.float64)
+    def of_groups(self, texts: Texts, groups: Groups, reference: ReferenceRows | None) -> Columns:
+        """A group with too few texts to learn from gets NULLs."""
+        answers = []
+        for group in range(len(groups)):
+            checkpoint(group, len(groups))
+            own = _of_group(texts, groups, group)
+            try:
+                if reference:
+                    answers.append(self._topics(_of_group(reference["text"], reference.groups, group), own))
+                else:
+                    answers.append(self._topics(own))
+            except TooFewRows:
+                if not groups.grouped:
+                    raise
+                answers.append(to_batch(dict.fromkeys(TOPIC_COLUMNS, pa.nulls(len(own))), TOPIC_COLUMNS))
+        table = pa.Table.from_batches(answers)
+        return {name: table[name] for name in TOPIC_COLUMNS}
+
+    def _topics(self, known: pa.Array, new: pa.Array | None = None) -> pa.RecordBatch:
+        """The topics of the `known` texts, given to the `new` ones if there are any."""
+        from duckmine.kernels.text.factorization import factorize, project
+
+        counts = self._counts(known)
+        weighting = Weighting.from_values(self.values)
+        kept, idf = weighting.choose(np.bincount(counts.matrix.indices, minlength=len(counts.terms)), len(known))
+        matrix = _weighted(counts.matrix[:, kept] if len(kept) < len(counts.terms) else counts.matrix, weighting, idf)
+        self._require_enough(matrix)
+        documents, terms = factorize(_short_ones_damped(matrix), self.k, self.seed)
+        documents = documents[_first_copies(known)]
+        sizes = np.bincount(documents.argmax(axis=1)[documents.max(axis=1) > _NOISE], minlength=self.k)
+        numbers = np.argsort(np.argsort(-sizes, kind="stable")) + 1
+        if new is not None:
+            matrix = _in_terms(self._counts(new), counts.terms.take(kept))
+            documents = project(_weighted(matrix, weighting, idf), terms)
+        words = counts.words.take(kept)
+        shown = pa.array([words.take(_telling_terms(terms, topic)).to_pylist() for topic in range(self.k)])
+        return to_batch(_chief_topics(documents, numbers, shown), TOPIC_COLUMNS)
+
+    def _counts(self, text: pa.Array) -> _Counts:
+        matrix, words = count_matrix(self.tokenizer, text)
+        if self.values["stem"]:
+            return _by_stem(matrix, words, TextOptions.from_values(self.values))
+        return _Counts(matrix, words, words)
+
+    def _require_enough(self, matrix: csr_array) -> None:
+        k = self.k
+        has_terms = int(np.count_nonzero(np.diff(matrix.indptr)))
+        if has_terms < k:
+            unit = "texts in reference" if self.values["reference"] else "texts"
+            raise TooFewRows(
+                k, has_terms, f"k := {k}", f"{unit} (with words that stopwords, min_docs and max_docs keep)"
+            )
+        purpose = f"{k:,} topics of {matrix.shape[0]:,} texts and {matrix.shape[1]:,} terms"
+        require_memory(20 * (k + 16) * sum(matrix.shape) + 32 * matrix.nnz, purpose, "lower k, raise min_docs")
+
+
+def _of_group(texts: Texts, groups: Groups, group: int) -> pa.Array:
+    return texts.values[groups.offsets[group] : groups.offsets[group + 1]]
+
+
+def _chief_topics(documents: np.ndarray, numbers: np.ndarray, shown: pa.Array) -> Columns:
+    best = documents.argmax(axis=1)
+    weights = documents.max(axis=1).astype(np.float64)
     has_topic = weights > _NOISE
-    order = np.argsort(-np.bincount(best[has_topic], minlength=k), kind="stable")
-    shown = pa.array([words.take(_telling_terms(terms, topic)).to_pylist() for topic in range(k)])
     return {
-        "topic": np.ma.array(np.argsort(order)[best] + 1, mask=~has_topic),
+        "topic": np.ma.array(numbers[best], mask=~has_topic),
         "topic_weight": weights / np.where(has_topic, documents.sum(axis=1, dtype=np.float64), np.nan),
         "topic_words": shown.take(pa.array(best, mask=~has_topic)),
     }
 
 
-def _by_stem(counts: csr_array, words: pa.Array, options: TextOptions) -> tuple[csr_array, pa.Array]:
-    """One column for all the words of a stem, named by the commonest of them."""
+def _by_stem(counts: csr_array, words: pa.Array, options: TextOptions) -> _Counts:
+    """One column for all the words of a stem."""
     from scipy.sparse import csr_array
 
     runs = [word.split(" ") for word in words.to_pylist()]
@@ -71,17 +154,25 @@ def _by_stem(counts: csr_array, words: pa.Array, options: TextOptions) -> tuple[
     commonest = order[np.diff(stem_of_word[order], prepend=-1) > 0]
     merged = csr_array((counts.data, stem_of_word[counts.indices], counts.indptr), (counts.shape[0], len(commonest)))
     merged.sum_duplicates()
-    return merged, words.take(commonest)
+    return _Counts(merged, encoded.dictionary, words.take(commonest))
 
 
-def _weighted(counts: csr_array, words: pa.Array, weighting: Weighting) -> tuple[csr_array, pa.Array]:
+def _in_terms(counts: _Counts, terms: pa.Array) -> csr_array:
+    """The counts with a column for each of those terms, and for no other."""
+    from scipy.sparse import csr_array
+
+    places = pc.index_in(counts.terms, terms).fill_null(-1).to_numpy()
+    known = np.flatnonzero(places >= 0)
+    matrix = counts.matrix[:, known]
+    shape = matrix.shape[0], len(terms)
+    return csr_array((matrix.data, places[known][matrix.indices], matrix.indptr), shape).sorted_indices()
+
+
+def _weighted(counts: csr_array, weighting: Weighting, idf: np.ndarray) -> csr_array:
     """Under TF-IDF a count is 1 + ln(count), since a word that a text has used once is likely to come again."""
-    kept, idf = weighting.choose(np.bincount(counts.indices, minlength=len(words)), counts.shape[0])
-    if len(kept) < len(words):
-        counts, words = counts[:, kept], words.take(kept)
     if weighting.weight == "tfidf":
         counts.data = 1 + np.log(counts.data)
-    return weighting.apply(counts, idf), words
+    return weighting.apply(counts, idf)
 
 
 def _short_ones_damped(matrix: csr_array) -> csr_array:

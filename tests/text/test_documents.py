@@ -6,13 +6,14 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import nnls
 from scipy.sparse import csr_array
 from scipy.stats import chi2_contingency
 from sklearn.decomposition import NMF
 from sklearn.metrics import normalized_mutual_info_score
 
 import duckmine
-from duckmine.kernels.text.factorization import factorize
+from duckmine.kernels.text.factorization import factorize, project
 
 SUBJECTS = [
     "delivery deliveries delivery driver parcel parcels parcel arrived courier van",
@@ -51,7 +52,8 @@ def test_extra_stopwords_add_to_any_list(con):
 
 def test_extra_stopwords_come_last_wherever_stopwords_are(con):
     signatures = rows(con, "SELECT signature FROM duckmine_functions() WHERE signature LIKE '% stopwords :=%'")
-    assert len(signatures) >= 7 and all(each.endswith("extra_stopwords := NULL)") for (each,) in signatures)
+    endings = "extra_stopwords := NULL)", "extra_stopwords := NULL, reference := NULL)"
+    assert len(signatures) >= 7 and all(each.endswith(endings) for (each,) in signatures)
 
 
 def test_a_model_keeps_its_extra_stopwords(con):
@@ -102,6 +104,41 @@ MARKUP = [
     '<style>p {color: red}</style><!-- hidden --> <a href="https://x.example/y">bread</a> [url=x]van[/url]',
     "2024 £1,000 caf&eacute;",
 ]
+
+
+@pytest.mark.parametrize("options", ["", ", stem := true", ", weight := 'count', min_docs := 20"])
+def test_a_reference_keeps_the_topics_and_their_numbers(con, options):
+    load_subjects(con, noise=("", "thanks"))
+    con.execute("CREATE TABLE later AS FROM docs WHERE subject = 3 OR id % 10 = 0")
+    query = "SELECT id, topic, topic_words, topic_weight FROM topics('{}', 'body', 3" + options + "{})"
+    learned = {row[0]: row for row in rows(con, query.format("docs", ""))}
+    found = rows(con, query.format("later", ", reference := 'docs'"))
+    assert [row[:3] for row in found] == [learned[row[0]][:3] for row in found]
+    assert [row[3] for row in found] == pytest.approx([learned[row[0]][3] for row in found], abs=0.01)
+    con.execute("DELETE FROM later WHERE id <> 10")
+    assert rows(con, query.format("later", ", reference := 'docs'")) == [row for row in found if row[0] == 10]
+
+
+def test_new_texts_are_read_in_the_words_of_the_reference(con):
+    load_subjects(con)
+    con.execute("""
+        CREATE TABLE known AS SELECT *, 7 AS shop FROM docs;
+        CREATE TABLE later AS
+        FROM (VALUES ('7', 'Queueing, sadly'), ('7', 'zebra'), ('7', NULL), ('8', 'bread')) t(shop, body)""")
+    found = rows(con, "SELECT topic FROM topics('later', 'body', 3, stem := true, by := 'shop', reference := 'known')")
+    assert found == [(3,), (None,), (None,), (None,)]
+    con.execute("DELETE FROM later WHERE body <> 'zebra'")
+    assert rows(con, "SELECT topic FROM topics('later', 'body', 3, reference := 'known')") == [(None,), (None,)]
+    with pytest.raises(duckdb.Error, match="at least 3 usable texts in reference"):
+        rows(con, "FROM topics('known', 'body', 3, reference := 'later')")
+
+
+def test_new_documents_get_their_least_squares_weights():
+    random = np.random.default_rng(0)
+    terms = random.random((40, 18)).astype(np.float32) ** 4
+    documents = random.random((30, 40)) * (random.random((30, 40)) < 0.3)
+    expected = [nnls(terms, document)[0] for document in documents]
+    assert project(csr_array(documents), terms) == pytest.approx(np.array(expected), abs=1e-3)
 
 
 def test_markup_links_and_names_are_no_topics(con):

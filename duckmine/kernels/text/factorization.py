@@ -37,6 +37,22 @@ def factorize(matrix: csr_array, k: int, seed: int) -> tuple[np.ndarray, np.ndar
     return documents[:, :k] * lengths, terms[:, :k] / np.where(lengths > 0, lengths, 1)
 
 
+def project(matrix: csr_array, terms: np.ndarray) -> np.ndarray:
+    """The (documents, k) weights that fit best with those topics' `terms`. No document's depend on another's."""
+    k = terms.shape[1]
+    terms = _padded(terms)
+    with serial_blas():
+        gram = terms.T @ terms
+    slopes = _times(SparseRows.of(matrix), terms)
+    documents = aligned_zeros(slopes.shape, np.float32)
+
+    def settle_block(start: int, stop: int) -> None:
+        _settle(documents[start:stop], slopes[start:stop], gram, k)
+
+    parallel_blocks(settle_block, len(documents), max(_BLOCK // k, 16))
+    return documents[:, :k]
+
+
 def _padded(values: np.ndarray) -> np.ndarray:
     padded = aligned_zeros((len(values), -(-values.shape[1] // _LANES) * _LANES), np.float32)
     padded[:, : values.shape[1]] = values
@@ -116,3 +132,13 @@ def _descend(factor: np.ndarray, slopes: np.ndarray, gram: np.ndarray, k: int) -
                     change = splat(step) * load(gram, topic * width + at)
                     store(slopes, row * width + at, load(slopes, row * width + at) - change)
     return steps
+
+
+@borrowing_kernel
+def _settle(factor: np.ndarray, slopes: np.ndarray, gram: np.ndarray, k: int) -> None:
+    """Descend on each row by itself, until its own steps are small."""
+    for row in range(len(factor)):
+        first_steps = _descend(factor[row : row + 1], slopes[row : row + 1], gram, k)
+        for _ in range(_MOST_PASSES):
+            if _descend(factor[row : row + 1], slopes[row : row + 1], gram, k) <= _TOLERANCE * first_steps:
+                break

@@ -1,0 +1,1 @@
+FROM topics('rows', 'body', 2, reference := 'rows');
