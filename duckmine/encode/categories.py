@@ -6,9 +6,12 @@ categories that give wrong answers. Each is refused, with one of its values and 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from duckmine.plan.matching import fold
 from duckmine.plan.misread_text import misreading
 from duckmine.plan.schema import Column, Table, shown
+from duckmine.plan.sql import literal
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
 
@@ -20,6 +23,11 @@ _LEAST_IDS = 30
 _LEAST_TEXTS = 21
 _WORDS_IN_A_TEXT = 7
 _WORDS_IN_A_UNIQUE_TEXT = 4
+_MOST_TEXTS_READ = 4096
+
+
+def leave_out(column: Column) -> str:
+    return f"leave it out, as with exclude := [{literal(column.name)}]"
 
 
 def refuse_false_category(
@@ -34,23 +42,23 @@ def refuse_false_category(
     refuse_two_spellings(column, levels)
 
 
-def refuse_misread_text(table: Table, column: Column, levels: pa.Array) -> None:
-    if column.type == "VARCHAR" and (problem := misreading(table, column, levels)):
+def refuse_misread_text(table: Table, column: Column, levels: pa.Array, known_marks: Sequence[str] = ()) -> None:
+    if column.type == "VARCHAR" and (problem := misreading(table, column, levels, known_marks)):
         raise UserError(f"{problem}, {AS_IT_IS}")
 
 
 def _refuse_ids_and_free_text(column: Column, levels: pa.Array, counts: np.ndarray, for_free_text: str) -> None:
     alone = np.count_nonzero(counts == 1)
     is_unique = alone >= _LEAST_IDS and alone > counts.sum() / 2
-    leave_out = f"leave it out, as with exclude := [{column.name!r}]"
     if _is_free_text(levels, counts, _WORDS_IN_A_UNIQUE_TEXT if is_unique else _WORDS_IN_A_TEXT):
-        example, remedy = shown(levels[counts.argmax()].as_py()), for_free_text.replace("{}", repr(column.name))
-        raise UserError(f"column {column.name!r} is free text, such as {example}; {remedy}, {leave_out}, {AS_IT_IS}")
+        example = shown(levels[counts.argmax()].as_py())
+        remedies = f"{for_free_text.replace('{}', literal(column.name))}, {leave_out(column)}, {AS_IT_IS}"
+        raise UserError(f"column {column.name!r} is free text, such as {example}; {remedies}")
     if is_unique:
         example = shown(levels[counts.argmin()].as_py())
         raise UserError(
             f"column {column.name!r} is no category, as most rows have a level of their own, such as {example}; "
-            f"{leave_out}, {AS_IT_IS}"
+            f"{leave_out(column)}, {AS_IT_IS}"
         )
 
 
@@ -58,10 +66,19 @@ def _is_free_text(levels: pa.Array, counts: np.ndarray, least_words: int) -> boo
     """Words are counted last, since their pattern takes milliseconds to compile."""
     if len(levels) < _LEAST_TEXTS:
         return False
+    if len(levels) > _MOST_TEXTS_READ:
+        levels, counts = _of_spread_rows(levels, counts)
     if pc.mean(pc.match_substring_regex(levels, r"[^!-~]")).as_py() <= 0.5:  # a UUID has many parts too, but no spaces
         return False
     words = pc.count_substring_regex(levels, r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{2}|[\pL\pM\pN'’]+")
     return bool(np.average(words.to_numpy(), weights=counts) >= least_words)
+
+
+def _of_spread_rows(levels: pa.Array, counts: np.ndarray) -> tuple[pa.Array, np.ndarray]:
+    """The levels of some evenly spread rows, and how many of those rows have each."""
+    rows = np.linspace(0, counts.sum(), _MOST_TEXTS_READ, endpoint=False)
+    places, drawn = np.unique(np.searchsorted(counts.cumsum(), rows, side="right"), return_counts=True)
+    return levels.take(places), drawn
 
 
 def refuse_two_spellings(column: Column, levels: pa.Array) -> None:
@@ -69,11 +86,16 @@ def refuse_two_spellings(column: Column, levels: pa.Array) -> None:
     for level in levels.to_pylist():
         first = spelling_of.setdefault(fold(level), level)
         if first != level:
-            raise two_spellings(column, shown(first), shown(level))
+            has_line_ends = pc.any(pc.match_substring_regex(levels, r"^\pZ*[\t\n\r]|[\t\n\r]\pZ*$")).as_py()
+            raise two_spellings(column, shown(first), shown(level), has_line_ends)
 
 
-def two_spellings(column: Column, first: str, second: str) -> UserError:
+def two_spellings(column: Column, first: str, second: str, has_line_ends: bool = False) -> UserError:
+    """`trim` takes off spaces, but not tabs and line ends."""
+    text = f"nfc_normalize({'item' if column.element else column.sql})"
+    trimmed = rf"regexp_replace({text}, '^[\s\pZ]+|[\s\pZ]+$', '', 'g')" if has_line_ends else f"trim({text})"
+    value = f"[lower({trimmed}) FOR item IN {column.sql}]" if column.element else f"lower({trimmed})"
     return UserError(
         f"column {column.name!r} spells one level in two ways, {first} and {second}; "
-        f"make them one, as with lower(trim(nfc_normalize({column.sql}))), {AS_IT_IS}"
+        f"make them one, as with SELECT * REPLACE ({value} AS {column.sql}), {AS_IT_IS}"
     )

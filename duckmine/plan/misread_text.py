@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 
 from duckmine.plan.schema import Column, Table, shown
@@ -17,6 +18,7 @@ _DECIMAL_COMMA = re.compile(r",(\d{1,2}|\d{4,})(?![\d,.])|\.\d{3}[.,]\d|\b0,\d")
 _THOUSANDS_COMMA = re.compile(r",\d{3}[.,]\d")
 _THOUSANDS_POINT = re.compile(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?![\d.,])")
 _NEGATIVE = re.compile(r"[(−]|-\s*$")
+_TO_LEADING_MINUS = r"^[^0-9]*[(−](.*)$|^(.*)-\s*$"
 _MISSING = re.compile(r"[\W_]*(n\W?a|nan|null|none|nil|missing|unknown|\\N)?[\W_]*|#.*", re.IGNORECASE)
 _CODE = r"^0\d+$"
 _ONLY_DIGITS = re.compile(r"\s*[-+]?[\d.,]+\s*")
@@ -45,21 +47,27 @@ _MOST_LISTED_MARKS = 20
 # Arrow compiles a pattern anew for each column, which takes 10 ms for those above. Most categories fail these first.
 _MAY_BE_NUMBER = r"^[^a-df-zA-DF-Z]*\d[^a-df-zA-DF-Z]*$"
 _MAY_BE_DATE = r"(\W|\d\D).*\d\d"
+_MOST_SCREENED = 4096
 
 
-def misreading(table: Table, column: Column, levels: pa.Array) -> str | None:
-    """If the distinct texts `levels` are numbers or dates: a sentence that says so, and how to read them."""
-    if pc.any(pc.match_substring_regex(levels, _CODE)).as_py() and len(pc.unique(pc.utf8_length(levels))) == 1:
-        return None  # codes of one width, such as postal codes
+def misreading(table: Table, column: Column, levels: pa.Array, known_marks: Sequence[str] = ()) -> str | None:
+    """If the distinct texts `levels` are numbers or dates: a sentence that says so, and how to read them.
+
+    `known_marks` are further texts of the column, which stand for a missing value.
+    """
+    if len(levels) > _MOST_SCREENED and not misreading(table, column, levels[:: len(levels) // _MOST_SCREENED + 1]):
+        return None  # some that are evenly spread spare a million ids the patterns
     readings = (_MAY_BE_NUMBER, NUMBER, _advice_for_numbers), (_MAY_BE_DATE, DATE, _advice_for_dates)
     for screen, pattern, advise in readings:
         if 2 * pc.match_substring_regex(levels, screen).true_count <= len(levels):
             continue
+        if pc.any(pc.match_substring_regex(levels, _CODE)).as_py() and len(pc.unique(pc.utf8_length(levels))) == 1:
+            return None  # codes of one width, such as postal codes
         matches = pc.match_substring_regex(levels, pattern)
         values, others = levels.filter(matches), levels.filter(pc.invert(matches))
         # The others must be few enough to be marks for missing values, or slips. Codes such as tickets have many more.
         if len(others) < len(values) and len(others) <= max(20, len(levels) / 10):
-            marks = sorted(others.to_pylist(), key=lambda mark: (bool(_MISSING.fullmatch(mark)), mark))
+            marks = sorted([*others.to_pylist(), *known_marks], key=lambda mark: (bool(_MISSING.fullmatch(mark)), mark))
             flags = pattern == NUMBER and _advice_for_flags(column, levels.to_pylist())
             return flags or _with_doubt(advise(table, column, sorted(values.to_pylist()), marks), marks)
     return None
@@ -70,7 +78,7 @@ def misreading_of_values(table: Table, column: Column, levels: pa.Array) -> str 
     texts = levels.to_pylist()
     for name, (pattern, first_day) in _PERIODS.items():
         if all(re.fullmatch(pattern, text, re.IGNORECASE) for text in texts):
-            remedy = _in_a_cte(column, first_day.format(column.sql))
+            remedy = in_a_cte(column, first_day.format(column.sql))
             return f"column {column.name!r} is text but holds {name}, such as {shown(min(texts))}; {remedy}"
     return _advice_for_flags(column, texts) or misreading(table, column, levels)
 
@@ -82,7 +90,7 @@ def _advice_for_flags(column: Column, texts: list[str]) -> str | None:
         return None
     number = f"nullif(regexp_extract({column.sql}, '^ *-?[0-9]*[.]?[0-9]+'), '')::DOUBLE"
     problem = f"column {column.name!r} is text but holds numbers, and has the value {shown(min(others))}"
-    return f"{problem}; if its ending is a flag and no unit, {_in_a_cte(column, number)}"
+    return f"{problem}; if its ending is a flag and no unit, {in_a_cte(column, number)}"
 
 
 def _with_doubt(advice: tuple[str, str] | None, marks: list[str]) -> str | None:
@@ -97,36 +105,40 @@ def _advice_for_numbers(table: Table, column: Column, numbers: list[str], marks:
     odd = [number for number in numbers if not _PLAIN_NUMBER.fullmatch(number)]
     example = (marks or odd or numbers)[0]
     problem = f"column {column.name!r} is text but holds numbers, and has the value {shown(example)}"
-    for negative in filter(_NEGATIVE.search, odd):
-        return problem, f"write its negative numbers, such as {shown(negative)}, with a leading minus and cast it"
+    negative = next(filter(_NEGATIVE.search, odd), None)
     has_thousands_comma = any(map(_THOUSANDS_COMMA.search, odd))
     has_decimal_comma = any(map(_DECIMAL_COMMA.search, odd)) and not has_thousands_comma
+    has_many_marks = len(marks) > _MOST_LISTED_MARKS
+    is_for_read_csv = table.is_csv and not negative and not has_many_marks
+    value = (
+        f"if(regexp_matches({column.sql}, '\\pL'), NULL, {column.sql})"
+        if has_many_marks
+        else without_marks(column, marks)
+    )
+    if negative:
+        problem += f", and negative ones such as {shown(negative)}"
+        value = f"regexp_replace({value}, {literal(_TO_LEADING_MINUS)}, '-\\1\\2')"
+
+    def converted(digits: str) -> str:
+        return in_a_cte(column, f"try_cast({digits} AS DOUBLE)" if has_many_marks else f"{digits}::DOUBLE")
+
+    with_a_point = f"regexp_replace({value}, '[^-0-9.]', '', 'g')"
     if any("," in number for number in odd) and not (has_thousands_comma or has_decimal_comma):
-        return problem, _either_comma(table, column, next(number for number in odd if "," in number))
-    if len(marks) > _MOST_LISTED_MARKS:
-        return problem, _in_a_cte(column, f"try_cast({column.sql} AS DOUBLE)") if not odd else "make it NULL"
-    if table.is_csv and (odd or marks) and all(map(_ONLY_DIGITS.fullmatch, odd)):
-        options = [_separator_options(column, numbers, has_decimal_comma)] if odd else []
-        return problem, _read_csv(table, options, marks)
-    value = _without_marks(column, marks)
+        # Only their author can read numbers such as 1,250.
+        question = f"if the comma in {shown(next(number for number in odd if ',' in number))} marks thousands"
+        if is_for_read_csv:
+            options = _separator_options(column, [], False)
+            return problem, f"use read_csv with {options} {question}, else decimal_separator = ','"
+        return problem, f"{converted(with_a_point)} {question}, else replace the comma by a point"
+    if is_for_read_csv and (odd or marks) and all(map(_ONLY_DIGITS.fullmatch, odd)):
+        return problem, _read_csv(table, [_separator_options(column, numbers, has_decimal_comma)] if odd else [], marks)
     with_points = [number for number in numbers if "." in number]
     if odd and with_points and all(map(_THOUSANDS_POINT.search, with_points)) and not has_decimal_comma:
-        digits = _in_a_cte(column, f"regexp_replace({value}, '[^-0-9]', '', 'g')::DOUBLE")
+        digits = converted(f"regexp_replace({value}, '[^-0-9]', '', 'g')")
         return problem, f"{digits} if the point in {shown(with_points[0])} marks thousands, else with '[^-0-9.]'"
     if has_decimal_comma:
-        value = f"replace(regexp_replace({value}, '[^-0-9,]', '', 'g'), ',', '.')"
-    elif odd:
-        value = f"regexp_replace({value}, '[^-0-9.]', '', 'g')"
-    return problem, _in_a_cte(column, f"{value}::DOUBLE")
-
-
-def _either_comma(table: Table, column: Column, example: str) -> str:
-    """For numbers such as 1,250, which only their author can read."""
-    question = f"if the comma in {shown(example)} marks thousands"
-    if table.is_csv:
-        return f"use read_csv with {_separator_options(column, [], False)} {question}, else decimal_separator = ','"
-    value = f"regexp_replace({column.sql}, '[^-0-9.]', '', 'g')::DOUBLE"
-    return f"{_in_a_cte(column, value)} {question}, else replace the comma by a point"
+        return problem, converted(f"replace(regexp_replace({value}, '[^-0-9,]', '', 'g'), ',', '.')")
+    return problem, converted(with_a_point if odd else column.sql if has_many_marks else value)
 
 
 def _separator_options(column: Column, numbers: list[str], has_decimal_comma: bool) -> str:
@@ -145,13 +157,13 @@ def _advice_for_dates(table: Table, column: Column, dates: list[str], marks: lis
         return None
     if len(marks) > _MOST_LISTED_MARKS:
         problem = f"column {column.name!r} is text but holds dates, and has the value {shown(marks[0])}"
-        return problem, _in_a_cte(column, f"try_strptime({column.sql}, {literal(formats[0])})")
+        return problem, in_a_cte(column, f"try_strptime({column.sql}, {literal(formats[0])})")
     problem = f"column {column.name!r} is text but holds dates, and has the value {shown((marks or dates)[0])}"
     other = f" (or {literal(formats[1])})" if formats[1:] and "%m" in formats[1] else ""
     if table.is_csv:
         option = "timestampformat" if ":" in formats[0] else "dateformat"
         return problem, _read_csv(table, [f"{option} = {literal(formats[0])}"], marks) + other
-    return problem, _in_a_cte(column, f"strptime({_without_marks(column, marks)}, {literal(formats[0])})") + other
+    return problem, in_a_cte(column, f"strptime({without_marks(column, marks)}, {literal(formats[0])})") + other
 
 
 def _all_read(dates: list[str], date_format: str) -> bool:
@@ -172,11 +184,11 @@ def _read_csv(table: Table, options: list[str], marks: list[str]) -> str:
     return f"read it as WITH t AS (FROM read_csv({literal(table.name)}, {', '.join(options)})){hint}"
 
 
-def _without_marks(column: Column, marks: list[str]) -> str:
+def without_marks(column: Column, marks: list[str]) -> str:
     if len(marks) > 1:
         return f"if({column.sql} IN {literal(marks)}, NULL, {column.sql})"
     return f"nullif({column.sql}, {literal(marks[0])})" if marks else column.sql
 
 
-def _in_a_cte(column: Column, value: str) -> str:
+def in_a_cte(column: Column, value: str) -> str:
     return f"convert it with SELECT * REPLACE ({value} AS {column.sql})"

@@ -10,6 +10,7 @@ from duckmine.plan.schema import Column, struct_fields, type_members
 from duckmine.plan.sql import struct_type
 
 MISSING = "–"
+EMPTY = "none"
 _SHOWN_ITEMS = 20
 _DIGITS = 3
 _MOST_KEPT_DECIMALS = 4
@@ -23,6 +24,7 @@ _LABEL_NAME = re.compile(
     r")$"
 )
 _YEAR_NAME = re.compile(r"(?<!per )\b(year|yr)\b")
+_SENTENCE = re.compile(r"[A-Z]\S*( \S*){3,}[.!?]")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -58,9 +60,14 @@ def written(column: Column, values: list[Any], is_inside: bool = False) -> list[
         names = [field.name for field in fields]
         texts = [", ".join(map("{}: {}".format, names, row)) for row in zip(*columns, strict=True)]
     else:
-        texts = [f"“{text}”" if is_inside and (", " in text or not text) else text for text in present]
+        needs_quotes = is_inside and not _are_sentences(present)
+        texts = [f"“{text}”" if needs_quotes and (", " in text or not text) else text for text in present]
     remaining = iter(texts)
     return [None if value is None else next(remaining) for value in values]
+
+
+def _are_sentences(values: list[Any]) -> bool:
+    return all(isinstance(value, str) and _SENTENCE.fullmatch(value) for value in values)
 
 
 def _items(column: Column, values: list[Any], bracketed: bool = True) -> list[str]:
@@ -70,9 +77,9 @@ def _items(column: Column, values: list[Any], bracketed: bool = True) -> list[st
 
 
 def _lists(column: Column, lists: list[list], is_inside: bool) -> list[str]:
-    """A cell's own list of structs or lists has a line for each."""
+    """A cell's own list of structs, lists or sentences has a line for each."""
     shown = [item for items in lists for item in items[:_SHOWN_ITEMS]]
-    has_lines = bool(column.element and _members(column.element)) and not is_inside
+    has_lines = bool(column.element and (_members(column.element) or _are_sentences(shown))) and not is_inside
     if column.element:
         texts = iter(_items(column.element, shown, bracketed=not has_lines))
     else:
@@ -83,7 +90,7 @@ def _lists(column: Column, lists: list[list], is_inside: bool) -> list[str]:
         own = [next(texts) for _ in items[:_SHOWN_ITEMS]]
         if len(items) > _SHOWN_ITEMS:
             own.append(f"and {len(items) - _SHOWN_ITEMS:,} more")
-        joined.append(("\n" if has_lines else ", ").join(own) or "none")
+        joined.append(("\n" if has_lines else ", ").join(own) or EMPTY)
     return joined
 
 

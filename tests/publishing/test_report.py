@@ -82,6 +82,7 @@ def test_hide_sql_leaves_no_sql_in_the_file(report):
         ),
         ("extreme", "1e308, -1e308, 5e-324", ["1e+308", "-1e+308", "4.94e-324"]),
         ("items", "['a', 'b, c', NULL], []", ["a, “b, c”, –", "none"]),
+        ("notes", "['It is late, and cold.', 'So we go home.']", ["It is late, and cold.\nSo we go home."]),
         ("many", "range(25)", [", ".join(map(str, range(20))) + ", and 5 more"]),
         ("shares", "MAP {'no': 2 / 3, 'yes': 1 / 3}", ["no: 0.667, yes: 0.333"]),
         ("reasons", "[{f: 'a', n: 1000}, {f: 'b', n: 2}]", ["f: a, n: 1,000\nf: b, n: 2"]),
@@ -106,6 +107,14 @@ def test_a_wide_table_is_printed_in_blocks_that_repeat_its_first_column(report):
     assert len(blocks) == 4
     assert {block[0] for block in blocks} == {"column0"}
     assert [name for block in blocks for name in block[1:]] == names[1:]
+
+
+def test_warnings_stand_below_their_row_and_other_lists_beside_it(report):
+    table = "CREATE TABLE t AS SELECT range % 7 AS n, '<b>' || range AS code FROM range(50)"
+    _, page = report(f"{table}; FROM column_profile('t'); SELECT repeat('long ', 40) AS body, ['tea', 'jam'] AS words")
+    (remark,) = re.findall(r'<tr class="remark"><td colspan="9">(.*?)</td>', page)
+    assert remark.startswith("Column &#x27;code&#x27; is no category") and "&lt;b&gt;0" in remark
+    assert ">warnings</th>" not in page and "<td>tea, jam</td>" in page
 
 
 def test_a_new_database_is_kept_only_if_the_script_succeeds(report, tmp_path):

@@ -1,0 +1,157 @@
+"""Puts together the result of `column_profile`, for rows in memory or in parts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+from duckmine.column_profiles import refusals, suspicions
+from duckmine.column_profiles.sample import sample_of
+from duckmine.column_profiles.sending import Profiled, SentColumns
+from duckmine.column_profiles.short_text import median_text, short_text
+from duckmine.column_profiles.strength import Judge
+from duckmine.column_profiles.tallies import Stretch, Tally, digest_of, stretch_of, stretches_in_passes, tally_of
+from duckmine.encode.arrow import Columns
+from duckmine.encode.categories import leave_out
+from duckmine.runtime.job import checkpoint
+from duckmine.runtime.parts import Parts
+from duckmine.runtime.threads import parallel_map
+
+PROFILE_COLUMNS = {
+    "feature": "VARCHAR",
+    "type": "VARCHAR",
+    "missing": "DOUBLE",
+    "distinct": "BIGINT",
+    **dict.fromkeys(["min", "median", "max", "commonest"], "VARCHAR"),
+    "strength": "DOUBLE",
+    "warnings": "VARCHAR[]",
+}
+_LEAST_ROWS_OF_A_COPY = 10
+
+
+@dataclass
+class _Profile:
+    profiled: Profiled
+    tally: Tally
+    is_refused: bool
+    warnings: list[str]
+    strength: float | None = None
+
+    def row(self) -> dict[str, Any]:
+        column = self.profiled.column
+        tally = self.tally
+        row: dict[str, Any] = dict.fromkeys(PROFILE_COLUMNS)
+        row["feature"] = column.name
+        row["type"] = "ENUM" if column.is_enum else column.short_type
+        row["missing"] = (tally.rows - tally.present) / tally.rows
+        row["distinct"] = tally.distinct
+        row["strength"] = self.strength
+        row["warnings"] = [f"{warning[0].upper()}{warning[1:]}." for warning in self.warnings]
+        if tally.commonest and (column.is_numeric or column.is_text):
+            row["min"] = short_text(column, tally.lowest[0].value)
+            row["max"] = short_text(column, tally.highest[0].value)
+            row["median"] = median_text(column, tally.middle) if column.is_numeric else None
+            is_tie_of_all = tally.commonest.rows == 1 < tally.distinct
+            row["commonest"] = None if is_tie_of_all else short_text(column, tally.commonest.value)
+        return row
+
+
+def profile_in_memory(sent: SentColumns) -> Columns:
+    def profile(column: Profiled) -> _Profile:
+        stretch = stretch_of(sent.table, column)
+        return _profile_of(column, [stretch], len(sent), int(stretch.counts.sum()))
+
+    return _finished(parallel_map(profile, sent.profiled), Parts.of(sent), sent)
+
+
+def profile_in_passes(parts: Parts, features: SentColumns) -> Columns:
+    sent = parts.through(itemgetter("features"))
+    rows = sum(sent.map(len))
+    columns = stretches_in_passes(sent, features.profiled)
+    profiles = [_profile_of(column, stretches, rows, present) for column, present, stretches in columns]
+    return _finished(profiles, sent, features)
+
+
+def _profile_of(profiled: Profiled, stretches: Iterable[Stretch], rows: int, present: int) -> _Profile:
+    """With the warnings that the column alone gives rise to."""
+    refused: list[str] = []
+    marks: dict[str, int] = {}
+
+    def checked() -> Iterator[Stretch]:
+        for stretch in stretches:
+            checkpoint()
+            if not refused:
+                own_marks = suspicions.marks_in(profiled.column, stretch)
+                marks.update(own_marks)
+                refused.extend(refusals.refusals_of_texts(profiled, stretch, list(own_marks)))
+            yield stretch
+
+    tally = tally_of(checked(), rows, present)
+    refused = refused or refusals.refusals_of_values(profiled, tally)
+    return _Profile(profiled, tally, bool(refused), refused + _suspicions(profiled, tally, {} if refused else marks))
+
+
+def _suspicions(profiled: Profiled, tally: Tally, marks: dict[str, int]) -> list[str]:
+    """The first that applies. A column that is listed in `categorical` is meant as it is."""
+    column = profiled.column
+    if constant := suspicions.constant(profiled, tally):
+        return constant
+    if profiled.as_it_is:
+        return []
+    ids = [] if profiled.is_target else suspicions.ids(column, tally)
+    return ids or suspicions.missing_marks(column, marks) or suspicions.missing_codes(column, tally)
+
+
+def _finished(profiles: list[_Profile], parts: Parts, example: SentColumns) -> Columns:
+    """Adds what takes another look at the rows."""
+    if any(column.has_lists for column in example.profiled):
+        facts = parts.map(refusals.list_facts)
+        for place in facts[0]:
+            column = profiles[place].profiled.column
+            profiles[place].warnings += refusals.refusals_of_lists(column, [own[place] for own in facts])
+    _warn_of_copies([profile for profile in profiles if not profile.profiled.is_target], parts)
+    if profiles[-1].profiled.is_target:
+        _measure_strengths(profiles[:-1], profiles[-1], parts, example)
+    rows = [profile.row() for profile in profiles]
+    return {name: [row[name] for row in rows] for name in PROFILE_COLUMNS}
+
+
+def _warn_of_copies(profiles: list[_Profile], parts: Parts) -> None:
+    """Only columns whose tallies agree are read again."""
+
+    def outline(profile: _Profile) -> tuple:
+        tally = profile.tally
+        return tally.present, tally.distinct, tally.commonest, *tally.lowest, *tally.highest
+
+    varying = [each for each in profiles if each.tally.distinct > 1 and each.tally.rows >= _LEAST_ROWS_OF_A_COPY]
+    outlines = Counter(map(outline, varying))
+    suspects = [profile for profile in varying if outlines[outline(profile)] > 1]
+    if not suspects:
+        return
+    digests = zip(*parts.map(_digests, [profile.profiled for profile in suspects]), strict=True)
+    originals: dict[tuple, _Profile] = {}
+    for profile, digest in zip(suspects, digests, strict=True):
+        original = originals.setdefault(digest, profile)
+        if original is not profile:
+            column = profile.profiled.column
+            copied = original.profiled.column
+            profile.warnings.append(f"column {column.name!r} is a copy of {copied.name!r}; {leave_out(column)}")
+
+
+def _digests(sent: SentColumns, columns: list[Profiled]) -> list[bytes]:
+    return parallel_map(lambda column: digest_of(sent.table[column.keys]), columns)
+
+
+def _measure_strengths(features: list[_Profile], target: _Profile, parts: Parts, example: SentColumns) -> None:
+    if target.is_refused and not refusals.is_amount(target.profiled):
+        return  # its classes are not yet what they should be
+    ids = [each for each in features if suspicions.is_repeating_id(each.profiled.column, each.tally)]
+    entity = max(ids, key=lambda each: each.tally.distinct).profiled if ids else None
+    judge = Judge(sample_of(parts, example), target.profiled, entity)
+    judgements = parallel_map(judge.judge, [profile.profiled for profile in features])
+    for profile, (strength, warnings) in zip(features, judgements, strict=True):
+        profile.strength = strength
+        profile.warnings += warnings
