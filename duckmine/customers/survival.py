@@ -1,4 +1,4 @@
-"""The inputs of `survival_curve`, and its curves in memory and in passes."""
+"""The inputs and the step of `survival_curve`. DuckDB first counts the rows of each duration and event."""
 
 from __future__ import annotations
 
@@ -6,16 +6,20 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Annotated, Any
 
+from duckmine.declare.steps import summary_step
 from duckmine.encode.arrow import Columns
+from duckmine.encode.groups import Groups
 from duckmine.encode.inputs import ColumnInput, Input, NumberInput
-from duckmine.plan.call import Call
+from duckmine.plan.call import Call, Kind, Parameter
 from duckmine.plan.matching import BOOLEAN
 from duckmine.plan.schema import Column, shown
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa, pc
-from duckmine.runtime.parts import Parts
 
+ROW_COUNT = "__duckmine_rows"
+CURVE_COLUMNS = {"time": "DOUBLE", "at_risk": "BIGINT", "events": "BIGINT"}
+CURVE_COLUMNS |= dict.fromkeys(["survival", "lower", "upper"], "DOUBLE")
 _BYTES_OF_A_TIME = 128
 
 
@@ -68,52 +72,33 @@ Events = Annotated[
 ]
 
 
-def time_as_duration(call: Call, columns: dict[str, str]) -> dict[str, str]:
-    """Whole numbers stay whole, and an interval is given in days and the time that is left over."""
-    column = call["duration"].column
-    time = columns["time"]
+class _RowCounts(Kind):
+    """It takes no argument."""
+
+    def parameters(self, name: str, default: Any) -> list[Parameter]:
+        return []
+
+    def check(self, name: str, value: Any, call: Call) -> Input:
+        return NumberInput(Column(ROW_COUNT, "BIGINT"))
+
+
+RowCounts = Annotated["np.ndarray", _RowCounts()]
+
+
+def time_as_duration(column: Column, time: str) -> str:
+    """SQL for the DOUBLE `time`. Whole numbers stay whole, and an interval is in days and the time left over."""
     if column.type == "INTERVAL":
-        time = f"try(to_days(floor({time} / 86400)::INTEGER) + {column.from_double(f'({time} % 86400)')})"
-    elif column.is_integer:
-        time = f"try_cast({time} AS BIGINT)"
-    return columns | {"time": time}
+        return f"try(to_days(floor({time} / 86400)::INTEGER) + {column.from_double(f'({time} % 86400)')})"
+    return f"try_cast({time} AS BIGINT)" if column.is_integer else time
 
 
-def curves_of_groups(duration: np.ndarray, event: np.ndarray, offsets: np.ndarray, level: float) -> Columns:
-    from duckmine.kernels.customers.kaplan_meier import endings, sort_each_group
-
-    keys = endings(duration, event)
-    sort_each_group(keys, offsets)
-    is_first = np.append(True, keys[1:] != keys[:-1])
-    is_first[offsets[:-1]] = True
-    firsts = np.flatnonzero(is_first)
-    return _curves(keys[firsts], np.diff(firsts, append=len(keys)), np.searchsorted(firsts, offsets), level)
-
-
-def curve_in_passes(parts: Parts, level: float) -> Columns:
-    """Only the distinct times need to fit in memory."""
-    keys: np.ndarray = np.empty(0, np.uint64)
-    rows: np.ndarray = np.empty(0, np.int64)
-    for part_keys, part_rows in parts.each(_count_endings):
-        _require_room(len(keys) + len(part_keys))
-        both = np.concatenate([keys, part_keys])
-        keys = np.unique(both)
-        rows = np.bincount(np.searchsorted(keys, both), np.concatenate([rows, part_rows])).astype(np.int64)
-    return _curves(keys, rows, np.array([0, len(keys)]), level)
-
-
-def _count_endings(data: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    from duckmine.kernels.customers.kaplan_meier import endings
-
-    return np.unique(endings(data["duration"], data["event"]), return_counts=True)
-
-
-def _require_room(times: int) -> None:
-    require_memory(_BYTES_OF_A_TIME * times, f"a curve of {times:,} times", "round the durations")
-
-
-def _curves(keys: np.ndarray, rows: np.ndarray, offsets: np.ndarray, level: float) -> Columns:
+def _curves(duration: np.ndarray, event: np.ndarray, rows: np.ndarray, groups: Groups, level: float) -> Columns:
     from duckmine.kernels.customers.kaplan_meier import kaplan_meier
 
-    _require_room(len(keys))
-    return kaplan_meier(keys, rows, offsets, -NormalDist().inv_cdf((1 - level) / 2))
+    require_memory(_BYTES_OF_A_TIME * len(rows), f"a curve of {len(rows):,} times", "round the durations")
+    return kaplan_meier(
+        duration + 0.0, event, rows.astype(np.int64), groups.offsets, -NormalDist().inv_cdf((1 - level) / 2)
+    )
+
+
+curve_step = summary_step("survival_curve", _curves, CURVE_COLUMNS)

@@ -22,10 +22,14 @@ _LEAST_STRAY_GAP = 90
 
 
 class Customers(NamedTuple):
-    """`age` counts the days since a customer's first purchase, and `silence` those since the last."""
+    """`age` counts the days since a customer's first purchase, and `silence` those since the last.
+
+    `net` is all that they paid, and `gross` the same without the days on which they returned more than they bought.
+    """
 
     purchases: np.ndarray
-    total: np.ndarray
+    net: np.ndarray
+    gross: np.ndarray
     first_amount: np.ndarray
     age: np.ndarray
     silence: np.ndarray
@@ -65,15 +69,16 @@ def _worth(call: Call, customers: Customers) -> tuple[np.ndarray, np.ndarray, np
     _require_enough(call, customers)
     if call["until"] is None:
         _refuse_stray_end(call, customers)
-    if np.abs(customers.total).max() > 1e150 or np.abs(customers.first_amount).max() > 1e150:
+    if not (customers.gross - customers.net.clip(max=0) < 1e150).all():
         raise UserError(f"the values of column {call['amount'].name!r} are too large; rescale them")
     x = customers.purchases.astype(np.int64) - 1
     age = customers.age.astype(np.int64)
     t_x = age - customers.silence.astype(np.int64)
     p_active, purchases = purchases_to_come(x, t_x, age, customers.horizon[0])
-    # A return after a customer's only purchase belongs to that purchase.
-    first = np.where(x > 0, customers.first_amount, customers.total)
-    return p_active, purchases, purchases * amounts_to_expect(x, first, customers.total - first)
+    # A return does not say which purchase it undoes, so it is spread over all of the customer's.
+    kept = np.divide(customers.net.clip(min=0), customers.gross, where=customers.gross > 0, out=np.zeros(len(x)))
+    later = kept * (customers.gross - customers.first_amount)
+    return p_active, purchases, purchases * amounts_to_expect(x, customers.first_amount, later)
 
 
 def _require_enough(call: Call, customers: Customers) -> None:

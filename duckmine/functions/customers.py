@@ -4,23 +4,21 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from duckmine.customers.days import day_sql, horizon_sql, until_sql
-from duckmine.customers.survival import Durations, Events, curve_in_passes, curves_of_groups, time_as_duration
-from duckmine.customers.worth import ANSWERS, Customers, customer_worth
-from duckmine.declare import (
-    AnyColumn,
-    Call,
-    Column,
-    ColumnName,
-    Columns,
-    Groups,
-    Number,
-    Source,
-    plan_rows,
-    sql_function,
-    summary_function,
+from duckmine.customers.survival import (
+    CURVE_COLUMNS,
+    ROW_COUNT,
+    Durations,
+    Events,
+    RowCounts,
+    curve_step,
+    time_as_duration,
 )
+from duckmine.customers.worth import ANSWERS, Customers, customer_worth
+from duckmine.declare import AnyColumn, Call, Column, ColumnName, Number, Source, plan_rows, sql_function
+from duckmine.declare.steps import plan_summary
+from duckmine.encode.groups import select_inputs
 from duckmine.plan.queries import finite, over_input
-from duckmine.plan.sql import aliased, template
+from duckmine.plan.sql import aliased, quote, template
 
 PurchaseTime = Annotated[Column, ColumnName("a date, a timestamp or a number", lambda c: c.is_moment or c.is_number)]
 Amount = Annotated[Column, ColumnName("a number", lambda column: column.is_number)]
@@ -49,28 +47,34 @@ def lifetime_value(
         horizon=horizon_sql(call, time, horizon),
     )
     histories = over_input(source.sql, source.group_key(), inputs, query, streams=True)
-    # Its text is already compared exactly, and the source's own columns are gone from it.
-    of_customers = replace(call, settings=call.settings | {"collation": ""}).with_source(f"({histories})", {})
     sent = {name: f"__duckmine_history.{name}" for name in Customers._fields}
     columns = {name: f"__duckmine_history.{name}" for name in ("customer", "purchases")}
     columns |= {name: f"answers.{name}" for name in ANSWERS}
-    return plan_rows(of_customers, customer_worth, sent, lambda _: source.keys + aliased(columns))
+    return plan_rows(_on_summary(call, histories), customer_worth, sent, lambda _: source.keys + aliased(columns))
 
 
-@summary_function(
-    returns={"time": "DOUBLE", "at_risk": "BIGINT", "events": "BIGINT"}
-    | dict.fromkeys(["survival", "lower", "upper"], "DOUBLE"),
+@sql_function(
     example="WITH stays AS (\n"
     "    SELECT max(bought_on) - min(bought_on) AS days, max(bought_on) < '2026-10-01' AS has_left\n"
     "    FROM purchases GROUP BY customer_id\n"
     ")\nFROM survival_curve('stays', 'days', 'has_left') LIMIT 5",
-    finish=time_as_duration,
-    in_passes=curve_in_passes,
 )
-def survival_curve(duration: Durations, event: Events, groups: Groups, level: Confidence = 0.95) -> Columns:
+def survival_curve(
+    call: Call, source: Source, duration: Durations, event: Events, rows: RowCounts, level: Confidence = 0.95
+) -> str:
     """The share that lasts beyond each `time`: `at_risk`, `events`, and `survival` from `lower` to `upper`.
 
     A row lasted for `duration`, and then had its `event`, or if that is false was last seen without it. The curve is
     Kaplan and Meier's, with log-log intervals, as from R's `survfit`. Rows with a missing value are left out.
     """
-    return curves_of_groups(duration, event, groups.offsets, level)
+    duration_column = call["duration"].column
+    keys = ", ".join(column.sql for column in dict.fromkeys([*source.by, duration_column, call["event"].column]))
+    counted = _on_summary(call, f"SELECT {keys}, count(*) AS {ROW_COUNT} FROM {source.sql} GROUP BY ALL")
+    columns = {name: f"answers.{quote(name)}" for name in CURVE_COLUMNS}
+    columns["time"] = time_as_duration(duration_column, columns["time"])
+    return plan_summary(counted, curve_step, select_inputs(call), columns)
+
+
+def _on_summary(call: Call, query: str) -> Call:
+    """The call on a query that sums up its source. That compares text exactly already, and lacks most columns."""
+    return replace(call, settings=call.settings | {"collation": ""}).with_source(f"({query})", {})

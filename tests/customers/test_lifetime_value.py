@@ -62,6 +62,7 @@ def papers_log_likelihood(r, alpha, s, beta, x, t_x, age):
     return (gammaln(r + x) - gammaln(r) + r * np.log(alpha) + s * np.log(beta) + np.log(total)).sum(), active / total
 
 
+@pytest.mark.slow
 def test_purchases_are_those_of_the_papers_formulas(con):
     load_shop(con, **shop(1500))
     history = con.sql("""
@@ -137,8 +138,9 @@ def test_lines_of_a_day_are_one_purchase_and_timestamps_and_day_numbers_are_days
             assert found[name] == pytest.approx(expected[name], rel=1e-5)
 
 
-def test_returns_lower_the_value_and_are_no_purchases(con):
-    load_shop(con, **shop(1000))
+@pytest.mark.parametrize("rate", [0.005, 0.05])
+def test_returns_lower_the_value_and_are_no_purchases(con, rate):
+    load_shop(con, **shop(4000, rate=np.full(4000, rate)))
     con.execute("DELETE FROM sales WHERE day > '2024-12-30'")
     before = answers(con)
     con.execute("""

@@ -21,7 +21,7 @@ def amounts_to_expect(x: np.ndarray, first: np.ndarray, later: np.ndarray) -> np
     The model takes only sums above 0, and its means lean towards the middle. So they are scaled at the end, until they
     add up to what the repeat purchases really brought, with those that were free or returned.
     """
-    unit = np.abs(later).sum() / x.sum() or 1.0
+    unit = later.clip(min=0).sum() / x.sum() or 1.0
     first = _rounded(first / unit)
     later = _rounded(later / unit)
     is_paid = (x > 0) & (later > 0)
@@ -30,14 +30,14 @@ def amounts_to_expect(x: np.ndarray, first: np.ndarray, later: np.ndarray) -> np
     size = _size_of_first(first, is_paid)
     p, q, log_gamma, power = _fit(x[is_paid], later[is_paid], size[is_paid])
     gamma = np.exp(log_gamma + power * size)
-    means = p * (gamma + np.maximum(later, 0)) / (p * x + q - 1)
+    means = p * (gamma + later) / (p * x + q - 1)
     means[x == 0] *= x[is_paid].sum() / x.sum()  # the others' own sums show whether they pay
-    return unit * means * max(later.sum(), 0) / (x @ means)
+    return unit * means * later.sum() / (x @ means)
 
 
 def _rounded(amounts: np.ndarray) -> np.ndarray:
     """The last digits of a sum depend on the order of its rows, and must not say whether all of it was returned."""
-    return np.where(np.abs(amounts) < _NOTHING, 0, amounts.clip(-1e30, 1e30).astype(np.float32)).astype(np.float64)
+    return np.where(amounts < _NOTHING, 0, amounts.clip(0, 1e30).astype(np.float32)).astype(np.float64)
 
 
 def _size_of_first(first: np.ndarray, is_fitted: np.ndarray) -> np.ndarray:

@@ -21,25 +21,15 @@ class Curves(NamedTuple):
     variance: np.ndarray
 
 
-def endings(duration: np.ndarray, event: np.ndarray) -> np.ndarray:
-    """A uint64 for each row that sorts as its duration does. The sign gives way to a last bit for the event."""
-    return duration.view(np.uint64) << np.uint64(1) | event.astype(np.uint64)
-
-
-def sort_each_group(keys: np.ndarray, offsets: np.ndarray) -> None:
-    def sort_block(first: int, stop: int) -> None:
-        for start, end in pairwise(offsets[first : stop + 1].tolist()):
-            keys[start:end].sort()
-
-    parallel_blocks(sort_block, len(offsets) - 1, _GROUPS_IN_A_BLOCK)
-
-
-def kaplan_meier(keys: np.ndarray, rows: np.ndarray, offsets: np.ndarray, level_z: float) -> dict[str, np.ndarray]:
-    """A row for each time of each group, from each group's sorted `endings` and the `rows` that have each."""
-    whole_numbers = [np.empty(len(keys), np.int64) for _ in range(3)]
-    fractions = [np.empty(len(keys)) for _ in range(3)]
+def kaplan_meier(
+    duration: np.ndarray, event: np.ndarray, rows: np.ndarray, offsets: np.ndarray, level_z: float
+) -> dict[str, np.ndarray]:
+    """A row for each time of each group, from durations and events in any order, and the `rows` that have each."""
+    order = _order_in_groups(duration, offsets)
+    whole_numbers = [np.empty(len(order), np.int64) for _ in range(3)]
+    fractions = [np.empty(len(order)) for _ in range(3)]
     curves = Curves(whole_numbers[0], fractions[0], *whole_numbers[1:], *fractions[1:])
-    count = _fill_curves(keys, rows, offsets, curves)
+    count = _fill_curves(duration[order], (rows * event)[order], rows[order], offsets, curves)
     columns = {name: column[:count] for name, column in curves._asdict().items()}
     variance = columns.pop("variance")
     with np.errstate(all="ignore"):  # there is no interval at 0, and none is needed at 1
@@ -48,9 +38,15 @@ def kaplan_meier(keys: np.ndarray, rows: np.ndarray, offsets: np.ndarray, level_
         return columns | {"lower": np.exp(log_survival * spread), "upper": np.exp(log_survival / spread)}
 
 
-@borrowing_inline
-def _duration(key: np.uint64) -> float:
-    return np.uint64(key >> np.uint64(1)).view(np.float64)
+def _order_in_groups(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    order = np.empty(len(values), np.int64)
+
+    def sort_block(first: int, stop: int) -> None:
+        for start, end in pairwise(offsets[first : stop + 1].tolist()):
+            order[start:end] = start + values[start:end].argsort()
+
+    parallel_blocks(sort_block, len(offsets) - 1, _GROUPS_IN_A_BLOCK)
+    return order
 
 
 @borrowing_inline
@@ -59,7 +55,9 @@ def _is_at(duration: float, time: float) -> bool:
 
 
 @borrowing_kernel
-def _fill_curves(keys: np.ndarray, rows: np.ndarray, offsets: np.ndarray, curves: Curves) -> int:
+def _fill_curves(
+    duration: np.ndarray, with_event: np.ndarray, rows: np.ndarray, offsets: np.ndarray, curves: Curves
+) -> int:
     count = 0
     for group in range(len(offsets) - 1):
         place = offsets[group]
@@ -67,12 +65,12 @@ def _fill_curves(keys: np.ndarray, rows: np.ndarray, offsets: np.ndarray, curves
         survival = 1.0
         variance = 0.0
         while at_risk:
-            time = _duration(keys[place])
+            time = duration[place]
             ended = 0
             events = 0
-            while ended < at_risk and _is_at(_duration(keys[place]), time):
+            while ended < at_risk and _is_at(duration[place], time):
                 ended += rows[place]
-                events += rows[place] * np.int64(keys[place] & np.uint64(1))
+                events += with_event[place]
                 place += 1
             survival *= (at_risk - events) / at_risk
             variance += events / at_risk / (at_risk - events)
