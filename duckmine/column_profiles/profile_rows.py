@@ -10,10 +10,10 @@ from typing import Any
 
 from duckmine.column_profiles import refusals, suspicions
 from duckmine.column_profiles.sample import sample_of
-from duckmine.column_profiles.sending import Profiled, SentColumns
+from duckmine.column_profiles.sending import Profiled, ProfiledRows
 from duckmine.column_profiles.short_text import median_text, short_text
 from duckmine.column_profiles.strength import Judge
-from duckmine.column_profiles.tallies import Stretch, Tally, digest_of, stretch_of, stretches_in_passes, tally_of
+from duckmine.column_profiles.tallies import Stretch, ValueTally, digest_of, stretch_of, stretches_in_passes, tally_of
 from duckmine.encode.arrow import Columns
 from duckmine.encode.categories import leave_out
 from duckmine.runtime.job import checkpoint
@@ -35,7 +35,7 @@ _LEAST_ROWS_OF_A_COPY = 10
 @dataclass
 class _Profile:
     profiled: Profiled
-    tally: Tally
+    tally: ValueTally
     is_refused: bool
     warnings: list[str]
     strength: float | None = None
@@ -59,7 +59,7 @@ class _Profile:
         return row
 
 
-def profile_in_memory(sent: SentColumns) -> Columns:
+def profile_in_memory(sent: ProfiledRows) -> Columns:
     def profile(column: Profiled) -> _Profile:
         stretch = stretch_of(sent.table, column)
         return _profile_of(column, [stretch], len(sent), int(stretch.counts.sum()))
@@ -67,7 +67,7 @@ def profile_in_memory(sent: SentColumns) -> Columns:
     return _finished(parallel_map(profile, sent.profiled), Parts.of(sent), sent)
 
 
-def profile_in_passes(parts: Parts, features: SentColumns) -> Columns:
+def profile_in_passes(parts: Parts, features: ProfiledRows) -> Columns:
     sent = parts.through(itemgetter("features"))
     rows = sum(sent.map(len))
     columns = stretches_in_passes(sent, features.profiled)
@@ -94,7 +94,7 @@ def _profile_of(profiled: Profiled, stretches: Iterable[Stretch], rows: int, pre
     return _Profile(profiled, tally, bool(refused), refused + _suspicions(profiled, tally, {} if refused else marks))
 
 
-def _suspicions(profiled: Profiled, tally: Tally, marks: dict[str, int]) -> list[str]:
+def _suspicions(profiled: Profiled, tally: ValueTally, marks: dict[str, int]) -> list[str]:
     """The first that applies. A column that is listed in `categorical` is meant as it is."""
     column = profiled.column
     if constant := suspicions.constant(profiled, tally):
@@ -105,7 +105,7 @@ def _suspicions(profiled: Profiled, tally: Tally, marks: dict[str, int]) -> list
     return ids or suspicions.missing_marks(column, marks) or suspicions.missing_codes(column, tally)
 
 
-def _finished(profiles: list[_Profile], parts: Parts, example: SentColumns) -> Columns:
+def _finished(profiles: list[_Profile], parts: Parts, example: ProfiledRows) -> Columns:
     """Adds what takes another look at the rows."""
     if any(column.has_lists for column in example.profiled):
         facts = parts.map(refusals.list_facts)
@@ -141,11 +141,11 @@ def _warn_of_copies(profiles: list[_Profile], parts: Parts) -> None:
             profile.warnings.append(f"column {column.name!r} is a copy of {copied.name!r}; {leave_out(column)}")
 
 
-def _digests(sent: SentColumns, columns: list[Profiled]) -> list[bytes]:
+def _digests(sent: ProfiledRows, columns: list[Profiled]) -> list[bytes]:
     return parallel_map(lambda column: digest_of(sent.table[column.keys]), columns)
 
 
-def _measure_strengths(features: list[_Profile], target: _Profile, parts: Parts, example: SentColumns) -> None:
+def _measure_strengths(features: list[_Profile], target: _Profile, parts: Parts, example: ProfiledRows) -> None:
     if target.is_refused and not refusals.is_amount(target.profiled):
         return  # its classes are not yet what they should be
     ids = [each for each in features if suspicions.is_repeating_id(each.profiled.column, each.tally)]

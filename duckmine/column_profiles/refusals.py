@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from duckmine.column_profiles.sending import Profiled, SentColumns
-from duckmine.column_profiles.tallies import Stretch, Tally
+from duckmine.column_profiles.sending import Profiled, ProfiledRows
+from duckmine.column_profiles.tallies import Stretch, ValueTally
 from duckmine.encode.categories import leave_out, refuse_false_category, refuse_misread_text, refuse_two_spellings
 from duckmine.encode.features import FeatureInput, feature_type
 from duckmine.models.inputs.columns import ModelInput, target_input
@@ -62,7 +62,7 @@ def _refusals_of_levels(profiled: Profiled, levels: pa.Array, counts: np.ndarray
     return _refusal(refuse_false_category, _NO_FILE, column, levels, counts, ModelInput.for_free_text)
 
 
-def refusals_of_values(profiled: Profiled, tally: Tally) -> list[str]:
+def refusals_of_values(profiled: Profiled, tally: ValueTally) -> list[str]:
     """Those that follow from the type, the extremes and the count of values."""
     column = profiled.column
     if not profiled.is_target and feature_type(column) is None:
@@ -85,7 +85,7 @@ def _infinity(column: Column, without: str) -> str:
     return f"{infinite(column.name)}: {in_a_cte(column, without)}"
 
 
-def list_facts(sent: SentColumns) -> dict[int, tuple[pa.Array, bool]]:
+def list_facts(sent: ProfiledRows) -> dict[int, tuple[pa.Array, bool]]:
     """For each column of lists, by its place: a list of each length, and whether any holds an infinity."""
     facts = {}
     for profiled in (each for each in sent.profiled if each.has_lists):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from duckmine.column_profiles.sending import ROW_HASH, SentColumns
+from duckmine.column_profiles.sending import ROW_HASH, ProfiledRows
 from duckmine.runtime.lazy import np, pa, pc
 from duckmine.runtime.parts import Parts
 
@@ -20,7 +20,7 @@ class _DistinctRows(NamedTuple):
     copies: np.ndarray
 
 
-def sample_of(parts: Parts, example: SentColumns) -> pa.Table:
+def sample_of(parts: Parts, example: ProfiledRows) -> pa.Table:
     """It has every column's keys and the start of its texts, in an order that depends on the rows' values alone."""
     names = [ROW_HASH, *(column.keys for column in example.profiled)]
     names += [column.texts for column in example.profiled if column.has_texts]
@@ -35,7 +35,7 @@ def sample_of(parts: Parts, example: SentColumns) -> pa.Table:
     return table.take(np.repeat(np.arange(len(table)), copies))
 
 
-def _draw(sent: SentColumns, names: list[str], most: int) -> _DistinctRows:
+def _draw(sent: ProfiledRows, names: list[str], most: int) -> _DistinctRows:
     table, copies = _lowest(sent.table.select(names), np.ones(len(sent), np.int64), most)
     return _DistinctRows(pa.table(list(map(_shortened, table.columns)), names), copies)
 

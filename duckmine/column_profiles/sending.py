@@ -73,13 +73,13 @@ def _keys_sql(column: Column) -> str:
 
 
 @dataclass
-class SentColumns:
+class ProfiledRows:
     """Some rows of what was sent for the `profiled` columns. With a target, the table also has `ROW_HASH`."""
 
     table: pa.Table
     profiled: list[Profiled]
 
-    def __getitem__(self, rows: np.ndarray | slice) -> SentColumns:
+    def __getitem__(self, rows: np.ndarray | slice) -> ProfiledRows:
         return replace(self, table=self.table[rows] if isinstance(rows, slice) else self.table.take(rows))
 
     def __len__(self) -> int:
@@ -99,8 +99,8 @@ class _ProfileInput(Input):
     def select(self) -> list[str]:
         return list(self._sent.values())
 
-    def read(self, columns: list[pa.ChunkedArray]) -> SentColumns:
-        return SentColumns(pa.table(columns, list(self._sent)), self.profiled)
+    def read(self, columns: list[pa.ChunkedArray]) -> ProfiledRows:
+        return ProfiledRows(pa.table(columns, list(self._sent)), self.profiled)
 
 
 class _ProfileKind(FeatureKind):
@@ -121,4 +121,4 @@ def _row_hash(call: Call) -> str:
     return f"hash({whole_row}, {seed})"
 
 
-ProfiledColumns = Annotated[SentColumns, _ProfileKind(test=lambda _: True)]
+ProfiledColumns = Annotated[ProfiledRows, _ProfileKind(test=lambda _: True)]

@@ -31,7 +31,9 @@ _STRONG_FOR_AMOUNTS = 0.97
 _PURE = 0.98
 _LEAST_SHARE_OF_TWO_CLASSES = 0.1
 _LEAST_SHARE_OF_MORE = 0.5
-_MOST_USUAL = 0.6  # of all rows; where nearly everyone stays, it is no news that all of some rows do
+# Where nearly everyone stays, it is no news that all of some rows do. Those must then be all that stay, and few others.
+_MOST_USUAL = 0.6
+_MOST_OF_THE_OTHERS = 0.05
 _RARE = 0.25
 _BY_CHANCE = 1e-9
 
@@ -41,7 +43,7 @@ class _Outcome(NamedTuple):
     rows: np.ndarray
 
 
-class _Cells(NamedTuple):
+class _ColumnCells(NamedTuple):
     """Each row's cell, where 0 is for missing values. `starts` has the lowest key of each other cell."""
 
     of_rows: np.ndarray
@@ -95,7 +97,7 @@ class Judge:
         problem = f"column {column.name!r} nearly gives the answer away, as {evidence}"
         return strength, [f"{problem}; if it is known only afterwards, {leave_out(column)}"]
 
-    def _held_out_sets(self, cells: _Cells) -> tuple[np.ndarray | None, np.ndarray]:
+    def _held_out_sets(self, cells: _ColumnCells) -> tuple[np.ndarray | None, np.ndarray]:
         """For each row, a number that those of its cell and unit share; and the units in each cell."""
         size = len(cells.starts) + 1
         if self._units is None:
@@ -115,7 +117,7 @@ class Judge:
             errors += [np.square(deviations - sums / (others + prior)).sum() for prior in _PRIOR_ROWS]
         return max(round(1 - errors.min() / self._variation, 3), 0.0)
 
-    def _pure_rows(self, profiled: Profiled, cells: _Cells, units: np.ndarray) -> str | None:
+    def _pure_rows(self, profiled: Profiled, cells: _ColumnCells, units: np.ndarray) -> str | None:
         """In words, the largest set of rows that nearly all have one outcome, if there is a telling one.
 
         The sets are the cells, then all rows with a value, and then those without the commonest value.
@@ -134,10 +136,12 @@ class Judge:
         for outcome in self._outcomes[::-1]:
             usual = outcome.rows.mean()
             hits = of_sets(np.bincount(cells.of_rows[outcome.rows], minlength=len(rows)))
-            is_telling = (hits >= _PURE * sizes) & (hits >= self._least_share * outcome.rows.sum())
+            least_share = self._least_share if usual <= _MOST_USUAL else _PURE
+            is_telling = (hits >= _PURE * sizes) & (hits >= least_share * outcome.rows.sum())
+            is_telling &= sizes - hits <= _MOST_OF_THE_OTHERS * np.count_nonzero(~outcome.rows)
             is_telling &= of_sets(units) >= max(_LEAST_UNITS, np.log(_BY_CHANCE) / np.log(usual))
             is_telling &= is_plain | (usual <= _RARE)  # any good predictor is sure at its ends, where classes are even
-            if usual <= _MOST_USUAL and is_telling.any():
+            if is_telling.any():
                 best = int(np.argmax(hits * is_telling))
                 where = self._set_in_words(profiled, cells, best, commonest)
                 return (
@@ -145,7 +149,7 @@ class Judge:
                 )
         return None
 
-    def _set_in_words(self, profiled: Profiled, cells: _Cells, number: int, commonest: int) -> str:
+    def _set_in_words(self, profiled: Profiled, cells: _ColumnCells, number: int, commonest: int) -> str:
         count = len(cells.starts)
         if number == 0:
             return "is missing"
@@ -165,7 +169,7 @@ def _units(sample: pa.Table, entity: Profiled | None) -> np.ndarray | None:
     hashes = sample[ROW_HASH].to_numpy()
     if entity:
         keys = sample[entity.keys]
-        hashes = np.where(keys.is_valid().to_numpy(), keys.fill_null(0).to_numpy().astype(np.uint64), hashes)
+        hashes = np.where(pc.is_null(keys, nan_is_null=True).to_numpy(), hashes, _bits(keys))
     distinct, units, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
     if entity:
         return units
@@ -174,7 +178,12 @@ def _units(sample: pa.Table, entity: Profiled | None) -> np.ndarray | None:
     return np.where(sizes[units] > _MOST_COPIES, len(distinct) + np.arange(len(units)), units)
 
 
-def _cells_of(keys: pa.ChunkedArray, is_ordered: bool) -> _Cells:
+def _bits(keys: pa.ChunkedArray) -> np.ndarray:
+    values = keys.fill_null(0).to_numpy()
+    return (values + 0.0).view(np.uint64) if values.dtype.kind == "f" else values.astype(np.uint64)
+
+
+def _cells_of(keys: pa.ChunkedArray, is_ordered: bool) -> _ColumnCells:
     is_present = ~pc.is_null(keys, nan_is_null=True).to_numpy()
     values = keys.filter(is_present).to_numpy()
     distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
@@ -182,7 +191,7 @@ def _cells_of(keys: pa.ChunkedArray, is_ordered: bool) -> _Cells:
     cell_of_value = is_start.cumsum()
     of_rows = np.zeros(len(keys), np.int64)
     of_rows[is_present] = cell_of_value[codes]
-    return _Cells(of_rows, distinct[is_start], np.bincount(cell_of_value, minlength=1) <= 1)
+    return _ColumnCells(of_rows, distinct[is_start], np.bincount(cell_of_value, minlength=1) <= 1)
 
 
 def _bin_starts(counts: np.ndarray) -> np.ndarray:

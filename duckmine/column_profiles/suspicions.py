@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from duckmine.column_profiles.sending import Profiled
 from duckmine.column_profiles.short_text import short_text
-from duckmine.column_profiles.tallies import Stretch, Tally, Value
+from duckmine.column_profiles.tallies import Stretch, Value, ValueTally
 from duckmine.encode.categories import leave_out
 from duckmine.plan.misread_text import in_a_cte, without_marks
 from duckmine.plan.schema import Column, shown
@@ -33,7 +33,7 @@ _LEAST_OTHER_VALUES = 3
 _LEAST_SPIKE = 5
 
 
-def constant(profiled: Profiled, tally: Tally) -> list[str]:
+def constant(profiled: Profiled, tally: ValueTally) -> list[str]:
     """In a feature, one value beside missing ones is a flag, and no constant."""
     column = profiled.column
     if profiled.is_target and tally.distinct < 2:
@@ -45,21 +45,26 @@ def constant(profiled: Profiled, tally: Tally) -> list[str]:
     return []
 
 
-def _is_named_like_an_id(column: Column) -> bool:
-    is_whole = column.is_text or column.is_integer
-    return is_whole and bool(_ID_NAME.search(" ".join(_WORD.findall(column.name)).lower()))
+def _is_whole(column: Column, tally: ValueTally) -> bool:
+    """Going by its extremes, since pandas saves ids as fractions if one is missing."""
+    return column.is_number and all(float(each.value).is_integer() for each in tally.lowest + tally.highest)
 
 
-def _is_nearly_unique(tally: Tally) -> bool:
+def _is_named_like_an_id(column: Column, tally: ValueTally) -> bool:
+    can_be_one = column.is_text or _is_whole(column, tally)
+    return can_be_one and bool(_ID_NAME.search(" ".join(_WORD.findall(column.name)).lower()))
+
+
+def _is_nearly_unique(tally: ValueTally) -> bool:
     return tally.distinct >= max(_LEAST_IDS, _NEARLY_ALL * tally.present)
 
 
-def is_repeating_id(column: Column, tally: Tally) -> bool:
+def is_repeating_id(column: Column, tally: ValueTally) -> bool:
     has_many = tally.distinct >= _LEAST_ENTITIES or _is_nearly_unique(tally)
-    return has_many and tally.distinct < tally.present and _is_named_like_an_id(column)
+    return has_many and tally.distinct < tally.present and _is_named_like_an_id(column, tally)
 
 
-def ids(column: Column, tally: Tally) -> list[str]:
+def ids(column: Column, tally: ValueTally) -> list[str]:
     """`train` itself refuses a text that is nearly unique, but cannot tell a number that is an id from an amount."""
     if is_repeating_id(column, tally):
         problem = (
@@ -69,11 +74,11 @@ def ids(column: Column, tally: Tally) -> list[str]:
             repeats = f"QUALIFY count(*) OVER (PARTITION BY {column.sql}) > 1"
             return [f"{problem}; find the repeated rows with {repeats}, and {leave_out(column)}"]
         return [f"{problem}; if new rows will have other ids, {leave_out(column)}, together := {literal(column.name)}"]
-    if not column.is_integer or not _LEAST_IDS <= tally.distinct == tally.present:
+    if not _is_whole(column, tally) or not _LEAST_IDS <= tally.distinct == tally.present:
         return []
     first = tally.lowest[0].value
     counts_rows = first in (0, 1) and tally.highest[0].value == first + tally.rows - 1
-    if _is_named_like_an_id(column):
+    if _is_named_like_an_id(column, tally):
         return [f"column {column.name!r} is an id, though a model would take it for an amount; {leave_out(column)}"]
     if counts_rows:
         return [f"column {column.name!r} only numbers the rows; unless that is a time, {leave_out(column)}"]
@@ -100,7 +105,7 @@ def missing_marks(column: Column, marks: dict[str, int]) -> list[str]:
     return [_coded(column, list(map(shown, texts)), sum(marks.values()), without_marks(column, texts))] if marks else []
 
 
-def missing_codes(column: Column, tally: Tally) -> list[str]:
+def missing_codes(column: Column, tally: ValueTally) -> list[str]:
     """Numbers such as -999 and dates such as 1900-01-01, at either end of a column and apart from its other values."""
     if not (column.is_number or column.is_moment):
         return []

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
-from duckmine.column_profiles.sending import Profiled, SentColumns
+from duckmine.column_profiles.sending import Profiled, ProfiledRows
 from duckmine.encode.arrow import one_array
 from duckmine.runtime.lazy import np, pa, pc
 from duckmine.runtime.parts import Parts, unchanged
@@ -35,7 +35,7 @@ class Value(NamedTuple):
 
 
 @dataclass
-class Tally:
+class ValueTally:
     """`lowest` and `highest` have the `ENDS` most extreme values, from the outside in. Text has only the first."""
 
     rows: int
@@ -67,9 +67,9 @@ def _with_texts(keys: np.ndarray, counts: np.ndarray, table: pa.Table, column: P
     return Stretch(keys, counts, one_array(texts.take(pc.index_in(pa.array(keys), table[column.keys]))))
 
 
-def tally_of(stretches: Iterable[Stretch], rows: int, present: int) -> Tally:
+def tally_of(stretches: Iterable[Stretch], rows: int, present: int) -> ValueTally:
     """`present` counts the rows that have a value, so that the median can be known when it passes."""
-    tally = Tally(rows, present, 0, [], [], [], None)
+    tally = ValueTally(rows, present, 0, [], [], [], None)
     passed = 0
     for stretch in filter(lambda stretch: len(stretch.keys), stretches):
         tally.distinct += len(stretch.keys)
@@ -81,7 +81,7 @@ def tally_of(stretches: Iterable[Stretch], rows: int, present: int) -> Tally:
     return tally
 
 
-def _add_numbers(tally: Tally, stretch: Stretch, passed: int) -> None:
+def _add_numbers(tally: ValueTally, stretch: Stretch, passed: int) -> None:
     def values_at(places: Any) -> list[Value]:
         return list(map(Value, stretch.keys[places].tolist(), stretch.counts[places].tolist()))
 
@@ -94,7 +94,7 @@ def _add_numbers(tally: Tally, stretch: Stretch, passed: int) -> None:
             tally.middle.append(stretch.keys[np.searchsorted(reached, rank, side="right")].item())
 
 
-def _add_texts(tally: Tally, texts: pa.Array, counts: np.ndarray) -> None:
+def _add_texts(tally: ValueTally, texts: pa.Array, counts: np.ndarray) -> None:
     least, greatest = (Value(each.as_py(), 0) for each in pc.min_max(texts).values())
     tally.lowest = [min([least, *tally.lowest])]
     tally.highest = [max([greatest, *tally.highest])]
@@ -102,7 +102,7 @@ def _add_texts(tally: Tally, texts: pa.Array, counts: np.ndarray) -> None:
     _keep_commoner(tally, Value(pc.min(texts.filter(counts == most)).as_py(), int(most)))
 
 
-def _keep_commoner(tally: Tally, candidate: Value) -> None:
+def _keep_commoner(tally: ValueTally, candidate: Value) -> None:
     """Of two that are as common, the lower stays."""
     tally.commonest = min(filter(None, [tally.commonest, candidate]), key=lambda each: (-each.rows, each.value))
 
@@ -116,7 +116,7 @@ def digest_of(keys: pa.ChunkedArray) -> bytes:
     return digest.digest()
 
 
-class _Census(NamedTuple):
+class _PartCount(NamedTuple):
     """Of one column in one part: the rows with a value, the bytes of its distinct values, and some of their keys."""
 
     present: int
@@ -126,32 +126,32 @@ class _Census(NamedTuple):
 
 def stretches_in_passes(parts: Parts, profiled: list[Profiled]) -> Iterator[tuple[Profiled, int, Iterator[Stretch]]]:
     """Each column in turn, with the rows that have a value, and its stretches. All columns share the two passes."""
-    censuses = list(zip(*parts.map(_censuses), strict=True))
-    cuts = [_cuts(own, parts.room.memory) for own in censuses]
+    part_counts = list(zip(*parts.map(_count_part), strict=True))
+    cuts = [_cuts(own, parts.room.memory) for own in part_counts]
     piles = parts.deal(_deal_stretches, cuts)
     for place, numbers in groupby(piles, lambda number: number // _MOST_STRETCHES):
         column = profiled[place]
         stretches = (_merged(piles[number].parts, column) for number in numbers)
-        yield column, sum(census.present for census in censuses[place]), stretches
+        yield column, sum(counted.present for counted in part_counts[place]), stretches
 
 
-def _censuses(sent: SentColumns) -> list[_Census]:
-    censuses = []
+def _count_part(sent: ProfiledRows) -> list[_PartCount]:
+    part_counts = []
     for column in sent.profiled:
         keys, counts, texts = stretch_of(sent.table, column)
         size = keys.nbytes + counts.nbytes + (0 if texts is None else texts.nbytes)
-        censuses.append(_Census(int(counts.sum()), size, keys[:: len(keys) // _KEYS_TO_CUT_BY + 1].copy()))
-    return censuses
+        part_counts.append(_PartCount(int(counts.sum()), size, keys[:: len(keys) // _KEYS_TO_CUT_BY + 1].copy()))
+    return part_counts
 
 
-def _cuts(censuses: tuple[_Census, ...], memory: int) -> np.ndarray:
+def _cuts(part_counts: tuple[_PartCount, ...], memory: int) -> np.ndarray:
     """The keys at which the column's second and later stretches begin."""
-    count = sum(census.size for census in censuses) * _STRETCHES_IN_MEMORY // memory + 1
-    keys = np.unique(np.concatenate([census.keys for census in censuses]))
+    count = sum(counted.size for counted in part_counts) * _STRETCHES_IN_MEMORY // memory + 1
+    keys = np.unique(np.concatenate([counted.keys for counted in part_counts]))
     return np.unique(keys[np.arange(1, count) * len(keys) // count])
 
 
-def _deal_stretches(sent: SentColumns, cuts: list[np.ndarray]) -> dict[int, pa.Table]:
+def _deal_stretches(sent: ProfiledRows, cuts: list[np.ndarray]) -> dict[int, pa.Table]:
     shares = {}
     for column in sent.profiled:
         keys, counts, texts = stretch_of(sent.table, column)

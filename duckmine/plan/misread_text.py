@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 
 from duckmine.plan.schema import Column, Table, shown
 from duckmine.plan.sql import literal
@@ -30,7 +31,10 @@ _DAY_FORMATS = (
     *("%d/%b/%y", "%d%b%y"),
     *("%a %b %d %Y", "%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y", "%b-%y"),
 )
-_CLOCK_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %H:%M", "T%H:%M:%S", "T%H:%M:%SZ")
+_CLOCK_FORMATS = (
+    *("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %H:%M", "T%H:%M:%S", "T%H:%M:%SZ"),
+    *(" %H:%M:%S %z", " %H:%M:%S.%f"),
+)
 DATE = r"^\W*(\pL+\W+)?(\d{1,4}[-./ ]?\pL{3,9}|\pL{3,9}|\d{1,4})([-./ ,]+\d{1,4})?[-./ ,]*\d{2,4}([ ,T]+\d+:\d+.*)?$"
 _SAMPLED_DATES = 40
 _YEAR = r"regexp_extract({0}, '\d{{4}}')::INTEGER"
@@ -106,39 +110,45 @@ def _advice_for_numbers(table: Table, column: Column, numbers: list[str], marks:
     example = (marks or odd or numbers)[0]
     problem = f"column {column.name!r} is text but holds numbers, and has the value {shown(example)}"
     negative = next(filter(_NEGATIVE.search, odd), None)
-    has_thousands_comma = any(map(_THOUSANDS_COMMA.search, odd))
-    has_decimal_comma = any(map(_DECIMAL_COMMA.search, odd)) and not has_thousands_comma
-    has_many_marks = len(marks) > _MOST_LISTED_MARKS
-    is_for_read_csv = table.is_csv and not negative and not has_many_marks
-    value = (
-        f"if(regexp_matches({column.sql}, '\\pL'), NULL, {column.sql})"
-        if has_many_marks
-        else without_marks(column, marks)
-    )
     if negative:
         problem += f", and negative ones such as {shown(negative)}"
-        value = f"regexp_replace({value}, {literal(_TO_LEADING_MINUS)}, '-\\1\\2')"
-
-    def converted(digits: str) -> str:
-        return in_a_cte(column, f"try_cast({digits} AS DOUBLE)" if has_many_marks else f"{digits}::DOUBLE")
-
-    with_a_point = f"regexp_replace({value}, '[^-0-9.]', '', 'g')"
-    if any("," in number for number in odd) and not (has_thousands_comma or has_decimal_comma):
-        # Only their author can read numbers such as 1,250.
-        question = f"if the comma in {shown(next(number for number in odd if ',' in number))} marks thousands"
+    has_thousands_comma = any(map(_THOUSANDS_COMMA.search, odd))
+    has_decimal_comma = any(map(_DECIMAL_COMMA.search, odd)) and not has_thousands_comma
+    is_for_read_csv = table.is_csv and not negative and len(marks) <= _MOST_LISTED_MARKS
+    converted = partial(_conversion, column, marks, bool(negative))
+    with_comma = next((number for number in odd if "," in number), None)
+    if with_comma and not (has_thousands_comma or has_decimal_comma):  # only their author can read such as 1,250
+        question = f"if the comma in {shown(with_comma)} marks thousands"
         if is_for_read_csv:
             options = _separator_options(column, [], False)
             return problem, f"use read_csv with {options} {question}, else decimal_separator = ','"
-        return problem, f"{converted(with_a_point)} {question}, else replace the comma by a point"
+        return problem, f"{converted('.')} {question}, else replace the comma by a point"
     if is_for_read_csv and (odd or marks) and all(map(_ONLY_DIGITS.fullmatch, odd)):
         return problem, _read_csv(table, [_separator_options(column, numbers, has_decimal_comma)] if odd else [], marks)
-    with_points = [number for number in numbers if "." in number]
-    if odd and with_points and all(map(_THOUSANDS_POINT.search, with_points)) and not has_decimal_comma:
-        digits = converted(f"regexp_replace({value}, '[^-0-9]', '', 'g')")
-        return problem, f"{digits} if the point in {shown(with_points[0])} marks thousands, else with '[^-0-9.]'"
     if has_decimal_comma:
-        return problem, converted(f"replace(regexp_replace({value}, '[^-0-9,]', '', 'g'), ',', '.')")
-    return problem, converted(with_a_point if odd else column.sql if has_many_marks else value)
+        return problem, converted(",")
+    with_points = [number for number in numbers if "." in number]
+    if odd and with_points and all(map(_THOUSANDS_POINT.search, with_points)):
+        question = f"if the point in {shown(with_points[0])} marks thousands"
+        return problem, f"{converted('')} {question}, else with '[^-0-9.]'"
+    return problem, converted("." if odd else None)
+
+
+def _conversion(column: Column, marks: list[str], has_negatives: bool, decimal_mark: str | None) -> str:
+    """It keeps the digits, the sign and the `decimal_mark`. With None, the numbers can be cast as they are."""
+    has_many_marks = len(marks) > _MOST_LISTED_MARKS
+    value = column.sql
+    if not has_many_marks:
+        value = without_marks(column, marks)
+    elif decimal_mark is not None:
+        value = rf"if(regexp_matches({value}, '\pL'), NULL, {value})"
+    if has_negatives:
+        value = rf"regexp_replace({value}, {literal(_TO_LEADING_MINUS)}, '-\1\2')"
+    if decimal_mark is not None:
+        value = f"regexp_replace({value}, '[^-0-9{decimal_mark}]', '', 'g')"
+    if decimal_mark == ",":
+        value = f"replace({value}, ',', '.')"
+    return in_a_cte(column, f"try_cast({value} AS DOUBLE)" if has_many_marks else f"{value}::DOUBLE")
 
 
 def _separator_options(column: Column, numbers: list[str], has_decimal_comma: bool) -> str:

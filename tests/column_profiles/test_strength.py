@@ -87,7 +87,7 @@ def test_columns_that_are_known_only_afterwards_are_named(con):
     assert "where the column is missing" in leaks["next_payment"]
     assert "where the column is 'collections'" in leaks["status"]
     assert "days_late" in leaks
-    assert "its strength is 0.8" in leaks["guess"]
+    assert "guess" in leaks
 
 
 def test_an_amount_is_given_away_by_its_part_or_by_an_absence(con):
@@ -95,6 +95,19 @@ def test_an_amount_is_given_away_by_its_part_or_by_an_absence(con):
     claim = random.lognormal(size=2000) * (random.random(2000) < 0.6)
     _, leaks = judged(con, claim, tax=0.2 * claim + 1e-9, filed=np.where(claim > 0, random.random(2000), np.nan))
     assert set(leaks) == {"tax", "filed"}
+
+
+def test_the_commonest_of_three_classes_is_given_away_too(con):
+    mood = np.random.default_rng(0).choice(["bad", "plain", "good"], 1000, p=[0.7, 0.15, 0.15])
+    _, leaks = judged(con, mood, complaint=np.where(mood == "bad", np.arange(1000) % 9, np.nan))
+    assert "the target is 'bad' in" in leaks["complaint"]
+
+
+@pytest.mark.parametrize(("wrong", "is_named"), [(0.04, True), (0.07, False)])
+def test_a_guess_is_named_from_19_right_in_20(con, wrong, is_named):
+    label, slip = np.random.default_rng(0).random((2, 5000))
+    _, leaks = judged(con, label < 0.5, guess=(label < 0.5) ^ (slip < wrong))
+    assert ("its strength is 0.8" in leaks.get("guess", "")) == is_named
 
 
 def test_a_good_predictor_of_even_classes_is_no_leak(con):

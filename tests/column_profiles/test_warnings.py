@@ -32,6 +32,7 @@ REFUSED = {
     "['north', 'north' || chr(13), 'south'][1 + n % 3]": "spells one level in two ways",
     "if(n = 3, 'NA', n::VARCHAR)": "is text but holds numbers",
     "strftime(DATE '2020-12-01' + n, '%d %b %Y')": "is text but holds dates",
+    "strftime(DATE '2020-12-01' + n, '%Y-%m-%d 09:54:34 -0800')": "is text but holds dates",
     "if(n = 3, 'inf'::DOUBLE, n)": "holds an infinity",
     "if(n = 3, 'infinity'::DATE, DATE '2020-01-01' + n)": "holds an infinity",
     "[n, if(n = 3, '-inf'::DOUBLE, n)]": "holds an infinity",
@@ -100,6 +101,7 @@ def test_a_target_of_one_class_or_of_too_many(con):
         ("x", "i + 1", "only numbers the rows"),
         ("it's id", "7 * i", "is an id, though"),
         ("OrderID", "greatest(i, 2)", "an id that repeats, with 398 values in 400 rows; find"),
+        ("userId", "(i // 3)::DOUBLE", "an id that repeats, with 134 values"),
         ("customer_id", "'C' || i // 4", "an id that repeats, with 100 values.*together := 'customer_id'"),
     ],
 )

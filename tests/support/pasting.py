@@ -5,6 +5,7 @@ import re
 _REPLACED = re.compile(r'SELECT \* REPLACE \((.* AS "(?:[^"]|"")+")\)')
 _EXCLUDED = re.compile(r"exclude := \[('(?:[^']|'')+')\]")
 _TEXT = re.compile(r"preprocess := \{text: ('(?:[^']|'')+')\}")
+_TOGETHER = re.compile(r"together := '(?:[^']|'')+'")
 _METHOD = re.compile(r"method := '\w+'")
 
 
@@ -13,6 +14,7 @@ def with_remedies(warnings, source, target):
     replaced = {}
     excluded = []
     texts = []
+    together = []
     options = []
     for warning in warnings:
         if found := _REPLACED.search(warning):
@@ -21,10 +23,12 @@ def with_remedies(warnings, source, target):
             texts.append(found[1])
         elif found := _EXCLUDED.search(warning):
             excluded.append(found[1])
+            together += _TOGETHER.findall(warning)
         else:
             options.append(_METHOD.search(warning)[0])
     if texts := [text for text in texts if text not in excluded]:
         options.append(f"preprocess := {{text: [{', '.join(texts)}]}}")
     columns = f"* REPLACE ({', '.join(replaced.values())})" if replaced else "*"
-    arguments = ", ".join([f"'{target}'", f"exclude := [{', '.join(excluded)}]", "options := {rounds: 2}", *options])
-    return f"WITH fixed AS (SELECT {columns} FROM query_table('{source}')) FROM train('fixed', ['*'], {arguments})"
+    options += [f"exclude := [{', '.join(excluded)}]", "options := {rounds: 2}", *together[:1]]
+    fixed = f"SELECT {columns} FROM query_table('{source}')"
+    return f"WITH fixed AS ({fixed}) FROM train('fixed', ['*'], '{target}', {', '.join(options)})"
