@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,10 +12,11 @@ import click
 if TYPE_CHECKING:
     from duckmine.publishing.script import Prose, Result, Statement
 
+_WIDEST = 76
+
 
 def _as_text(part: Prose | Statement | Result) -> str:
     from duckmine.hosts.notebook import Image
-    from duckmine.publishing.cells import MISSING
     from duckmine.publishing.script import Prose, Statement
 
     if isinstance(part, Prose):
@@ -24,11 +26,21 @@ def _as_text(part: Prose | Statement | Result) -> str:
         return click.style(part.sql.strip() + ";", fg="cyan")
     if part.rows and isinstance(part.rows[0][0], Image):
         return "  (drawn in the report)"
-    rows = [[column.name for column in part.columns]]
-    rows += [[MISSING if cell is None else cell.replace("\n", "; ") for cell in row] for row in part.rows]
+    return _table(part)
+
+
+def _table(result: Result) -> str:
+    """A long text in the last column goes on over further lines."""
+    from duckmine.publishing.cells import MISSING
+
+    rows = [[column.name for column in result.columns]]
+    for row in result.rows:
+        *cells, last = (MISSING if cell is None else cell for cell in row)
+        first, *further = [piece for line in last.split("\n") for piece in textwrap.wrap(line, _WIDEST) or [""]]
+        rows += [[*cells, first], *([""] * len(cells) + [line] for line in further)]
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
-    pads = [str.rjust if column.is_number else str.ljust for column in part.columns]
+    pads = [str.rjust if column.is_number else str.ljust for column in result.columns]
     return "\n".join(
         "".join("  " + pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)) for row in rows
     )

@@ -180,7 +180,7 @@ def test_every_example_makes_a_report_in_which_each_query_has_rows(report, scrip
 def test_the_demo_prints_its_findings_and_writes_a_report(tmp_path):
     result = CliRunner().invoke(main, ["demo", "-o", str(tmp_path / "demo.html")])
     assert result.exit_code == 0, result.output
-    for expected in ("kmeans(", "assoc_rules(", "lof_score(", "salsa", str(tmp_path / "demo.html")):
+    for expected in ("-999 in 50 rows", "gives the answer", "visits is", "p_active", "salsa", "demo.html"):
         assert expected in result.output
     assert "<table>" in (tmp_path / "demo.html").read_text("utf-8")
 
