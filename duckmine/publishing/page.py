@@ -11,7 +11,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 
 from duckmine.hosts.notebook import Image
-from duckmine.publishing.cells import MISSING
+from duckmine.publishing.cells import EMPTY, MISSING
 from duckmine.publishing.script import Prose, Result, Statement
 
 _PAGE = Path(__file__).with_name("page.html")
@@ -22,6 +22,7 @@ _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("i
 _WRAPPED = 24  # a longer text may wrap, down to about this width
 _PADDING = 3
 _PAGE_WIDTH = 115
+_MOST_ABOVE_A_REMARK = 10
 
 
 def _content(cell: Any) -> str:
@@ -60,6 +61,15 @@ def _printed_blocks(widths: list[int]) -> list[list[int]]:
     return blocks
 
 
+def _has_remarks(result: Result, widths: list[int]) -> bool:
+    """Whether the last column holds lists of sentences, for which there is room only below each row."""
+    if result.columns[-1].type != "VARCHAR[]" or not 1 <= len(widths) - 1 <= _MOST_ABOVE_A_REMARK:
+        return False
+    remarks = [row[-1] for row in result.rows if row[-1] not in (None, EMPTY)]
+    is_crowded = sum(widths[:-1]) + max(map(_width, remarks), default=widths[-1]) > _PAGE_WIDTH
+    return is_crowded and all(str(remark).endswith(".") for remark in remarks)
+
+
 def _table(result: Result, hide_sql: bool) -> str:
     if result.count == 1 and len(result.columns) == 1 and isinstance(result.rows[0][0], Image):
         return f"<figure>{_content(result.rows[0][0])}</figure>"
@@ -74,8 +84,17 @@ def _table(result: Result, hide_sql: bool) -> str:
         box = f'<div class="{classes}" style="--letters: {sum(widths[index] for index in shown)}">'
         return f"{box}<table><thead>{head}</thead><tbody>{body}</tbody></table></div>"
 
+    def with_remark(cells: list[Any]) -> str:
+        above = range(len(cells) - 1)
+        remark = f'<tr class="remark"><td colspan="{len(above)}">{_content(cells[-1])}</td></tr>'
+        return f"<tbody>{row('td', cells, above)}{remark * (cells[-1] not in (None, EMPTY))}</tbody>"
+
     first, *others = blocks = _printed_blocks(widths)
-    if others:
+    if _has_remarks(result, widths):
+        head, bodies = row("th", names, range(len(names) - 1)), "".join(map(with_remark, result.rows))
+        table = f'<div class="table remarked"><table><thead>{head}</thead>{bodies}</table></div>'
+        table += f'<p class="note">Any {escape(names[-1])} stand below their row.</p>'
+    elif others:
         table = "".join(block(shown, "table paper") for shown in blocks) + block(range(len(names)), "table screen")
     else:
         table = block(first, "table")

@@ -61,6 +61,7 @@ _VARIANTS = {
     "choose_k": [{"max_k": "3"}],
     "classification_metrics": [{"actual": "$color"}],
     "cluster_profile": [{"features": "[$x, $guess]"}],
+    "column_profile": [{"features": "[$amount, $color, $body]", "target": "$hit"}],
     "confusion_matrix": [{"actual": "$color"}],
     "cross_validate": [
         {"target": "$amount", "method": "'linear_regression'", "folds": "3"},
@@ -88,6 +89,7 @@ _VARIANTS = {
     ],
     "kmeans_steps": [{"init": "$guess", "id": "$id"}],
     "kmedoids": [{}, {"reference": "$clean", **_MIXED}],
+    "lifetime_value": [{"customer": "$item", "time": "$id", "amount": "$x", "horizon": "10"}],
     "lof_score": [{}, {"reference": "$clean", "reasons": "2", **_MIXED}],
     "neighbors": [{}, {"reference": "$rows", "standardize": "true"}],
     "pca": [{}, {"reference": "$clean"}],
@@ -109,6 +111,8 @@ _VARIANTS = {
     "sequences": [{"item": "$item", "sequence": "$color", "time": "$basket", "max_size": "3"}],
     "standardize": [{}, {"reference": "$clean"}],
     "subgroups": [{"target": "$hit"}],
+    "survival_curve": [{"duration": "$x", "event": "$hit"}],
+    "topics": [{}, {"reference": "$clean"}],
     "tune": [{"target": "$hit", "grid": "{leaves: [2, 4]}", "options": "{rounds: 2, min_leaf: 3}", "folds": "2"}],
 }
 _OPTIONS = {
