@@ -63,8 +63,8 @@ def customer_worth(call: Call, rows: Rows) -> Columns:
 
 
 def _worth(call: Call, customers: Customers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    from duckmine.kernels.customers.buying import purchases_to_come
     from duckmine.kernels.customers.gamma_gamma import amounts_to_expect
-    from duckmine.kernels.customers.pareto_nbd import purchases_to_come
 
     _require_enough(call, customers)
     if call["until"] is None:

@@ -115,6 +115,21 @@ def test_nor_is_it_sure_where_nobody_is_seen_to_leave(con):
     assert found["p_active"][found["purchases"] == 1].max() < 0.99
 
 
+@pytest.mark.parametrize("gone", [0, 0.1])
+def test_a_few_resellers_do_not_hide_those_who_never_return(con, gone):
+    def rate(random, count):
+        return np.where(random.random(count) < 0.06, random.gamma(1, 0.1, count), random.gamma(2, 0.005, count))
+
+    def lifetime(random, count):
+        return np.where(random.random(count) < gone, 0, np.inf)
+
+    is_active = load_shop(con, **shop(8000, rate=rate, lifetime=lifetime))
+    found = answers(con)
+    once = found["purchases"] == 1
+    assert found["p_active"][once].mean() == pytest.approx(is_active[once].mean(), abs=0.12)
+    assert against_later_sales(con)[0] == pytest.approx(1, abs=0.04)
+
+
 def test_a_customer_who_bought_once_is_valued_by_that_purchase(con):
     made = shop(**SHOPS["two plans"])
     load_shop(con, **made)

@@ -22,7 +22,6 @@ from scipy.special import digamma, exprel, gammaln
 from duckmine.kernels.compile.decorators import kernel
 from duckmine.kernels.customers.likelihood import most_likely
 
-_NEARLY_ALL = 0.95
 _LEAST = 1e-280  # keeps a likelihood above 0 at the far points that a search tries
 
 
@@ -43,64 +42,62 @@ class ParetoNbd(NamedTuple):
     odds_to_leave_at_once: float
 
 
-def purchases_to_come(x: np.ndarray, t_x: np.ndarray, age: np.ndarray, horizon: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each customer, the chance to be active, and the purchases to expect in the next `horizon` days."""
-    days = int(age.max()) + 1
-    keys, history_of, customers = np.unique((x * days + t_x) * days + age, return_inverse=True, return_counts=True)
-    histories = Histories(keys // days**2, keys // days % days, keys % days, customers.astype(np.float64))
-    model = _fit(histories)
-    p_active = _sum_over_departures(histories, model)[0][history_of]
-    rate = (model.r + x) / (model.alpha + age)
-    stretch = np.log1p(horizon / (model.beta + age))
-    days_active = (model.beta + age) * stretch * exprel((1 - model.s) * stretch)
-    return p_active, p_active * rate * days_active
+def outlook(histories: Histories, model: ParetoNbd, horizon: float) -> np.ndarray:
+    """Two rows: each history's chance to be active, and the purchases to expect in the next `horizon` days."""
+    p_active = _sum_over_departures(histories, model)[0]
+    rate = (model.r + histories.x) / (model.alpha + histories.age)
+    stretch = np.log1p(horizon / (model.beta + histories.age))
+    days_active = (model.beta + histories.age) * stretch * exprel((1 - model.s) * stretch)
+    return np.array([p_active, p_active * rate * days_active])
 
 
-def _fit(histories: Histories) -> ParetoNbd:
-    """The paper's model, unless those who leave at once gain more than the BIC charges, or hardly anyone leaves."""
-    plain = _most_likely_model(histories, some_leave_at_once=False)
-    wider = _most_likely_model(histories, some_leave_at_once=True)
-    gain = _log_likelihood(histories, wider)[0] - _log_likelihood(histories, plain)[0]
-    share_that_stays = (1 + histories.age.max() / plain.beta) ** -plain.s
-    return wider if gain > np.log(histories.customers.sum()) / 2 or share_that_stays > _NEARLY_ALL else plain
+def model_at(point: np.ndarray) -> ParetoNbd:
+    """Searches are in the logarithms of the shapes and mean rates, which are less entangled than the paper's terms."""
+    r, purchase_rate, s, leaving_rate, odds = np.exp(point)
+    return ParetoNbd(r, r / purchase_rate, s, s / leaving_rate, odds)
 
 
-def _most_likely_model(histories: Histories, some_leave_at_once: bool) -> ParetoNbd:
-    """The search is in the logarithms of the shapes and mean rates, which are less entangled than the paper's terms."""
-    customers = histories.customers.sum()
+def usual_point(histories: Histories) -> np.ndarray:
+    """Where a search begins: at the pace of all customers together."""
     days = histories.customers @ histories.age
-    centre = np.log([1, histories.customers @ histories.x / days, 1, customers / days, 1])
+    return np.log([1, histories.customers @ histories.x / days, 1, histories.customers.sum() / days, 1])
 
-    def model_at(point: np.ndarray) -> ParetoNbd:
-        r, purchase_rate, s, leaving_rate, odds = np.exp(point)
-        return ParetoNbd(r, r / purchase_rate, s, s / leaving_rate, odds * some_leave_at_once)
+
+def flat_prior(log_odds: float) -> tuple[float, float]:
+    """The log density and slope of a flat prior on a share, which keeps it from 0 as far as the data allow."""
+    return log_odds - 2 * np.logaddexp(0, log_odds), -np.tanh(log_odds / 2)
+
+
+def most_likely_model(histories: Histories, some_leave_at_once: bool) -> ParetoNbd:
+    def allowed_at(point: np.ndarray) -> ParetoNbd:
+        model = model_at(point)
+        return model if some_leave_at_once else model._replace(odds_to_leave_at_once=0.0)
 
     def log_likelihood(point: np.ndarray) -> tuple[float, np.ndarray]:
-        value, (by_r, by_alpha, by_s, by_beta, by_odds) = _log_likelihood(histories, model_at(point))
-        if some_leave_at_once:  # a flat prior on their share, which keeps it from 0 as far as the data allow
-            value += point[4] - 2 * np.logaddexp(0, point[4])
-            by_odds -= np.tanh(point[4] / 2)
-        return value, np.array([by_r + by_alpha, -by_alpha, by_s + by_beta, -by_beta, by_odds])
+        values, slopes = log_likelihoods(histories, allowed_at(point))
+        prior, prior_slope = flat_prior(point[4]) if some_leave_at_once else (0, 0)
+        slopes[4] += prior_slope
+        return histories.customers @ values + prior, slopes
 
-    return model_at(most_likely(log_likelihood, centre, customers))
+    return allowed_at(most_likely(log_likelihood, usual_point(histories), histories.customers.sum()))
 
 
-def _log_likelihood(histories: Histories, model: ParetoNbd) -> tuple[float, np.ndarray]:
-    """The log likelihood, and its slopes by the logarithms of the parameters."""
+def log_likelihoods(histories: Histories, model: ParetoNbd) -> tuple[np.ndarray, np.ndarray]:
+    """The log likelihood of each history, and the slopes of their sum over all customers at the model's point."""
     r, alpha, _, _, odds = model
-    _, value, slopes = _sum_over_departures(histories, model)
+    _, values, (by_r, by_alpha, by_s, by_beta, by_odds) = _sum_over_departures(histories, model)
     with_x = np.bincount(histories.x, histories.customers)
     x = np.arange(len(with_x))
-    value += with_x @ (gammaln(r + x) - gammaln(r) - x * np.log(alpha) - np.log1p(odds))
-    slopes[0] += r * with_x @ (digamma(r + x) - digamma(r))
-    slopes[1] -= with_x @ x
-    slopes[4] -= with_x.sum() * odds / (1 + odds)
-    return value, slopes
+    values += (gammaln(r + x) - gammaln(r) - x * np.log(alpha) - np.log1p(odds))[histories.x]
+    by_r += r * with_x @ (digamma(r + x) - digamma(r))
+    by_alpha -= with_x @ x
+    by_odds -= with_x.sum() * odds / (1 + odds)
+    return values, np.array([by_r + by_alpha, -by_alpha, by_s + by_beta, -by_beta, by_odds])
 
 
 @kernel
-def _sum_over_departures(histories: Histories, model: ParetoNbd) -> tuple[np.ndarray, float, np.ndarray]:
-    """Each history's chance to be active; the log likelihood less its constant factors; and the slopes of that.
+def _sum_over_departures(histories: Histories, model: ParetoNbd) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each history's chance to be active, and its log likelihood less constant factors; and the slopes of their sum.
 
     A slope is the mean, over the days on which a customer may have left, of the slope that holds if they left then.
     """
@@ -113,7 +110,7 @@ def _sum_over_departures(histories: Histories, model: ParetoNbd) -> tuple[np.nda
     chance_to_leave = -np.expm1(-hazard)
 
     p_active = np.empty(len(histories.x))
-    value = 0.0
+    values = np.empty(len(histories.x))
     slopes = np.zeros(len(model))
     departures = np.zeros(len(days))
     # The chances, for an active customer, to leave on a day before buying, and to end it active without buying.
@@ -144,7 +141,7 @@ def _sum_over_departures(histories: Histories, model: ParetoNbd) -> tuple[np.nda
             active = np.exp(log_stay[age] - shape * log_exposure[age] - at_last_purchase)
             likelihood = max(silence[t_x] - active * silence[age], 0.0) + active + left_at_once + _LEAST
             p_active[history] = active / likelihood
-            value += customers * (at_last_purchase + np.log(likelihood))
+            values[history] = at_last_purchase + np.log(likelihood)
             remaining = customers * p_active[history]
             slopes[0] -= remaining * r * log_exposure[age]
             slopes[1] += remaining * shape * age / (alpha + age)
@@ -169,4 +166,4 @@ def _sum_over_departures(histories: Histories, model: ParetoNbd) -> tuple[np.nda
         hazard_by_beta = -s * beta / ((beta + day) * (beta + day + 1))
         slopes[2] += departures[day] * (log_stay[day] + odds_to_stay * hazard[day])
         slopes[3] += departures[day] * (s * day / (beta + day) + odds_to_stay * hazard_by_beta)
-    return p_active, value, slopes
+    return p_active, values, slopes
