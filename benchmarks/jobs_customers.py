@@ -116,16 +116,20 @@ KINDS_OF_COLUMN = [
 
 
 def profiles(con, rows, columns):
-    """SUMMARIZE only estimates distinct values and medians, so the answers agree if the missing shares do."""
     values = [
         f"{KINDS_OF_COLUMN[place % len(KINDS_OF_COLUMN)].format(place)} AS x{place}" for place in range(1, columns)
     ]
-    con.execute(f"CREATE TABLE facts AS SELECT 'C-' || range AS id, {', '.join(values)} FROM range({rows})")
+    return profiles_of(con, rows, ["'C-' || range AS id", *values])
+
+
+def profiles_of(con, rows, values):
+    """SUMMARIZE only estimates distinct values and medians, so the answers agree if the missing shares do."""
+    con.execute(f"CREATE TABLE facts AS SELECT {', '.join(values)} FROM range({rows})")
     agreeing = "FROM ours JOIN theirs ON feature = column_name WHERE abs(100 * missing - null_percentage) < 0.01"
     return Race(
         "FROM column_profile('facts')",
         {"DuckDB's SUMMARIZE": lambda: con.sql("SUMMARIZE facts").to_arrow_table()},
-        lambda _: con.sql(agreeing).shape[0] == columns,
+        lambda _: con.sql(agreeing).shape[0] == len(values),
     )
 
 
@@ -142,3 +146,19 @@ def small_profile(con):
 @job("column_profile, 10k x 500", target=0.34)
 def wide_profile(con):
     return profiles(con, 10_000, 500)
+
+
+@job("column_profile, 1M x 20 booleans", target=0.34)
+def profile_of_flags(con):
+    return profiles_of(con, 1_000_000, [f"hash(range, {place}) % 5 = 0 AS x{place}" for place in range(20)])
+
+
+@job("column_profile, 1M x 4 text ids", target=0.34)
+def profile_of_ids(con):
+    return profiles_of(con, 1_000_000, [f"'C-' || hash(range, {place}) % 99_999_999 AS x{place}" for place in range(4)])
+
+
+@job("column_profile, 1M x 4 numbers as text", target=0.34)
+def profile_of_misread_numbers(con):
+    values = [f"(hash(range, {place}) % 99_999_999 / 100)::VARCHAR AS x{place}" for place in range(4)]
+    return profiles_of(con, 1_000_000, values)

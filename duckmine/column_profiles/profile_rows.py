@@ -32,13 +32,15 @@ PROFILE_COLUMNS = {
 _LEAST_ROWS_OF_A_COPY = 10
 
 
-@dataclass
+@dataclass(eq=False)
 class _Profile:
     profiled: Profiled
     tally: ValueTally
     is_refused: bool
     warnings: list[str]
+    rows_with_its_name: int
     strength: float | None = None
+    is_leak: bool = False
 
     def row(self) -> dict[str, Any]:
         column = self.profiled.column
@@ -79,10 +81,12 @@ def _profile_of(profiled: Profiled, stretches: Iterable[Stretch], rows: int, pre
     """With the warnings that the column alone gives rise to."""
     refused: list[str] = []
     marks: dict[str, int] = {}
+    named: list[int] = []
 
     def checked() -> Iterator[Stretch]:
         for stretch in stretches:
             checkpoint()
+            named.append(suspicions.rows_with_its_name(profiled.column, stretch))
             if not refused:
                 own_marks = suspicions.marks_in(profiled.column, stretch)
                 marks.update(own_marks)
@@ -91,7 +95,8 @@ def _profile_of(profiled: Profiled, stretches: Iterable[Stretch], rows: int, pre
 
     tally = tally_of(checked(), rows, present)
     refused = refused or refusals.refusals_of_values(profiled, tally)
-    return _Profile(profiled, tally, bool(refused), refused + _suspicions(profiled, tally, {} if refused else marks))
+    warnings = refused + _suspicions(profiled, tally, {} if refused else marks)
+    return _Profile(profiled, tally, bool(refused), warnings, sum(named))
 
 
 def _suspicions(profiled: Profiled, tally: ValueTally, marks: dict[str, int]) -> list[str]:
@@ -112,11 +117,20 @@ def _finished(profiles: list[_Profile], parts: Parts, example: ProfiledRows) -> 
         for place in facts[0]:
             column = profiles[place].profiled.column
             profiles[place].warnings += refusals.refusals_of_lists(column, [own[place] for own in facts])
+    _warn_of_headers(profiles)
     _warn_of_copies([profile for profile in profiles if not profile.profiled.is_target], parts)
     if profiles[-1].profiled.is_target:
         _measure_strengths(profiles[:-1], profiles[-1], parts, example)
     rows = [profile.row() for profile in profiles]
     return {name: [row[name] for row in rows] for name in PROFILE_COLUMNS}
+
+
+def _warn_of_headers(profiles: list[_Profile]) -> None:
+    """One column may hold its own name, as `urban` does. Most of them do only where a header is among the rows."""
+    named = [profile for profile in profiles if profile.rows_with_its_name]
+    if len(named) > max(len(profiles) / 2, 1) and len({profile.rows_with_its_name for profile in named}) == 1:
+        first = named[0]
+        first.warnings.insert(0, suspicions.repeated_header(first.profiled.column, first.rows_with_its_name))
 
 
 def _warn_of_copies(profiles: list[_Profile], parts: Parts) -> None:
@@ -154,4 +168,27 @@ def _measure_strengths(features: list[_Profile], target: _Profile, parts: Parts,
     judgements = parallel_map(judge.judge, [profile.profiled for profile in features])
     for profile, (strength, warnings) in zip(features, judgements, strict=True):
         profile.strength = strength
+        profile.is_leak = bool(warnings)
         profile.warnings += warnings
+    _warn_of_sequels(features, judge.beyond_chance)
+
+
+def _warn_of_sequels(features: list[_Profile], beyond_chance: float) -> None:
+    """Columns such as the total paid so far leak together, though none of them is near to giving the target away.
+
+    Their names alone would be too little to go by. So one of them must be a leak, or the strongest of all columns.
+    """
+    sequels = [each for each in features if suspicions.is_named_like_a_sequel(each.profiled.column)]
+    others = [each.strength or 0 for each in features if each not in sequels and not each.is_leak]
+    bar = max([beyond_chance, *others])
+    telling = [each for each in sequels if each.is_leak or (each.strength or 0) > bar]
+    if not telling:
+        return
+    chief = max(telling, key=lambda each: each.strength or 0)
+    sequels += [each for each in features if suspicions.is_named_like_a_balance(each.profiled.column)]
+    for profile in features:
+        if profile in sequels and not profile.is_leak and profile.tally.distinct > 1:
+            column = profile.profiled.column
+            reason = "is stronger than any that is not" if profile is chief else f"so is {chief.profiled.column.name!r}"
+            problem = f"column {column.name!r} is named like something that follows the outcome, and {reason}"
+            profile.warnings.append(f"{problem}; if it is known only afterwards, {leave_out(column)}")

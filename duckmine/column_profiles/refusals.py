@@ -7,11 +7,18 @@ from typing import Any
 
 from duckmine.column_profiles.sending import Profiled, ProfiledRows
 from duckmine.column_profiles.tallies import Stretch, ValueTally
-from duckmine.encode.categories import leave_out, refuse_false_category, refuse_misread_text, refuse_two_spellings
+from duckmine.encode.categories import (
+    AS_IT_IS,
+    leave_out,
+    refuse_false_category,
+    refuse_misread_text,
+    refuse_two_spellings,
+)
 from duckmine.encode.features import FeatureInput, feature_type
 from duckmine.models.inputs.columns import ModelInput, target_input
 from duckmine.models.methods.stored_trees import MOST_CLASSES
 from duckmine.plan.misread_text import in_a_cte
+from duckmine.plan.quantities import quantities
 from duckmine.plan.schema import Column, Table
 from duckmine.plan.sql import literal
 from duckmine.runtime.errors import UserError, infinite
@@ -56,7 +63,10 @@ def refusals_of_texts(profiled: Profiled, stretch: Stretch, marks: list[str]) ->
 
 
 def _refusals_of_levels(profiled: Profiled, levels: pa.Array, counts: np.ndarray) -> list[str]:
+    """`train` takes repeated amounts with a unit as categories. Converting them also mends their spellings."""
     column = profiled.column
+    if with_unit := quantities(column, levels, counts):
+        return _refusal(refuse_misread_text, _NO_FILE, column, levels) or [f"{with_unit}, {AS_IT_IS}"]
     if profiled.is_target:
         return _refusal(refuse_misread_text, _NO_FILE, column, levels) or _refusal(refuse_two_spellings, column, levels)
     return _refusal(refuse_false_category, _NO_FILE, column, levels, counts, ModelInput.for_free_text)

@@ -64,7 +64,9 @@ def _keys_sql(column: Column) -> str:
         return column.sql
     if column.type in _LONG_INTEGERS:
         return f"try_cast({column.sql} AS DOUBLE)"
-    if column.is_integer or column.is_boolean:
+    if column.is_boolean:
+        return f"{column.sql}::TINYINT"
+    if column.is_integer:
         return f"{column.sql}::BIGINT"
     if column.is_numeric:
         return column.as_double()

@@ -23,6 +23,8 @@ _LEAST_UNITS = 20
 _PRIOR_ROWS = (1, 8, 64)  # imagined in each cell at the overall mean; a weak column does best with many
 _LEAST_DISTINCT_ROWS = 200
 _MOST_COPIES = 20
+_LEAST_STRENGTH = 0.01
+_ROWS_EXPLAINED_BY_CHANCE = 20
 
 # A column nearly gives the target away from these strengths on. The first is about that of 19 right guesses in 20.
 _STRONG_FOR_CLASSES = 0.8
@@ -76,6 +78,11 @@ class Judge:
         self._deviations = [measure - measure.mean() for measure in measures]
         self._variation = sum(np.square(deviations).sum() for deviations in self._deviations)
 
+    @property
+    def beyond_chance(self) -> float:
+        """A strength that noise does not reach."""
+        return max(_LEAST_STRENGTH, _ROWS_EXPLAINED_BY_CHANCE / max(len(self._sample), 1))
+
     def _written(self, profiled: Profiled, key: np.generic) -> str:
         if profiled.has_texts:
             return shown(self._sample[profiled.texts][pc.index(self._sample[profiled.keys], key).as_py()].as_py())
@@ -115,7 +122,7 @@ class Judge:
         for deviations in self._deviations:
             sums = sum_of_others(deviations)
             errors += [np.square(deviations - sums / (others + prior)).sum() for prior in _PRIOR_ROWS]
-        return max(round(1 - errors.min() / self._variation, 3), 0.0)
+        return round(max(1 - errors.min() / self._variation, 0.0), 3)
 
     def _pure_rows(self, profiled: Profiled, cells: _ColumnCells, units: np.ndarray) -> str | None:
         """In words, the largest set of rows that nearly all have one outcome, if there is a telling one.

@@ -17,8 +17,15 @@ from duckmine.runtime.lazy import pc
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ID_NAME = re.compile(
     r"^id | (id|uuid|guid)$|^(id|uuid|guid|(account|client|customer|item|member|order|patient|product|row|user)id)$"
-    r"|\b(account|customer|invoice|order|policy) (key|no|number)$"
+    r"|\b(account|customer|employee|invoice|member|order|patient|policy|serial|student) (key|no|number)$"
 )
+_SEQUEL_NAME = re.compile(
+    r"\b((re)?paid(?! (ads?|media|search|social|traffic|leave|time))|pymnt|total rec|recover(ed|y|ies)|refund(s|ed)?"
+    r"|settle(d|ment)|cancell?(ed|ation)|terminat(ed|ion)|resolved|late fees?|last payment"
+    r"|(charged?|written|write) ?off)\b"
+)
+_BALANCE_NAME = re.compile(r"^((current|loan|remaining) )?balance$|\boutstanding\b|^out prncp")
+_EARLIER_NAME = re.compile(r"\b(prev|previous|previously|prior|past|before|historical|history|policy)\b")
 _LEAST_IDS = 30
 _LEAST_ENTITIES = 100  # an id with fewer values, such as a store's, is an ordinary category
 _NEARLY_ALL = 0.9
@@ -27,7 +34,7 @@ _NEARLY_ALL = 0.9
 _NINES = re.compile(r"9+[6-9](\.9+)?|32767|65535|2147483647|4294967295")
 _NEGATIVE_CODE = re.compile(r"-([1-9]|9+[6-9](\.9+)?|77+|88+|66+|32768|2147483648)")
 _PLACEHOLDER_DAYS = re.compile(r"(0001|1753|1800|1900|1901|1970)-01-01|1899-12-3[01]|1969-12-31|(2099|2999|9999)-.*")
-_MISSING_MARK = r"^\s*(\?+|-+|\.|N/?A|n/a|NaN|nan|NULL|null|#N/A|\\N|-99+)?\s*$"
+_MISSING_MARK = r"^\s*(\?+|-+|\.|N/?A|n/a|NaN|nan|NULL|null|#N/A|\\N|-1|-99+)?\s*$"
 _LONGEST_MARK = 8
 _LEAST_OTHER_VALUES = 3
 _LEAST_SPIKE = 5
@@ -45,14 +52,28 @@ def constant(profiled: Profiled, tally: ValueTally) -> list[str]:
     return []
 
 
+def rows_with_its_name(column: Column, stretch: Stretch) -> int:
+    place = -1 if stretch.texts is None else pc.index(stretch.texts, column.name).as_py()
+    return 0 if place < 0 else int(stretch.counts[place])
+
+
+def repeated_header(column: Column, rows: int) -> str:
+    problem = f"the header is repeated in {rows:,} row{'s' * (rows > 1)}, as when files are put end to end"
+    return f"{problem}; first drop such rows with WHERE {column.sql} <> {literal(column.name)} OR {column.sql} IS NULL"
+
+
 def _is_whole(column: Column, tally: ValueTally) -> bool:
     """Going by its extremes, since pandas saves ids as fractions if one is missing."""
     return column.is_number and all(float(each.value).is_integer() for each in tally.lowest + tally.highest)
 
 
+def _words_of(column: Column) -> str:
+    return " ".join(_WORD.findall(column.name)).lower()
+
+
 def _is_named_like_an_id(column: Column, tally: ValueTally) -> bool:
     can_be_one = column.is_text or _is_whole(column, tally)
-    return can_be_one and bool(_ID_NAME.search(" ".join(_WORD.findall(column.name)).lower()))
+    return can_be_one and bool(_ID_NAME.search(_words_of(column)))
 
 
 def _is_nearly_unique(tally: ValueTally) -> bool:
@@ -86,7 +107,7 @@ def ids(column: Column, tally: ValueTally) -> list[str]:
 
 
 def marks_in(column: Column, stretch: Stretch) -> dict[str, int]:
-    """The rows of each text such as '?'. Among other codes in capitals, 'NA' is Namibia or North America."""
+    """The rows of each text such as '?'. Among codes in capitals 'NA' is Namibia, and among numbers '-1' is one."""
     if stretch.texts is None or not column.is_text:
         return {}
     is_short = pc.binary_length(stretch.texts).to_numpy() <= _LONGEST_MARK
@@ -97,6 +118,8 @@ def marks_in(column: Column, stretch: Stretch) -> dict[str, int]:
         del marks["NA"]
     if "-" in marks and "+" in short.to_pylist():
         del marks["-"]
+    if "-1" in marks and pc.match_substring_regex(short, r"^[-+]?\d+$").true_count > 1:
+        del marks["-1"]
     return marks
 
 
@@ -144,6 +167,18 @@ def _codes_at(column: Column, near_end: list[Value], far_end: list[Value]) -> li
     if code.value > 0 and (is_price or not is_at_the_top):
         return []
     return codes if gap >= span or is_only_negative else []
+
+
+def is_named_like_a_sequel(column: Column) -> bool:
+    """Whether its name speaks of what follows a deal, such as payments, refunds or its end."""
+    name = _words_of(column)
+    return bool(_SEQUEL_NAME.search(name)) and not _EARLIER_NAME.search(name)
+
+
+def is_named_like_a_balance(column: Column) -> bool:
+    """A balance may well be known beforehand. Beside payments it is what they have left."""
+    name = _words_of(column)
+    return bool(_BALANCE_NAME.search(name)) and not _EARLIER_NAME.search(name)
 
 
 def _coded(column: Column, codes: list[str], rows: int, without: str) -> str:

@@ -55,6 +55,10 @@ def present_keys(keys: pa.ChunkedArray) -> np.ndarray:
 
 def stretch_of(table: pa.Table, column: Profiled) -> Stretch:
     keys = present_keys(table[column.keys])
+    if column.column.is_boolean:
+        trues = np.count_nonzero(keys)
+        counts = np.array([len(keys) - trues, trues])
+        return Stretch(np.flatnonzero(counts), counts[counts > 0])
     keys.sort()
     starts = np.flatnonzero(np.append(len(keys) > 0, keys[1:] != keys[:-1]))
     return _with_texts(keys[starts], np.diff(starts, append=len(keys)), table, column)

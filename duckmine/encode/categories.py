@@ -10,8 +10,10 @@ from collections.abc import Sequence
 
 from duckmine.plan.matching import fold
 from duckmine.plan.misread_text import misreading
+from duckmine.plan.quantities import quantities
 from duckmine.plan.schema import Column, Table, shown
 from duckmine.plan.sql import literal
+from duckmine.plan.text_shapes import of_spread_rows
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa, pc
 
@@ -50,6 +52,8 @@ def refuse_misread_text(table: Table, column: Column, levels: pa.Array, known_ma
 def _refuse_ids_and_free_text(column: Column, levels: pa.Array, counts: np.ndarray, for_free_text: str) -> None:
     alone = np.count_nonzero(counts == 1)
     is_unique = alone >= _LEAST_IDS and alone > counts.sum() / 2
+    if is_unique and (problem := quantities(column, levels, counts)):
+        raise UserError(f"{problem}, {AS_IT_IS}")
     if _is_free_text(levels, counts, _WORDS_IN_A_UNIQUE_TEXT if is_unique else _WORDS_IN_A_TEXT):
         example = shown(levels[counts.argmax()].as_py())
         remedies = f"{for_free_text.replace('{}', literal(column.name))}, {leave_out(column)}, {AS_IT_IS}"
@@ -67,18 +71,11 @@ def _is_free_text(levels: pa.Array, counts: np.ndarray, least_words: int) -> boo
     if len(levels) < _LEAST_TEXTS:
         return False
     if len(levels) > _MOST_TEXTS_READ:
-        levels, counts = _of_spread_rows(levels, counts)
+        levels, counts = of_spread_rows(levels, counts, _MOST_TEXTS_READ)
     if pc.mean(pc.match_substring_regex(levels, r"[^!-~]")).as_py() <= 0.5:  # a UUID has many parts too, but no spaces
         return False
     words = pc.count_substring_regex(levels, r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{2}|[\pL\pM\pN'’]+")
     return bool(np.average(words.to_numpy(), weights=counts) >= least_words)
-
-
-def _of_spread_rows(levels: pa.Array, counts: np.ndarray) -> tuple[pa.Array, np.ndarray]:
-    """The levels of some evenly spread rows, and how many of those rows have each."""
-    rows = np.linspace(0, counts.sum(), _MOST_TEXTS_READ, endpoint=False)
-    places, drawn = np.unique(np.searchsorted(counts.cumsum(), rows, side="right"), return_counts=True)
-    return levels.take(places), drawn
 
 
 def refuse_two_spellings(column: Column, levels: pa.Array) -> None:

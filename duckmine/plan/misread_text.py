@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
 from functools import partial
 
+from duckmine.plan.date_formats import date_formats
 from duckmine.plan.schema import Column, Table, shown
 from duckmine.plan.sql import literal
-from duckmine.runtime.lazy import pa, pc
+from duckmine.plan.text_shapes import TextShapes, spread
+from duckmine.runtime.lazy import np, pa, pc
 
 # A code with a leading zero, such as 007, is not a number.
 _DIGITS = r"0|[1-9]\d*|\d*([.,'’\pZ]\d{2,3})*[.,]\d+|\d+([.,'’\pZ]\d{3})+"
@@ -24,19 +25,10 @@ _MISSING = re.compile(r"[\W_]*(n\W?a|nan|null|none|nil|missing|unknown|\\N)?[\W_
 _CODE = r"^0\d+$"
 _ONLY_DIGITS = re.compile(r"\s*[-+]?[\d.,]+\s*")
 
-_DAY_FORMATS = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y"),
-    *("%d/%m/%y", "%m/%d/%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%d %b %y", "%d%b%Y", "%d/%b/%Y"),
-    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%a, %d %b %Y", "%A, %B %d, %Y", "%A, %d %B %Y"),
-    *("%d/%b/%y", "%d%b%y"),
-    *("%a %b %d %Y", "%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y", "%b-%y"),
-)
-_CLOCK_FORMATS = (
-    *("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", ", %H:%M", "T%H:%M:%S", "T%H:%M:%SZ"),
-    *(" %H:%M:%S %z", " %H:%M:%S.%f"),
-)
 DATE = r"^\W*(\pL+\W+)?(\d{1,4}[-./ ]?\pL{3,9}|\pL{3,9}|\d{1,4})([-./ ,]+\d{1,4})?[-./ ,]*\d{2,4}([ ,T]+\d+:\d+.*)?$"
 _SAMPLED_DATES = 40
+_MOST_DATE_SHAPES = 400
+_YEAR_IN_DOUBT = 2045  # a birth in '55 is read as 2055
 _YEAR = r"regexp_extract({0}, '\d{{4}}')::INTEGER"
 _PERIODS = {
     "quarters": (
@@ -59,22 +51,29 @@ def misreading(table: Table, column: Column, levels: pa.Array, known_marks: Sequ
 
     `known_marks` are further texts of the column, which stand for a missing value.
     """
-    if len(levels) > _MOST_SCREENED and not misreading(table, column, levels[:: len(levels) // _MOST_SCREENED + 1]):
+    if len(levels) > _MOST_SCREENED and not misreading(table, column, spread(levels, _MOST_SCREENED)):
         return None  # some that are evenly spread spare a million ids the patterns
-    readings = (_MAY_BE_NUMBER, NUMBER, _advice_for_numbers), (_MAY_BE_DATE, DATE, _advice_for_dates)
-    for screen, pattern, advise in readings:
-        if 2 * pc.match_substring_regex(levels, screen).true_count <= len(levels):
+    shapes = TextShapes(levels)
+    for screen, pattern in (_MAY_BE_NUMBER, NUMBER), (_MAY_BE_DATE, DATE):
+        if 2 * np.count_nonzero(shapes.match(screen)) <= len(levels):
             continue
-        if pc.any(pc.match_substring_regex(levels, _CODE)).as_py() and len(pc.unique(pc.utf8_length(levels))) == 1:
+        if shapes.match(_CODE).any() and len(pc.unique(pc.utf8_length(levels))) == 1:
             return None  # codes of one width, such as postal codes
-        matches = pc.match_substring_regex(levels, pattern)
-        values, others = levels.filter(matches), levels.filter(pc.invert(matches))
+        matches = shapes.match(pattern)
+        others = levels.filter(~matches)
         # The others must be few enough to be marks for missing values, or slips. Codes such as tickets have many more.
-        if len(others) < len(values) and len(others) <= max(20, len(levels) / 10):
-            marks = sorted([*others.to_pylist(), *known_marks], key=lambda mark: (bool(_MISSING.fullmatch(mark)), mark))
-            flags = pattern == NUMBER and _advice_for_flags(column, levels.to_pylist())
-            return flags or _with_doubt(advise(table, column, sorted(values.to_pylist()), marks), marks)
+        if 2 * len(others) < len(levels) and len(others) <= max(20, len(levels) / 10):
+            marks = sorted([*others.to_pylist(), *known_marks], key=lambda mark: (is_missing_mark(mark), mark))
+            examples = shapes.examples(matches)
+            if pattern == DATE:
+                return _advice_for_dates(table, column, levels.filter(matches), examples, marks)
+            flags = _advice_for_flags(column, examples + others.to_pylist())
+            return flags or _with_doubt(column, *_advice_for_numbers(table, column, examples, marks), marks)
     return None
+
+
+def is_missing_mark(text: str) -> bool:
+    return bool(_MISSING.fullmatch(text))
 
 
 def misreading_of_values(table: Table, column: Column, levels: pa.Array) -> str | None:
@@ -89,7 +88,7 @@ def misreading_of_values(table: Table, column: Column, levels: pa.Array) -> str 
 
 def _advice_for_flags(column: Column, texts: list[str]) -> str | None:
     """Statistical offices mark an estimate as `1000 e`."""
-    others = [text for text in texts if not (_PLAIN_NUMBER.fullmatch(text) or _MISSING.fullmatch(text))]
+    others = [text for text in texts if not (_PLAIN_NUMBER.fullmatch(text) or is_missing_mark(text))]
     if not others or not all(map(_FLAGGED.fullmatch, others)):
         return None
     number = f"nullif(regexp_extract({column.sql}, '^ *-?[0-9]*[.]?[0-9]+'), '')::DOUBLE"
@@ -97,14 +96,23 @@ def _advice_for_flags(column: Column, texts: list[str]) -> str | None:
     return f"{problem}; if its ending is a flag and no unit, {in_a_cte(column, number)}"
 
 
-def _with_doubt(advice: tuple[str, str] | None, marks: list[str]) -> str | None:
+def _with_doubt(column: Column, problem: str, remedy: str, marks: list[str]) -> str:
     """A value such as '3+' or 'XL' says something, so the remedy that makes it NULL comes with a condition."""
-    if advice and marks and not _MISSING.fullmatch(marks[0]):
-        return "{}; correct it if it stands for a value, and only if it marks a missing one, {}".format(*advice)
-    return advice and "; ".join(advice)
+    if marks and marks[0] == column.name:
+        return f"{problem}, from a repeated header; {remedy}"
+    if marks and not is_missing_mark(marks[0]):
+        return f"{problem}; correct it if it stands for a value, and only if it marks a missing one, {remedy}"
+    return f"{problem}; {remedy}"
 
 
-def _advice_for_numbers(table: Table, column: Column, numbers: list[str], marks: list[str]) -> tuple[str, str]:
+def remedy_for_numbers(column: Column, text: str, numbers: list[str]) -> str:
+    """How to convert the column, if the SQL `text` takes texts such as `numbers` out of it."""
+    return _advice_for_numbers(Table("", ""), column, numbers, [], text)[1]
+
+
+def _advice_for_numbers(
+    table: Table, column: Column, numbers: list[str], marks: list[str], text: str | None = None
+) -> tuple[str, str]:
     """The problem, and its remedy."""
     odd = [number for number in numbers if not _PLAIN_NUMBER.fullmatch(number)]
     example = (marks or odd or numbers)[0]
@@ -115,7 +123,7 @@ def _advice_for_numbers(table: Table, column: Column, numbers: list[str], marks:
     has_thousands_comma = any(map(_THOUSANDS_COMMA.search, odd))
     has_decimal_comma = any(map(_DECIMAL_COMMA.search, odd)) and not has_thousands_comma
     is_for_read_csv = table.is_csv and not negative and len(marks) <= _MOST_LISTED_MARKS
-    converted = partial(_conversion, column, marks, bool(negative))
+    converted = partial(_conversion, column, text, marks, bool(negative))
     with_comma = next((number for number in odd if "," in number), None)
     if with_comma and not (has_thousands_comma or has_decimal_comma):  # only their author can read such as 1,250
         question = f"if the comma in {shown(with_comma)} marks thousands"
@@ -134,12 +142,14 @@ def _advice_for_numbers(table: Table, column: Column, numbers: list[str], marks:
     return problem, converted("." if odd else None)
 
 
-def _conversion(column: Column, marks: list[str], has_negatives: bool, decimal_mark: str | None) -> str:
+def _conversion(
+    column: Column, text: str | None, marks: list[str], has_negatives: bool, decimal_mark: str | None
+) -> str:
     """It keeps the digits, the sign and the `decimal_mark`. With None, the numbers can be cast as they are."""
     has_many_marks = len(marks) > _MOST_LISTED_MARKS
     value = column.sql
     if not has_many_marks:
-        value = without_marks(column, marks)
+        value = text or without_marks(column, marks)
     elif decimal_mark is not None:
         value = rf"if(regexp_matches({value}, '\pL'), NULL, {value})"
     if has_negatives:
@@ -159,28 +169,28 @@ def _separator_options(column: Column, numbers: list[str], has_decimal_comma: bo
     return f"decimal_separator = ',', thousands = '.', {types}" if has_points else "decimal_separator = ','"
 
 
-def _advice_for_dates(table: Table, column: Column, dates: list[str], marks: list[str]) -> tuple[str, str] | None:
-    sample = dates[:: len(dates) // _SAMPLED_DATES + 1]
-    clocks = _CLOCK_FORMATS[1:] if ":" in sample[0] else [""]
-    formats = [day + clock for day in _DAY_FORMATS for clock in clocks if _all_read(sample, day + clock)]
-    if not formats:
+def _advice_for_dates(
+    table: Table, column: Column, dates: pa.Array, examples: list[str], marks: list[str]
+) -> str | None:
+    sample = spread(spread(dates, _MOST_SCREENED).sort(), _SAMPLED_DATES).to_pylist()
+    ways = date_formats(sample, examples[:: len(examples) // _MOST_DATE_SHAPES + 1])
+    if not ways:
         return None
-    if len(marks) > _MOST_LISTED_MARKS:
-        problem = f"column {column.name!r} is text but holds dates, and has the value {shown(marks[0])}"
-        return problem, in_a_cte(column, f"try_strptime({column.sql}, {literal(formats[0])})")
-    problem = f"column {column.name!r} is text but holds dates, and has the value {shown((marks or dates)[0])}"
-    other = f" (or {literal(formats[1])})" if formats[1:] and "%m" in formats[1] else ""
-    if table.is_csv:
-        option = "timestampformat" if ":" in formats[0] else "dateformat"
-        return problem, _read_csv(table, [f"{option} = {literal(formats[0])}"], marks) + other
-    return problem, in_a_cte(column, f"strptime({without_marks(column, marks)}, {literal(formats[0])})") + other
-
-
-def _all_read(dates: list[str], date_format: str) -> bool:
-    try:
-        return all(datetime.strptime(date.strip(), date_format).year >= 1700 for date in dates)
-    except ValueError:
-        return False
+    found = ways[0]
+    odd = found.strays + marks
+    problem = f"column {column.name!r} is text but holds dates, and has the value {shown((odd or examples)[0])}"
+    formats, *alternatives = (literal(way.formats if way.formats[1:] else way.formats[0]) for way in ways)
+    if found.strays or len(marks) > _MOST_LISTED_MARKS:
+        remedy = in_a_cte(column, f"try_strptime({column.sql}, {formats})")
+    elif table.is_csv and len(found.formats) == 1:
+        remedy = _read_csv(table, [f"{'timestampformat' if ':' in formats else 'dateformat'} = {formats}"], marks)
+    else:
+        remedy = in_a_cte(column, f"strptime({without_marks(column, marks)}, {formats})")
+    if alternatives:
+        remedy += f" (or {alternatives[0]})"
+    if "%y" in formats and found.latest_year >= _YEAR_IN_DOUBT:
+        remedy += f", and take 100 years off any that come out as late as {found.latest_year}"
+    return _with_doubt(column, problem, remedy, odd)
 
 
 def _read_csv(table: Table, options: list[str], marks: list[str]) -> str:

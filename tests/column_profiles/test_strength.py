@@ -119,3 +119,32 @@ def test_a_good_predictor_of_even_classes_is_no_leak(con):
 def test_a_long_table_of_few_distinct_rows(con):
     con.execute("CREATE TABLE t AS SELECT range % 2 = 0 AS x, x <> (range % 10 < 2) AS y FROM range(600_000)")
     assert con.sql("SELECT strength FROM column_profile('t', target := 'y')").fetchall() == [(0.36,), (None,)]
+
+
+def loans(paid_is_telling):
+    """Whether each loan is late, and its columns. None of them is near to giving that away."""
+    risk, luck, *noise = np.random.default_rng(0).normal(size=(7, 5000))
+    late = 0.5 * risk + luck > 1.5
+    paid = np.exp(noise[0] - 1.5 * late * paid_is_telling)
+    before = {"risk": risk, "previously_paid": noise[1], "paid_search": noise[2]}
+    return late, before | {"paid_total": paid, "LateFees": noise[3], "balance": noise[4]}
+
+
+@pytest.mark.parametrize(("is_telling", "named"), [(True, {"paid_total", "LateFees", "balance"}), (False, set())])
+def test_payments_are_named_together_if_one_is_the_strongest_column(con, is_telling, named):
+    late, columns = loans(is_telling)
+    assert judged(con, late, **columns)[1] == {}
+    rows = con.sql("SELECT feature, unnest(warnings) FROM column_profile('t', target := 'y')").fetchall()
+    assert {name for name, warning in rows if "follows the outcome" in warning} == named
+
+
+def test_a_strong_balance_alone_may_be_known_beforehand(con):
+    late, columns = loans(paid_is_telling=True)
+    judged(con, late, balance=columns["paid_total"], risk=columns["risk"])
+    assert con.sql("SELECT unnest(warnings) FROM column_profile('t', target := 'y')").fetchall() == []
+
+
+def test_no_strength_is_a_negative_zero(con):
+    label = np.arange(4000) % 2 == 0
+    strengths, _ = judged(con, label, name=[f"name {each}" for each in np.arange(4000).clip(min=1)])
+    assert str(strengths["name"]) == "0.0"

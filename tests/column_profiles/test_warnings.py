@@ -1,6 +1,7 @@
 """`column_profile` names what `train` refuses and what it should not take, and its remedies run as they are."""
 
 import re
+from datetime import datetime, timedelta
 
 import duckdb
 import pytest
@@ -33,6 +34,8 @@ REFUSED = {
     "if(n = 3, 'NA', n::VARCHAR)": "is text but holds numbers",
     "strftime(DATE '2020-12-01' + n, '%d %b %Y')": "is text but holds dates",
     "strftime(DATE '2020-12-01' + n, '%Y-%m-%d 09:54:34 -0800')": "is text but holds dates",
+    "if(i = 3, '1.0.19', strftime(DATE '2020-12-01' + n, '%-m/%-d/%Y'))": "is text but holds dates",
+    "'Rs' || 1000 * i": "is text but holds numbers with a unit",
     "if(n = 3, 'inf'::DOUBLE, n)": "holds an infinity",
     "if(n = 3, 'infinity'::DATE, DATE '2020-01-01' + n)": "holds an infinity",
     "[n, if(n = 3, '-inf'::DOUBLE, n)]": "holds an infinity",
@@ -61,12 +64,68 @@ def test_what_train_refuses_is_named_and_the_remedy_works(con, value):
         ("['1,250', '?', '3', '4'][1 + i % 4]", [1250, None, 3, 4]),
         ("if(i % 15 = 1, 'see note ' || i, '$' || i)", [0, None, 2, 3]),
         ("['0', 'NA', '?', '1'][1 + i % 4]", [0, None, None, 1]),  # a category to `train`, until the marks are gone
+        ("1000 + i % 21 || ' CC'", [1000, 1001, 1002, 1003]),
+        ("format('Rs. {:,}', 1_000_000 + i)", [1_000_000, 1_000_001, 1_000_002, 1_000_003]),
+        ("i % 9 || ',5 m²'", [0.5, 1.5, 2.5, 3.5]),
+        ("i % 9 - 2 || '°C'", [-2, -1, 0, 1]),
+        ("'₹' || i % 9", [0, 1, 2, 3]),
+        ("['1 year', '2 Years', 'n/a', i % 20 || ' years'][1 + i % 4]", [1, 2, None, 3]),
+        ("i % 41 || if(i % 11 = 1, 'k', 'M')", [0, None, 2, 3]),
+        ("if(i = 2, '1.234,5', (100 * i)::VARCHAR) || ' kg'", [0, 100, 1234.5, 300]),
     ],
 )
 def test_one_remedy_gives_the_numbers(con, value, numbers):
     table(con, value)
     (warning,) = warnings_of(con)
     assert converted(con, warning)[:4] == numbers
+
+
+def test_a_second_unit_is_named_before_it_is_lost(con):
+    table(con, "n || if(i % 10 = 1, ' km/kg', ' kmpl')")
+    assert re.search(r"and also '\d+ km/kg'; put such values in that unit, or they become NULL", warnings_of(con)[0])
+
+
+def test_one_odd_number_among_very_many_decides_the_remedy(con):
+    table(con, "if(i = 1, '1,234.5', (i / 4)::VARCHAR)", rows=30_000)
+    assert converted(con, warnings_of(con)[0])[:3] == [0, 1234.5, 0.5]
+
+
+def in_formats(*formats, first="2020-12-01"):
+    texts = [f"strftime(DATE '{first}' + i::INTEGER, '{each}')" for each in formats]
+    return f"[{', '.join(texts)}][1 + i % {len(formats)}]"
+
+
+def test_dates_in_several_formats_get_one_remedy(con):
+    table(con, in_formats("%Y-%m-%d", "%m/%d/%y", "%B %-d, %Y", "%m/%d/%Y"))
+    (warning,) = warnings_of(con)
+    assert converted(con, warning) == [datetime(2020, 12, 1) + timedelta(days) for days in range(400)]
+
+
+def test_dates_that_a_spreadsheet_rewrote_keep_the_order_of_the_others(con):
+    day = "DATE '2020-12-01' + i::INTEGER"
+    table(con, f"if(day({day}) <= 12, {in_formats('%m-%d-%Y')}, {in_formats('%-m/%d/%Y')})")
+    assert converted(con, warnings_of(con)[0]) == [datetime(2020, 12, 1) + timedelta(days) for days in range(400)]
+
+
+def test_day_first_and_month_first_are_never_read_together(con):
+    table(con, in_formats("%d/%m/%Y", "%m/%d/%Y"))
+    assert not any("strptime" in warning for warning in warnings_of(con))
+
+
+def test_years_of_two_digits_that_land_in_the_future_are_named(con):
+    table(con, in_formats("%d/%m/%y", first="1955-01-01"))
+    assert "take 100 years off any that come out as late as 2056" in warnings_of(con)[0]
+
+
+def test_a_repeated_header_is_named_with_the_filter_that_drops_it(con):
+    con.execute("""
+        CREATE TABLE t AS
+        SELECT 'kind ' || range % 3 AS kind, (range % 9)::VARCHAR AS x, ['yes', 'no'][1 + range % 2] AS hit
+        FROM range(99) UNION ALL VALUES ('kind', 'x', 'hit'), ('kind', 'x', 'hit')""")
+    header, numbers = warnings_of(con)
+    assert header.startswith("The header is repeated in 2 rows") and "from a repeated header" in numbers
+    con.execute(f"CREATE VIEW kept AS FROM t {re.search('WHERE .* NULL', header)[0]}")
+    assert con.table("kept").shape[0] == 99
 
 
 @pytest.mark.parametrize(
@@ -124,6 +183,7 @@ def test_columns_that_should_be_left_out(con, name, value, message):
         ("999.9", "n * 1.5"),
         ("DATE '1900-01-01'", "DATE '1980-01-01' + 200 * n"),
         ("TIMESTAMP '9999-12-31 23:59:59'", "DATE '2020-01-01' + n"),
+        ("'-1'", "['red', 'blue'][1 + n % 2]"),
         ("'?'", "['red', 'blue'][1 + n % 2]"),
         ("['NA', ''][1 + i % 2]", "['red', 'blue', 'green'][1 + n % 3]"),
     ],
@@ -148,6 +208,13 @@ def test_codes_for_a_missing_value_are_made_null(con, code, others):
         ("country", "['US', 'NA', 'DE', 'FR'][1 + n % 4]"),
         ("answer", "['none', 'unknown', 'some'][1 + n % 3]"),
         ("store_id", "n"),
+        ("term", "[36, 60][1 + n % 2] || ' months'"),
+        ("seat", "n || ['A', 'B', 'C'][1 + i % 3]"),
+        ("floor", "4 + n % 9 || 'th'"),
+        ("grade", "'R' || n"),
+        ("android", "n % 7 || ['.1', '.2', '.0.3'][1 + i % 3] || ' and up'"),
+        ("urban", "['urban', 'rural'][1 + n % 2]"),
+        ("version", "n % 3 || '.' || n % 7 || '.' || n"),
         ("paid", "7 * i"),
         ("year", "1600 + i"),
         ("day", "DATE '1970-01-01' + i::INTEGER"),
