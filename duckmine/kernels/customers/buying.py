@@ -22,7 +22,7 @@ _BEING_SECOND = 7
 _PARAMETERS_OF_A_SEGMENT = 3
 
 
-class _Segment(NamedTuple):
+class _BuyerSegment(NamedTuple):
     share: float
     model: ParetoNbd
 
@@ -38,35 +38,35 @@ def purchases_to_come(x: np.ndarray, t_x: np.ndarray, age: np.ndarray, horizon: 
     return np.average(outlooks, axis=0, weights=np.broadcast_to(memberships[:, None], outlooks.shape))[:, history_of]
 
 
-def _fit(histories: Histories) -> list[_Segment]:
+def _fit(histories: Histories) -> list[_BuyerSegment]:
     """A wider model must gain what the BIC charges. Where hardly anyone leaves, some may leave at once anyway."""
 
-    def gain(wider: list[_Segment], narrower: list[_Segment]) -> float:
+    def gain(wider: list[_BuyerSegment], narrower: list[_BuyerSegment]) -> float:
         return _weigh(histories, wider)[0] - _weigh(histories, narrower)[0]
 
     charge = np.log(histories.customers.sum()) / 2
     paper = most_likely_model(histories, some_leave_at_once=False)
-    plain = [_Segment(1, paper)]
-    wider = [_Segment(1, most_likely_model(histories, some_leave_at_once=True))]
+    plain = [_BuyerSegment(1, paper)]
+    wider = [_BuyerSegment(1, most_likely_model(histories, some_leave_at_once=True))]
     if (1 + histories.age.max() / paper.beta) ** -paper.s <= _NEARLY_ALL:
         return wider if gain(wider, plain) > charge else plain
     two = _most_likely_segments(histories)
     return two if gain(two, wider) > _PARAMETERS_OF_A_SEGMENT * charge else wider
 
 
-def _weigh(histories: Histories, segments: list[_Segment]) -> tuple[float, np.ndarray]:
+def _weigh(histories: Histories, segments: list[_BuyerSegment]) -> tuple[float, np.ndarray]:
     """The log likelihood, and for each segment the chance that each history is of it."""
     joint = np.array([np.log(share) + log_likelihoods(histories, model)[0] for share, model in segments])
     values = np.logaddexp.reduce(joint)
     return histories.customers @ values, np.exp(joint - values)
 
 
-def _most_likely_segments(histories: Histories) -> list[_Segment]:
+def _most_likely_segments(histories: Histories) -> list[_BuyerSegment]:
     """Both leave alike. The second begins as the smaller and faster one."""
 
-    def segments_at(point: np.ndarray) -> list[_Segment]:
+    def segments_at(point: np.ndarray) -> list[_BuyerSegment]:
         shares = expit([-point[_BEING_SECOND], point[_BEING_SECOND]])
-        return list(map(_Segment, shares, [pareto_nbd.model_at(point[places]) for places in _PLACES_OF_SEGMENTS]))
+        return list(map(_BuyerSegment, shares, [pareto_nbd.model_at(point[places]) for places in _PLACES_OF_SEGMENTS]))
 
     def log_likelihood(point: np.ndarray) -> tuple[float, np.ndarray]:
         segments = segments_at(point)
