@@ -1,0 +1,1 @@
+"""Record linkage: which rows describe the same person or thing."""

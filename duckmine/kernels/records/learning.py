@@ -1,0 +1,76 @@
+"""From records to a model, and to the odds of all pairs that could be matches."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from duckmine.kernels.records.candidates import candidate_pairs
+from duckmine.kernels.records.comparing import Comparer, compare_pairs
+from duckmine.kernels.records.estimation import first_estimate, refined
+from duckmine.kernels.records.mixture import (
+    PairModel,
+    PairSample,
+    match_odds,
+    ways_by_chance,
+)
+from duckmine.kernels.records.relatives import pair_classes
+from duckmine.kernels.records.samples import pair_count, pairs_to_learn_from, random_pairs
+from duckmine.kernels.records.values import DistinctRecords, FieldValues, commonness, swap_partners
+
+_LEAST_ODDS = 1e-5
+_SURE_ODDS = 9
+_PRIOR_RANDOM_PAIRS = 1000
+
+
+class WeighedPairs(NamedTuple):
+    """The pairs are in rising order. Those that are not listed have next to no chance."""
+
+    comparer: Comparer
+    model: PairModel
+    pairs: np.ndarray
+    odds: np.ndarray
+
+
+def weighed_pairs(values: FieldValues, records: DistinctRecords, name_hints: np.ndarray, seed: int) -> WeighedPairs:
+    """Learns twice. A thing's own duplicates make its values seem common, so the second time they count once."""
+    count, width = records.cells.shape
+    random = np.random.default_rng(seed)
+    counts = commonness(values, records, np.arange(count, dtype=np.int32))
+    comparer = Comparer(records.cells, swap_partners(values, width), records.first_known > 0, values, counts)
+    kinds = pair_classes(values, counts, name_hints, comparer.has_two_lists)
+    strangers = random_pairs(records, random)
+    prior = PairModel(
+        m=np.stack([each.m for each in kinds.classes], axis=-1),
+        ways=_ways(comparer, strangers[::3]),
+        pairs=np.array([each.pairs for each in kinds.classes], np.float64),
+        strangers=pair_count(records),
+        anchors=kinds.anchors,
+    )
+    # At first, half of the records of the shorter list are taken to have a match.
+    model = prior._replace(pairs=prior.pairs * max(min(records.first_known or count, count - records.first_known) / 2, 1))
+
+    pairs = candidate_pairs(values, records)
+    sampled, weights = pairs_to_learn_from(records, counts, pairs, random)
+    model = first_estimate(model, prior, kinds, PairSample(*compare_pairs(comparer, sampled), weights))
+    odds = match_odds(comparer, model, pairs)
+
+    things = connected(count, pairs[odds >= _SURE_ODDS])
+    pairs = pairs[odds >= _LEAST_ODDS]
+    comparer = comparer._replace(counts=commonness(values, records, things))
+    model = model._replace(ways=_ways(comparer, strangers))
+    model = refined(model, prior, kinds, PairSample(*compare_pairs(comparer, sampled), weights))
+    return WeighedPairs(comparer, model, pairs, match_odds(comparer, model, pairs))
+
+
+def connected(count: int, pairs: np.ndarray) -> np.ndarray:
+    """A number for each record, which it shares with all that the pairs connect it to."""
+    graph = coo_array((np.ones(len(pairs), bool), pairs.T), (count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def _ways(comparer: Comparer, pairs: np.ndarray) -> np.ndarray:
+    things = comparer.counts.things
+    strangers = pairs[things[pairs[:, 0]] != things[pairs[:, 1]]]
+    return ways_by_chance(*compare_pairs(comparer, strangers), _PRIOR_RANDOM_PAIRS + len(things) // 4)

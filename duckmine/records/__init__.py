@@ -1,0 +1,1 @@
+"""What `link_records` and `near_duplicates` need between Arrow and the kernels."""
