@@ -39,7 +39,9 @@ def load_people(con, count):
         "surname": words(50_000)[zipf(random, 50_000, persons, 0.8)],
         "born": (np.datetime64("1935-01-01") + random.integers(70 * 365, size=persons)).astype(str),
         "town": words(2000)[town],
-        "postcode": np.strings.add(syllables[town % 700], (1000 + town + random.integers(3000, size=persons)).astype(str)),
+        "postcode": np.strings.add(
+            syllables[town % 700], (1000 + town + random.integers(3000, size=persons)).astype(str)
+        ),
         "gender": np.where(first_name % 2, "female", "male"),
         "job": words(300)[zipf(random, 300, persons)],
     }

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from copy import copy
+from typing import Annotated, Any
 
 from duckmine.declare import (
     Call,
@@ -16,12 +17,17 @@ from duckmine.declare import (
     row_function,
     summary_function,
 )
+from duckmine.plan.call import LEADING
+from duckmine.plan.signatures import kind_of
 from duckmine.plan.sql import literal, template
 from duckmine.records.fields import Fields
 from duckmine.records.linking import find_links, find_record_groups
 from duckmine.text.duplicates import find_duplicates
 
 Threshold = Annotated[float, Number("a number above 0 and at most 1", lambda value: 0 < value <= 1)]
+_second_list = copy(kind_of(Reference))
+_second_list.position = LEADING  # as the usual job is to link two lists
+SecondList = Annotated[Any, _second_list]
 
 
 def _with_reasons(call: Call, columns: dict[str, str]) -> dict[str, str]:
@@ -52,7 +58,7 @@ def link_records(
     id: Ids,
     groups: Groups,
     seed: int,
-    reference: Reference | None = None,
+    reference: SecondList | None = None,
     threshold: Threshold = 0.5,
     one_to_one: bool = False,
 ) -> Columns:

@@ -22,7 +22,9 @@ class FieldTexts:
     columns: list[pa.Array]
 
     def __getitem__(self, rows: np.ndarray | slice) -> FieldTexts:
-        return FieldTexts(self.names, [each[rows] if isinstance(rows, slice) else each.take(rows) for each in self.columns])
+        return FieldTexts(
+            self.names, [each[rows] if isinstance(rows, slice) else each.take(rows) for each in self.columns]
+        )
 
 
 @dataclass

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from duckmine.encode.arrow import Columns
 from duckmine.records.coding import coded_fields
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # Housemates differ in their name, and best in the first one. A column's heading helps to tell which that is.
 _NAME_HEADINGS = r"na[am]+e?|nom|navn", r"first|given|fore_?name|f_?name|vorname|voornaam|pr[eé]nom"
 _LARGE_GROUP = 5000
+
+Result = TypeVar("Result")
 
 
 class _Weighing(NamedTuple):
@@ -37,7 +39,9 @@ class _CodedTable:
         text_bytes = sum(column.nbytes for column in columns)
         purpose = f"comparing {offsets[-1]:,} rows of {len(columns):,} features"
         largest = np.diff(offsets).reshape(-1, count).sum(axis=0).max()
-        require_memory(6 * text_bytes + 1500 * largest, purpose, "split them into smaller groups with by")
+        require_memory(
+            3 * text_bytes + (300 + 100 * len(columns)) * largest, purpose, "split them into smaller groups with by"
+        )
         self.values, self.cells = coded_fields(columns, np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)))
         self.hints = np.array([sum(bool(re.search(each, name.lower())) for each in _NAME_HEADINGS) for name in names])
         self.offsets = offsets
@@ -61,10 +65,10 @@ class _CodedTable:
         records, record_of_row = distinct_records(cells, self.offsets[group + 1] - self.offsets[group])
         return _Weighing(weighed_pairs(values, records, self.hints, self.seed), records, record_of_row)
 
-    def each_group(self, work):
+    def each_group(self, work: Callable[[int], Result | None]) -> list[Result]:
         """Small groups share the threads, and a large one has them all."""
         sizes = np.diff(self.offsets).reshape(-1, self.count).sum(axis=0)
-        results = parallel_map(work, np.flatnonzero((sizes > 1) & (sizes < _LARGE_GROUP)))
+        results = parallel_map(work, np.flatnonzero((sizes > 1) & (sizes < _LARGE_GROUP)).tolist())
         results += [work(group) for group in np.flatnonzero(sizes >= _LARGE_GROUP)]
         return [each for each in results if each is not None]
 
@@ -119,18 +123,19 @@ def find_links(
         pairs = (exclusive_row_pairs if one_to_one else all_row_pairs)(weighed, records, threshold)
         rows = table.rows_of(group)
         rows = rows[np.argsort(record_of_row << 32 | ids[rows])]
-        first = rows[pairs.first]
-        second = rows[pairs.second]
-        if len(lists) == 1:
-            is_reversed = ids[first] > ids[second]
-            first[is_reversed], second[is_reversed] = second[is_reversed], first[is_reversed]
+        is_reversed = (ids[rows[pairs.first]] > ids[rows[pairs.second]]) & (len(lists) == 1)
+        first = rows[np.where(is_reversed, pairs.second, pairs.first)]
+        second = rows[np.where(is_reversed, pairs.first, pairs.second)]
         order = np.argsort(ids[first].astype(np.int64) << 32 | ids[second])
         sources = pairs.sources[order]
         levels, shares = compare_pairs(weighed.comparer, pairs.records)
         weights = match_weights(weighed.model, levels, shares)
         groups = np.full(len(order), group, np.int32)
-        return Links(groups, first[order], second[order], pairs.probabilities[sources], levels[sources], weights[sources])
+        return Links(
+            groups, first[order], second[order], pairs.probabilities[sources], levels[sources], weights[sources]
+        )
 
-    none = np.empty(0, np.int32)
-    nothing = Links(none, none, none, np.empty(0), np.empty((0, len(columns)), np.uint8), np.empty((0, len(columns)), np.float32))
-    return Links(*map(np.concatenate, zip(nothing, *table.each_group(link), strict=True)))
+    no_rows = np.empty(0, np.int32)
+    no_cells = np.empty((0, len(columns)), np.uint8)
+    no_links = Links(no_rows, no_rows, no_rows, np.empty(0), no_cells, no_cells.astype(np.float32))
+    return Links(*map(np.concatenate, zip(no_links, *table.each_group(link), strict=True)))

@@ -8,9 +8,22 @@ from duckmine.runtime.lazy import np, pa, pc
 
 _MISSING = ["n/a", "n.a", "n.a.", "#n/a", "na", "nan", "null", "none", "nil", "missing", "unknown", "not known", "\\n"]
 # Letters that Unicode does not take apart into a plain letter and an accent.
-_PLAIN_LETTERS = {"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "þ": "th", "ı": "i", "ς": "σ"}
+_PLAIN_LETTERS = {
+    "ß": "ss",
+    "æ": "ae",
+    "œ": "oe",
+    "ø": "o",
+    "ł": "l",
+    "đ": "d",
+    "ð": "d",
+    "þ": "th",
+    "ı": "i",
+    "ς": "σ",
+}
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_CLOCK = r"(?:[ t,]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?(?:z|\+00|\+00:00)?)?$"
+_CLOCK = (
+    r"(?:[ t,]+(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))? ?(?P<half>[ap]m)?(?:z|\+00|\+00:00)?)?$"
+)
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _YEAR_FIRST = r"^(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)"
 _DIGITS_ONLY = r"^(?P<year>(?:1[6-9]|20)\d\d)(?P<month>0[1-9]|1[0-2])(?P<day>0[1-9]|[12]\d|3[01])"

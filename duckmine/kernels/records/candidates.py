@@ -1,8 +1,8 @@
 """Finds the pairs of records that are worth comparing, in time that grows about as the records do.
 
 A record's tokens are its values, their words, their first letters, and coarse bins of its numbers and dates. Records
-that share a rare token form a block. Common tokens form blocks two at a time, and a block that is still large is
-dropped. Each record keeps the partners with which it shares most small blocks: Papadakis and others, "Meta-Blocking:
+that share a rare token form a block. Common tokens form blocks two at a time, and in a block that is still
+large each record meets only the next. Each record keeps the partners with which it shares most small blocks: Papadakis and others, "Meta-Blocking:
 Taking Entity Resolution to the Next Level" (2014).
 """
 
@@ -19,9 +19,12 @@ from duckmine.runtime.threads import parallel_blocks
 
 _ALL_PAIRS = 50_000
 _LARGEST_BLOCK = 40
+_CHAINED = 1
 _RARE_TOKENS = 16
 _COMMON_TOKENS = 10
-_MOST_KEYS = 2 * _RARE_TOKENS + _COMMON_TOKENS * (_COMMON_TOKENS - 1) // 2
+_PAIRED_TOKENS = 20
+_LEAST_SHARE_OF_BEST_SCORE = 10
+_MOST_KEYS = _PAIRED_TOKENS + _RARE_TOKENS
 _FIRST_LETTERS = 4
 _SLOTS = 8192  # over twice what the blocks of one record can hold
 _RECORDS_AT_ONCE = 2048
@@ -34,6 +37,7 @@ class _BlockTokens(NamedTuple):
     tokens: np.ndarray
     sizes: np.ndarray
     is_word: np.ndarray
+    owners: np.ndarray
 
 
 class _Memberships(NamedTuple):
@@ -63,10 +67,16 @@ def candidate_pairs(values: FieldValues, records: DistinctRecords) -> np.ndarray
         second += records.first_known
         return np.column_stack([first, second])[first < second + ((first == second) & (records.copies[first] > 1))]
     memberships = _memberships(_block_tokens(values, records), records)
-    found = parallel_blocks(_best_partners, seekers, _RECORDS_AT_ONCE, memberships, partners_for_each(seekers) * (2 if records.first_known else 1))
+    found = parallel_blocks(
+        _best_partners,
+        seekers,
+        _RECORDS_AT_ONCE,
+        memberships,
+        partners_for_each(seekers) * (2 if records.first_known else 1),
+    )
     del memberships
     if not records.first_known:
-        # Records are in the order of their values, so this chains the many forms of one thing that fill large blocks.
+        # Records are in the order of their values, so neighbours are worth a look even if they share no token.
         found.append(np.arange(count - 1) << 32 | np.arange(1, count))
         found.append(np.flatnonzero(records.copies > 1) * (2**32 + 1))
     keys = np.concatenate(found)
@@ -94,7 +104,7 @@ def _block_tokens(values: FieldValues, records: DistinctRecords) -> _BlockTokens
     is_whole = np.arange(len(tokens)) == offsets[owners]
     is_useful = is_shared & (is_whole | (everywhere != everywhere[offsets[owners]]))
     offsets = np.append(0, is_useful.cumsum())[offsets]
-    return _BlockTokens(offsets, hashes[is_useful], sizes[is_useful], is_word[is_useful])
+    return _BlockTokens(offsets, hashes[is_useful], sizes[is_useful], is_word[is_useful], owners[is_useful])
 
 
 @borrowing_inline
@@ -166,7 +176,6 @@ def _block_keys(start: int, stop: int, tokens: _BlockTokens, cells: np.ndarray, 
     keys = np.empty((stop - start) * _MOST_KEYS, np.uint64)
     rare = np.empty(_RARE_TOKENS, np.int64)
     common = np.empty(_COMMON_TOKENS, np.int64)
-    owners = np.empty(_COMMON_TOKENS, np.int64)
     end = 0
     for record in range(start, stop):
         first = end
@@ -183,15 +192,15 @@ def _block_keys(start: int, stop: int, tokens: _BlockTokens, cells: np.ndarray, 
             keys[end] = tokens.tokens[entry]
             end += 1
         for i in range(common_count):
-            for value in cells[record]:
-                if value >= 0 and tokens.offsets[value] <= common[i] < tokens.offsets[value + 1]:
-                    owners[i] = value
             for j in range(i):
-                if owners[i] != owners[j] or (tokens.is_word[common[i]] and tokens.is_word[common[j]]):
+                is_small = tokens.sizes[common[i]] * tokens.sizes[common[j]] < _LARGEST_BLOCK * len(cells)
+                are_words = tokens.is_word[common[i]] and tokens.is_word[common[j]]
+                are_apart = tokens.owners[common[i]] != tokens.owners[common[j]]
+                if is_small and (are_apart or are_words) and end - first < _PAIRED_TOKENS:
                     keys[end] = mix(tokens.tokens[common[i]] + tokens.tokens[common[j]])
                     end += 1
         # Where no two features are enough, as with a year, a month and a day, all but one of them may be.
-        for value in cells[record, : _RARE_TOKENS if rare_count < 2 else 0]:
+        for value in cells[record, : _RARE_TOKENS if end - first < _PAIRED_TOKENS // 2 else 0]:
             keys[end] = mix(all_values - mix(np.uint64(value + 1)))
             end += 1
         for key in range(first, end):
@@ -218,11 +227,13 @@ def _small_blocks(
             while stop < len(keys) and keys[stop] >> shift == keys[start] >> shift:
                 known += records[stop] < first_known
                 stop += 1
-            if stop - start > 1 and 0 < stop - known <= _LARGEST_BLOCK:
-                for record in records[start : known if first_known else stop]:
+            is_small = stop - known <= _LARGEST_BLOCK
+            if stop - start > 1 and stop > known and (is_small or not first_known):
+                for place in range(start, known if first_known else stop if is_small else stop - _CHAINED):
+                    record = records[place]
                     if is_listing:
-                        starts[offsets[record + 1]] = known
-                        sizes[offsets[record + 1]] = stop - known
+                        starts[offsets[record + 1]] = known if is_small else place + 1
+                        sizes[offsets[record + 1]] = min(stop - known, 255)
                     offsets[record + 2 - is_listing] += 1
             start = stop
         if not is_listing:
@@ -244,7 +255,8 @@ def _best_partners(start: int, stop: int, blocks: _Memberships, most: int) -> np
         count = 0
         for block in range(blocks.offsets[record], blocks.offsets[record + 1]):
             score = 2**20 // blocks.sizes[block]
-            for other in blocks.records[blocks.starts[block] : blocks.starts[block] + blocks.sizes[block]]:
+            size = blocks.sizes[block] if blocks.sizes[block] <= _LARGEST_BLOCK else _CHAINED
+            for other in blocks.records[blocks.starts[block] : blocks.starts[block] + size]:
                 slot = other * 40_503 % _SLOTS
                 while partners[slot] != other and partners[slot] >= 0:
                     slot = (slot + 1) % _SLOTS
@@ -252,9 +264,12 @@ def _best_partners(start: int, stop: int, blocks: _Memberships, most: int) -> np
                 count += partners[slot] < 0
                 partners[slot] = other
                 scores[slot] += score
+        best = 0
+        for slot in used[:count]:
+            best = max(best, scores[slot] * (partners[slot] != record))
         ranked = 0
         for slot in used[:count]:
-            if partners[slot] != record:
+            if partners[slot] != record and scores[slot] * _LEAST_SHARE_OF_BEST_SCORE >= best:
                 used[ranked] = -scores[slot] << 32 | partners[slot]
                 ranked += 1
             partners[slot] = -1

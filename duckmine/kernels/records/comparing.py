@@ -161,17 +161,19 @@ def _level_of_numbers(values: FieldValues, x: int, y: int) -> int:
         for step, most in enumerate(levels.DAYS_APART):
             if days_apart <= most:
                 return levels.FIRST_NEAR_DATE + step
-        if days_apart < 366 - 20 and _have_digits(first, 6, second, 6, 2):
+        if days_apart < 366 - 20 and _same_digits(first, 6, second, 6, 2) == 2:
             return levels.SAME_DAY
     has_a_date = not (np.isnan(values.days[x]) and np.isnan(values.days[y]))
-    if has_a_date and min(len(first), len(second)) >= 8 and _have_digits(first, 0, second, 0, 4):
-        if _have_digits(first, 4, second, 6, 2) and _have_digits(first, 6, second, 4, 2):
+    if has_a_date and min(len(first), len(second)) >= 8 and _same_digits(first, 0, second, 0, 4) == 4:
+        if _same_digits(first, 4, second, 6, 2) + _same_digits(first, 6, second, 4, 2) == 4:
             return levels.DAY_AND_MONTH
     longest = max(len(first), len(second))
     most_edits = 1 if longest < 7 else 2
-    typos = edits(values.spellings, values.whole[x], values.whole[y], most_edits) if longest > 1 else most_edits + 1
+    typos = most_edits + 1
+    if longest > 1 and (len(first) != len(second) or _same_digits(first, 0, second, 0, longest) >= longest - 2):
+        typos = edits(values.spellings, values.whole[x], values.whole[y], most_edits)
     apart = abs(values.numbers[x] - values.numbers[y]) / max(abs(values.numbers[x]), abs(values.numbers[y]))
-    are_whole = values.numbers[x] % 1 == 0 and values.numbers[y] % 1 == 0
+    are_whole = values.numbers[x] == np.floor(values.numbers[x]) and values.numbers[y] == np.floor(values.numbers[y])
     if typos == 1 and (are_whole or apart > levels.SHARES_APART[-1]):
         return levels.TYPO
     if not has_a_date:
@@ -182,11 +184,11 @@ def _level_of_numbers(values: FieldValues, x: int, y: int) -> int:
 
 
 @borrowing_inline
-def _have_digits(first: np.ndarray, first_start: int, second: np.ndarray, second_start: int, count: int) -> bool:
+def _same_digits(first: np.ndarray, first_start: int, second: np.ndarray, second_start: int, count: int) -> int:
     same = 0
     for step in range(count):
         same += first[first_start + step] == second[second_start + step]
-    return same == count
+    return same
 
 
 @borrowing_inline
@@ -200,7 +202,10 @@ def _level_of_words(values: FieldValues, first: int, second: int) -> int:
         return levels.ABBREVIATED
     if typos <= most:
         return levels.SIMILAR
-    has_same_initial = values.spellings.letters[span_of(values.spellings, first)][0] == values.spellings.letters[span_of(values.spellings, second)][0]
+    has_same_initial = (
+        values.spellings.letters[span_of(values.spellings, first)][0]
+        == values.spellings.letters[span_of(values.spellings, second)][0]
+    )
     return levels.INITIAL if has_same_initial else levels.DIFFERENT
 
 
@@ -255,7 +260,9 @@ def _agreement_of_phrases(values: FieldValues, counts: Commonness, x: int, y: in
                     paired += 1
                     in_place += i == j
                     last_way = way
-                    share = _share(counts, counts.word_holders, x_start + i, y_start + j, 2 if way == _SAME else 1, total)
+                    share = _share(
+                        counts, counts.word_holders, x_start + i, y_start + j, 2 if way == _SAME else 1, total
+                    )
                     weight = min(counts.word_weights[x_start + i], counts.word_weights[y_start + j])
                     if way == _SHORTENED:
                         share = max(share, _share_of_short_form(values, first, second))

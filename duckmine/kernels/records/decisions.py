@@ -24,7 +24,9 @@ def probability_of(odds: np.ndarray) -> np.ndarray:
 
 def require_room_for_pairs(count: int, width: int) -> None:
     """Each is held as arrays, as Arrow data and in DuckDB, with a reason for each feature."""
-    require_memory(count * (100 + 20 * width), f"{count:,} pairs", "use near_duplicates, one_to_one or a higher threshold")
+    require_memory(
+        count * (100 + 20 * width), f"{count:,} pairs", "use near_duplicates, one_to_one or a higher threshold"
+    )
 
 
 def _highest(count: int, pairs: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -54,7 +54,9 @@ def edits(spellings: Spellings, first: int, second: int, most: int) -> int:
         return most + 1
     if abs(length_of(spellings, first) - length_of(spellings, second)) > most:
         return most + 1
-    return _alignment_distance(spellings.letters[span_of(spellings, first)], spellings.letters[span_of(spellings, second)])
+    return _alignment_distance(
+        spellings.letters[span_of(spellings, first)], spellings.letters[span_of(spellings, second)]
+    )
 
 
 @borrowing_kernel

@@ -8,8 +8,8 @@ from duckmine.kernels.compile.decorators import borrowing_inline, kernel
 from duckmine.kernels.records import levels
 from duckmine.kernels.records.comparing import Comparer, compare_block, pairs_in_a_block
 from duckmine.kernels.records.mixture import (
-    CHANCE,
     PairModel,
+    chance_of,
     keep_in_range,
     odds_of_match,
     rarity,
@@ -137,11 +137,14 @@ def _odds_of_groups(
                 level = found[pair, feature]
                 if level != levels.MISSING:
                     reason = model.m[feature, level, kind] * rarity(model, feature, level, shares[pair, feature])
+                    ratio = chance_of(model, feature, level, kind) + reason
                     count += 1
-                    total += model.m[feature, CHANCE, kind] + reason
-                    product *= model.m[feature, CHANCE, kind] + reason
+                    total += ratio
+                    product *= ratio
             if count:
-                likelihoods[kind] *= total / count if smaller_size == 1 and not model.anchors[feature] else product ** (1 / count)
+                likelihoods[kind] *= (
+                    total / count if smaller_size == 1 and not model.anchors[feature] else product ** (1 / count)
+                )
         keep_in_range(likelihoods)
     return odds_of_match(likelihoods)
 

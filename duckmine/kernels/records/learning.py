@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from duckmine.kernels.records.candidates import candidate_pairs
 from duckmine.kernels.records.comparing import Comparer, compare_pairs
-from duckmine.kernels.records.estimation import first_estimate, refined
+from duckmine.kernels.records.estimation import Estimator
 from duckmine.kernels.records.mixture import (
     PairModel,
     PairSample,
@@ -19,7 +19,9 @@ from duckmine.kernels.records.relatives import pair_classes
 from duckmine.kernels.records.samples import pair_count, pairs_to_learn_from, random_pairs
 from duckmine.kernels.records.values import DistinctRecords, FieldValues, commonness, swap_partners
 
-_LEAST_ODDS = 1e-5
+_LEAST_ODDS = 1e-4
+_BEYOND_DOUBT = 1e5
+_FEW_PAIRS = 100_000
 _SURE_ODDS = 9
 _PRIOR_RANDOM_PAIRS = 1000
 
@@ -47,21 +49,31 @@ def weighed_pairs(values: FieldValues, records: DistinctRecords, name_hints: np.
         pairs=np.array([each.pairs for each in kinds.classes], np.float64),
         strangers=pair_count(records),
         anchors=kinds.anchors,
+        shuns=np.column_stack([np.broadcast_to(each.shuns, width) for each in kinds.classes]),
     )
     # At first, half of the records of the shorter list are taken to have a match.
-    model = prior._replace(pairs=prior.pairs * max(min(records.first_known or count, count - records.first_known) / 2, 1))
+    model = prior._replace(
+        pairs=prior.pairs * max(min(records.first_known or count, count - records.first_known) / 2, 1)
+    )
 
     pairs = candidate_pairs(values, records)
     sampled, weights = pairs_to_learn_from(records, counts, pairs, random)
-    model = first_estimate(model, prior, kinds, PairSample(*compare_pairs(comparer, sampled), weights))
+
+    def estimator_for(comparer: Comparer) -> Estimator:
+        return Estimator(prior, kinds.classes, PairSample(*compare_pairs(comparer, sampled), weights))
+
+    model = estimator_for(comparer).first_estimate(model)
     odds = match_odds(comparer, model, pairs)
 
     things = connected(count, pairs[odds >= _SURE_ODDS])
     pairs = pairs[odds >= _LEAST_ODDS]
+    odds = odds[odds >= _LEAST_ODDS]
     comparer = comparer._replace(counts=commonness(values, records, things))
     model = model._replace(ways=_ways(comparer, strangers))
-    model = refined(model, prior, kinds, PairSample(*compare_pairs(comparer, sampled), weights))
-    return WeighedPairs(comparer, model, pairs, match_odds(comparer, model, pairs))
+    model = estimator_for(comparer).refined(model)
+    is_open = odds < _BEYOND_DOUBT if len(odds) > _FEW_PAIRS else slice(None)
+    odds[is_open] = match_odds(comparer, model, pairs[is_open])
+    return WeighedPairs(comparer, model, pairs, odds)
 
 
 def connected(count: int, pairs: np.ndarray) -> np.ndarray:
@@ -73,4 +85,4 @@ def connected(count: int, pairs: np.ndarray) -> np.ndarray:
 def _ways(comparer: Comparer, pairs: np.ndarray) -> np.ndarray:
     things = comparer.counts.things
     strangers = pairs[things[pairs[:, 0]] != things[pairs[:, 1]]]
-    return ways_by_chance(*compare_pairs(comparer, strangers), _PRIOR_RANDOM_PAIRS + len(things) // 4)
+    return ways_by_chance(*compare_pairs(comparer, strangers), max(_PRIOR_RANDOM_PAIRS, len(strangers) // 10))

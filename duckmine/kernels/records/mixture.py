@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel, kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.records import levels
 from duckmine.kernels.records.comparing import Comparer, compare_block, pairs_in_a_block
 from duckmine.runtime.threads import parallel_blocks
@@ -24,6 +24,7 @@ MATCH = 0
 CHANCE = levels.MISSING
 """No class agrees at this level, so its place in `m` holds the probability of being left to chance."""
 
+_SHUNNED = 0.1
 _LARGEST_ODDS = 1e30
 
 
@@ -31,7 +32,8 @@ class PairModel(NamedTuple):
     """`m` is by feature, level and class. u is `ways`, by feature and level, times a comparison's share.
 
     `pairs` counts those of each class, and `strangers` the rest. `anchors` are the features that tell relatives apart,
-    such as the name, in which most matches must agree.
+    such as the name, in which most matches must agree. `shuns` says by feature and class where agreement is rarer
+    than chance, as a family seldom gives one name twice.
     """
 
     m: np.ndarray
@@ -39,6 +41,7 @@ class PairModel(NamedTuple):
     pairs: np.ndarray
     strangers: float
     anchors: np.ndarray
+    shuns: np.ndarray
 
 
 class PairSample(NamedTuple):
@@ -73,6 +76,13 @@ def rarity(model: PairModel, feature: int, level: int, share: float) -> float:
 
 
 @borrowing_inline
+def chance_of(model: PairModel, feature: int, level: int, kind: int) -> float:
+    """The first term of a feature's ratio."""
+    is_shunned = model.shuns[feature, kind] and level <= levels.CUT_SHORT
+    return model.m[feature, CHANCE, kind] * (_SHUNNED if is_shunned else 1.0)
+
+
+@borrowing_inline
 def start_likelihoods(model: PairModel, likelihoods: np.ndarray) -> None:
     """They are those of each class, and last that of strangers, up to one factor."""
     for kind in range(len(model.pairs)):
@@ -104,17 +114,24 @@ def _weigh_pair(model: PairModel, found: np.ndarray, shares: np.ndarray, likelih
         if level != levels.MISSING:
             inverse = rarity(model, feature, level, shares[feature])
             for kind in range(len(model.pairs)):
-                likelihoods[kind] *= model.m[feature, CHANCE, kind] + model.m[feature, level, kind] * inverse
+                likelihoods[kind] *= chance_of(model, feature, level, kind) + model.m[feature, level, kind] * inverse
         if feature % 16 == 15:
             keep_in_range(likelihoods)
 
 
-@kernel
-def _count_block(start: int, stop: int, model: PairModel, sample: PairSample) -> tuple[np.ndarray, np.ndarray]:
-    counts = np.zeros(model.m.shape)
-    pairs = np.zeros(len(model.pairs))
-    _add_expected_counts(start, stop, model, sample, np.empty(len(pairs) + 1), counts, pairs)
-    return counts, pairs
+def expected_counts(model: PairModel, sample: PairSample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The E step: how many pairs fall in each place of `m` and in each class, and each pair's chance of being a match."""
+    probabilities = np.empty(len(sample.weights))
+
+    def count_block(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        counts = np.zeros(model.m.shape)
+        pairs = np.zeros(len(model.pairs))
+        _add_expected_counts(start, stop, model, sample, np.empty(len(pairs) + 1), counts, pairs, probabilities)
+        return counts, pairs
+
+    blocks = parallel_blocks(count_block, max(len(probabilities), 1), pairs_in_a_block(len(model.m)) // 2 + 1)
+    counts, pairs = (np.sum(each, axis=0) for each in zip(*blocks, strict=True))
+    return counts, pairs, probabilities
 
 
 @borrowing_kernel
@@ -126,10 +143,12 @@ def _add_expected_counts(
     likelihoods: np.ndarray,
     counts: np.ndarray,
     pairs: np.ndarray,
+    probabilities: np.ndarray,
 ) -> None:
-    for pair in range(start, stop):
+    for pair in range(start, min(stop, len(probabilities))):
         _weigh_pair(model, sample.levels[pair], sample.shares[pair], likelihoods)
         keep_in_range(likelihoods)
+        probabilities[pair] = likelihoods[MATCH]
         for kind in range(len(pairs)):
             if likelihoods[kind] < 1e-6:
                 continue
@@ -137,17 +156,11 @@ def _add_expected_counts(
             pairs[kind] += weight
             for feature, level in enumerate(sample.levels[pair]):
                 if level != levels.MISSING:
-                    chance = model.m[feature, CHANCE, kind]
+                    chance = chance_of(model, feature, level, kind)
                     reason = model.m[feature, level, kind] * rarity(model, feature, level, sample.shares[pair, feature])
                     part = weight / (chance + reason)
                     counts[feature, CHANCE, kind] += part * chance
                     counts[feature, level, kind] += part * reason
-
-
-def expected_counts(model: PairModel, sample: PairSample) -> tuple[np.ndarray, np.ndarray]:
-    """The E step: how many pairs fall in each place of `m`, and in each class."""
-    blocks = parallel_blocks(_count_block, len(sample.weights), pairs_in_a_block(len(model.m)) // 2, model, sample)
-    return sum(each for each, _ in blocks), sum(each for _, each in blocks)
 
 
 def match_odds(comparer: Comparer, model: PairModel, pairs: np.ndarray) -> np.ndarray:
@@ -166,7 +179,9 @@ def match_odds(comparer: Comparer, model: PairModel, pairs: np.ndarray) -> np.nd
 
 
 @borrowing_kernel
-def _fill_odds(model: PairModel, found: np.ndarray, shares: np.ndarray, likelihoods: np.ndarray, odds: np.ndarray) -> None:
+def _fill_odds(
+    model: PairModel, found: np.ndarray, shares: np.ndarray, likelihoods: np.ndarray, odds: np.ndarray
+) -> None:
     for pair in range(len(odds)):
         _weigh_pair(model, found[pair], shares[pair], likelihoods)
         odds[pair] = odds_of_match(likelihoods)

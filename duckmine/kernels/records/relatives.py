@@ -25,12 +25,14 @@ class PairClass(NamedTuple):
 
     A class that looks like matches with errors, or like people who moved, is believed only if it has `least_pairs`
     for each match. In the features `like_matches` it agrees just as matches do, and learns nothing of its own.
+    `shuns` are the features in which it agrees less than chance would have it.
     """
 
     m: np.ndarray
     pairs: float = 0.3
     least_pairs: float = 0
-    like_matches: np.ndarray | bool = False
+    like_matches: np.ndarray | None = None
+    shuns: np.ndarray | bool = False
 
 
 class PairClasses(NamedTuple):
@@ -66,7 +68,8 @@ def pair_classes(values: FieldValues, counts: Commonness, name_hints: np.ndarray
     matches[np.ix_(is_event, [levels.SIMILAR, levels.SAME_DAY])] = 0
     classes = [PairClass(matches, 1)]
     if is_personal.any():
-        classes.append(PairClass(_relatives(is_personal, 0.95), like_matches=~is_personal))
+        family = _relatives(is_personal, 0.95)
+        classes.append(PairClass(family, like_matches=~is_personal, shuns=is_name))
         housemates = _relatives(is_personal, np.where(is_words, 0.6, 0.9))
         neighbours = _relatives(is_personal, np.where(is_telling, 0.3, 0.8))
         townsfolk = _relatives(is_personal, np.where(is_telling, 0.05, 0.5))

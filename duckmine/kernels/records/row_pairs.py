@@ -8,9 +8,11 @@ from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.records.decisions import likely_pairs, places_within, probability_of, require_room_for_pairs
 from duckmine.kernels.records.grouping import surest_first
 from duckmine.kernels.records.learning import WeighedPairs
+from duckmine.kernels.records.mixture import match_odds
 from duckmine.kernels.records.values import DistinctRecords
 from duckmine.runtime.job import checkpoint
 
+_SURE_ODDS = 100
 _BELIEF_STEPS = 15
 _LEAST_UNMATCHED = 0.1
 
@@ -42,7 +44,12 @@ def all_row_pairs(weighed: WeighedPairs, records: DistinctRecords, threshold: fl
 def exclusive_row_pairs(weighed: WeighedPairs, records: DistinctRecords, threshold: float) -> RowPairs:
     """The surest pairs take their rows first. A record's copies are paired off in their order."""
     odds = np.maximum(_exclusive_odds(weighed, records), weighed.odds) if records.first_known else weighed.odds
-    order = surest_first(odds * (probability_of(odds) >= threshold), 1e-300)
+    # Relatives decide how far a probability falls short of 1, so sure pairs are ranked against strangers alone.
+    ranks = odds * (probability_of(odds) >= threshold)
+    is_sure = (weighed.odds > _SURE_ODDS) & (ranks > 0)
+    against_strangers = weighed.model._replace(pairs=weighed.model.pairs[:1])
+    ranks[is_sure] = match_odds(weighed.comparer, against_strangers, weighed.pairs[is_sure])
+    order = surest_first(ranks, 1e-300)
     pairs = weighed.pairs[order]
     ends = records.copies.cumsum()
     taken = np.empty((3, ends[-1] // 2), np.int64)

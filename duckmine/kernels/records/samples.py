@@ -8,8 +8,8 @@ from duckmine.runtime.threads import parallel_blocks
 
 _SAMPLED_CELLS = 180_000
 _STRATA = 3
-_RANDOM_CELLS_FOR_A_RECORD = 30
-_RANDOM_CELLS = 300_000, 10_000_000
+_RANDOM_CELLS_FOR_A_RECORD = 10
+_RANDOM_CELLS = 300_000, 2_000_000
 _COMMONEST_AGREEMENT = 0.1
 _MOST_BLOCKING_FEATURES = 16
 
@@ -85,7 +85,7 @@ def _agreeing_pairs(records: DistinctRecords, size: int, random: np.random.Gener
     rates = np.zeros(cells.shape[1])
     for feature, column in enumerate(cells.T):
         holders = np.bincount(column[records.first_known :] + 1, minlength=column.max() + 2)
-        partners = (holders[column[:seekers] + 1] * (column[:seekers] >= 0)).cumsum()
+        partners = np.append(holders[1:], 0)[column[:seekers]].cumsum()
         if 0 < partners[-1] < _COMMONEST_AGREEMENT * seekers * holders.sum():
             draws = np.sort(random.integers(partners[-1], size=min(size // cells.shape[1], partners[-1])))
             first = np.searchsorted(partners, draws, side="right")
