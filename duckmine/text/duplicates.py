@@ -1,4 +1,4 @@
-"""Near duplicates: records as sets of character trigrams, and the groups that their links make."""
+"""Near duplicates in one text: texts as sets of character trigrams, and the groups that their links make."""
 
 from __future__ import annotations
 
@@ -49,7 +49,8 @@ def _search(records: pa.Array, group_of_row: np.ndarray, threshold: float) -> tu
         keys = pa.array(group_of_row[rows].astype(np.int64) << 32 | text_of_row[rows]).dictionary_encode()
         record_of_row, keys = keys.indices.to_numpy(), keys.dictionary.to_numpy()
         groups, texts = keys >> 32, texts.take(keys & 0xFFFFFFFF)
-        leaders, best = link_similar(_trigram_sets(texts, groups), threshold)
+        spare_bytes = _memory_left_by(texts)
+        leaders, best = link_similar(_trigram_sets(texts, groups), threshold, spare_bytes)
         copies = np.bincount(record_of_row)
         best[copies > 1] = 1
         numbers[rows] = _numbered(leaders, copies, groups, texts)[record_of_row]
@@ -72,6 +73,16 @@ def _distinct_texts(records: pa.Array) -> tuple[np.ndarray, pa.Array]:
     return folded.indices.to_numpy()[written.indices.to_numpy()], folded.dictionary
 
 
+def _memory_left_by(texts: pa.Array) -> int:
+    """Refuses a search that does not fit on one thread. What is left over decides how many more can take part."""
+    purpose = f"comparing {len(texts):,} distinct texts of {texts.nbytes:,} bytes"
+    if texts.nbytes > _MOST_BYTES:
+        raise UserError(f"{purpose} is over the limit of 2 GB; use fewer rows")
+    needed = 34 * texts.nbytes + 200 * len(texts)
+    require_memory(needed, purpose, "split them into smaller groups with by")
+    return current_job().memory_limit - needed
+
+
 def _trigram_sets(texts: pa.Array, groups: np.ndarray) -> csr_array:
     """A row for each text. Groups share no column, so that one search serves them all."""
     from scipy.sparse import csr_array
@@ -80,14 +91,6 @@ def _trigram_sets(texts: pa.Array, groups: np.ndarray) -> csr_array:
     from duckmine.kernels.text.vocabulary import Vocabulary
     from duckmine.kernels.text.words import find_trigrams
 
-    purpose = f"comparing {len(texts):,} distinct records of {texts.nbytes:,} bytes"
-    if texts.nbytes > _MOST_BYTES:
-        raise UserError(f"{purpose} is over the limit of 2 GB; use fewer rows or features")
-    require_memory(
-        (32 + 2 * current_job().threads) * texts.nbytes + 200 * len(texts),
-        purpose,
-        "split them into smaller groups with by",
-    )
     vocabulary, pairs = Vocabulary(), Vocabulary()
     has_groups = groups.any()
     columns, sizes = [], []

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.metrics import pair_confusion_matrix
 
 import duckmine
 
@@ -75,14 +74,38 @@ def test_small_and_large_groups_equal_brute_force(lasting, originals, length, er
     assert_exact(search(lasting, texts, threshold), texts, threshold)
 
 
-def test_people_are_found_with_the_defaults(con, shared):
+def test_people_written_as_one_text_equal_brute_force(con, shared):
     shared("data/people.parquet")
-    call = "near_duplicates('people', ['*'], exclude := ['id', 'person'])"
-    people, groups = zip(*rows(con, f"SELECT person, coalesce(duplicate_group, -id) FROM {call}"), strict=True)
-    (_, wrong), (missed, right) = pair_confusion_matrix(people, groups)
-    assert 2 * right / (2 * right + wrong + missed) >= 0.97
-    texts = rows(con, "SELECT concat_ws(' ', *COLUMNS(* EXCLUDE (id, person))) FROM people")
-    assert_exact(rows(con, f"SELECT duplicate_group, similarity FROM {call}"), [text for (text,) in texts], 0.5)
+    texts = [text for (text,) in rows(con, "SELECT concat_ws(' ', *COLUMNS(* EXCLUDE (id, person))) FROM people")]
+    assert_exact(search(con, texts, 0.5), texts, 0.5)
+
+
+@pytest.mark.slow
+def test_more_threads_do_not_get_a_call_refused():
+    texts = (
+        "SELECT md5((range // 2)::VARCHAR) || md5((range // 2 + 1e6)::VARCHAR) || range % 2 AS text FROM range(60_000)"
+    )
+    with duckmine.connect(config={"threads": 64, "memory_limit": "500MB"}) as con:
+        con.execute(f"CREATE TABLE texts AS {texts}")
+        groups = (
+            "SELECT count(DISTINCT duplicate_group), count(duplicate_group) FROM near_duplicates('texts', 'text', 0.9)"
+        )
+        assert rows(con, groups) == [(30_000, 60_000)]
+
+
+@pytest.mark.parametrize("spare_bytes, threads", [(0, 1), (1e9, 3)])
+def test_only_as_many_threads_search_as_have_room(lasting, monkeypatch, spare_bytes, threads):
+    from duckmine.kernels.text import similar_sets
+    from duckmine.text import duplicates
+
+    started, parallel_map = [], similar_sets.parallel_map
+    monkeypatch.setattr(duplicates, "_memory_left_by", lambda texts: spare_bytes)
+    monkeypatch.setattr(
+        similar_sets, "parallel_map", lambda work, items: started.append(len(items)) or parallel_map(work, items)
+    )
+    texts = misspelled(300, 900, 50, 5)
+    assert_exact(search(lasting, texts, 0.5), texts, 0.5)
+    assert started == [threads]
 
 
 def test_copies_are_searched_for_once(con, monkeypatch):
@@ -90,7 +113,7 @@ def test_copies_are_searched_for_once(con, monkeypatch):
 
     searched, link_similar = [], similar_sets.link_similar
     monkeypatch.setattr(
-        similar_sets, "link_similar", lambda sets, t: searched.append(sets.shape[0]) or link_similar(sets, t)
+        similar_sets, "link_similar", lambda sets, *rest: searched.append(sets.shape[0]) or link_similar(sets, *rest)
     )
     con.execute("CREATE TABLE copies AS SELECT ['Ann Lee', 'ANN  LEE '][1 + range % 2] AS name FROM range(1_000_000)")
     assert rows(con, "SELECT DISTINCT duplicate_group, similarity FROM near_duplicates('copies', 'name')") == [(1, 1)]
@@ -110,20 +133,8 @@ def test_groups_are_apart_and_row_order_changes_nothing(con):
         )
 
 
-def test_a_value_is_the_same_text_in_any_type_and_missing_ones_match_nothing(con):
-    con.execute("""
-        CREATE TABLE records AS FROM (VALUES
-            ('Zoë ΟΔΟΣ', 2100, NULL, NULL), ('zoe\u0308\xa0οδος', NULL, 2100, NULL),
-            (' ZOË\tοδοσ', NULL, 'nan', 2100.0),
-            (NULL, NULL, NULL, NULL), (NULL, NULL, 'nan'::DOUBLE, NULL), ('', NULL, NULL, NULL), (' ', NULL, NULL, NULL)
-        ) v(name, whole, fraction, exact)""")
-    assert rows(con, "SELECT duplicate_group FROM near_duplicates('records', ['*'], 1)") == [(1,)] * 3 + [(None,)] * 4
+def test_case_and_spacing_do_not_count_and_missing_texts_match_nothing(con):
+    texts = ["Zoë ΟΔΟΣ", "zoe\u0308\xa0οδος", " ZOË\tοδοσ", None, None, "", " "]
+    assert search(con, texts, 1) == [(1, 1)] * 3 + [(None, None)] * 4
     with pytest.raises(duckdb.Error, match="threshold must be a number above 0 and at most 1"):
-        rows(con, "FROM near_duplicates('records', ['*'], 0)")
-
-
-def test_a_wide_table(con):
-    columns = ", ".join(f"md5((range // 2 * 1000 + {number})::VARCHAR)[:5] AS c{number}" for number in range(500))
-    con.execute(f"CREATE TABLE wide AS SELECT range AS id, {columns} FROM range(20)")
-    found = rows(con, "SELECT list(id ORDER BY id) FROM near_duplicates('wide', ['*'], 0.9) GROUP BY duplicate_group")
-    assert sorted(found) == [([first, first + 1],) for first in range(0, 20, 2)]
+        search(con, texts, 0)

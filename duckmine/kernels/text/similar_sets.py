@@ -8,7 +8,8 @@ A large group of similar sets has too many pairs to look at. So a set that has j
 and a second search finds their best matches.
 """
 
-import threading
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kern
 from duckmine.kernels.compile.vectors import aligned_zeros, count_bits
 from duckmine.kernels.space.disjoint_sets import all_leaders, find_leader, unite
 from duckmine.kernels.space.scattered_rows import prefetch
-from duckmine.runtime.threads import parallel_blocks
+from duckmine.runtime.job import checkpoint, current_job
+from duckmine.runtime.threads import parallel_map
 
 _BLOCK = 128
 # How many members the prefixes of a pair must share. Each one more makes them one longer, and candidates far fewer.
@@ -61,27 +63,41 @@ class _Findings(NamedTuple):
     """For each entry of the index, how many after it are known to be in its group."""
 
 
-class _ByThread(dict[int, _Findings]):
-    """Each thread keeps its findings from block to block. It takes its blocks in rising order."""
-
-    def __init__(self, count: int, kinds: int, entries: int) -> None:
-        self._count, self._kinds, self._entries = count, kinds, entries
-
-    def own(self) -> _Findings:
-        if (thread := threading.get_ident()) not in self:
-            self[thread] = _Findings(
-                leaders=np.arange(self._count, dtype=np.int32),
-                group_sizes=np.ones(self._count, np.int32),
-                best=np.zeros(self._count),
-                shared=np.zeros(self._count, np.uint32),
-                candidates=np.zeros(self._count, np.int32),
-                in_query=np.zeros(self._kinds, np.uint8),
-                skips=np.zeros(self._entries, np.int32),
-            )
-        return self[thread]
+def _no_findings(count: int, kinds: int, entries: int) -> _Findings:
+    return _Findings(
+        leaders=np.arange(count, dtype=np.int32),
+        group_sizes=np.ones(count, np.int32),
+        best=np.zeros(count),
+        shared=np.zeros(count, np.uint32),
+        candidates=np.zeros(count, np.int32),
+        in_query=np.zeros(kinds, np.uint8),
+        skips=np.zeros(entries, np.int32),
+    )
 
 
-def link_similar(matrix: csr_array, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+def _search_in_blocks(
+    search: Callable[[int, int, _Findings], None], queries: int, start: Callable[[], _Findings], spare_bytes: float
+) -> list[_Findings]:
+    """Each thread keeps its findings from block to block, and takes its blocks in rising order.
+
+    One thread always runs. Others join it as far as their findings fit in `spare_bytes`.
+    """
+    findings = [start()]
+    blocks = range(0, queries, _BLOCK)
+    fitting = 1 + int(spare_bytes // sum(array.nbytes for array in findings[0]))
+    findings += [start() for _ in range(min(current_job().threads, len(blocks), fitting) - 1)]
+    waiting = iter(blocks)
+
+    def take_blocks(own: _Findings) -> None:
+        for first in waiting:
+            checkpoint(first, queries)
+            search(first, min(first + _BLOCK, queries), own)
+
+    parallel_map(take_blocks, findings)
+    return findings
+
+
+def link_similar(matrix: csr_array, threshold: float, spare_bytes: float) -> tuple[np.ndarray, np.ndarray]:
     """For each row, which is not empty: a number that it shares with its group, and its best similarity or 0."""
     order = np.argsort(np.diff(matrix.indptr), kind="stable")
     sets = _rarest_first(matrix[order])
@@ -91,18 +107,18 @@ def link_similar(matrix: csr_array, threshold: float) -> tuple[np.ndarray, np.nd
     wanted = _LEAST_WANTED + sizes // _MEMBERS_FOR_ONE_MORE
     index = _index_of(sets, kinds, np.minimum(sizes - least_overlaps + wanted, sizes))
     first_of_size = np.searchsorted(sizes, np.arange(sizes[-1] + 2))
-    by_thread = _ByThread(count, kinds, len(index.holders))
 
-    def link_block(start: int, stop: int) -> None:
-        _link(start, stop, sets, index, first_of_size, threshold, by_thread.own())
+    def link_block(start: int, stop: int, own: _Findings) -> None:
+        _link(start, stop, sets, index, first_of_size, threshold, own)
 
-    parallel_blocks(link_block, count, _BLOCK)
     leaders = np.arange(count, dtype=np.int32)
-    for findings in by_thread.values():
+    best = np.zeros(count)
+    start = partial(_no_findings, count, kinds, len(index.holders))
+    for findings in _search_in_blocks(link_block, count, start, spare_bytes):
         _merge(leaders, findings.leaders)
+        np.maximum(best, findings.best, out=best)
     leaders = all_leaders(leaders)
-    best = np.max([findings.best for findings in by_thread.values()], axis=0)
-    _finish_large_groups(sets, kinds, np.bincount(leaders)[leaders] >= _LARGE_GROUP, best)
+    _finish_large_groups(sets, kinds, np.bincount(leaders)[leaders] >= _LARGE_GROUP, best, spare_bytes)
     places = np.argsort(order)
     return leaders[places], best[places]
 
@@ -246,7 +262,9 @@ def _first_at_least(values: np.ndarray, low: int, high: int, value: int) -> int:
     return low
 
 
-def _finish_large_groups(sets: _Sets, kinds: int, is_in_large_group: np.ndarray, best: np.ndarray) -> None:
+def _finish_large_groups(
+    sets: _Sets, kinds: int, is_in_large_group: np.ndarray, best: np.ndarray, spare_bytes: float
+) -> None:
     """Raise their `best` to the true one. Here each member's list starts with the sets in which it comes earliest."""
     queries = np.flatnonzero(is_in_large_group)
     if not len(queries):
@@ -258,12 +276,10 @@ def _finish_large_groups(sets: _Sets, kinds: int, is_in_large_group: np.ndarray,
     offsets = np.concatenate([[0], np.bincount(sets.members[entries], minlength=kinds).cumsum()])
     index, positions = _MemberIndex(offsets, owners[entries[order]]), positions[order]
 
-    by_thread = _ByThread(len(best), kinds, 0)
+    def search_block(start: int, stop: int, own: _Findings) -> None:
+        _best_matches(queries[start:stop], sets, index, positions, own._replace(best=best))
 
-    def search_block(start: int, stop: int) -> None:
-        _best_matches(queries[start:stop], sets, index, positions, by_thread.own()._replace(best=best))
-
-    parallel_blocks(search_block, len(queries), _BLOCK)
+    _search_in_blocks(search_block, len(queries), partial(_no_findings, len(best), kinds, 0), spare_bytes)
 
 
 @borrowing_kernel
