@@ -123,7 +123,7 @@ def linking(con, count):
     """The answers count as the same if ours has at least Splink's F1."""
     load_people(con, count)
     return Race(
-        f"FROM link_records('people', {FEATURES}, 'id')",
+        f"SELECT id, match, probability FROM link_records('people', {FEATURES}, 'id')",
         {"Splink": lambda: splink_links(con)},
         lambda _: f1_of_links(con, "ours") >= f1_of_links(con, "theirs"),
     )

@@ -69,7 +69,7 @@ class _CodedTable:
         """Small groups share the threads, and a large one has them all."""
         sizes = np.diff(self.offsets).reshape(-1, self.count).sum(axis=0)
         results = parallel_map(work, np.flatnonzero((sizes > 1) & (sizes < _LARGE_GROUP)).tolist())
-        results += [work(group) for group in np.flatnonzero(sizes >= _LARGE_GROUP)]
+        results += [work(group) for group in np.flatnonzero(sizes >= _LARGE_GROUP).tolist()]
         return [each for each in results if each is not None]
 
 
@@ -94,8 +94,8 @@ def find_record_groups(fields: FieldTexts, offsets: np.ndarray, threshold: float
     return {"duplicate_group": np.ma.array(numbers, mask=numbers == 0), "similarity": similarities}
 
 
-class Links(NamedTuple):
-    """Pairs of rows, with a level of agreement and a weight for each feature. A reference's rows follow the source's."""
+class RowLinks(NamedTuple):
+    """Pairs of rows, with a level and a weight for each feature. A reference's rows follow the source's."""
 
     groups: np.ndarray
     rows: np.ndarray
@@ -107,7 +107,7 @@ class Links(NamedTuple):
 
 def find_links(
     lists: list[FieldTexts], offsets: np.ndarray, ids: np.ndarray, threshold: float, one_to_one: bool, seed: int
-) -> Links:
+) -> RowLinks:
     """`lists` are the source and any reference, whose groups have those `offsets` end to end. `ids` sort as ids do."""
     from duckmine.kernels.records.comparing import compare_pairs
     from duckmine.kernels.records.mixture import match_weights
@@ -116,7 +116,7 @@ def find_links(
     columns = [pa.concat_arrays(parts) for parts in zip(*(each.columns for each in lists), strict=True)]
     table = _CodedTable(lists[0].names, columns, offsets, (len(offsets) - 1) // len(lists), seed)
 
-    def link(group: int) -> Links | None:
+    def link(group: int) -> RowLinks | None:
         if not (weighing := table.weighing(group)):
             return None
         weighed, records, record_of_row = weighing
@@ -131,11 +131,11 @@ def find_links(
         levels, shares = compare_pairs(weighed.comparer, pairs.records)
         weights = match_weights(weighed.model, levels, shares)
         groups = np.full(len(order), group, np.int32)
-        return Links(
+        return RowLinks(
             groups, first[order], second[order], pairs.probabilities[sources], levels[sources], weights[sources]
         )
 
     no_rows = np.empty(0, np.int32)
     no_cells = np.empty((0, len(columns)), np.uint8)
-    no_links = Links(no_rows, no_rows, no_rows, np.empty(0), no_cells, no_cells.astype(np.float32))
-    return Links(*map(np.concatenate, zip(no_links, *table.each_group(link), strict=True)))
+    no_links = RowLinks(no_rows, no_rows, no_rows, np.empty(0), no_cells, no_cells.astype(np.float32))
+    return RowLinks(*map(np.concatenate, zip(no_links, *table.each_group(link), strict=True)))

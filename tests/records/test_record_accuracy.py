@@ -58,8 +58,8 @@ def test_duplicates_are_found_and_relatives_are_not(con, kind):
 @pytest.mark.parametrize("kind", LISTS)
 def test_a_list_with_no_duplicates_gives_next_to_none(con, kind):
     con.from_arrow(LISTS[kind](0)).create("listed")
-    found = "SELECT avg((duplicate_group IS NOT NULL)::INT) FROM near_duplicates('listed', ['*'], exclude := ['id', 'truth'])"
-    assert one(con, found)[0] <= 0.005
+    call = "near_duplicates('listed', ['*'], exclude := ['id', 'truth'])"
+    assert one(con, f"SELECT avg((duplicate_group IS NOT NULL)::INT) FROM {call}")[0] <= 0.005
 
 
 def test_a_few_duplicates_are_found_in_a_long_list(con):
@@ -111,6 +111,7 @@ def test_one_thing_in_very_many_forms_is_one_group(con):
     assert size >= 1190 and is_pure
 
 
+@pytest.mark.slow
 def test_row_order_and_threads_change_nothing(con):
     con.from_arrow(made_up_records.people(3000, 0.3, errors=0.3)).create("listed")
     con.execute("CREATE TABLE shuffled AS FROM listed ORDER BY hash(id)")
@@ -131,7 +132,7 @@ def test_too_many_pairs_are_refused_and_their_group_is_not():
         con.execute(
             "CREATE TABLE copies AS SELECT range AS id, 'Ann Lee' AS name, '4 Elm St' AS street FROM range(50_000)"
         )
-        with pytest.raises(duckdb.Error, match="pairs would need .* use near_duplicates"):
+        with pytest.raises(duckdb.Error, match=r"pairs would need .* use near_duplicates"):
             one(con, "FROM link_records('copies', ['name', 'street'], 'id')")
         assert one(con, "SELECT count(duplicate_group) FROM near_duplicates('copies', ['name', 'street'])") == (50_000,)
 

@@ -1,52 +1,19 @@
 """Finds the pairs of records that are worth comparing, in time that grows about as the records do.
 
-A record's tokens are its values, their words, their first letters, and coarse bins of its numbers and dates. Records
-that share a rare token form a block. Common tokens form blocks two at a time, and in a block that is still
-large each record meets only the next. Each record keeps the partners with which it shares most small blocks: Papadakis and others, "Meta-Blocking:
-Taking Entity Resolution to the Next Level" (2014).
+Each record keeps the partners with which it shares most small blocks: Papadakis and others, "Meta-Blocking: Taking
+Entity Resolution to the Next Level" (2014).
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel, kernel
-from duckmine.kernels.records.edits import length_of, span_of
-from duckmine.kernels.records.values import DistinctRecords, FieldValues, scale_of
-from duckmine.kernels.space.row_order import mix
-from duckmine.runtime.job import checkpoint
+from duckmine.kernels.compile.decorators import borrowing_inline, kernel
+from duckmine.kernels.records.blocking import LARGEST_BLOCK, RECORDS_AT_ONCE, Memberships, block_memberships
+from duckmine.kernels.records.values import DistinctRecords, FieldValues
 from duckmine.runtime.threads import parallel_blocks
 
 _ALL_PAIRS = 50_000
-_LARGEST_BLOCK = 40
-_CHAINED = 1
-_RARE_TOKENS = 16
-_COMMON_TOKENS = 10
-_PAIRED_TOKENS = 20
 _LEAST_SHARE_OF_BEST_SCORE = 10
-_MOST_KEYS = _PAIRED_TOKENS + _RARE_TOKENS
-_FIRST_LETTERS = 4
 _SLOTS = 8192  # over twice what the blocks of one record can hold
-_RECORDS_AT_ONCE = 2048
-
-
-class _BlockTokens(NamedTuple):
-    """Value v has `tokens[offsets[v] : offsets[v + 1]]`, each of which `sizes` records may be found by."""
-
-    offsets: np.ndarray
-    tokens: np.ndarray
-    sizes: np.ndarray
-    is_word: np.ndarray
-    owners: np.ndarray
-
-
-class _Memberships(NamedTuple):
-    """Record r looks in the blocks from `offsets[r]` on. Block b is `records[starts[b] : starts[b] + sizes[b]]`."""
-
-    offsets: np.ndarray
-    starts: np.ndarray
-    sizes: np.ndarray
-    records: np.ndarray
 
 
 def partners_for_each(count: int) -> int:
@@ -66,11 +33,11 @@ def candidate_pairs(values: FieldValues, records: DistinctRecords) -> np.ndarray
         first, second = np.indices((seekers, count - records.first_known), np.int32).reshape(2, -1)
         second += records.first_known
         return np.column_stack([first, second])[first < second + ((first == second) & (records.copies[first] > 1))]
-    memberships = _memberships(_block_tokens(values, records), records)
+    memberships = block_memberships(values, records)
     found = parallel_blocks(
         _best_partners,
         seekers,
-        _RECORDS_AT_ONCE,
+        RECORDS_AT_ONCE,
         memberships,
         partners_for_each(seekers) * (2 if records.first_known else 1),
     )
@@ -89,162 +56,8 @@ def candidate_pairs(values: FieldValues, records: DistinctRecords) -> np.ndarray
     return pairs
 
 
-def _block_tokens(values: FieldValues, records: DistinctRecords) -> _BlockTokens:
-    offsets, hashes, is_word = _token_hashes(values, scale_of(values))
-    owners = np.repeat(np.arange(len(values.whole)), np.diff(offsets))
-    tokens = np.unique(hashes, return_inverse=True)[1]
-
-    def holders_among(cells: np.ndarray) -> np.ndarray:
-        holders = np.bincount(cells.ravel() + 1, minlength=len(values.whole) + 1)[1:]
-        return np.bincount(tokens, holders[owners]).astype(np.int64)[tokens]
-
-    everywhere = holders_among(records.cells)
-    sizes = holders_among(records.cells[records.first_known :]) if records.first_known else everywhere
-    is_shared = (sizes > 0) & (everywhere > sizes) if records.first_known else sizes > 1
-    is_whole = np.arange(len(tokens)) == offsets[owners]
-    is_useful = is_shared & (is_whole | (everywhere != everywhere[offsets[owners]]))
-    offsets = np.append(0, is_useful.cumsum())[offsets]
-    return _BlockTokens(offsets, hashes[is_useful], sizes[is_useful], is_word[is_useful], owners[is_useful])
-
-
-@borrowing_inline
-def _hash_of(letters: np.ndarray, start: int) -> np.uint64:
-    state = np.uint64(start)
-    for letter in letters:
-        state = state * np.uint64(0x100000001B3) + np.uint64(letter)
-    return mix(state)
-
-
 @kernel
-def _token_hashes(values: FieldValues, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each value's tokens, of which the first is the whole. A word is one token in any feature, so swaps are found."""
-    offsets = np.zeros(len(positions) + 1, np.int64)
-    hashes = np.empty(3 * len(positions) + len(values.words), np.uint64)
-    is_word = np.zeros(len(hashes), np.bool_)
-    for value in range(len(positions)):
-        end = offsets[value]
-        letters = values.spellings.letters[span_of(values.spellings, values.whole[value])]
-        words = values.words[values.word_offsets[value] : values.word_offsets[value + 1]]
-        own_feature = 2 * values.features[value] + 2
-        if np.isnan(positions[value]):
-            hashes[end] = _hash_of(letters, 0)
-            hashes[end + 1] = _hash_of(letters[:_FIRST_LETTERS], own_feature)
-            end += 2
-            if len(words) > 2:
-                two_words = length_of(values.spellings, words[0]) + length_of(values.spellings, words[1])
-                hashes[end] = _hash_of(letters[:two_words], 0)
-                end += 1
-            for word in words[: len(words) if len(words) > 1 else 0]:
-                hashes[end] = _hash_of(values.spellings.letters[span_of(values.spellings, word)], 0)
-                is_word[end] = True
-                end += 1
-        else:
-            hashes[end] = _hash_of(letters, own_feature)
-            for grid in range(2):  # a fine and a coarse one, whose edges lie apart
-                place = np.int64(np.floor(positions[value] * (2 - grid) + grid / 4))
-                hashes[end + 1 + grid] = mix(np.uint64(place) + (np.uint64(own_feature + grid) << np.uint64(40)))
-            end += 3
-        offsets[value + 1] = end
-    return offsets, hashes[: offsets[-1]], is_word[: offsets[-1]]
-
-
-def _memberships(tokens: _BlockTokens, records: DistinctRecords) -> _Memberships:
-    """A key has a block's hash in its high bits and a record in its low ones, so sorting the keys makes the blocks."""
-    count = len(records.cells)
-    record_bits = count.bit_length()
-    keys = np.concatenate(parallel_blocks(_block_keys, count, _RECORDS_AT_ONCE, tokens, records.cells, record_bits))
-    keys.sort()
-    checkpoint()
-    return _Memberships(*_small_blocks(keys, record_bits, count, records.first_known))
-
-
-@borrowing_inline
-def _keep_rarest(chosen: np.ndarray, count: int, entry: int, tokens: _BlockTokens) -> int:
-    """Put an entry of `tokens` among the `count` chosen, which are in order of size. Returns how many they now are."""
-    place = count
-    while place > 0 and tokens.sizes[chosen[place - 1]] > tokens.sizes[entry]:
-        if place < len(chosen):
-            chosen[place] = chosen[place - 1]
-        place -= 1
-    if place < len(chosen):
-        chosen[place] = entry
-    return min(count + 1, len(chosen))
-
-
-@kernel
-def _block_keys(start: int, stop: int, tokens: _BlockTokens, cells: np.ndarray, record_bits: int) -> np.ndarray:
-    keys = np.empty((stop - start) * _MOST_KEYS, np.uint64)
-    rare = np.empty(_RARE_TOKENS, np.int64)
-    common = np.empty(_COMMON_TOKENS, np.int64)
-    end = 0
-    for record in range(start, stop):
-        first = end
-        rare_count = common_count = 0
-        all_values = np.uint64(0)
-        for value in cells[record]:
-            all_values += mix(np.uint64(value + 1))
-            for entry in range(tokens.offsets[value], tokens.offsets[value + 1] if value >= 0 else 0):
-                if tokens.sizes[entry] <= _LARGEST_BLOCK:
-                    rare_count = _keep_rarest(rare, rare_count, entry, tokens)
-                else:
-                    common_count = _keep_rarest(common, common_count, entry, tokens)
-        for entry in rare[:rare_count]:
-            keys[end] = tokens.tokens[entry]
-            end += 1
-        for i in range(common_count):
-            for j in range(i):
-                is_small = tokens.sizes[common[i]] * tokens.sizes[common[j]] < _LARGEST_BLOCK * len(cells)
-                are_words = tokens.is_word[common[i]] and tokens.is_word[common[j]]
-                are_apart = tokens.owners[common[i]] != tokens.owners[common[j]]
-                if is_small and (are_apart or are_words) and end - first < _PAIRED_TOKENS:
-                    keys[end] = mix(tokens.tokens[common[i]] + tokens.tokens[common[j]])
-                    end += 1
-        # Where no two features are enough, as with a year, a month and a day, all but one of them may be.
-        for value in cells[record, : _RARE_TOKENS if end - first < _PAIRED_TOKENS // 2 else 0]:
-            keys[end] = mix(all_values - mix(np.uint64(value + 1)))
-            end += 1
-        for key in range(first, end):
-            keys[key] = keys[key] << np.uint64(record_bits) | np.uint64(record)
-    return keys[:end].copy()
-
-
-@kernel
-def _small_blocks(
-    keys: np.ndarray, record_bits: int, count: int, first_known: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The fields of `_Memberships`, in two passes: one counts each record's blocks, and the other lists them."""
-    shift = np.uint64(record_bits)
-    records = np.empty(len(keys), np.int32)
-    for place, key in enumerate(keys):
-        records[place] = key - (key >> shift << shift)
-    offsets = np.zeros(count + 2, np.int64)
-    starts = np.empty(0, np.uint32)
-    sizes = np.empty(0, np.uint8)
-    for is_listing in (False, True):
-        start = 0
-        while start < len(keys):
-            stop = known = start
-            while stop < len(keys) and keys[stop] >> shift == keys[start] >> shift:
-                known += records[stop] < first_known
-                stop += 1
-            is_small = stop - known <= _LARGEST_BLOCK
-            if stop - start > 1 and stop > known and (is_small or not first_known):
-                for place in range(start, known if first_known else stop if is_small else stop - _CHAINED):
-                    record = records[place]
-                    if is_listing:
-                        starts[offsets[record + 1]] = known if is_small else place + 1
-                        sizes[offsets[record + 1]] = min(stop - known, 255)
-                    offsets[record + 2 - is_listing] += 1
-            start = stop
-        if not is_listing:
-            offsets = offsets.cumsum()
-            starts = np.empty(offsets[-1], np.uint32)
-            sizes = np.empty(offsets[-1], np.uint8)
-    return offsets, starts, sizes, records
-
-
-@kernel
-def _best_partners(start: int, stop: int, blocks: _Memberships, most: int) -> np.ndarray:
+def _best_partners(start: int, stop: int, blocks: Memberships, most: int) -> np.ndarray:
     """Pairs as keys, with the lower record in the high bits. A block gives its members a score of 1 over its size."""
     pairs = np.empty((stop - start) * most, np.int64)
     partners = np.full(_SLOTS, -1, np.int64)
@@ -255,7 +68,7 @@ def _best_partners(start: int, stop: int, blocks: _Memberships, most: int) -> np
         count = 0
         for block in range(blocks.offsets[record], blocks.offsets[record + 1]):
             score = 2**20 // blocks.sizes[block]
-            size = blocks.sizes[block] if blocks.sizes[block] <= _LARGEST_BLOCK else _CHAINED
+            size = blocks.sizes[block] if blocks.sizes[block] <= LARGEST_BLOCK else 1
             for other in blocks.records[blocks.starts[block] : blocks.starts[block] + size]:
                 slot = other * 40_503 % _SLOTS
                 while partners[slot] != other and partners[slot] >= 0:

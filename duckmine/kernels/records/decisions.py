@@ -9,6 +9,8 @@ from duckmine.kernels.records.learning import WeighedPairs, connected
 from duckmine.kernels.records.samples import is_among
 from duckmine.runtime.job import require_memory
 
+_STRONG_LINK = 10
+
 
 class _Standing(NamedTuple):
     """The `leaders` of the records' groups, the odds of their `ties` to them, and the pairs' `odds` in that light."""
@@ -45,15 +47,18 @@ def _standing(weighed: WeighedPairs, least_odds: float) -> _Standing:
     is_within = leaders[first] == leaders[second]
     is_tie = is_within & (first != second)
     inside = np.maximum(_highest(len(ties), pairs[is_tie], odds[is_tie]), ties)
-    # Of two records that are linked across groups, the one that is held less surely is in doubt.
+    # Of two records that are linked across groups, the one that is held less surely is in doubt. One that is alone
+    # despite a strong link was turned away by the other's group, and so puts that other in doubt.
     across = pairs[~is_within]
+    holds = inside[across]
+    holds[(holds == 0) & (odds[~is_within, None] > _STRONG_LINK)] = np.inf
     outside = np.zeros(len(ties))
-    for own, other in across.T, across.T[::-1]:
-        is_in_doubt = inside[own] <= inside[other]
-        np.maximum.at(outside, own[is_in_doubt], odds[~is_within][is_in_doubt])
+    for end in range(2):
+        is_in_doubt = holds[:, end] <= holds[:, 1 - end]
+        np.maximum.at(outside, across[is_in_doubt, end], odds[~is_within][is_in_doubt])
     ties = np.minimum(ties, inside / (1 + outside))
     rivals = np.where(is_tie, np.maximum(outside[first], outside[second]), 0)
-    rivals[~is_within] = inside[across].min(axis=1)
+    rivals[~is_within] = np.nan_to_num(holds.min(axis=1), posinf=0)
     tied = np.where(is_within, np.minimum(ties[first], ties[second]), 0)
     return _Standing(leaders, ties, np.maximum(odds / (1 + rivals), tied))
 

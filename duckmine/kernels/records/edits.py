@@ -83,7 +83,7 @@ def _alignment_distance(first: np.ndarray, second: np.ndarray) -> int:
     for letter in text:
         equal = 0
         for place in range(len(pattern)):
-            equal |= np.int64(pattern[place] == letter) << place
+            equal |= int(pattern[place] == letter) << place
         exchanged = ((~diagonal & equal) << 1) & equal_before
         diagonal = (((equal & rises) + rises) ^ rises) | equal | falls | exchanged
         rises_across = falls | ~(diagonal | rises)

@@ -1,8 +1,8 @@
 """Expectation-maximisation for the model in `mixture.py`, held so that the class of matches keeps its meaning.
 
 With no labels, the likeliest model would use that class for whatever pairs are most alike, even in a table that has no
-duplicates. So matches are held to few errors until the relatives are learned. After that, matches are counted only as far as plain ones vouch for
-them: most must agree in most features, and in each of the model's anchors.
+duplicates. So matches are held to few errors until the relatives are learned. After that, they are counted only as far
+as plain ones vouch for them: most must agree in most features, and in each of the model's anchors.
 """
 
 import numpy as np
@@ -61,6 +61,7 @@ class Estimator:
         plain = (probabilities * self._plain_weights).sum()
         vouched_for = min(plain / _LEAST_PLAIN_MATCHES / (pairs[MATCH] + 1e-9), 1)
         counts[:, :, MATCH] *= vouched_for
+        counts[:, _WEAK_LEVELS, MATCH] *= vouched_for**2
         if not (learns_errors or model.anchors.any()):
             counts[:, :, MATCH] = 0  # with no name to go by, even nearness must wait
         elif not learns_errors:
@@ -78,7 +79,7 @@ class Estimator:
 
 
 def _limit_weak_anchors(counts: np.ndarray, anchors: np.ndarray) -> float:
-    """Takes weak agreements out of the matches' counts, down to the limit. Returns the share of matches that is left."""
+    """Takes weak agreements out of the matches' counts, down to the limit. Returns the share of them that is left."""
     left = 1.0
     for feature in np.flatnonzero(anchors):
         total = counts[feature].sum()

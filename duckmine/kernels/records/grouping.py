@@ -7,18 +7,21 @@ import numpy as np
 from duckmine.kernels.compile.decorators import borrowing_inline, kernel
 from duckmine.kernels.records import levels
 from duckmine.kernels.records.comparing import Comparer, compare_block, pairs_in_a_block
+from duckmine.kernels.records.learning import connected
 from duckmine.kernels.records.mixture import (
+    MATCH,
     PairModel,
-    chance_of,
     keep_in_range,
     odds_of_match,
-    rarity,
+    ratio_of,
     start_likelihoods,
 )
 from duckmine.kernels.space.disjoint_sets import all_leaders, find_leader
 from duckmine.runtime.job import checkpoint
+from duckmine.runtime.threads import parallel_map
 
 _WEAKEST_LINK = 0.01  # as a share of the odds that a join needs
+_LANES = 64
 _FIRST_COMPARED = 2
 _MOST_COMPARED = 16
 _BEYOND_DOUBT = 1e4
@@ -54,11 +57,18 @@ def gathered(
     alone = (np.count_nonzero(np.bincount(comparer.counts.things) == 1) + _PRIOR_ALONE) / (count + _PRIOR_ALONE)
     model = model._replace(strangers=model.strangers * max(alone, _LEAST_ALONE))
     links = surest_first(odds, _WEAKEST_LINK * least_odds)
+    # Links that no chain connects touch different records, so threads can follow them side by side.
+    lanes = (connected(count, pairs[links])[pairs[links, 0]] % _LANES).astype(np.uint8)
     block = pairs_in_a_block(len(model.m))
-    for start in range(0, len(links), block):
-        checkpoint(start, len(links))
-        own = links[start : start + block]
-        _follow_links(comparer, model, pairs[own], odds[own], least_odds, groups)
+
+    def follow(lane: np.ndarray) -> None:
+        for start in range(0, len(lane), block):
+            checkpoint()
+            own = lane[start : start + block]
+            _follow_links(comparer, model, pairs[own], odds[own], least_odds, groups)
+
+    by_lane = np.split(links[np.argsort(lanes, kind="stable")], np.bincount(lanes).cumsum()[:-1])
+    parallel_map(follow, by_lane if len(links) > block else [links])
     return all_leaders(groups.leaders), np.where(np.isinf(groups.ties), 0, groups.ties)
 
 
@@ -125,28 +135,48 @@ def _odds_of_groups(
     """Each feature counts by its mean ratio over the pairs that have it, so members fill in each other's values.
 
     A lone record may take after any member, which is the arithmetic mean. Between two groups it is the geometric one,
-    in which a single pair that agrees counts little. So it is for a name, or "Lee" would join Bob Lee to Ann Lee.
+    in which a single pair that agrees counts little. A name counts by the middle pair, so that "Lee" does not join
+    Bob Lee to Ann Lee.
     """
     start_likelihoods(model, likelihoods)
     for feature in range(found.shape[1]):
+        pairs = range(len(found))
+        if model.anchors[feature]:
+            middle = _middle_pair(model, found, shares, feature)
+            pairs = range(middle, middle + 1)
         for kind in range(len(model.pairs)):
             count = 0
             total = 0.0
             product = 1.0
-            for pair in range(len(found)):
-                level = found[pair, feature]
-                if level != levels.MISSING:
-                    reason = model.m[feature, level, kind] * rarity(model, feature, level, shares[pair, feature])
-                    ratio = chance_of(model, feature, level, kind) + reason
+            for pair in pairs:
+                if found[pair, feature] != levels.MISSING:
+                    ratio = ratio_of(model, feature, found[pair, feature], shares[pair, feature], kind)
                     count += 1
                     total += ratio
                     product *= ratio
             if count:
-                likelihoods[kind] *= (
-                    total / count if smaller_size == 1 and not model.anchors[feature] else product ** (1 / count)
-                )
+                likelihoods[kind] *= total / count if smaller_size == 1 else product ** (1 / count)
         keep_in_range(likelihoods)
     return odds_of_match(likelihoods)
+
+
+@borrowing_inline
+def _middle_pair(model: PairModel, found: np.ndarray, shares: np.ndarray, feature: int) -> int:
+    """Of the pairs that have the feature, the worst one that at least half of them do not beat."""
+    middle = 0
+    middle_ratio = np.inf
+    for pair in range(len(found)):
+        ratio = ratio_of(model, feature, found[pair, feature], shares[pair, feature], MATCH)
+        if found[pair, feature] != levels.MISSING and ratio < middle_ratio:
+            balance = 0
+            for other in range(len(found)):
+                if found[other, feature] != levels.MISSING:
+                    is_better = ratio_of(model, feature, found[other, feature], shares[other, feature], MATCH) > ratio
+                    balance += 1 if is_better else -1
+            if balance <= 0:
+                middle = pair
+                middle_ratio = ratio
+    return middle
 
 
 @borrowing_inline

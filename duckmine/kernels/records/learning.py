@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.records.candidates import candidate_pairs
 from duckmine.kernels.records.comparing import Comparer, compare_pairs
 from duckmine.kernels.records.estimation import Estimator
@@ -18,6 +17,7 @@ from duckmine.kernels.records.mixture import (
 from duckmine.kernels.records.relatives import pair_classes
 from duckmine.kernels.records.samples import pair_count, pairs_to_learn_from, random_pairs
 from duckmine.kernels.records.values import DistinctRecords, FieldValues, commonness, swap_partners
+from duckmine.kernels.space.disjoint_sets import all_leaders, unite
 
 _LEAST_ODDS = 1e-4
 _BEYOND_DOUBT = 1e5
@@ -77,9 +77,16 @@ def weighed_pairs(values: FieldValues, records: DistinctRecords, name_hints: np.
 
 
 def connected(count: int, pairs: np.ndarray) -> np.ndarray:
-    """A number for each record, which it shares with all that the pairs connect it to."""
-    graph = coo_array((np.ones(len(pairs), bool), pairs.T), (count, count))
-    return connected_components(graph, directed=False)[1]
+    """For each record, the first of all that the pairs connect it to."""
+    leaders = np.arange(count, dtype=np.int32)
+    _unite_pairs(leaders, pairs)
+    return all_leaders(leaders)
+
+
+@borrowing_kernel
+def _unite_pairs(leaders: np.ndarray, pairs: np.ndarray) -> None:
+    for first, second in pairs:
+        unite(leaders, first, second)
 
 
 def _ways(comparer: Comparer, pairs: np.ndarray) -> np.ndarray:

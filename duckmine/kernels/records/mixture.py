@@ -24,6 +24,7 @@ MATCH = 0
 CHANCE = levels.MISSING
 """No class agrees at this level, so its place in `m` holds the probability of being left to chance."""
 
+_NEGLIGIBLE = 1e-6
 _SHUNNED = 0.1
 _LARGEST_ODDS = 1e30
 
@@ -70,16 +71,23 @@ def _sum_ways(found: np.ndarray, shares: np.ndarray, sums: np.ndarray) -> None:
 
 
 @borrowing_inline
-def rarity(model: PairModel, feature: int, level: int, share: float) -> float:
+def _rarity(model: PairModel, feature: int, level: int, share: float) -> float:
     """One over u."""
     return 1 / min(model.ways[feature, level] * share, 1.0)
 
 
 @borrowing_inline
-def chance_of(model: PairModel, feature: int, level: int, kind: int) -> float:
+def _chance(model: PairModel, feature: int, level: int, kind: int) -> float:
     """The first term of a feature's ratio."""
     is_shunned = model.shuns[feature, kind] and level <= levels.CUT_SHORT
     return model.m[feature, CHANCE, kind] * (_SHUNNED if is_shunned else 1.0)
+
+
+@borrowing_inline
+def ratio_of(model: PairModel, feature: int, level: int, share: float, kind: int) -> float:
+    """How much likelier the comparison is in that class than among strangers."""
+    reason = model.m[feature, level, kind] * _rarity(model, feature, level, share)
+    return _chance(model, feature, level, kind) + reason
 
 
 @borrowing_inline
@@ -112,15 +120,15 @@ def _weigh_pair(model: PairModel, found: np.ndarray, shares: np.ndarray, likelih
     start_likelihoods(model, likelihoods)
     for feature, level in enumerate(found):
         if level != levels.MISSING:
-            inverse = rarity(model, feature, level, shares[feature])
+            inverse = _rarity(model, feature, level, shares[feature])
             for kind in range(len(model.pairs)):
-                likelihoods[kind] *= chance_of(model, feature, level, kind) + model.m[feature, level, kind] * inverse
+                likelihoods[kind] *= _chance(model, feature, level, kind) + model.m[feature, level, kind] * inverse
         if feature % 16 == 15:
             keep_in_range(likelihoods)
 
 
 def expected_counts(model: PairModel, sample: PairSample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The E step: how many pairs fall in each place of `m` and in each class, and each pair's chance of being a match."""
+    """The E step: how many pairs fall in each place of `m` and in each class, and each pair's probability."""
     probabilities = np.empty(len(sample.weights))
 
     def count_block(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
@@ -150,14 +158,16 @@ def _add_expected_counts(
         keep_in_range(likelihoods)
         probabilities[pair] = likelihoods[MATCH]
         for kind in range(len(pairs)):
-            if likelihoods[kind] < 1e-6:
+            if likelihoods[kind] < _NEGLIGIBLE:
                 continue
             weight = likelihoods[kind] * sample.weights[pair]
             pairs[kind] += weight
             for feature, level in enumerate(sample.levels[pair]):
                 if level != levels.MISSING:
-                    chance = chance_of(model, feature, level, kind)
-                    reason = model.m[feature, level, kind] * rarity(model, feature, level, sample.shares[pair, feature])
+                    chance = _chance(model, feature, level, kind)
+                    reason = model.m[feature, level, kind] * _rarity(
+                        model, feature, level, sample.shares[pair, feature]
+                    )
                     part = weight / (chance + reason)
                     counts[feature, CHANCE, kind] += part * chance
                     counts[feature, level, kind] += part * reason
@@ -184,7 +194,10 @@ def _fill_odds(
 ) -> None:
     for pair in range(len(odds)):
         _weigh_pair(model, found[pair], shares[pair], likelihoods)
-        odds[pair] = odds_of_match(likelihoods)
+        has_evidence = False
+        for level in found[pair]:
+            has_evidence |= level != levels.MISSING
+        odds[pair] = odds_of_match(likelihoods) if has_evidence else 0.0
 
 
 def match_weights(model: PairModel, found: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -201,5 +214,4 @@ def _fill_weights(
     for pair in range(start, stop):
         for feature, level in enumerate(found[pair]):
             if level != levels.MISSING:
-                reason = model.m[feature, level, MATCH] * rarity(model, feature, level, shares[pair, feature])
-                weights[pair, feature] = np.log2(model.m[feature, CHANCE, MATCH] + reason)
+                weights[pair, feature] = np.log2(ratio_of(model, feature, level, shares[pair, feature], MATCH))

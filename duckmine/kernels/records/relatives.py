@@ -59,13 +59,15 @@ def pair_classes(values: FieldValues, counts: Commonness, name_hints: np.ndarray
     is_name = is_words & (np.arange(width) == np.argmax(np.where(is_words, name_hints, -1)))
     others = np.flatnonzero(~is_name)
     is_telling = np.isin(np.arange(width), others[np.argsort(coincidence[others], kind="stable")][: width // 2])
-    is_personal = is_name | is_date
-    is_event = _are_recent(values, is_date) & _has_amounts(values, is_number)
+    is_recent = _are_recent(values, is_date)
+    is_event = is_recent & _has_amounts(values, is_number)
+    is_personal = is_name | is_event | (is_date & ~is_recent)
 
     matches = np.tile(levels.AMONG_MATCHES, (width, 1))
     matches[:, CHANCE] = _MATCHES_LEFT_TO_CHANCE
     # Within a few years, most dates are two digits apart.
-    matches[np.ix_(is_event, [levels.SIMILAR, levels.SAME_DAY])] = 0
+    matches[is_event, levels.SIMILAR] = 0
+    matches[is_event, levels.SAME_DAY] = 0
     classes = [PairClass(matches, 1)]
     if is_personal.any():
         family = _relatives(is_personal, 0.95)

@@ -18,7 +18,7 @@ _LEAST_UNMATCHED = 0.1
 
 
 class RowPairs(NamedTuple):
-    """Pair i is of the records `records[sources[i]]`. `first` and `second` are places among the rows, sorted by record."""
+    """Pair i is of the records `records[sources[i]]`. `first` and `second` count the rows in order of record."""
 
     records: np.ndarray
     probabilities: np.ndarray

@@ -31,7 +31,7 @@ def random_pairs(records: DistinctRecords, random: np.random.Generator) -> np.nd
 def pairs_to_learn_from(
     records: DistinctRecords, counts: Commonness, candidates: np.ndarray, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Some pairs, and how many of the table's each stands for. Likely candidates are favoured, as matches may be few."""
+    """Some pairs, and how many of the table's each stands for. Likely ones are favoured, as matches may be few."""
     size = max(_SAMPLED_CELLS // records.cells.shape[1], 2000)
     strata = np.empty(len(candidates), np.uint8)
     parallel_blocks(_fill_strata, len(candidates), 65_536, records.cells, counts, candidates, strata)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from duckmine.kernels.compile.decorators import borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.records.edits import Spellings
 from duckmine.kernels.records.levels import DAYS_APART, SHARES_APART
 
@@ -46,8 +46,9 @@ class Commonness(NamedTuple):
     """What chance alone would do. `things` says which records are taken to be one thing, and so count once.
 
     `holders` counts the things with each value, `word_holders` those with each of its words, and `near_holders`
-    those with a number or date near it. A value that no third thing has counts as held by `unheld`, or in an exact
-    agreement by that feature's `unheld_exactly`. `totals` counts the things that have each feature.
+    those with a number or date near it. A thing whose records differ is shared out among their values, and
+    `own_parts` has the part of its thing that each cell's value got. A value that no third thing has counts as held by
+    `unheld`, or in an exact agreement by that feature's `unheld_exactly`. `totals` counts the things with each feature.
     """
 
     things: np.ndarray
@@ -59,6 +60,12 @@ class Commonness(NamedTuple):
     unheld: float
     unheld_exactly: np.ndarray
     totals: np.ndarray
+
+
+@borrowing_inline
+def share_of_holders(counts: Commonness, holders: np.ndarray, x: int, y: int, own: int, total: float) -> float:
+    """The share of things that have the commoner of two, less the pair's `own`."""
+    return (max(max(holders[x], holders[y]) - own, 0) + counts.unheld) / total
 
 
 def members_of(offsets: np.ndarray, lists: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,12 +95,13 @@ def distinct_records(cells: np.ndarray, source_rows: int) -> tuple[DistinctRecor
     """The records in the order of their values, and the record of each row. A reference's rows follow the source's."""
     keys = (np.arange(len(cells)) >= source_rows).astype(np.int64)
     span = 2
-    base = int(cells.max()) + 2
     for column in cells.T:
+        column = column - np.min(column, where=column >= 0, initial=np.iinfo(np.int32).max - 1) + 1
+        base = max(int(column.max()), 0) + 1
         if span * base >= 2**63:
             keys = np.unique(keys, return_inverse=True)[1]
             span = len(cells)
-        keys = keys * base + column + 1
+        keys = keys * base + np.maximum(column, 0)
         span *= base
     _, record_of_row, copies = np.unique(keys, return_inverse=True, return_counts=True)
     examples = np.empty(len(copies), np.int64)
@@ -130,11 +138,10 @@ def commonness(values: FieldValues, records: DistinctRecords, things: np.ndarray
     holders = np.bincount(records.cells.ravel() + 1, (own_parts[:, :, 1] * records.masses[:, None]).ravel())[1:]
     totals = np.bincount(values.features, holders, width) + _UNSEEN_ROWS
     own_parts = own_parts[:, :, 0].copy()
-    is_held = records.cells >= 0
-    others = holders[records.cells] - own_parts
     unheld = len(things) / (len(things) + _SMALL_TABLE)
     # Good and Turing's estimate of how often a value that was seen once will be seen again.
-    weights = is_held / np.bincount(things)[things, None]
+    others = holders[records.cells] - own_parts
+    weights = (records.cells >= 0) / np.bincount(things)[things, None]
     once = (weights * (others < 0.01)).sum(axis=0)
     twice = (weights * np.where(others < 1.01, others, 0)).sum(axis=0)
     unheld_exactly = np.minimum((twice + 3) / (once + 3), 1) * unheld
@@ -152,7 +159,10 @@ def commonness(values: FieldValues, records: DistinctRecords, things: np.ndarray
 def _fill_own_parts(
     records: DistinctRecords, order: np.ndarray, offsets: np.ndarray, parts: np.ndarray, own_parts: np.ndarray
 ) -> None:
-    """Thing t has the records `order[offsets[t] : offsets[t + 1]]`. `parts` is zero for each value, and is left so."""
+    """Thing t has the records `order[offsets[t] : offsets[t + 1]]`. `parts` is zero for each value, and is left so.
+
+    Each cell gets the part of its thing that has its value, and the part that the cell itself is.
+    """
     for thing in range(len(offsets) - 1):
         members = order[offsets[thing] : offsets[thing + 1]]
         for feature in range(records.cells.shape[1]):
