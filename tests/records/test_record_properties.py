@@ -22,6 +22,7 @@ def register(con, name, rows):
     con.register(name, pa.table({"id": range(len(rows)), **columns}))
 
 
+@pytest.mark.slow
 @given(ROWS, st.booleans())
 def test_pairs_are_listed_once_and_a_threshold_only_filters_them(lasting, rows, has_reference):
     register(lasting, "given", rows + rows[::2])
