@@ -176,17 +176,18 @@ def deduplicating(con, count):
 
     load_records(con, count)
     return Race(
-        "SELECT id, duplicate_group, similarity FROM near_duplicates('records', ['name', 'address', 'born'])",
+        "WITH texts AS (SELECT id, concat_ws(' ', name, address, born) AS text FROM records) "
+        "SELECT id, duplicate_group, similarity FROM near_duplicates('texts', 'text')",
         {"scikit-learn + sparse-dot-topn": lambda: trigram_groups(con)},
         agree,
     )
 
 
-@job("near_duplicates, 200k records", target=3)
+@job("near_duplicates, 200k texts", target=3)
 def many_records(con):
     return deduplicating(con, 200_000)
 
 
-@job("near_duplicates, 10k records", target=3)
+@job("near_duplicates, 10k texts", target=3)
 def few_records(con):
     return deduplicating(con, 10_000)

@@ -1,4 +1,4 @@
-"""What documents are about, and which records say the same."""
+"""What documents are about."""
 
 from __future__ import annotations
 
@@ -8,24 +8,20 @@ from duckmine.declare import (
     Call,
     Columns,
     Count,
-    Groups,
     Labels,
     Like,
-    Number,
     TooFewRows,
     np,
     row_function,
     summary_function,
     up_to,
 )
-from duckmine.text.duplicates import find_duplicates
-from duckmine.text.inputs import Prose, Records
+from duckmine.text.inputs import Prose
 from duckmine.text.options import DocumentLimit, Weight
 from duckmine.text.phrases import Phrasing, find_phrases
 from duckmine.text.topics import TopicTokenizing, find_topics
 
 TopicCount = Annotated[int, up_to(1000)]
-Threshold = Annotated[float, Number("a number above 0 and at most 1", lambda value: 0 < value <= 1)]
 
 
 @row_function(
@@ -80,17 +76,3 @@ def key_phrases(
         "score": [phrase.score for _, phrase in found],
         "rank": [rank + 1 for part in parts for rank in range(len(part))],
     }
-
-
-@row_function(
-    adds={"duplicate_group": "INTEGER", "similarity": "DOUBLE"},
-    example="FROM near_duplicates('reviews', ['body'], threshold := 0.8) ORDER BY duplicate_group, id LIMIT 5",
-)
-def near_duplicates(features: Records, groups: Groups, threshold: Threshold = 0.5) -> Columns:
-    """Adds `duplicate_group`, which rows that nearly repeat each other share, and `similarity` to the best match.
-
-    A row's features are joined by spaces, and compared by their runs of three characters, ignoring case. Two rows are
-    linked when the Jaccard similarity of those reaches `threshold`, and a group is all that links connect. Groups are
-    numbered from 1, largest first. A row with no link gets NULL. The search is exact.
-    """
-    return find_duplicates(features.values, groups.offsets, threshold)

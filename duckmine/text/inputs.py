@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from duckmine.encode.arrow import one_array
 from duckmine.encode.inputs import ColumnInput, Input
-from duckmine.plan.call import Call
-from duckmine.plan.kinds import FeatureNames
 from duckmine.plan.schema import Column
 from duckmine.runtime.lazy import np, pa
 from duckmine.text.markup import without_markup
@@ -46,33 +44,5 @@ class ProseInput(Input):
         return [data.hashes]
 
 
-@dataclass
-class RecordInput(Input):
-    columns: list[Column]
-
-    def select(self) -> list[str]:
-        return [f"nfc_normalize(concat_ws(' ', {', '.join(map(_as_written, self.columns))}))"]
-
-    def read(self, columns: list[pa.ChunkedArray]) -> Texts:
-        return Texts(_strings(columns[0]))
-
-
-def _as_written(column: Column) -> str:
-    """A postcode is 2119 in a column of any type. A moment is in UTC, whatever the connection's time zone."""
-    if column.is_number and not column.is_integer:
-        return rf"regexp_replace({column.as_text()}, '\.0*$|(\.\d*[1-9])0+$', '\1')"
-    if column.type == "TIMESTAMP WITH TIME ZONE":
-        return f"timezone('UTC', {column.sql})::VARCHAR"
-    return column.as_text()
-
-
-class _RecordKind(FeatureNames):
-    def check(self, name: str, value: Any, call: Call) -> Any:
-        return RecordInput(super().check(name, value, call))
-
-
 Prose = Annotated[Texts, ColumnInput(ProseInput, "text", lambda c: c.is_text or c.type == '"NULL"')]
 """One text column, less its markup, in an order that depends on the texts alone. Rows where it is missing stay out."""
-
-Records = Annotated[Texts, _RecordKind()]
-"""Columns of any type as one text in NFC, joined by spaces. Missing values are left out of it."""

@@ -4,4 +4,4 @@ FROM recommend_for('history', 'item', 'person', weight := 'y', time := 'day', re
 FROM topics('rows', 'body', 2);
 FROM key_phrases('rows', 'body');
 FROM key_phrases('rows', 'body', label := 'kind');
-FROM near_duplicates('rows', ['body', 'zone']);
+FROM near_duplicates('rows', 'body');

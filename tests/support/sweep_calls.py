@@ -92,7 +92,11 @@ _VARIANTS = {
     "neighbors": [{}, {"reference": "$rows", "standardize": "true"}],
     "pca": [{}, {"reference": "$clean"}],
     "key_phrases": [{}, {"label": "$hit", "min_count": "1"}],
-    "near_duplicates": [{"features": "[$body, $basket]"}],
+    "link_records": [
+        {"features": "[$body, $basket]", "threshold": "0.01"},
+        {"features": "[$body, $x, $basket]", "reference": "$rows", "one_to_one": "true", "threshold": "0.01"},
+    ],
+    "near_duplicates": [{"features": "$body"}, {"features": "[$body, $basket]", "threshold": "0.01"}],
     "recommend_for": [
         {"item": "$basket", "user": "$item", "repeats": "true", "time": "$id"},
         {"item": "$basket", "user": "$id", "weight": "$amount"},
