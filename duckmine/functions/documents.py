@@ -8,6 +8,7 @@ from duckmine.declare import (
     Call,
     Columns,
     Count,
+    Groups,
     Labels,
     Like,
     Reference,
