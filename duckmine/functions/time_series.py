@@ -1,104 +1,133 @@
-"""Forecasts, and values that are odd for their time."""
+"""Forecasts, their backtests, and values that are odd for their time."""
 
 from __future__ import annotations
 
 from typing import Annotated, Any
 
-from duckmine.declare import (
-    Call,
-    Columns,
-    Groups,
-    Kind,
-    Like,
-    Number,
-    Numbers,
-    UserError,
-    np,
-    require_memory,
-    row_function,
-    summary_function,
-    up_to,
-)
-from duckmine.encode.times import Times
+from duckmine.declare import Call, Columns, Groups, Like, UserError, np, row_function, summary_function, up_to
 from duckmine.plan.queries import refusal
-from duckmine.time_series.blocks import Block, each_block, usable_timeline
+from duckmine.time_series.forecasting import Forecasting
+from duckmine.time_series.inputs import (
+    Absent,
+    Features,
+    Holidays,
+    Keys,
+    Level,
+    Periods,
+    SeriesTimes,
+    SeriesValues,
+    Totals,
+)
+from duckmine.time_series.regular import regular_series
+from duckmine.time_series.results import BANDS, KEY_TYPES, in_order, with_keys
 
-_FEWEST_TO_FORECAST = 2
 _FEWEST_TO_SCORE = 5
-_MOST_PERIODS = 5
+_BANDS = dict.fromkeys(BANDS, "DOUBLE")
+_FORECAST: dict[str, Any] = {"time": Like("time"), **_BANDS, **KEY_TYPES}
+_BACKTEST: dict[str, Any] = {"cutoff": Like("time"), "time": Like("time"), "actual": "DOUBLE", **_BANDS}
+_BACKTEST |= {"naive": "DOUBLE", **KEY_TYPES}
 
-
-class _Periods(Kind):
-    def check(self, name: str, value: Any, call: Call) -> list[float]:
-        one = Number("a number of steps (1 for no season), or a list of them", lambda steps: 1 <= steps <= 1e9)
-        periods = {one.check(name, each, call) for each in (value if isinstance(value, list) else [value])}
-        if len(periods) > _MOST_PERIODS:
-            raise UserError(f"{name} lists {len(periods)} periods; give up to {_MOST_PERIODS}")
-        return sorted(periods)
-
-
-Periods = Annotated[list[float], _Periods()]
 Horizon = Annotated[int, up_to(1_000_000)]
-Level = Annotated[float, Number("a share between 0 and 1, such as 0.9", lambda share: 0 < share < 1)]
+Windows = Annotated[int, up_to(1000)]
 
 
-def _within_its_type(call: Call, columns: dict[str, str]) -> dict[str, str]:
+def _finish(call: Call, columns: dict[str, str]) -> dict[str, str]:
     column = call["time"].column
     problem = UserError(f"column {column.name!r} is {column.type}, which cannot hold the times to come; cast it")
-    return columns | {"time": f"coalesce({columns['time']}, {refusal(call, problem)})"}
+    return with_keys(call, columns | {"time": f"coalesce({columns['time']}, {refusal(call, problem)})"})
 
 
 @summary_function(
-    returns={"time": Like("time"), "forecast": "DOUBLE", "lower": "DOUBLE", "upper": "DOUBLE"},
-    example="FROM forecast('traffic', 'visits', 'day', horizon := 7, by := 'store')",
-    finish=_within_its_type,
+    returns=_FORECAST,
+    example="FROM forecast('traffic', 'visits', 'day', horizon := 7, series := 'store', holidays := 'US')",
+    finish=_finish,
 )
 def forecast(
-    value: Numbers, time: Times, horizon: Horizon, groups: Groups, period: Periods | None = None, level: Level = 0.9
+    value: SeriesValues,
+    time: SeriesTimes,
+    horizon: Horizon,
+    groups: Groups,
+    seed: int,
+    period: Periods | None = None,
+    level: Level = 0.9,
+    features: Features | None = None,
+    holidays: Holidays | None = None,
+    series: Keys | None = None,
+    totals: Totals = False,
+    absent: Absent | None = None,
 ) -> Columns:
-    """The next `horizon` steps of a series: `time`, `forecast`, and an interval from `lower` to `upper`.
+    """The next `horizon` steps of a series: `time`, the mean to expect as `forecast`, and `lower` and `upper`.
 
     The interval holds the share `level` of the values to come. The step is found from `time`, and so are the seasons,
-    unless `period` gives their lengths in steps. A missing step is a missing value. Steps of the week that never have
-    a value, such as weekends, are skipped. A series that is never negative gets no negative forecast.
+    unless `period` gives their lengths in steps. Steps of the week that have no values, such as weekends, are skipped.
+    `absent` says whether any other step with no row is `'zero'` or `'unknown'`. A series that is never negative gets no
+    negative forecast.
+
+    `features` are known ahead, as prices and promotions are: rows with no value give them for the steps to come, and a
+    step with no such row gets no forecast. `holidays` is a country or region, such as `'US'` or `'DE-BY'`. The columns
+    `series` tell related series apart, which start from the same time and learn from each other. `totals` adds the
+    rows of a `ROLLUP` over them, with the number of columns that are summed away as `total`.
     """
-    from duckmine.kernels.time_series.forecasts import forecasts
+    options = {"period": period, "features": features, "holidays": holidays, "absent": absent, "series": series}
+    forecasting = Forecasting(time, groups, horizon, level, seed, totals, options)
+    return in_order(list(forecasting.ahead(value)), series, _FORECAST)
 
-    series, timeline = usable_timeline(value, time, groups, _FEWEST_TO_FORECAST)
-    if timeline is None:
-        return dict.fromkeys(["time", "forecast", "lower", "upper"], ()) | {"group": series}
-    require_memory(100 * horizon * len(series), f"a result of {horizon * len(series):,} rows", "lower horizon")
-    times, wanted = timeline.future(horizon)
 
-    def forecast_block(block: Block) -> np.ndarray:
-        bands = forecasts(block.values, block.grid, block.periods, level)
-        return bands[:, (block.grid.starts[:-1, None] + wanted[block.series]).ravel()]
+@summary_function(
+    returns=_BACKTEST,
+    example="SELECT store, avg(abs(forecast - actual)) AS error, avg(abs(naive - actual)) AS naive_error\n"
+    "FROM backtest('traffic', 'visits', 'day', horizon := 14, by := 'store') GROUP BY ALL ORDER BY ALL",
+    finish=_finish,
+)
+def backtest(
+    value: SeriesValues,
+    time: SeriesTimes,
+    horizon: Horizon,
+    groups: Groups,
+    seed: int,
+    windows: Windows = 3,
+    period: Periods | None = None,
+    level: Level = 0.9,
+    features: Features | None = None,
+    holidays: Holidays | None = None,
+    series: Keys | None = None,
+    totals: Totals = False,
+    absent: Absent | None = None,
+) -> Columns:
+    """Forecasts each of the last `windows` stretches of `horizon` steps from the values up to its `cutoff`.
 
-    middle, lower, upper = np.hstack(each_block(forecast_block, timeline, value, period, wanted.max(axis=1) + 1))
-    return {"time": times.ravel(), "forecast": middle, "lower": lower, "upper": upper, "group": series.repeat(horizon)}
+    Gives `time`, the `actual` value, `forecast`, `lower`, `upper`, and `naive`, which is the last cycle repeated. Each
+    window is what `forecast` would have given then, and the other arguments are as there.
+    """
+    options = {"period": period, "features": features, "holidays": holidays, "absent": absent, "series": series}
+    forecasting = Forecasting(time, groups, horizon, level, seed, totals, options)
+    return in_order(list(forecasting.windows(value, windows)), series, _BACKTEST)
 
 
 @row_function(
     adds={"expected": "DOUBLE", "seasonal_score": "DOUBLE", "is_outlier": "BOOLEAN"},
     example="FROM seasonal_score('traffic', 'visits', 'day', by := 'store') ORDER BY seasonal_score DESC LIMIT 5",
 )
-def seasonal_score(value: Numbers, time: Times, groups: Groups, period: Periods | None = None) -> Columns:
+def seasonal_score(
+    value: SeriesValues,
+    time: SeriesTimes,
+    groups: Groups,
+    period: Periods | None = None,
+    features: Features | None = None,
+    holidays: Holidays | None = None,
+    absent: Absent | None = None,
+) -> Columns:
     """Adds what `value` was `expected` to be by its trend and seasons, its `seasonal_score`, and `is_outlier`.
 
-    The score is the distance from `expected` in robust standard deviations, and an outlier's is over 3.5. Steps and
-    periods are as for `forecast`.
+    The score says how unlikely the value was, in the standard deviations of a normal curve, and an outlier's is over
+    3.5. `period`, `features`, `holidays` and `absent` are as for `forecast`.
     """
-    from duckmine.kernels.time_series.analysis import seasonal_scores
     from duckmine.kernels.time_series.noise import OUTLIER_SCORE
+    from duckmine.kernels.time_series.oddness import score_panel
 
-    expected, scores = np.full((2, len(value)), np.nan)
-
-    def score_block(block: Block) -> None:
-        middles, deviations = (each[block.places] for each in seasonal_scores(block.values, block.grid, block.periods))
-        expected[block.rows] = middles
-        scores[block.rows] = np.abs(value[block.rows] - middles) / deviations
-
-    if timeline := usable_timeline(value, time, groups, _FEWEST_TO_SCORE)[1]:
-        each_block(score_block, timeline, value, period, timeline.lengths)
+    expected = scores = np.full(len(value), np.nan)
+    options: dict[str, Any] = {"period": period, "features": features, "holidays": holidays, "absent": absent}
+    if found := regular_series(value, time, groups, fewest=_FEWEST_TO_SCORE, **options):
+        expected, scores = (found.by_row(each, len(value)) for each in score_panel(found.panel))
     is_outlier = np.ma.array(scores > OUTLIER_SCORE, mask=np.isnan(scores))
     return {"expected": expected, "seasonal_score": scores, "is_outlier": is_outlier}

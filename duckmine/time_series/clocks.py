@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from duckmine.encode.times import DAY
-from duckmine.runtime.errors import UserError
-from duckmine.runtime.lazy import np, pa, pc
+from duckmine.runtime.lazy import np
+
+_LAST_DAY = 30
+_TIMES_THAT_SHOW_A_RULE = 24
 
 
-def local_times(instants: np.ndarray, zone: str) -> np.ndarray:
-    """What the clocks of that zone show."""
-    try:
-        local = pc.local_timestamp(pa.array(instants.ravel(), pa.timestamp("us", zone)))
-    except pa.ArrowInvalid:
-        raise UserError(f"the time zone {zone!r} is unknown; SET TimeZone to one such as 'Europe/Paris'") from None
-    return local.cast(pa.int64()).to_numpy().reshape(instants.shape)
+class Zone(NamedTuple):
+    """The clocks are `ahead` of UTC by so much from each instant of `since` on."""
 
+    since: np.ndarray
+    ahead: np.ndarray
 
-def instants_of(local: np.ndarray, zone: str) -> np.ndarray:
-    """The reverse. Of a time that the clocks show twice, the first; of one that they skip, the next that they show."""
-    naive = pa.array(local.ravel(), pa.timestamp("us"))
-    instants = pc.assume_timezone(naive, zone, ambiguous="earliest", nonexistent="latest")
-    return instants.cast(pa.int64()).to_numpy().reshape(local.shape)
+    def local_times(self, instants: np.ndarray) -> np.ndarray:
+        """What the clocks show."""
+        return instants + self.ahead[self.since[1:].searchsorted(instants, "right")]
+
+    def instants_of(self, local: np.ndarray) -> np.ndarray:
+        """The reverse. Of a time that the clocks show twice, the first; of one that they skip, the next they show."""
+        spell = (self.since[1:] + self.ahead[:-1]).searchsorted(local, "right")
+        instants = local - self.ahead[spell]
+        return np.where(spell > 0, np.maximum(instants, self.since[spell]), instants)
 
 
 def months_of(ticks: np.ndarray) -> np.ndarray:
@@ -38,10 +43,42 @@ def days_of_month(ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return days - _first_days(months), days + 1 == _first_days(months + 1)
 
 
-def months_later(last: np.ndarray, before_last: np.ndarray, months: np.ndarray) -> np.ndarray:
-    """A row of times for each of `last`. The time before it tells the ends of months from the 28th or the 30th."""
-    (day, is_end), (day_before, was_end) = days_of_month(last), days_of_month(before_last)
-    day = np.where(is_end, np.where(was_end, 30, np.maximum(day, day_before)), day)
-    later = months_of(last)[:, None] + months
-    days = np.minimum(_first_days(later) + day[:, None], _first_days(later + 1) - 1)
-    return days * DAY + (last % DAY)[:, None]
+def weekdays_of(days: np.ndarray) -> np.ndarray:
+    """Monday is 0."""
+    return (days + 3) % 7
+
+
+def _by_rule(months: np.ndarray, day: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """That `day` of each month, or its last, moved by the one of seven `shifts` that its weekday picks."""
+    days = np.minimum(_first_days(months) + day, _first_days(months + 1) - 1)
+    return days + np.take_along_axis(shifts, weekdays_of(days), axis=-1)
+
+
+def _rule_of(ticks: np.ndarray) -> tuple[int, np.ndarray]:
+    """The day and the shifts that give most of these monthly times: a day as it is, a working day, or a weekday."""
+    weekdays, own = np.arange(7), weekdays_of(ticks[-1] // DAY)
+    to_a_working_day = [0, 0, 0, 0, 0, -1, -2], [0, 0, 0, 0, 0, 2, 1]
+    shifts = np.array([0 * weekdays, *to_a_working_day, (own - weekdays) % 7, -((weekdays - own) % 7)])
+    days = np.roll(np.arange(_LAST_DAY, -1, -1), 1)  # among equals the first day, and then the latest
+    found = _by_rule(months_of(ticks)[None, None], days[None, :, None], shifts[:, None])
+    matches = (found == ticks // DAY).sum(axis=2)
+    best_shifts, best_day = np.unravel_index(matches.argmax(), matches.shape)
+    if 2 * matches.max() <= len(ticks):
+        return int(days_of_month(ticks[-1:])[0][0]), shifts[0]
+    return int(days[best_day]), shifts[best_shifts]
+
+
+def months_later(ticks: np.ndarray, firsts: np.ndarray, lasts: np.ndarray, months: np.ndarray) -> np.ndarray:
+    """A row of times for each series, so many `months` after its time at `lasts`, on the day that it keeps to.
+
+    Its earlier times are the `ticks` back to `firsts`.
+    """
+    earlier = lasts[:, None] - np.arange(_TIMES_THAT_SHOW_A_RULE)[::-1]
+    is_own = earlier >= firsts[:, None]
+    days, is_end = days_of_month(ticks[np.where(is_own, earlier, lasts[:, None])])
+    day = np.where(is_end.all(axis=1), _LAST_DAY, days.max(axis=1))
+    shifts = np.zeros((len(lasts), 7), np.int64)
+    for series in np.flatnonzero(((days != day[:, None]) & ~is_end).any(axis=1)):
+        day[series], shifts[series] = _rule_of(ticks[earlier[series, is_own[series]]])
+    last = ticks[lasts, None]
+    return _by_rule(months_of(last) + months, day[:, None], shifts) * DAY + last % DAY

@@ -118,6 +118,7 @@ def test_days_from_another_time_zone_are_days():
     assert ahead(rows, 1, select="time") == [datetime(2024, 4, 9, 22, tzinfo=UTC)]
 
 
+UNKNOWN = ", absent := 'unknown'"
 HOURS, DAYS = "TIMESTAMP '2021-01-01' + to_hours(i)", "DATE '2021-01-01' + i"
 
 
@@ -139,7 +140,7 @@ def test_seasons_are_found_even_with_missing_steps(time, count, pattern, kept):
     steps = f"SELECT range::INTEGER AS i, {time} AS t FROM range({count + 40})"
     CON.execute(f"CREATE OR REPLACE TABLE truth AS SELECT i, t, 100 + {pattern} AS v FROM ({steps})")
     is_kept = f"i < {count} AND (hash(i, 1) % 100 < {kept} OR i = {count - 1})"
-    found = ahead(f"SELECT t, v + hash(i) % 101 / 50 - 1 AS v FROM truth WHERE {is_kept}", 40)
+    found = ahead(f"SELECT t, v + hash(i) % 101 / 50 - 1 AS v FROM truth WHERE {is_kept}", 40, UNKNOWN)
     errors = np.abs(found - CON.sql(f"SELECT v FROM truth WHERE i >= {count} ORDER BY i").fetchnumpy()["v"])
     assert errors.mean() < 1.5
     assert errors.max() < 7
@@ -185,7 +186,7 @@ def test_intervals_hold_their_share(is_walk):
 
 @given(st.lists(st.none() | st.integers(0, 3) | st.floats(1e-6, 1e9), min_size=2, max_size=60), st.integers(1, 200))
 def test_any_series_gives_ordered_finite_bands_whatever_its_neighbours(values, horizon):
-    values = np.array([1, *values, 2], float)
+    values = np.array([1, 1, *values, 2, 2], float)
     alone = many(values[None], horizon, DAYS)[:, 0]
     middle, lower, upper = alone
     assert ((lower >= 0) & (lower <= middle) & (middle <= upper) & (upper < 1e16)).all()

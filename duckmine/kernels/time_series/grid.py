@@ -27,6 +27,10 @@ class SeriesRuns:
         """Each series' value, at all of its places."""
         return np.repeat(by_series, self.sizes)
 
+    def steps(self) -> np.ndarray:
+        """Each place's number within its series."""
+        return np.arange(self.starts[-1]) - self.spread(self.starts[:-1])
+
     def fold(self, operation: np.ufunc, values: np.ndarray) -> np.ndarray:
         return operation.reduceat(values, self.starts[:-1])
 

@@ -28,6 +28,9 @@ class CandidatePeriods(NamedTuple):
     first: np.ndarray
     usual: np.ndarray
 
+    def of(self, series: slice | np.ndarray) -> "CandidatePeriods":
+        return CandidatePeriods(self.first[series], self.usual[series])
+
 
 def find_periods(values: np.ndarray, grid: Grid, candidates: CandidatePeriods) -> np.ndarray:
     """A row of periods for each series, shortest first, with 0 for none. `values` should hold no wild ones.

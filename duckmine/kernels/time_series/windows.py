@@ -135,3 +135,24 @@ def _fill_chains(values: np.ndarray, labels: np.ndarray, starts: np.ndarray, pla
         if label >= 0 and values[place] == values[place]:
             places[starts[label + 1]] = place
             starts[label + 1] += 1
+
+
+@borrowing_kernel
+def fill_missing(values: np.ndarray, starts: np.ndarray, usual: np.ndarray) -> None:
+    """Of the known values before and after it, a missing one takes that which is nearer to its series' `usual` one.
+
+    So a price holds over a day with no sales, and a promotion does not spread beyond its days.
+    """
+    for series in range(len(usual)):
+        first, stop = starts[series], starts[series + 1]
+        before = usual[series]
+        while first < stop:
+            end = first
+            while end < stop and values[end] != values[end]:
+                end += 1
+            after = values[end] if end < stop else usual[series]
+            chosen = before if abs(before - usual[series]) <= abs(after - usual[series]) else after
+            for place in range(first, end):
+                values[place] = chosen
+            before = after
+            first = end + 1

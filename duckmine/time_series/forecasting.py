@@ -1,0 +1,119 @@
+"""From a body's rows to forecasts: of the steps to come, or of the latest stretches as if they were still to come."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from duckmine.encode.groups import Groups
+from duckmine.runtime.errors import UserError
+from duckmine.runtime.lazy import np
+from duckmine.time_series.inputs import SeriesTimeSet
+from duckmine.time_series.moments import sorted_rows
+from duckmine.time_series.plans import planned_rows, refuse_bad_plan
+from duckmine.time_series.regular import RegularSeries, regular_series
+from duckmine.time_series.results import ForecastRows
+
+
+@dataclass
+class Forecasting:
+    """`options` are those of `regular_series`."""
+
+    time: SeriesTimeSet
+    groups: Groups
+    horizon: int
+    level: float
+    seed: int
+    totals: bool
+    options: dict[str, Any]
+
+    def ahead(self, value: np.ndarray) -> Iterator[dict[str, Any]]:
+        """The columns of the one forecast, if any series is long enough."""
+        if found := regular_series(value, self.time, self.groups, horizon=self.horizon, **self.options):
+            is_closed = np.zeros(found.places_ahead.shape, bool)
+            if features := self.options["features"]:
+                rows = planned_rows(found)
+                refuse_bad_plan(found, rows, self.time, features)
+                is_closed = rows < 0
+            yield ForecastRows(found, self._bands(found), {}, is_closed).columns(
+                self.options["series"], self.totals, {}
+            )
+
+    def _bands(self, found: RegularSeries) -> np.ndarray:
+        from duckmine.kernels.time_series.outlook import forecast_panel
+
+        return forecast_panel(found.panel, self.level, self.seed)[:, found.panel.in_future(found.places_ahead)]
+
+    def windows(self, value: np.ndarray, count: int) -> Iterator[dict[str, Any]]:
+        """The columns of each window's forecast, earliest first. Each is made anew, with the later values hidden."""
+        series, has_features = self.options["series"], self.options["features"] is not None
+        rows = sorted_rows(value, self.time, self.groups, series, has_features)
+        whole = regular_series(
+            value, self.time, self.groups, rows=rows, **self.options | {"features": None, "holidays": None}
+        )
+        if whole is None:
+            return
+        for cutoffs in self._cutoffs(whole, count):
+            known = np.where(self.time.ticks <= np.repeat(cutoffs, self.groups.sizes), value, np.nan)
+            time = self.time
+            if time.of_table is not None and self.options["absent"] == "zero":
+                time = replace(time, of_table=time.of_table[time.of_table <= cutoffs.max()])
+            elif time.of_table is not None:
+                time = replace(time, of_table=None)
+            found = regular_series(known, time, self.groups, horizon=self.horizon, rows=rows, **self.options)
+            if found:
+                numbers = {"actual": _actual(found, whole), "naive": _naive(found)}
+                is_closed = planned_rows(found) < 0 if has_features else np.zeros(found.places_ahead.shape, bool)
+                is_closed |= (found.is_new & (not has_features))[:, None]
+                forecast = ForecastRows(found, self._bands(found), numbers, is_closed)
+                yield forecast.columns(series, self.totals, {"cutoff": cutoffs[found.groups]})
+
+    def _cutoffs(self, whole: RegularSeries, count: int) -> list[np.ndarray]:
+        """For each window and group, the last time with a value that lies `horizon` open steps before the next."""
+        timeline, opening = whole.timeline, whole.timeline.opening
+        clocks = np.arange(len(timeline.rows))
+        numbers = opening.open_before(timeline.rows.spread(clocks), timeline.places)
+        last, cutoffs = timeline.rows.starts[1:] - 1, []
+        for window in range(count):
+            is_early = numbers <= timeline.rows.spread(numbers[last] - self.horizon)
+            early = timeline.rows.count(is_early)
+            if not self.groups.grouped and early[0] < 2:
+                raise _too_short(count, self.horizon, window)
+            if early.max() < 2:
+                break
+            last = timeline.rows.starts[:-1] + np.maximum(early - 1, 0)
+            ticks = np.where(early < 2, np.iinfo(np.int64).min, timeline.times_at(clocks, timeline.places[last]))
+            cutoffs.append(np.full(len(self.groups), np.iinfo(np.int64).min))
+            cutoffs[-1][whole.groups] = ticks[whole.clocks]
+        return cutoffs[::-1]
+
+
+def _too_short(count: int, horizon: int, possible: int) -> UserError:
+    remedy = "lower windows or horizon" if possible else "lower horizon"
+    return UserError(
+        f"the series is too short for {count:,} windows of {horizon:,} steps and two values before them; {remedy}"
+    )
+
+
+def _actual(found: RegularSeries, whole: RegularSeries) -> np.ndarray:
+    """The values that came at the times ahead. Series of the two are matched by their first rows."""
+    own, known = (each.sorted.order[each.sorted.runs.starts[:-1]] for each in (found, whole))
+    by_row = np.argsort(known)
+    series = by_row[known.searchsorted(own, sorter=by_row)][:, None]
+    clocks = np.broadcast_to(whole.clocks[series], found.times_ahead.shape)
+    steps = whole.timeline.places_at(clocks, found.times_ahead) - whole.panel.first_places[series]
+    is_known = (steps >= 0) & (steps < whole.panel.grid.lengths[series]) & ~whole.is_new[series]
+    return np.where(is_known, whole.panel.values[whole.panel.grid.starts[series] + steps * is_known], np.nan)
+
+
+def _naive(found: RegularSeries) -> np.ndarray:
+    """The latest value at the same time of the shortest cycle, or else the last value."""
+    panel = found.panel
+    starts = panel.grid.starts[:-1, None]
+    last = starts + panel.grid.lengths[:, None] - 1
+    periods = np.maximum(panel.cycles[:, :1], 1)
+    places = last - (last - found.places_ahead) % periods
+    while (is_missing := (places >= starts) & np.isnan(panel.values[places.clip(0)])).any():
+        places = places - periods * is_missing
+    return np.where(found.is_new[:, None], np.nan, panel.values[np.where(places >= starts, places, last)])
