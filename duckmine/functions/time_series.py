@@ -70,7 +70,7 @@ def forecast(
     """
     options = {"period": period, "features": features, "holidays": holidays, "absent": absent, "series": series}
     forecasting = Forecasting(time, groups, horizon, level, seed, totals, options)
-    return in_order(list(forecasting.ahead(value)), series, _FORECAST)
+    return in_order(forecasting.ahead(value), series, _FORECAST)
 
 
 @summary_function(
@@ -101,7 +101,7 @@ def backtest(
     """
     options = {"period": period, "features": features, "holidays": holidays, "absent": absent, "series": series}
     forecasting = Forecasting(time, groups, horizon, level, seed, totals, options)
-    return in_order(list(forecasting.windows(value, windows)), series, _BACKTEST)
+    return in_order(forecasting.windows(value, windows), series, _BACKTEST)
 
 
 @row_function(
@@ -123,7 +123,7 @@ def seasonal_score(
     3.5. `period`, `features`, `holidays` and `absent` are as for `forecast`.
     """
     from duckmine.kernels.time_series.noise import OUTLIER_SCORE
-    from duckmine.kernels.time_series.oddness import score_panel
+    from duckmine.kernels.time_series.scores.oddness import score_panel
 
     expected = scores = np.full(len(value), np.nan)
     options: dict[str, Any] = {"period": period, "features": features, "holidays": holidays, "absent": absent}

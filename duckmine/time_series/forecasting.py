@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from duckmine.encode.groups import Groups
 from duckmine.runtime.errors import UserError
+from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.lazy import np
+from duckmine.runtime.threads import parallel_map
 from duckmine.time_series.inputs import SeriesTimeSet
-from duckmine.time_series.moments import sorted_rows
+from duckmine.time_series.moments import SortedRows, sorted_rows
 from duckmine.time_series.plans import planned_rows, refuse_bad_plan
 from duckmine.time_series.regular import RegularSeries, regular_series
 from duckmine.time_series.results import ForecastRows
+
+_PLACES_SIDE_BY_SIDE = 2**22
 
 
 @dataclass
@@ -28,46 +32,55 @@ class Forecasting:
     totals: bool
     options: dict[str, Any]
 
-    def ahead(self, value: np.ndarray) -> Iterator[dict[str, Any]]:
+    def ahead(self, value: np.ndarray) -> list[dict[str, Any]]:
         """The columns of the one forecast, if any series is long enough."""
-        if found := regular_series(value, self.time, self.groups, horizon=self.horizon, **self.options):
-            is_closed = np.zeros(found.places_ahead.shape, bool)
-            if features := self.options["features"]:
-                rows = planned_rows(found)
-                refuse_bad_plan(found, rows, self.time, features)
-                is_closed = rows < 0
-            yield ForecastRows(found, self._bands(found), {}, is_closed).columns(
-                self.options["series"], self.totals, {}
-            )
+        found = regular_series(value, self.time, self.groups, horizon=self.horizon, **self.options)
+        if found is None:
+            return []
+        is_closed = np.zeros(found.places_ahead.shape, bool)
+        if features := self.options["features"]:
+            rows = planned_rows(found)
+            refuse_bad_plan(found, rows, self.time, features)
+            is_closed = rows < 0
+        forecast = ForecastRows(found, self._bands(found), {}, is_closed)
+        return [forecast.columns(self.options["series"], self.totals, {})]
 
     def _bands(self, found: RegularSeries) -> np.ndarray:
         from duckmine.kernels.time_series.outlook import forecast_panel
 
         return forecast_panel(found.panel, self.level, self.seed)[:, found.panel.in_future(found.places_ahead)]
 
-    def windows(self, value: np.ndarray, count: int) -> Iterator[dict[str, Any]]:
+    def windows(self, value: np.ndarray, count: int) -> list[dict[str, Any]]:
         """The columns of each window's forecast, earliest first. Each is made anew, with the later values hidden."""
-        series, has_features = self.options["series"], self.options["features"] is not None
-        rows = sorted_rows(value, self.time, self.groups, series, has_features)
-        whole = regular_series(
-            value, self.time, self.groups, rows=rows, **self.options | {"features": None, "holidays": None}
-        )
+        rows = sorted_rows(value, self.time, self.groups, self.options["series"], self.options["features"] is not None)
+        plain = self.options | {"features": None, "holidays": None}
+        whole = regular_series(value, self.time, self.groups, rows=rows, **plain)
         if whole is None:
-            return
-        for cutoffs in self._cutoffs(whole, count):
-            known = np.where(self.time.ticks <= np.repeat(cutoffs, self.groups.sizes), value, np.nan)
-            time = self.time
-            if time.of_table is not None and self.options["absent"] == "zero":
-                time = replace(time, of_table=time.of_table[time.of_table <= cutoffs.max()])
-            elif time.of_table is not None:
-                time = replace(time, of_table=None)
-            found = regular_series(known, time, self.groups, horizon=self.horizon, rows=rows, **self.options)
-            if found:
-                numbers = {"actual": _actual(found, whole), "naive": _naive(found)}
-                is_closed = planned_rows(found) < 0 if has_features else np.zeros(found.places_ahead.shape, bool)
-                is_closed |= (found.is_new & (not has_features))[:, None]
-                forecast = ForecastRows(found, self._bands(found), numbers, is_closed)
-                yield forecast.columns(series, self.totals, {"cutoff": cutoffs[found.groups]})
+            return []
+        cutoffs, job = self._cutoffs(whole, count), current_job()
+        result_rows = len(cutoffs) * self.horizon * len(whole.panel)
+        require_memory(150 * result_rows, f"a result of {result_rows:,} rows", "lower windows or horizon")
+        window = partial(self._window, value, rows, whole)
+        is_small = len(whole.panel.values) * job.threads < min(_PLACES_SIDE_BY_SIDE, job.memory_limit / 1000)
+        found = parallel_map(window, cutoffs) if is_small and len(cutoffs) >= job.threads else map(window, cutoffs)
+        return [columns for columns in found if columns]
+
+    def _window(self, value: np.ndarray, rows: SortedRows, whole: RegularSeries, cutoffs: np.ndarray) -> dict[str, Any]:
+        known = np.where(self.time.ticks <= np.repeat(cutoffs, self.groups.sizes), value, np.nan)
+        time = self.time
+        if time.of_table is not None:
+            earlier = time.of_table[time.of_table <= cutoffs.max()]
+            time = replace(time, of_table=earlier if len(earlier) else None)
+        found = regular_series(known, time, self.groups, horizon=self.horizon, rows=rows, **self.options)
+        if found is None:
+            return {}
+        # With no plan for it, a series that began after the cutoff was not known then.
+        is_closed = np.broadcast_to(found.is_new[:, None], found.places_ahead.shape)
+        if self.options["features"]:
+            is_closed = planned_rows(found) < 0
+        numbers = {"actual": _actual(found, whole), "naive": _naive(found)}
+        forecast = ForecastRows(found, self._bands(found), numbers, is_closed)
+        return forecast.columns(self.options["series"], self.totals, {"cutoff": cutoffs[found.groups]})
 
     def _cutoffs(self, whole: RegularSeries, count: int) -> list[np.ndarray]:
         """For each window and group, the last time with a value that lies `horizon` open steps before the next."""

@@ -8,41 +8,60 @@ from duckmine.kernels.time_series.expectation import expect, tamed, trend_reache
 from duckmine.kernels.time_series.grid import Grid
 from duckmine.kernels.time_series.noise import deviations, widened_at_the_ends
 from duckmine.kernels.time_series.periods import CandidatePeriods, find_periods, shortest_first
-from duckmine.kernels.time_series.seasons import FEWEST_CYCLES, Cycle, cycle_of
+from duckmine.kernels.time_series.seasons import FEWEST_CYCLES, MONTH, Cycle, cycle_of
+from duckmine.kernels.time_series.waves import LONGEST_WAVE, fit_waves, fractional_periods
 
 
 class Analysis(NamedTuple):
-    """`values`, `expected` and `deviations` are by place, in `units` that bring each series to about 1."""
+    """`values`, `expected` and `deviations` are by place, in `units` that bring each series to about 1.
+
+    The `waves` have been taken out of the first two.
+    """
 
     units: np.ndarray
     values: np.ndarray
     cycles: list[Cycle]
     expected: np.ndarray
     deviations: np.ndarray
+    waves: np.ndarray | float
 
 
 def analyse(values: np.ndarray, grid: Grid, periods: np.ndarray | CandidatePeriods) -> Analysis:
     """`periods` are a row for each series, or the candidates among which to look first."""
-    # A power of two changes no digit.
-    units = grid.spread(np.ldexp(1.0, np.frexp(grid.fold(np.fmax, np.abs(values)))[1]))
+    units = units_of(values, grid)
     values = values / units
     tame = tamed(values, grid)
-    if isinstance(periods, CandidatePeriods):
-        periods = find_periods(tame, grid, periods)
+    periods, waves = _periods_and_waves(tame, grid, periods)
+    values, tame = values - waves, tame - waves
     periods = shortest_first(periods * (grid.lengths[:, None] >= FEWEST_CYCLES * periods))
     cycles = [cycle_of(grid, column) for column in periods.T]
     fit, trend = expect(values, tame, grid, cycles)
     noise = deviations(tame, fit.fitted, values - fit.held_out, grid, cycles)
     noise = widened_at_the_ends(noise, trend, grid, trend_reaches(grid, cycles))
-    return Analysis(units, values, cycles, fit.fitted, noise)
+    return Analysis(units, values, cycles, fit.fitted, noise, waves)
 
 
-def seasonal_scores(
+def _periods_and_waves(
     values: np.ndarray, grid: Grid, periods: np.ndarray | CandidatePeriods
-) -> tuple[np.ndarray, np.ndarray]:
-    """The expected value and the standard deviation around it, at each place that has a value."""
-    found = analyse(values, grid, periods)
-    return np.maximum(found.expected, floors(values, grid)) * found.units, found.deviations * found.units
+) -> tuple[np.ndarray, np.ndarray | float]:
+    """The periods that are fitted step by step, and the sum of the short seasons that are no whole number of steps."""
+    waves: np.ndarray | float = 0.0
+    if isinstance(periods, CandidatePeriods):
+        found = find_periods(values, grid, periods)
+        fractions = fractional_periods(values, grid, found, periods)
+        if not fractions.any():
+            return found, waves
+        waves = fit_waves(values, grid, fractions)
+        return find_periods(values - waves, grid, periods), waves
+    is_wave = (periods % 1 > 0) & (periods < LONGEST_WAVE) & (periods != MONTH)
+    for column in (periods * is_wave * (grid.lengths[:, None] >= FEWEST_CYCLES * periods)).T:
+        waves = waves + fit_waves(values - waves, grid, column) if column.any() else waves
+    return periods * ~is_wave, waves
+
+
+def units_of(values: np.ndarray, grid: Grid) -> np.ndarray:
+    """For each place, the power of two that brings its series to about 1, and so changes no digit."""
+    return grid.spread(np.ldexp(1.0, np.frexp(grid.fold(np.fmax, np.abs(values)))[1]))
 
 
 def floors(values: np.ndarray, grid: Grid) -> np.ndarray:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.linear.blas import serial_blas
-from duckmine.kernels.time_series.fluctuations import fluctuations
-from duckmine.kernels.time_series.grid import Grid
+from duckmine.kernels.time_series.regression.fluctuations import fluctuations
+from duckmine.kernels.time_series.grid import Grid, SeriesRuns
 from duckmine.kernels.time_series.panel import Panel
-from duckmine.kernels.time_series.shrinking import holiday_effects, pooled_coefficients
-from duckmine.kernels.time_series.regressors import regressors_of
+from duckmine.kernels.time_series.regression.shrinking import holiday_effects, pooled_coefficients
+from duckmine.kernels.time_series.regression.regressors import regressors_of
 from duckmine.kernels.time_series.windows import moving_average
 from duckmine.runtime.job import require_memory
 
@@ -34,7 +34,7 @@ class Effects(NamedTuple):
     def part(self, panel: Panel, series: slice) -> "Effects":
         return Effects(self.sizes[panel.places_of(series)], self.multiplies[series])
 
-    def factors_and_terms(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    def factors_and_terms(self, grid: SeriesRuns) -> tuple[np.ndarray, np.ndarray]:
         """For each place. The factor of a day on which a shop is shut is 0."""
         multiplies, sizes = grid.spread(self.multiplies), self.sizes.astype(np.float64)
         factors = np.exp(sizes * multiplies)

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from duckmine.kernels.time_series.analysis import analyse, floors
+from duckmine.kernels.time_series.analysis import analyse, floors, units_of
+from duckmine.kernels.time_series.breaks import Calendar, without_breaks
 from duckmine.kernels.time_series.grid import Grid
 from duckmine.kernels.time_series.noise import size_factors, step_sizes
 from duckmine.kernels.time_series.periods import CandidatePeriods
-from duckmine.kernels.time_series.seasons import Cycle, cycle_of, fit_season
+from duckmine.kernels.time_series.seasons import Cycle, cycle_of, fit_seasons
 from duckmine.kernels.time_series.smoothing import HOLT, THETA, Smoothed, smooth
 from duckmine.kernels.time_series.spikes import without_spikes
 from duckmine.kernels.time_series.windows import moving_average
@@ -26,6 +27,8 @@ _DOUBT_IN_A_TREND = 4
 # The share of a series' values that its variance rests on, since old errors fade.
 _REMEMBERED = 0.6
 _RARE = 0.02
+_STEPS_IN_A_LEVEL = 13
+_SMALL_SHORTFALL = 0.04
 
 
 class _Member(NamedTuple):
@@ -52,21 +55,24 @@ class _Future(NamedTuple):
     ahead: np.ndarray
 
 
-def forecasts(values: np.ndarray, grid: Grid, periods: np.ndarray | CandidatePeriods, level: float) -> np.ndarray:
-    """The rows forecast, lower and upper, with a column for each place. Only the future ones are filled."""
-    found = analyse(values, grid, periods)
+def forecasts(
+    values: np.ndarray, grid: Grid, periods: np.ndarray | CandidatePeriods, level: float, calendar: Calendar
+) -> np.ndarray:
+    """The rows forecast, lower and upper, with a column for each future place."""
+    units = units_of(values, grid)
+    found = analyse(without_breaks(values / units, grid, calendar), grid, periods)
     history, future = without_spikes(found, grid), _future_of(grid)
     members = _members(history, grid, found.cycles, future, level)
     weights = _weights(np.array([member.errors for member in members]), grid)
+    waves = np.broadcast_to(found.waves, len(values))[future.places]
     floor, combined = floors(values, grid)[future.places], np.zeros((3, len(future.places)))
     for (bands, _), weight in zip(members, weights, strict=True):
+        bands += waves
         bands[2] += np.maximum(floor - bands[0], 0)  # a forecast that is raised to 0 keeps its upper margin
         combined += np.maximum(bands, floor) * weight[future.series]
     lowest, highest = grid.fold(np.fmin, history), grid.fold(np.fmax, history)
-    combined = np.where((lowest == highest)[future.series], lowest[future.series], combined)
-    bands = np.full((3, len(values)), np.nan)
-    bands[:, future.places] = combined * found.units[future.places]
-    return bands
+    combined = np.where((lowest == highest)[future.series], np.maximum(lowest[future.series] + waves, floor), combined)
+    return combined * found.units[future.places] * units[future.places]
 
 
 def _future_of(grid: Grid) -> _Future:
@@ -85,7 +91,7 @@ def _weights(errors: np.ndarray, grid: Grid) -> np.ndarray:
 def _members(values: np.ndarray, grid: Grid, cycles: list[Cycle], future: _Future, level: float) -> list[_Member]:
     """Those on the values themselves have a season that multiplies, if that leaves a smoother series."""
     is_positive, logarithms = _logarithms(values, grid)
-    terms, log_terms = _seasons(values, grid, cycles), _seasons(logarithms, grid, cycles)
+    terms, log_terms = (fit_seasons(each, grid, cycles).sum(axis=0) for each in (values, logarithms))
     factors = np.exp(log_terms)
     by_product, by_sum = step_sizes(values / factors, grid) * factors, step_sizes(values - terms, grid)
     multiplies = grid.spread(is_positive & (grid.mean(by_product) < grid.mean(by_sum)))
@@ -96,8 +102,10 @@ def _members(values: np.ndarray, grid: Grid, cycles: list[Cycle], future: _Futur
         members.append(_Member(bands * factors[future.places] + terms[future.places], path.errors * error_units))
     if is_positive.any():
         error_units = _recent_mean(values**2, grid)
+        shortfalls = _shortfalls(logarithms - log_terms, grid)[future.series]
         for path in _paths(logarithms - log_terms, grid, cycles, future, level):
             bands = _from_logarithms(path.middles + log_terms[future.places], path.margins, path.rises)
+            bands[0] = np.minimum(bands[0] * shortfalls, np.maximum(bands[2], bands[0]))
             members.append(_Member(bands, np.where(is_positive, path.errors * error_units, np.inf)))
     return members
 
@@ -124,14 +132,21 @@ def _paths(adjusted: np.ndarray, grid: Grid, cycles: list[Cycle], future: _Futur
         yield _Path(smoothed.means[future.places], margins, smoothed.rises[future.places], smoothed.errors)
 
 
-def _seasons(values: np.ndarray, grid: Grid, cycles: list[Cycle]) -> np.ndarray:
-    """The sum of the seasons. A second round mends the trend that missing values have made uneven."""
-    seasons = np.zeros((len(cycles), len(values)))
-    for _ in range(2):
-        for season, cycle in zip(seasons, cycles, strict=True):
-            rest = values - seasons.sum(axis=0)
-            season[:] = fit_season(rest + season - moving_average(rest, grid, cycle.periods), grid, cycle)[0]
-    return seasons.sum(axis=0)
+def _shortfalls(logarithms: np.ndarray, grid: Grid) -> np.ndarray:
+    """The factor by which each series' mean lies above what the mean of its logarithms gives (Duan, 1983).
+
+    A small one is within the error of any forecast, and is phased out.
+    """
+    errors = (logarithms - moving_average(logarithms, grid, np.full(len(grid), _STEPS_IN_A_LEVEL))).clip(-30, 30)
+    excess = (
+        (np.log(grid.mean(np.exp(errors))) - grid.mean(errors)).clip(0) * _STEPS_IN_A_LEVEL / (_STEPS_IN_A_LEVEL - 1)
+    )
+    # Only noise counts, which is undone at the next step. A level that wanders has left the past's errors behind.
+    changes = np.diff(errors, prepend=np.nan)
+    changes[grid.starts[:-1]] = np.nan
+    noise = -grid.mean(changes * np.roll(changes, 1)) / (grid.mean(errors**2) + 1e-300)
+    excess *= np.clip(1.5 * noise - 0.2, 0, 1)
+    return np.exp(excess * np.clip(excess / _SMALL_SHORTFALL - 1, 0, 1))
 
 
 def _recent_mean(values: np.ndarray, grid: Grid) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from duckmine.kernels.time_series.breaks import Calendar
 from duckmine.kernels.time_series.grid import Grid, SeriesRuns, runs_of
 from duckmine.kernels.time_series.periods import CandidatePeriods
 from duckmine.runtime.job import current_job
@@ -62,6 +63,11 @@ class Panel:
         return len(self.features) > 0 or self.holidays is not None
 
     @property
+    def calendar(self) -> Calendar:
+        in_a_year = np.where(self.steps > 20, 365.25, 364) / np.maximum(self.steps, 1)
+        return Calendar(self.cycles[:, 0].copy(), np.rint(in_a_year).astype(np.int64) * (self.steps >= 1))
+
+    @property
     def pool_runs(self) -> SeriesRuns:
         """The series of each pool."""
         return SeriesRuns(np.append(np.flatnonzero(np.diff(self.pools, prepend=-1)), len(self)))
@@ -94,6 +100,18 @@ class Panel:
         cut.values[steps >= cut.grid.spread(lengths)] = np.nan
         cut.grid.lengths = cut.grid.fold(np.maximum, steps * (cut.values == cut.values)) + 1
         return cut
+
+    def latest(self, most: int) -> tuple[Panel, np.ndarray]:
+        """Copies of the series with at most so many steps of history, and the places that they have here."""
+        steps = self.grid.steps()
+        is_start = (self.values == self.values) & (steps >= self.grid.spread(self.grid.lengths - most))
+        dropped = self.grid.fold(np.minimum, np.where(is_start, steps, len(steps)))
+        places = np.flatnonzero(steps >= self.grid.spread(dropped))
+        rest = self._of(np.arange(len(self)), places, self.grid.sizes - dropped, self.grid.lengths - dropped)
+        rest.grid.origins += dropped
+        rest.first_days += dropped * self.steps
+        rest.first_places += dropped
+        return rest, places
 
     def places_in_cut(self, series: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """The first `sizes` places of each of those series."""

@@ -18,6 +18,7 @@ _FOR_THE_FIRST = 1.0
 _FOR_A_USUAL_ONE = 2.3
 _FOR_ANY_OTHER = 4.0
 _FOR_A_LATER_ONE = 0.3  # beyond that of the best so far
+_CYCLES_THAT_SHOW_THE_FIRST = (3, 4)  # with fewer, it needs as much as a usual one
 _LEAST_CYCLES = 3
 _SEARCHED_STEPS = 4 * LONGEST_SEARCHED
 
@@ -40,7 +41,8 @@ def find_periods(values: np.ndarray, grid: Grid, candidates: CandidatePeriods) -
     """
     found = np.zeros((len(grid), MOST_PERIODS + 1))
     season, evidence = _season_of(values, grid, candidates.first)
-    is_taken = evidence > _FOR_THE_FIRST
+    cycles = grid.lengths / np.maximum(candidates.first, 1)
+    is_taken = evidence > np.interp(cycles, _CYCLES_THAT_SHOW_THE_FIRST, [_FOR_A_USUAL_ONE, _FOR_THE_FIRST])
     found[:, 0] = candidates.first * is_taken
     values = values - season * grid.spread(is_taken)
     is_open = np.ones(len(grid), bool)

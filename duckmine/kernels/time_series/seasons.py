@@ -6,7 +6,7 @@ import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.time_series.grid import Grid
-from duckmine.kernels.time_series.windows import fill_window_means
+from duckmine.kernels.time_series.windows import fill_window_means, moving_average
 
 # In days. As periods of a daily series, these two follow the calendar.
 YEAR = 365.25
@@ -16,6 +16,7 @@ FEWEST_CYCLES = 1.5
 NO_EVIDENCE = -10.0
 _BAND_RATIO = 3
 _LEAST_WAVES = 4
+_LONGEST_UNEVENED, _STEPS_IN_A_LEVEL = 31, 7.0
 
 
 class Cycle(NamedTuple):
@@ -61,6 +62,16 @@ def _phase_in_month(position: float) -> int:
     return since_first if since_first < 15 else 31 - until_next
 
 
+def fit_seasons(values: np.ndarray, grid: Grid, cycles: list[Cycle]) -> np.ndarray:
+    """A row for each cycle's season. A second round mends the trend that missing values have made uneven."""
+    seasons = np.zeros((len(cycles), len(values)))
+    for _ in range(2):
+        for season, cycle in zip(seasons, cycles, strict=True):
+            rest = values - seasons.sum(axis=0)
+            season[:] = fit_season(rest + season - moving_average(rest, grid, cycle.periods), grid, cycle)[0]
+    return seasons
+
+
 def fit_season(detrended: np.ndarray, grid: Grid, cycle: Cycle) -> tuple[np.ndarray, np.ndarray]:
     """The season at every place, and each series' evidence for it, as a standard normal score.
 
@@ -103,6 +114,8 @@ def _fill_profiles(
         filled, cycles = _fill_phase_means(values, phases, first, counts, means)
         if filled < 2 or cycles < FEWEST_CYCLES:
             continue
+        if period > _LONGEST_UNEVENED and filled * cycles < length - 0.5:
+            _even_out(values, phases, first, by_phase[:, : 3 * period], by_step[:, :length], sums)
         for step in range(length):
             rest[step] = fine_rest[step] = values[step] - means[phases[step] - first]
         fine_means = by_phase[2, period : 2 * period]
@@ -128,10 +141,36 @@ def _fill_profiles(
             evidence[series] = max(evidence[series], _normal_score(ratio, freedom, freedom * (cycles - 1)))
             for phase in range(period):
                 smooth = 0.0 if is_last else smooth_means[period + phase]
-                if ratio > 1 and fine_means[phase] == fine_means[phase]:
+                if ratio > 1 and fine_means[phase] == fine_means[phase] and smooth == smooth:
                     profiles[first + phase] += (1 - 1 / ratio) * (fine_means[phase] - smooth)
                 fine_means[phase] = smooth
             width = wider
+
+
+@borrowing_kernel
+def _even_out(
+    values: np.ndarray, phases: np.ndarray, first: int, by_phase: np.ndarray, by_step: np.ndarray, sums: np.ndarray
+) -> None:
+    """Where values are missing, neighbouring phases are means of different cycles, and differ as those cycles do.
+
+    So each mean is moved by how far the levels of its own cycles lie from those of all.
+    """
+    period = by_phase.shape[1] // 3
+    means, smooth_means, counts, steps = by_phase[0], by_phase[1], by_phase[2], by_phase[2, 2 * period :]
+    fill_window_means(means, _STEPS_IN_A_LEVEL, sums, smooth_means)
+    for step in range(len(values)):
+        by_step[0, step] = values[step] - smooth_means[period + phases[step] - first]
+    fill_window_means(by_step[0], _STEPS_IN_A_LEVEL, sums, by_step[1])
+    for phase in range(period):
+        steps[phase] = 0.0
+    for step, level in enumerate(by_step[1]):
+        steps[phases[step] - first] += level == level
+    for step, level in enumerate(by_step[1]):
+        phase = phases[step] - first
+        if level == level and counts[phase]:
+            means[phase] += level * (1 / steps[phase] - (values[step] == values[step]) / counts[phase])
+    for phase in range(period):
+        means[period + phase] = means[2 * period + phase] = means[phase]
 
 
 @borrowing_inline

@@ -1,0 +1,1 @@
+"""The parts of the regression that finds the effects of features and holidays."""

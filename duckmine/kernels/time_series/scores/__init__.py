@@ -1,0 +1,1 @@
+"""How odd a value is for its time, whether it is an amount, a share or a count."""
