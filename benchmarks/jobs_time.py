@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
+from benchmarks import demand
 from benchmarks.forecast_accuracy import PERIODS, accuracy, competition, fetch_series, load_series, peer_forecasts
 from benchmarks.harness import Race, job, load_matrix
 
@@ -40,6 +41,40 @@ def m3(con, every, peer):
 
 job("forecast, every tenth series of M3", 20)(partial(m3, every=10, peer="statsforecast AutoETS"))
 job("forecast, M3", 2)(partial(m3, every=1, peer="augurs"))
+
+
+def demand_task(con, task):
+    """mlforecast fits twice more for its intervals. Without them it answers less."""
+    sql = demand.load_task(con, task)
+    return Race(
+        sql,
+        {"mlforecast": partial(demand.mlforecast, con, task, with_intervals=True)},
+        lambda _: demand.scaled_error(con, task, "ours")[0] <= demand.scaled_error(con, task, "theirs")[0],
+        inexact={"mlforecast, no intervals": partial(demand.mlforecast, con, task, with_intervals=False)},
+    )
+
+
+for each in demand.tasks():
+    job(f"backtest, {each['name']}", 2)(partial(demand_task, task=each))
+
+
+@job("forecast, 30,000 related series of 1,095 days, 2 features", target=1)
+def related_forecasts(con):
+    """Counts with a week, a year, a price that changes weekly, and promotions. The last four weeks are the plan."""
+    con.execute("""
+        CREATE TABLE sales AS
+        SELECT store, product, DATE '2023-01-01' + step AS day, price, promotion,
+               if(step < 1095, floor(usual * (price / 5) ^ -1.5 * if(promotion, 1.8, 1) * season * noise + 0.5), NULL) AS units
+        FROM (
+            SELECT (series // 1000)::INTEGER AS store, (series % 1000)::INTEGER AS product, step::INTEGER AS step,
+                   exp(hash(series) % 500 / 100 - 1) AS usual, 4 + hash(series, step // 7) % 21 / 10 AS price,
+                   hash(step // 7, series, 1) % 10 = 0 AS promotion,
+                   (1 + 0.3 * (step % 7 > 4)::INTEGER) * (1 + 0.2 * sin(step * 2 * pi() / 365.25)) AS season,
+                   0.5 + hash(series, step, 2) % 1000 / 1000 AS noise
+            FROM range(30_000) each(series), range(1095 + 28) steps(step)
+        )""")
+    options = "series := ['store', 'product'], features := ['price', 'promotion']"
+    return Race(f"FROM forecast('sales', 'units', 'day', 28, {options})", {}, bool, most_seconds=120)
 
 
 def load_daily(con, series, days):

@@ -8,12 +8,14 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
 from duckmine.plots.canvas import Canvas, numbers, split
+from duckmine.plots.heights import height_columns
 from duckmine.plots.panels import CALIBRATION_BINS
 from duckmine.plots.scales import axis_title, position
 from duckmine.plots.style import MUTED, color, dashes, label
-from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.lazy import np, pa, pc
 
 _MOST_DOTS = 40
+_LATER_LINES = [(0, (3, 1.2)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2))]
 _COUNT_LINE = 0.14  # inches
 _CHANCE: dict[str, Any] = {"color": MUTED, "linewidth": 1, "linestyle": (0, (4, 3))}
 _AXES = {
@@ -30,24 +32,40 @@ def _line_keys(canvas: Canvas) -> list[Line2D]:
 
 
 def draw_lines(canvas: Canvas) -> None:
-    call = canvas.call
+    call, names = canvas.call, [label(column.name) for column in height_columns(canvas.call)]
     for axes, marks in canvas.trellis():
-        for level, points in split(marks.filter(marks["y"].is_valid()), "level").items():
-            x, y = numbers(points, "x", "y")
-            few = len(x) <= _MOST_DOTS
-            look: dict[str, Any] = {"marker": "o" if few else "", "markersize": 3.5, "linewidth": 1.6 if few else 1.1}
-            axes.plot(position(call["x"], x), position(call["y"], y), color=color(level), ls=dashes(level), **look)
+        for level, own in split(marks.filter(marks["y"].is_valid()), "level").items():
+            for line in range(len(names)):
+                x, y = numbers(own.filter(pc.equal(own["line"], line)), "x", "y")
+                few = len(own) <= _MOST_DOTS * len(names) or len(x) == 1
+                look: dict[str, Any] = {
+                    "marker": "o" if few else "",
+                    "markersize": 3.5,
+                    "linewidth": 1.6 if few else 1.1,
+                }
+                axes.plot(position(call["x"], x), position(call["y"], y), **_style(canvas, level, line), **look)
         if call["lower"]:
-            _draw_bands(canvas, axes, marks.filter(marks["y"].is_null()))
+            _draw_bands(canvas, axes, marks.filter(marks["y"].is_null()), len(names) - 1)
     canvas.name_axes(call["x"], call["y"])
     if call["lower"]:
         canvas.notes.append(f"The band runs from {label(call['lower'].name)} to {label(call['upper'].name)}.")
-    if call["color"]:
-        canvas.legend(_line_keys(canvas), canvas.levels, axis_title(call["color"]))
+    keys, labels = (_line_keys(canvas), list(canvas.levels)) if call["color"] else ([], [])
+    if len(names) > 1:
+        muted = {"color": MUTED} if call["color"] else {}
+        keys += [Line2D([], [], **_style(canvas, 0, line) | muted) for line in range(len(names))]
+        labels += names
+    canvas.legend(keys, labels, axis_title(call["color"]) if call["color"] else "")
 
 
-def _draw_bands(canvas: Canvas, axes: Axes, marks: pa.Table) -> None:
-    """On a log axis, a bound of zero or less is minus infinity. It is drawn at the bottom, below all else."""
+def _style(canvas: Canvas, level: int, line: int) -> dict[str, Any]:
+    """Several columns are told apart by colour, or by their dashes if the colours tell levels apart."""
+    if not canvas.call["color"]:
+        return {"color": color(line), "linestyle": dashes(0)}
+    return {"color": color(level), "linestyle": _LATER_LINES[line - 1] if line else dashes(level)}
+
+
+def _draw_bands(canvas: Canvas, axes: Axes, marks: pa.Table, line: int) -> None:
+    """In the colour of that line. On a log axis, a bound of zero or less is drawn at the bottom, below all else."""
     call = canvas.call
     heights = np.concatenate(numbers(canvas.marks, "y", "lower", "upper"))
     finite = heights[np.isfinite(heights)]
@@ -56,7 +74,7 @@ def _draw_bands(canvas: Canvas, axes: Axes, marks: pa.Table) -> None:
         x, *bounds = numbers(points, "x", "lower", "upper")
         lower, upper = position(call["y"], np.maximum(bounds, bottom))
         # The outline shows a band that has only one point.
-        fill, outline = to_rgba(color(level), 0.2), to_rgba(color(level), 0.45)
+        fill, outline = (to_rgba(_style(canvas, level, line)["color"], alpha) for alpha in (0.2, 0.45))
         band = axes.fill_between(position(call["x"], x), lower, upper, facecolor=fill, edgecolor=outline, linewidth=0.8)
         band.sticky_edges.y.append(position(call["y"], bottom))
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from duckmine.encode.times import DAY
+from duckmine.encode.times import DAY, HOUR
 from duckmine.runtime.lazy import np
 
 _LAST_DAY = 30
-_TIMES_THAT_SHOW_A_RULE = 24
+_TIMES_THAT_SHOW_A_RULE = 12
 
 
 class Zone(NamedTuple):
@@ -22,10 +22,15 @@ class Zone(NamedTuple):
         return instants + self.ahead[self.since[1:].searchsorted(instants, "right")]
 
     def instants_of(self, local: np.ndarray) -> np.ndarray:
-        """The reverse. Of a time that the clocks show twice, the first; of one that they skip, the next they show."""
-        spell = (self.since[1:] + self.ahead[:-1]).searchsorted(local, "right")
-        instants = local - self.ahead[spell]
-        return np.where(spell > 0, np.maximum(instants, self.since[spell]), instants)
+        """The reverse, as DuckDB has it. Of a time that the clocks show twice, the second; one that they skip is late."""
+        return local - self.ahead[(self.since[1:] + self.ahead[1:]).searchsorted(local, "right")]
+
+    def meant_times(self, instants: np.ndarray) -> np.ndarray:
+        """The local times of a rising series. One that is late since the clocks skipped its time of day is put back."""
+        local = self.local_times(instants)
+        skipped = instants + self.ahead[self.since[1:].searchsorted(instants - HOUR, "right")]
+        keeps_its_time = (skipped % DAY == np.roll(local, 1) % DAY) | (skipped % DAY == np.roll(local, -1) % DAY)
+        return np.where((skipped < local) & keeps_its_time, skipped, local)
 
 
 def months_of(ticks: np.ndarray) -> np.ndarray:

@@ -42,13 +42,19 @@ class Forecasting:
             rows = planned_rows(found)
             refuse_bad_plan(found, rows, self.time, features)
             is_closed = rows < 0
-        forecast = ForecastRows(found, self._bands(found), {}, is_closed)
-        return [forecast.columns(self.options["series"], self.totals, {})]
+        return [self._forecast(found, {}, is_closed).columns(self.options["series"], {})]
 
-    def _bands(self, found: RegularSeries) -> np.ndarray:
+    def _forecast(self, found: RegularSeries, numbers: dict[str, np.ndarray], is_closed: np.ndarray) -> ForecastRows:
+        from duckmine.kernels.time_series.effects import effects_of
         from duckmine.kernels.time_series.outlook import forecast_panel
 
-        return forecast_panel(found.panel, self.level, self.seed)[:, found.panel.in_future(found.places_ahead)]
+        effects = effects_of(found.panel) if self.totals else None
+        bands = forecast_panel(found.panel, self.level, self.seed, effects)[
+            :, found.panel.in_future(found.places_ahead)
+        ]
+        if found.is_new.any():
+            bands = _as_wide_as_the_pool(found, bands, self.level)
+        return ForecastRows(found, bands, numbers, is_closed, effects)
 
     def windows(self, value: np.ndarray, count: int) -> list[dict[str, Any]]:
         """The columns of each window's forecast, earliest first. Each is made anew, with the later values hidden."""
@@ -79,8 +85,8 @@ class Forecasting:
         if self.options["features"]:
             is_closed = planned_rows(found) < 0
         numbers = {"actual": _actual(found, whole), "naive": _naive(found)}
-        forecast = ForecastRows(found, self._bands(found), numbers, is_closed)
-        return forecast.columns(self.options["series"], self.totals, {"cutoff": cutoffs[found.groups]})
+        forecast = self._forecast(found, numbers, is_closed)
+        return forecast.columns(self.options["series"], {"cutoff": cutoffs[found.groups]})
 
     def _cutoffs(self, whole: RegularSeries, count: int) -> list[np.ndarray]:
         """For each window and group, the last time with a value that lies `horizon` open steps before the next."""
@@ -100,6 +106,16 @@ class Forecasting:
             cutoffs.append(np.full(len(self.groups), np.iinfo(np.int64).min))
             cutoffs[-1][whole.groups] = ticks[whole.clocks]
         return cutoffs[::-1]
+
+
+def _as_wide_as_the_pool(found: RegularSeries, bands: np.ndarray, level: float) -> np.ndarray:
+    """A series with no value yet may turn out like any other of its pool."""
+    pools, others = found.panel.pool_runs, np.where(found.is_new[:, None], np.nan, bands).mean(axis=2)
+    lowest = pools.spread(pools.quantile(others[1], (1 - level) / 2))[found.is_new, None]
+    highest = -pools.spread(pools.quantile(-others[2], (1 - level) / 2))[found.is_new, None]
+    bands[1, found.is_new] = np.minimum(bands[1, found.is_new], lowest)
+    bands[2, found.is_new] = np.maximum(bands[2, found.is_new], highest)
+    return bands
 
 
 def _too_short(count: int, horizon: int, possible: int) -> UserError:

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from duckmine.encode.times import DAY
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
-from duckmine.time_series.clocks import weekdays_of
+from duckmine.time_series.clocks import months_of, weekdays_of
+from duckmine.time_series.steps import MEAN_MONTH
 
 _EPOCH = 719_163  # the ordinal of 1 January 1970
 _LONGEST_WEEKLY_STEP = 20  # days
@@ -84,18 +86,29 @@ def holiday_labels(place: str, days: np.ndarray, step: float) -> np.ndarray:
         offsets, reach = days - found.days[chosen], HOLIDAY_REACH
         is_weekend = np.isin(weekdays_of(days), found.weekend)
     else:
-        # A longer step takes a public holiday first. Those that keep to their month are part of a monthly season.
-        counts = found.changes_month if step > _LONGEST_WEEKLY_STEP else np.ones(len(found.days), bool)
-        chosen, offsets = np.zeros(len(days), np.int64), np.full(len(days), 2)
-        for eligible in (np.flatnonzero(counts), np.flatnonzero(counts & found.is_public)):
-            if len(eligible):
-                nearest = eligible[_nearest(found.days[eligible], days + (step - 1) / 2)]
-                own = np.ceil((days - found.days[nearest]) / step).astype(np.int64)
-                is_nearer = np.abs(own) <= np.abs(offsets)
-                chosen, offsets = np.where(is_nearer, nearest, chosen), np.where(is_nearer, own, offsets)
+        chosen, offsets = _for_long_steps(found, days, step)
         reach, is_weekend = 1, np.zeros(len(days), bool)
     labels = holiday_label(found.names[chosen], found.is_public[chosen], is_weekend, offsets)
     return np.where(np.abs(offsets) <= reach, labels, NO_HOLIDAY).astype(np.int32)
+
+
+def _for_long_steps(found: _Holidays, days: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
+    """A step's first holiday, or else the next step's, or else the last one's; a public one before any other.
+
+    Those that keep to their month are a part of a monthly season, and do not count there.
+    """
+    times, counts = found.days, np.ones(len(found.days), bool)
+    if step > _LONGEST_WEEKLY_STEP:
+        times, days = months_of(times * DAY), months_of(days * DAY)
+        step, counts = round(step * DAY / MEAN_MONTH), found.changes_month
+    chosen, offsets = np.zeros(len(days), np.int64), np.full(len(days), 2)
+    for eligible in filter(len, (np.flatnonzero(counts), np.flatnonzero(counts & found.is_public))):
+        following = times[eligible].searchsorted(days)
+        for candidates in (eligible[(following + shift).clip(0, len(eligible) - 1)] for shift in (-1, 0)):
+            own = np.ceil((days - times[candidates]) / step).astype(np.int64)
+            is_nearer = np.abs(own) <= np.abs(offsets)
+            chosen, offsets = np.where(is_nearer, candidates, chosen), np.where(is_nearer, own, offsets)
+    return chosen, offsets
 
 
 def _nearest(holidays: np.ndarray, days: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
+from duckmine.declare.steps import whole_or_in_pieces
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.encode.features import FeatureKind, feature_type
 from duckmine.encode.inputs import ColumnInput, Input, LabelInput, LabelSet, NumberInput
@@ -15,7 +16,8 @@ from duckmine.plan.matching import fold
 from duckmine.plan.queries import refusal
 from duckmine.plan.schema import Column, shown
 from duckmine.plan.side_tables import SideTable, SideTables
-from duckmine.plan.sql import template
+from duckmine.plan.source import KEPT_SOURCE
+from duckmine.plan.sql import aliased, template
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
 from duckmine.time_series.clocks import Zone
@@ -58,10 +60,19 @@ class _SeriesTimeInput(TimeInput):
 
     def _times_of_table(self, call: Call) -> SideTable:
         """All of them where they are to be filled with zeros, and otherwise the latest."""
-        has_value = f"NOT isnan({call['value'].column.as_double()})"
-        rows = f"SELECT DISTINCT {self.ticks()} AS tick FROM {call.source.sql} WHERE {has_value}"
+        sent = {"tick": self.ticks(), "value": call["value"].column.as_double()}
+        # The plan keeps a copy of the source: of all its columns for a row function, and of what is sent for a summary.
+        kept = (
+            sent
+            if "prefix" in call.values
+            else {"tick": '__duckmine_sent."time.0"', "value": '__duckmine_sent."value.0"'}
+        )
+        both = whole_or_in_pieces(
+            call, lambda: f"{aliased(kept)} FROM {KEPT_SOURCE}", lambda: f"{aliased(sent)} FROM {call.source.sql}"
+        )
+        rows = f"SELECT DISTINCT tick FROM (SELECT {both}) WHERE NOT isnan(value) AND tick IS NOT NULL"
         latest = "" if call.arguments.get("absent") == "zero" else f"ORDER BY tick DESC LIMIT {_TIMES_THAT_SHOW_A_STEP}"
-        return SideTable.of(f"(FROM ({rows}) WHERE tick IS NOT NULL {latest})", "tick", order="tick")
+        return SideTable.of(f"({rows} {latest})", "tick", order="tick")
 
     def beside(self, data: SeriesTimeSet, tables: dict[str, pa.Table]) -> SeriesTimeSet:
         if self.column.is_moment and has_zone(self.column):
@@ -71,15 +82,14 @@ class _SeriesTimeInput(TimeInput):
 
 
 def _zone_table(call: Call) -> SideTable:
-    def ahead_at(second: str) -> str:
-        return f"(epoch_us(make_timestamptz(({second}) * {SECOND})::TIMESTAMP) // {SECOND} - ({second}))"
-
-    offsets = template(
-        "zone_offsets", ahead_at_second=ahead_at("second"), ahead_a_leap_earlier=ahead_at("since - leap")
-    )
     problem = UserError("a series of TIMESTAMPTZ follows the Gregorian calendar; SET Calendar = 'gregorian'")
-    is_gregorian = f"if(lower(current_setting('Calendar')) = 'gregorian', true, {refusal(call, problem)})"
-    return SideTable.of(f"(FROM ({offsets}) WHERE {is_gregorian})", "since", "ahead", order="since")
+
+    def ahead_at(second: str) -> str:
+        ahead = f"epoch_us(make_timestamptz(({second}) * {SECOND})::TIMESTAMP) // {SECOND} - ({second})"
+        return f"if(lower(current_setting('Calendar')) = 'gregorian', {ahead}, {refusal(call, problem)})"
+
+    pieces = {"ahead_at_second": ahead_at("second"), "ahead_a_leap_earlier": ahead_at("since - leap")}
+    return SideTable.of(f"({template('zone_offsets', **pieces)})", "since", "ahead", order="since")
 
 
 class KnownFeatures(FeatureKind):

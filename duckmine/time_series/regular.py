@@ -190,8 +190,8 @@ def _lay_out_values(found: RegularSeries, values: np.ndarray, absent_is_zero: bo
 
     panel.each_block(lay_out)
     if found.is_new.any():
-        means, pools = panel.grid.mean(panel.values), panel.pool_runs
-        usual = pools.spread(pools.mean(np.where(found.is_new, np.nan, means)))
+        latest, pools = panel.values[panel.grid.starts[:-1] + panel.grid.lengths - 1], panel.pool_runs
+        usual = pools.spread(pools.mean(latest))
         panel.values[panel.grid.starts[:-1][found.is_new]] = usual[found.is_new]
 
 

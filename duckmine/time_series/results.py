@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from duckmine.encode.arrow import lists
 from duckmine.plan.call import Call
@@ -12,28 +12,35 @@ from duckmine.runtime.lazy import np, pa
 from duckmine.time_series.inputs import KeySet
 from duckmine.time_series.regular import RegularSeries
 
+if TYPE_CHECKING:
+    from duckmine.kernels.time_series.effects import Effects
+
 KEY_TYPES = {"keys": "VARCHAR[]", "total": "INTEGER"}
 BANDS = ("forecast", "lower", "upper")
 
 
 @dataclass
 class ForecastRows:
-    """Tables of series by steps. `numbers` add up in a total, and a step that `is_closed` has no row."""
+    """Tables of series by steps. `numbers` add up in a total, and a step that `is_closed` has no row.
+
+    It has totals if it has the `effects`, which their intervals need.
+    """
 
     found: RegularSeries
     bands: np.ndarray
     numbers: dict[str, np.ndarray]
     is_closed: np.ndarray
+    effects: Effects | None
 
-    def columns(self, keys: KeySet | None, totals: bool, times: dict[str, np.ndarray]) -> dict[str, Any]:
+    def columns(self, keys: KeySet | None, times: dict[str, np.ndarray]) -> dict[str, Any]:
         """`times` are further columns, with a tick for each series. Each total follows the series that it sums."""
         found = self.found
         codes = np.zeros((0, len(found.panel)), np.int32)
         if keys:
             codes = np.array([each.codes[found.sorted.order[found.sorted.runs.starts[:-1]]] for each in keys.columns])
         tables = [self._table(np.arange(len(found.panel)), self.bands, self.numbers, self.is_closed, 0)]
-        if totals:
-            tables += self._totals(codes)
+        if self.effects:
+            tables += self._totals(codes, self.effects)
         columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
         series = columns.pop("series")
         columns |= {name: ticks[series] for name, ticks in times.items()} | {"group": found.groups[series]}
@@ -46,7 +53,7 @@ class ForecastRows:
         rows = np.repeat(series, (~is_closed).sum(axis=1))
         return {name: table[~is_closed] for name, table in tables.items()} | {"series": rows, "total": 0 * rows + total}
 
-    def _totals(self, codes: np.ndarray) -> list[dict[str, np.ndarray]]:
+    def _totals(self, codes: np.ndarray, effects: Effects) -> list[dict[str, np.ndarray]]:
         from duckmine.kernels.time_series.grid import SeriesRuns
         from duckmine.kernels.time_series.totals import total_bands
 
@@ -54,7 +61,7 @@ class ForecastRows:
         for total in range(1, len(codes) + 1):
             kept = np.vstack([panel.pools, codes[:-total]])
             runs = SeriesRuns(np.flatnonzero(np.r_[True, (kept[:, 1:] != kept[:, :-1]).any(axis=0), True]))
-            bands = total_bands(panel, self.bands * ~self.is_closed, runs)
+            bands = total_bands(panel, effects, self.bands * ~self.is_closed, runs)
             numbers = {name: _sums(table, self.is_closed, runs.starts) for name, table in self.numbers.items()}
             is_closed = runs.fold(np.logical_and, self.is_closed)
             tables.append(self._table(runs.starts[1:] - 1, bands, numbers, is_closed, total))

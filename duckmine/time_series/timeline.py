@@ -185,9 +185,9 @@ def timeline_of(times: SeriesTimeSet, values: np.ndarray, rows: SeriesRuns) -> T
     zone, of_table = times.clocks, times.of_table
     on_local_clock = has_local_seasons = np.zeros(len(rows), bool)
     if zone:
-        local = zone.local_times(times.ticks)
-        on_local_clock = steps_by_local_clock(times.ticks, local, rows)
-        times = replace(times, ticks=np.where(rows.spread(on_local_clock), local, times.ticks))
+        local, meant = zone.local_times(times.ticks), zone.meant_times(times.ticks)
+        on_local_clock = steps_by_local_clock(times.ticks, meant, rows)
+        times = replace(times, ticks=np.where(rows.spread(on_local_clock), meant, times.ticks))
     intervals = intervals_of(times.ticks, rows)
     steps = find_steps(times, intervals, rows)
     if of_table is not None and len(of_table) > 2 and rows.sizes.min() < _FEWEST_WITH_MISSING_STEPS:

@@ -4,9 +4,9 @@ WITH extent AS (
 ), bounded AS (
     SELECT *, lower IS NOT NULL AND upper IS NOT NULL AS has_bounds FROM __duckmine_input
 )
-SELECT grp, x, y, NULL::DOUBLE AS lower, NULL::DOUBLE AS upper FROM ($line)
+SELECT grp, line, x, y, NULL::DOUBLE AS lower, NULL::DOUBLE AS upper FROM ($line)
 UNION ALL
-SELECT DISTINCT grp, unnest([min(x), max(x)]), NULL,
+SELECT DISTINCT grp, 0, unnest([min(x), max(x)]), NULL,
        min(least(lower, upper)) FILTER (has_bounds), max(greatest(lower, upper)) FILTER (has_bounds)
 FROM bounded, extent
 GROUP BY grp, floor((x - low) / span * 2000)

@@ -2,32 +2,17 @@ from datetime import UTC, date, datetime
 
 import duckdb
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from series_cases import CON, DAYS, HOURS, MONTHS, WORKING_DAYS, ahead, many
 
-import duckmine
 from duckmine.kernels.time_series.grid import Grid
 from duckmine.kernels.time_series.seasons import cycle_of
 from duckmine.kernels.time_series.smoothing import HOLT, smooth
 
-CON = duckmine.connect(config={"threads": 3})
-CON.execute("SET TimeZone = 'UTC'")
-
-
-def ahead(rows, horizon, options="", select="forecast"):
-    """For a query of `t` and `v`."""
-    found = CON.sql(f"WITH s AS ({rows}) SELECT {select} FROM forecast('s', 'v', 't', {horizon}{options})").fetchall()
-    return [row[0] if len(row) == 1 else row for row in found]
-
-
-def many(values, horizon, time="i"):
-    """The forecast, lower and upper bound for each row of `values`."""
-    series, steps = np.indices(values.shape, np.int32).reshape(2, -1)
-    CON.register("drawn", pa.table({"s": series, "i": steps, "v": values.ravel()}))
-    found = ahead(f"SELECT s, {time} AS t, v FROM drawn", horizon, ", by := 's'", "forecast, lower, upper")
-    return np.array(found).T.reshape(3, len(values), horizon)
+FIFTEENTH, LAST_DAY = "make_date(2024, 1 + i // 2, 15)", f"last_day({MONTHS})"
+UNKNOWN = ", absent := 'unknown'"
 
 
 def test_the_smoother_is_its_equations():
@@ -71,6 +56,15 @@ def test_the_smoother_is_its_equations():
             [datetime(2024, 1, 1, *t) for t in [(0, 45), (1,)]],
         ),
         ("DATE '2024-01-01' + to_seconds(60 * i + i % 3)", 7, [datetime(2024, 1, 1, 0, m) for m in (7, 8)]),
+        ("make_date(2024, 1 + i // 2, 1 + i % 2 * 14)", 24, [date(2025, 1, 1), date(2025, 1, 15)]),
+        ("make_date(2024, 1 + i // 2, 1 + i % 2 * 14)", 7, [date(2024, 4, 15), date(2024, 5, 1)]),
+        (f"if(i % 2 = 0, {FIFTEENTH}, last_day({FIFTEENTH}))", 23, [date(2024, 12, 31), date(2025, 1, 15)]),
+        (f"{LAST_DAY} - greatest(isodow({LAST_DAY}) - 5, 0)::INTEGER", 19, [date(2016, 8, 31), date(2016, 9, 30)]),
+        (f"{LAST_DAY} - greatest(isodow({LAST_DAY}) - 5, 0)::INTEGER", 23, [date(2016, 12, 30), date(2017, 1, 31)]),
+        (f"{MONTHS} + ((8 - isodow({MONTHS})) % 7)::INTEGER", 12, [date(2016, 1, 4), date(2016, 2, 1)]),
+        ("DATE '2024-01-01' + 14 * i", 30, [date(2025, 2, 24), date(2025, 3, 10)]),
+        ("DATE '2024-01-01' + 15 * i", 30, [date(2025, 3, 26), date(2025, 4, 10)]),
+        (f"if(i = 50, DATE '2021-02-06', {WORKING_DAYS})", 51, [date(2021, 3, 15), date(2021, 3, 16)]),
         ("DATE '2024-01-01' + i // 5 * 7 + i % 5", 29, [date(2024, 2, 9), date(2024, 2, 12)]),
     ],
 )
@@ -113,13 +107,65 @@ def test_quarter_hours_go_on_through_the_hour_that_comes_twice():
     assert ahead(f"SELECT t, minute(t) AS v FROM ({times})", 8) == pytest.approx([0, 15, 30, 45] * 2, abs=0.1)
 
 
+@pytest.mark.parametrize(
+    ("zone", "last"),
+    [
+        ("America/Vancouver", "2026-10-30"),
+        ("America/New_York", "2038-03-12"),
+        ("America/Santiago", "2026-09-06"),
+        ("America/Santiago", "2026-09-04"),
+        ("Australia/Lord_Howe", "2026-10-02"),
+        ("America/Havana", "2026-10-30"),
+        ("PST", "2026-03-06"),
+    ],
+)
+def test_days_follow_duckdbs_own_calendar(con, zone, last):
+    con.execute(f"SET TimeZone = '{zone}'")
+    days = f"SELECT (DATE '{last}' + range::INTEGER)::TIMESTAMPTZ AS t, range % 3 + 3 AS v, range FROM range(-40, 6)"
+    found = con.sql(f"WITH s AS ({days} WHERE range <= 0) SELECT epoch(time) FROM forecast('s', 'v', 't', 5)")
+    assert found.fetchall() == con.sql(f"SELECT epoch(t) FROM ({days}) WHERE range > 0").fetchall()
+
+
+def test_another_calendar_is_refused(new_con):
+    new_con.execute(
+        "SET Calendar = 'hebrew'; CREATE VIEW s AS SELECT to_timestamp(86400 * range) AS t, 1 AS v FROM range(9)"
+    )
+    with pytest.raises(duckdb.Error, match="SET Calendar = 'gregorian'"):
+        new_con.sql("FROM forecast('s', 'v', 't', 1)").fetchall()
+
+
+def test_one_saturday_opens_no_saturdays_and_a_closing_counts_once_it_has_lasted():
+    days = "SELECT DATE '2024-01-01' + range::INTEGER AS t, range FROM range(728)"
+    for is_open in ("isodow(t) < 6 OR range = 698", "isodow(t) < 6 OR range < 364"):
+        rows = f"SELECT t, if(isodow(t) < 6, 100 + range % 3, 5) AS v FROM ({days}) WHERE {is_open}"
+        weekdays, forecasts = np.array(ahead(rows, 7, select="isodow(time), forecast")).T
+        assert weekdays.tolist() == [1, 2, 3, 4, 5, 1, 2]
+        assert forecasts == pytest.approx(101, abs=3)
+    reopened = f"SELECT t, 1 AS v FROM ({days}) WHERE isodow(t) < 7 OR range > 700"
+    assert ahead(reopened, 7, UNKNOWN, select="isodow(time)") == [1, 2, 3, 4, 5, 6, 7]
+
+
+def test_a_short_series_takes_the_tables_step():
+    rows = f"SELECT s, {MONTHS} AS t, 5 AS v FROM (SELECT range // 30 AS s, (range % 30)::INTEGER AS i FROM range(300))"
+    found = ahead(f"{rows} WHERE s > 0 OR i IN (3, 23)", 2, ", by := 's'", "time")
+    assert found[:2] == [date(2017, 1, 1), date(2017, 2, 1)]
+
+
+def test_sequences_refuses_a_gap_over_dates_as_numbers():
+    rows = "SELECT 1 AS who, unnest([20240131, 20240201]) AS day, 'a' AS item"
+    with pytest.raises(duckdb.Error, match="dates as numbers"):
+        CON.sql(f"WITH s AS ({rows}) FROM sequences('s', 'item', 'who', 'day', max_gap := 3)").fetchall()
+
+
+def test_a_level_that_cannot_be_bounded_is_refused():
+    with pytest.raises(duckdb.Error, match="level must be a share"):
+        ahead("SELECT range AS t, range % 3 AS v FROM range(9)", 1, ", level := 0.9999999999999999")
+    assert np.isfinite(ahead("SELECT range AS t, 1 + range AS v FROM range(2)", 1, ", level := 0.999999", "upper"))
+
+
 def test_days_from_another_time_zone_are_days():
     rows = "SELECT timezone('Europe/Paris', DATE '2024-03-01' + to_days(range::INTEGER)) AS t, 1 AS v FROM range(40)"
     assert ahead(rows, 1, select="time") == [datetime(2024, 4, 9, 22, tzinfo=UTC)]
-
-
-UNKNOWN = ", absent := 'unknown'"
-HOURS, DAYS = "TIMESTAMP '2021-01-01' + to_hours(i)", "DATE '2021-01-01' + i"
 
 
 @pytest.mark.parametrize(
@@ -201,6 +247,10 @@ def test_any_series_gives_ordered_finite_bands_whatever_its_neighbours(values, h
         ("DATE '2024-01-01' + to_microseconds((hash(i) % 1e11)::BIGINT)", "not evenly spaced; .* date_trunc"),
         ("DATE '2024-01-01' + to_minutes(if(i = 49, 570, 60 * i))", "the time 2024-01-01 09:30:00 between its steps"),
         ("202001 + i // 12 * 100 + i % 12", "dates as numbers, such as 202402; .*'%Y%m'"),
+        ("20101 + i // 4 * 10 + i % 4", "dates as numbers, such as 20222; .*make_date"),
+        ("strftime(TIMESTAMP '2024-04-29' + to_hours(i), '%Y%m%d%H')::BIGINT", "dates as numbers, .*'%Y%m%d%H'"),
+        (f"if(i = 49, DATE '2019-01-10', {MONTHS})", "the time 2019-01-10 between its steps"),
+        (f"if(i = 49, DATE '2016-12-10', {MONTHS})", "the time 2016-12-10 between its steps"),
         ("strftime(DATE '2020-12-01' + i, '%d %b %Y')", "is text but holds dates"),
         ("i / 2", "holds a fraction"),
         ("(78 + i)::TINYINT", "cannot hold the times to come"),

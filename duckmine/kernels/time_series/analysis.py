@@ -51,8 +51,14 @@ def _periods_and_waves(
         fractions = fractional_periods(values, grid, found, periods)
         if not fractions.any():
             return found, waves
-        waves = fit_waves(values, grid, fractions)
-        return find_periods(values - waves, grid, periods), waves
+        has_wave = fractions > 0
+        own, places = grid.only(has_wave)
+        wave = np.zeros(len(values))
+        wave[places] = fit_waves(values[places], own, fractions[has_wave])
+        again = find_periods((values - wave)[places], own, periods.of(has_wave))
+        found = np.pad(found, [(0, 0), (0, again.shape[1])]) * ~has_wave[:, None]
+        found[has_wave, : again.shape[1]] = again
+        return found, wave
     is_wave = (periods % 1 > 0) & (periods < LONGEST_WAVE) & (periods != MONTH)
     for column in (periods * is_wave * (grid.lengths[:, None] >= FEWEST_CYCLES * periods)).T:
         waves = waves + fit_waves(values - waves, grid, column) if column.any() else waves

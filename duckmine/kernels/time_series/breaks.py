@@ -10,7 +10,7 @@ from duckmine.kernels.time_series.windows import moving_average
 
 _FEWEST_FOR_A_STEP = 10
 _SCORE_OF_A_STEP = 6.0
-_MOST_STEPS = 2
+_MOST_STEPS, _MOST_OTHER_JUMPS = 2, 4
 _FEWEST_ZEROS, _CHANCE_OF_ZEROS = 4, 1e-5
 # A slump is this far below the same time of an earlier and a later year at its depth, and this far at its ends.
 _DEPTH, _EDGE = 0.6, 0.9
@@ -19,9 +19,10 @@ _CALM_CHANGE = 0.1
 
 
 class Calendar(NamedTuple):
-    """For each series, the steps in its shortest cycle and in a year, or 0."""
+    """For each series, the steps in its shortest cycle, in the next and in a year, or 0."""
 
     periods: np.ndarray
+    longer: np.ndarray
     years: np.ndarray
 
 
@@ -29,7 +30,7 @@ def without_breaks(values: np.ndarray, grid: Grid, calendar: Calendar) -> np.nda
     """The history as if it had always been as it is now."""
     values = np.where(_in_slumps(values, grid, calendar.years), np.nan, values)
     scratch, by_phase = np.empty((2, grid.lengths.max())), np.empty((2, calendar.periods.max() + 1))
-    _remove_steps(values, grid.starts, grid.lengths, calendar.periods, scratch, by_phase)
+    _remove_steps(values, grid.starts, grid.lengths, calendar, scratch, by_phase)
     has_stopped = have_stopped(values, grid)
     return values * grid.spread(~has_stopped) if has_stopped.any() else values
 
@@ -102,13 +103,13 @@ def _remove_steps(
     values: np.ndarray,
     starts: np.ndarray,
     lengths: np.ndarray,
-    periods: np.ndarray,
+    calendar: Calendar,
     scratch: np.ndarray,
     by_phase: np.ndarray,
 ) -> None:
     """Fit a line with one step, beside the season. If that is clear, move all that came before it to the new level."""
     for series, length in enumerate(lengths):
-        own, period = values[starts[series] : starts[series] + length], periods[series]
+        own, period = values[starts[series] : starts[series] + length], calendar.periods[series]
         adjusted, errors = scratch[0, :length], scratch[1, :length]
         for _ in range(_MOST_STEPS if length >= _FEWEST_FOR_A_STEP else 0):
             for step in range(length):
@@ -116,7 +117,11 @@ def _remove_steps(
             place, size, level = _best_step(adjusted, errors)
             if period > 1 and length >= 2 * period and _take_out_season(adjusted, errors, by_phase[:, :period]):
                 place, size, level = _best_step(adjusted, errors)
-            if place == 0 or not _is_clear(errors, place, size):
+            if (
+                place == 0
+                or not _is_clear(errors, place, size)
+                or _recurs(errors, place, size, calendar.longer[series])
+            ):
                 break
             factor = (level + size) / level if _multiplies(own, place, level, size) else 1.0
             for step in range(place):
@@ -194,6 +199,18 @@ def _is_clear(errors: np.ndarray, place: int, size: float) -> bool:
         variance *= 2
     information = 1 + (1 - carry) ** 2 * later * (count - later) / count / 4
     return jump / size > 0.6 and min(size**2, jump**2 * 1.5) * information > _SCORE_OF_A_STEP**2 * variance + 1e-20
+
+
+@borrowing_inline
+def _recurs(errors: np.ndarray, place: int, size: float, cycle: int) -> bool:
+    """Whether such a jump is common, or came a cycle before or after too, as that into a weekend does."""
+    jumps = 0
+    for step in range(1, len(errors)):
+        share = (errors[step] - errors[step - 1]) / size
+        jumps += abs(share) > 0.6
+        if share > 0.5 and cycle > 0 and abs(abs(step - place) - cycle) <= cycle // 50:
+            return True
+    return jumps > _MOST_OTHER_JUMPS + len(errors) // 100
 
 
 @borrowing_inline

@@ -21,7 +21,8 @@ _RARE = 0.02
 _LEAST_SHARE = 0.002  # of the usual value, which a 0 counts as among logarithms
 _LEAST_FACTOR = 0.1
 _LARGEST_EFFECT = 7.0
-_ROUNDS = 3
+_ROUNDS = 4
+_FURTHER_ROUNDS = 10  # Easter is mostly in April, so its effect and April's part only slowly
 _LEAST_WIDTH = 12
 
 
@@ -80,7 +81,7 @@ def effects_of(panel: Panel) -> Effects:
     traits = _Traits(*np.hstack(panel.each_block(lambda part, _: _traits_of(part))))
     multiplies = panel.pool_runs.spread(panel.pool_runs.mean(traits.negative) < _RARE / 2)
     if not panel.has_inputs:
-        return Effects(np.zeros(len(panel.values), np.float32), multiplies)
+        return Effects(np.zeros(len(panel.values), np.float32 if multiplies.all() else np.float64), multiplies)
     with serial_blas():
         return _Regression(panel, traits).effects(multiplies)
 
@@ -124,17 +125,19 @@ class _Regression:
             # The likelihood of each, as Box and Cox (1964) compare them.
             gains = np.where(has_a_say, misfits, 0) - np.where(has_a_say, added_misfits, 0)
             adds = self._pools.spread((self._pools.fold(np.add, gains) > 2) & (self._pools.mean(has_a_say) > 0.5))
-            fit = _Fit(*(np.where(adds, other.T, own.T).T.copy() for own, other in zip(fit, added, strict=True)))
-        for _ in range(_ROUNDS - 1 + self._is_sparse.any()):
+            fit = _either(adds, added, fit)
+        for _ in range(_ROUNDS - 1):
             fit = self._improved(fit, tames=True)[0]
-        sizes = np.empty(len(panel.values), np.float32 if self._traits.units.max() < 1e30 else np.float64)
+        is_monthly = (panel.steps > 20) & (len(self._labels) > 0)
+        for _ in range(_FURTHER_ROUNDS * is_monthly.any()):
+            fit = _either(is_monthly, self._improved(fit, tames=True)[0], fit)
+        sizes = np.empty(len(panel.values), np.float32 if fit.multiplies.all() else np.float64)
 
         def fill(part: Panel, series: slice) -> None:
             own = sum(self._sizes(part, series, fit)[1:])
-            units = part.grid.spread(np.where(fit.multiplies[series], 1, self._traits.units[series]))
-            sizes[panel.places_of(series)] = (
-                np.where(part.grid.spread(fit.multiplies[series]), _bounded(own), own) * units
-            )
+            units = part.grid.spread(self._traits.units[series])
+            multiplies = part.grid.spread(fit.multiplies[series])
+            sizes[panel.places_of(series)] = np.where(multiplies, _bounded(own).astype(np.float32), own * units)
 
         panel.each_block(fill)
         return Effects(sizes, fit.multiplies)
@@ -215,6 +218,10 @@ class _Regression:
         overall = grid.spread(grid.mean(shares) / grid.mean(factors))
         near = moving_average(shares, grid, widths).clip(0) / moving_average(factors, grid, widths).clip(1e-3)
         return (0.9 * np.nan_to_num(near) + 0.1 * overall + 1e-9) * factors
+
+
+def _either(takes_first: np.ndarray, first: _Fit, second: _Fit) -> _Fit:
+    return _Fit(*(np.where(takes_first, one.T, other.T).T.copy() for one, other in zip(first, second, strict=True)))
 
 
 def _bounded(logarithms: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_kernel
-from duckmine.kernels.time_series.grid import Grid
+from duckmine.kernels.time_series.grid import Grid, zero_for_nan
 from duckmine.kernels.time_series.seasons import Cycle
 from duckmine.kernels.time_series.windows import chains_of, moving_average, neighbor_medians
 from duckmine.runtime.job import checkpoint
@@ -29,7 +29,7 @@ class SeasonalFit(NamedTuple):
 def tamed(values: np.ndarray, grid: Grid) -> np.ndarray:
     """The values, with the rare ones that lie far beyond all others pulled in. It needs no period."""
     center = _running_median(values, grid, np.full(len(grid), _LEAST_REACH)).held_out
-    deviations = np.nan_to_num(values - center)
+    deviations = zero_for_nan(values - center)
     limit = 2 * grid.spread(grid.quantile(np.abs(values - center), 0.96))
     return values - deviations + np.where(limit > 0, np.clip(deviations, -limit, limit), deviations)
 
@@ -120,7 +120,7 @@ def _season(detrended: np.ndarray, trend: np.ndarray, grid: Grid, cycle: Cycle) 
     best, least_error = SeasonalFit(*np.zeros((2, len(trend)))), grid.mean(np.abs(detrended))
     for unit in (1.0, np.where(is_positive, trend, 1.0)):
         shares = detrended / unit
-        lows, highs = (np.nan_to_num(each) for each in neighbor_medians(shares, chains, reaches))
+        lows, highs = (zero_for_nan(each) for each in neighbor_medians(shares, chains, reaches))
         # With few cycles, the middle of the others may lie halfway to an odd value.
         leeway = 2 * np.minimum(np.abs(shares - lows), np.abs(shares - highs))
         held_out = np.clip((lows + highs) / 2, shares - leeway, shares + leeway) * unit

@@ -28,6 +28,7 @@ _DOUBT_IN_A_TREND = 4
 _REMEMBERED = 0.6
 _RARE = 0.02
 _STEPS_IN_A_LEVEL = 13
+_STEPS_IN_ITS_OWN_ERROR = 4  # a forecast's own noise raises it too
 _SMALL_SHORTFALL = 0.04
 
 
@@ -146,6 +147,7 @@ def _shortfalls(logarithms: np.ndarray, grid: Grid) -> np.ndarray:
     changes[grid.starts[:-1]] = np.nan
     noise = -grid.mean(changes * np.roll(changes, 1)) / (grid.mean(errors**2) + 1e-300)
     excess *= np.clip(1.5 * noise - 0.2, 0, 1)
+    excess *= (1 - _STEPS_IN_ITS_OWN_ERROR / grid.lengths).clip(0)
     return np.exp(excess * np.clip(excess / _SMALL_SHORTFALL - 1, 0, 1))
 
 

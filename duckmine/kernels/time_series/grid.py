@@ -60,6 +60,17 @@ class Grid(SeriesRuns):
     lengths: np.ndarray
     origins: np.ndarray
 
+    def only(self, is_kept: np.ndarray) -> tuple[Grid, np.ndarray]:
+        """The grid of those series, and which places are theirs."""
+        return Grid(runs_of(self.sizes[is_kept]).starts, self.lengths[is_kept], self.origins[is_kept]), self.spread(
+            is_kept
+        )
+
+
+def zero_for_nan(values: np.ndarray) -> np.ndarray:
+    """Several times quicker than `np.nan_to_num`, which looks for infinities too."""
+    return np.where(values == values, values, 0.0)
+
 
 def runs_of(sizes: np.ndarray) -> SeriesRuns:
     return SeriesRuns(np.append(0, np.cumsum(sizes)))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from duckmine.kernels.time_series.grid import Grid
+from duckmine.kernels.time_series.grid import Grid, zero_for_nan
 from duckmine.kernels.time_series.seasons import Cycle
 
 OUTLIER_SCORE = 3.5
@@ -74,7 +74,7 @@ def size_factors(sizes: np.ndarray, grid: Grid, labels: np.ndarray, firsts: np.n
 def _levels(expected: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """Labels for ranges of the expected value, which are narrower at the low end."""
     low, high = grid.fold(np.fmin, expected), grid.fold(np.fmax, expected)
-    heights = np.nan_to_num((expected - grid.spread(low)) / grid.spread(high - low + 1e-9))
+    heights = zero_for_nan((expected - grid.spread(low)) / grid.spread(high - low + 1e-9))
     firsts = np.arange(len(grid) + 1) * _LEVELS
     return grid.spread(firsts[:-1]) + (np.sqrt(heights) * _LEVELS).astype(np.int64).clip(0, _LEVELS - 1), firsts
 

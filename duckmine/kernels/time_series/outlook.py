@@ -18,12 +18,15 @@ from duckmine.runtime.job import current_job
 from duckmine.runtime.threads import parallel_map
 
 
-def forecast_panel(panel: Panel, level: float, seed: int = 0) -> np.ndarray:
-    """The rows forecast, lower and upper, with a column for each step to come: see `Panel.future`."""
+def forecast_panel(panel: Panel, level: float, seed: int = 0, effects: Effects | None = None) -> np.ndarray:
+    """The rows forecast, lower and upper, with a column for each step to come: see `Panel.future`.
+
+    The panel's `effects` may be given if they are at hand. Borrowed seasons are added to them.
+    """
     pools, future = panel.pool_runs, panel.future
     if not panel.has_inputs and len(pools) == len(panel):
         return smoothed(panel, None, level)
-    effects = effects_of(panel)
+    effects = effects or effects_of(panel)
     add_borrowed_seasons(panel, effects)
     bands = _alone(panel, effects, level)
 

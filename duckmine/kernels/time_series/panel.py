@@ -65,7 +65,7 @@ class Panel:
     @property
     def calendar(self) -> Calendar:
         in_a_year = np.where(self.steps > 20, 365.25, 364) / np.maximum(self.steps, 1)
-        return Calendar(self.cycles[:, 0].copy(), np.rint(in_a_year).astype(np.int64) * (self.steps >= 1))
+        return Calendar(*self.cycles.T.copy(), np.rint(in_a_year).astype(np.int64) * (self.steps >= 1))
 
     @property
     def pool_runs(self) -> SeriesRuns:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_kernel
-from duckmine.kernels.time_series.grid import Grid
+from duckmine.kernels.time_series.grid import Grid, zero_for_nan
 from duckmine.kernels.time_series.seasons import FEWEST_CYCLES, NO_EVIDENCE, cycle_of, fit_season
 from duckmine.kernels.time_series.windows import moving_average
 from duckmine.runtime.job import checkpoint
@@ -18,7 +18,7 @@ _FOR_THE_FIRST = 1.0
 _FOR_A_USUAL_ONE = 2.3
 _FOR_ANY_OTHER = 4.0
 _FOR_A_LATER_ONE = 0.3  # beyond that of the best so far
-_CYCLES_THAT_SHOW_THE_FIRST = (3, 4)  # with fewer, it needs as much as a usual one
+_CYCLES_THAT_SHOW_THE_FIRST = (3, 4)  # with fewer, one of over 4 steps needs as much as a usual one
 _LEAST_CYCLES = 3
 _SEARCHED_STEPS = 4 * LONGEST_SEARCHED
 
@@ -41,7 +41,7 @@ def find_periods(values: np.ndarray, grid: Grid, candidates: CandidatePeriods) -
     """
     found = np.zeros((len(grid), MOST_PERIODS + 1))
     season, evidence = _season_of(values, grid, candidates.first)
-    cycles = grid.lengths / np.maximum(candidates.first, 1)
+    cycles = np.where(candidates.first > 4, grid.lengths / np.maximum(candidates.first, 1), np.inf)
     is_taken = evidence > np.interp(cycles, _CYCLES_THAT_SHOW_THE_FIRST, [_FOR_A_USUAL_ONE, _FOR_THE_FIRST])
     found[:, 0] = candidates.first * is_taken
     values = values - season * grid.spread(is_taken)
@@ -93,7 +93,7 @@ def _likeliest_periods(values: np.ndarray, grid: Grid, is_open: np.ndarray) -> l
     longest = np.minimum(grid.lengths // _LEAST_CYCLES, LONGEST_SEARCHED) * is_open
     found, low, high = [], 2, 8
     while low <= longest.max():
-        detrended = np.nan_to_num(values - moving_average(values, grid, high * (longest >= low)))
+        detrended = zero_for_nan(values - moving_average(values, grid, high * (longest >= low)))
         periods = np.zeros(len(grid))
         _fill_best_periods(
             detrended, grid.starts, grid.lengths, low, np.minimum(longest, high), np.empty(high), periods

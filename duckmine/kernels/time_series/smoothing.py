@@ -34,6 +34,7 @@ _LANES = 8
 _ALPHAS = (0.01, 0.05, 0.12, 0.22, 0.35, 0.55, 0.78, 1.0)
 _GAMMAS = (0.0, 0.15, 0.4)
 _FIRST_STEPS = 16
+_HOPELESS = 16  # a lane whose log-likelihood is so far below the best has no weight
 # Errors fade from a lane's record over half the series, but within these numbers of steps.
 _SHORTEST_MEMORY, _LONGEST_MEMORY = 12, 400
 
@@ -191,7 +192,9 @@ def _weigh(count: float, model: np.ndarray, state: np.ndarray, lanes: int) -> fl
         least = min(least, state[_SQUARES, lane])
     weights = error = 0.0
     for lane in range(lanes):
-        state[_WEIGHT, lane] = model[_PRIOR, lane] * np.exp(0.75 * count * np.log(least / state[_SQUARES, lane]))
+        ratio, state[_WEIGHT, lane] = least / state[_SQUARES, lane], 0.0
+        if 1.5 * count * (1 - ratio) / (1 + ratio) < _HOPELESS:  # a bound on the logarithm, which is dear
+            state[_WEIGHT, lane] = model[_PRIOR, lane] * np.exp(0.75 * count * np.log(ratio))
         weights += state[_WEIGHT, lane]
     for lane in range(lanes):
         state[_WEIGHT, lane] /= weights

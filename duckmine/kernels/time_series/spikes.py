@@ -51,6 +51,7 @@ def _are_in_a_long_tail(found: Analysis, grid: Grid, places: np.ndarray, series:
         return np.zeros(0, bool)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratios = np.where(found.expected > 0, found.values / found.expected, np.nan)
+    ratios[grid.spread(grid.count(ratios > _WIDE) < 0.09 * grid.count(ratios == ratios))] = np.nan
     low, high = (grid.quantile(ratios, share)[series] for share in (0.1, 0.9))
     is_skewed = (low >= 0) & (high > _WIDE) & (high - 1 > _SKEWED * (1 - low))
     return is_skewed & (ratios[places] > 1) & (ratios[places] < high.clip(1, 1e6) ** _LENGTHS_OF_A_TAIL)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_kernel
-from duckmine.kernels.time_series.grid import Grid
+from duckmine.kernels.time_series.grid import Grid, zero_for_nan
 from duckmine.kernels.time_series.periods import CandidatePeriods
 from duckmine.kernels.time_series.windows import moving_average
 
@@ -12,7 +12,8 @@ LONGEST_WAVE = 50
 
 _HARMONICS = 8
 _SEARCHED_STEPS, _PADDING = 4096, 8
-_LEAST_SHARE, _LEAST_CYCLES = 0.3, 3
+_LEAST_SHARE, _LEAST_CYCLES = 0.4, 3
+_WANDERING = 2  # cycles' worth of a series, which chance alone can make a sine explain
 _NEEDED = 8  # times the power that chance gives a harmonic
 _NEAR_THE_CALENDAR = 0.015
 _DRIFT = 0.05  # of a cycle over the whole series, within which a period is whole
@@ -32,7 +33,8 @@ def fractional_periods(values: np.ndarray, grid: Grid, found: np.ndarray, candid
     suspects = np.where(drifts & (suspects == 0), candidates.first, suspects)
     if not suspects.any():
         return suspects
-    periods = _periods_of_sines(values, grid, suspects)
+    periods, (own, places) = np.zeros(len(grid)), grid.only(suspects > 0)
+    periods[suspects > 0] = _periods_of_sines(values[places], own, suspects[suspects > 0])
     harmonics = of_calendar / np.where(periods > 0, periods, np.inf)[:, None]
     return periods * ~((np.abs(harmonics - np.rint(harmonics)) < _NEAR_THE_CALENDAR) & (harmonics > 0.5)).any(axis=1)
 
@@ -64,14 +66,12 @@ def _fill_drifts(
 
 
 def _periods_of_sines(values: np.ndarray, grid: Grid, suspects: np.ndarray) -> np.ndarray:
-    """From the peak of the periodogram, for the series that have a suspect period."""
+    """From the peak of the periodogram, where it is not on the suspect period."""
     periods = np.zeros(len(grid))
-    detrended = np.nan_to_num(
-        values - moving_average(values, grid, suspects * np.ceil(LONGEST_WAVE / suspects.clip(1)))
-    )
+    detrended = zero_for_nan(values - moving_average(values, grid, suspects * np.ceil(LONGEST_WAVE / suspects.clip(1))))
     counts = np.minimum(grid.lengths, _SEARCHED_STEPS)
-    sizes = 2 ** np.ceil(np.log2(counts)).astype(np.int64) * (suspects > 0)
-    for size in np.unique(sizes[sizes > 0]):
+    sizes = 2 ** np.ceil(np.log2(counts)).astype(np.int64)
+    for size in np.unique(sizes):
         series = np.flatnonzero(sizes == size)
         count, back = counts[series], np.arange(size)
         lasts = grid.starts[series] + grid.lengths[series] - 1
@@ -87,7 +87,11 @@ def _periods_of_sines(values: np.ndarray, grid: Grid, suspects: np.ndarray) -> n
             share * count + 1
         )
         is_lone = share > 0.8
-        periods[series] = period * ((share > _LEAST_SHARE) & (count >= _LEAST_CYCLES * period) & (is_off | is_lone))
+        periods[series] = period * (
+            (share > np.minimum(_LEAST_SHARE + _WANDERING * period / count, 0.85))
+            & (count >= _LEAST_CYCLES * period)
+            & (is_off | is_lone)
+        )
     return periods
 
 

@@ -18,7 +18,7 @@ _MOST_EXAMPLES, _MOST_FOR_A_VALUE = 24_000, 4
 _MOST_PLACES = 2**19
 _CHANCE_OF_THE_OLDEST = 0.5  # beside 1 more for the latest
 _LATE_SHARE, _FEWEST_LATE = 0.2, 300
-_SLICES, _WILD = 32, 6
+_SLICES, _WILD = 16, 6
 # Each trial forecasts one series by itself, from a late origin.
 _MOST_TRIALS, _PLACES_IN_TRIALS, _LONGEST_TRIAL, _STEPS_IN_A_TRIAL = 300, 20_000, 1200, 12
 # The model's weight before the trials. Steps of under a day have the most to teach it.
@@ -75,10 +75,7 @@ def fit_pooled(panel: Panel, effects: Effects, level: float, seed: int, smoothin
     targets = (trace.values[pairs.origins + pairs.steps] - views.baselines) / views.spreads
     lessons = Lessons(views.inputs, is_category, targets, trace.is_curved[pairs.series])
     learned, tried = learn(lessons, ~is_late, is_late, seed)
-    errors = np.sort(targets - tried.all)
-    if lessons.is_tamed.mean() > 0.5:  # one series' wild errors say nothing of another's mean
-        errors = errors.clip(*_WILD * np.array([-1, 1]) * np.median(np.abs(errors)))
-    errors = np.array([each.mean() for each in np.array_split(errors, _SLICES)])
+    errors = _errors_for_means(trace, pairs, views, targets, tried.all)
     late_errors = ((targets - tried.early) / tried.sizes)[is_late]
     late_errors += np.median((targets - tried.all) / tried.sizes) - np.median(late_errors)
     bounds = np.quantile(late_errors, [(1 - level) / 2, (1 + level) / 2])
@@ -93,6 +90,22 @@ def fit_pooled(panel: Panel, effects: Effects, level: float, seed: int, smoothin
         units -= trace.restored(views.baselines, tried_pairs.series)
         weight = _weight((actual - alone) / (units + 1e-300), (own - alone) / (units + 1e-300), trial_of_pair, weight)
     return Pooled(learned, weight, errors, bounds)
+
+
+def _errors_for_means(trace: Trace, pairs: Pairs, views: Views, targets: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """The means of equal slices of the errors, drawn in if with them the forecasts would add up to too much."""
+    errors = np.sort(targets - fitted)
+    if trace.is_curved[pairs.series].mean() > 0.5:  # one series' wild errors say nothing of another's mean
+        limit = _WILD * np.median(np.abs(errors))
+        errors = errors.clip(-limit, limit)
+    errors = np.array([each.mean() for each in np.array_split(errors, _SLICES)])
+    units, middle = trace.units[pairs.series], errors.mean(keepdims=True)
+    plain, full = (_means(trace, pairs, views, fitted, each) / units for each in (middle, errors))
+    actual = trace.restored(trace.values[pairs.origins + pairs.steps], pairs.series) / units
+    share = (
+        np.clip((actual - plain).sum() / ((full - plain).sum() + 1e-300), 0, 1) if (full - plain).sum() > 1e-6 else 1
+    )
+    return middle + np.sqrt(share) * (errors - middle)
 
 
 def _sample_of(panel: Panel, effects: Effects, random: np.random.Generator) -> tuple[Panel, Effects]:

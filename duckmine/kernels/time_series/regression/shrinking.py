@@ -7,9 +7,10 @@ from duckmine.kernels.time_series.panel import HOLIDAY_REACH, KINDS_OF_DAY, OFFS
 
 # The squared score that an effect needs, by how many steps it lies from its holiday.
 _NEEDED_NEAR_A_HOLIDAY = np.array([1.5, 2.5, 3.0, *[5.0] * (HOLIDAY_REACH - 2)])
-_NEEDED_FOR_ONE_SERIES = 4.0
+_NEEDED_AMONG_NOISE = 12.0
+_NEEDED_FOR_ONE_SERIES = 16.0
 _MEDIAN_SQUARED_SCORE = 0.455
-_RIDGE = 1e-6
+_LEAST_PRIOR, _VAGUE_PRIOR = 1e-3, 1e7  # in variances of a coefficient that is fitted alone
 
 
 def garrote(sums: np.ndarray, information: np.ndarray, needed: float | np.ndarray) -> np.ndarray:
@@ -38,19 +39,26 @@ def pooled_coefficients(information: np.ndarray, sums: np.ndarray, pools: Series
 
 
 def _sparse_solution(information: np.ndarray, sums: np.ndarray, needed: np.ndarray) -> np.ndarray:
-    """Each coefficient gets the prior variance that its own evidence warrants, as in Tipping and Faul (2003)."""
-    own = np.diagonal(information, axis1=1, axis2=2)
-    vague = 1 / (_RIDGE * own + 1e-2)
-    priors = vague
-    for _ in range(3):
+    """Each coefficient in turn gets the prior variance that its evidence warrants, as in Tipping and Faul (2003).
+
+    In turn, since of two features that say the same, neither has evidence while the other is free.
+    """
+    own = np.diagonal(information, axis1=1, axis2=2) + 1e-2
+    least, vague = _LEAST_PRIOR / own, _VAGUE_PRIOR / own
+    priors = vague.copy()
+    for _ in range(2):
         covariances = _posterior_covariances(information, priors)
-        means = (covariances * sums[:, None]).sum(axis=2)
-        variances = np.diagonal(covariances, axis1=1, axis2=2)
-        alone = np.maximum(1 / variances - 1 / priors, 1e-12)
-        warranted = (means / variances / alone) ** 2 - needed / alone
-        # A coefficient is only ever drawn in by steps, or two features that say the same would both be dropped.
-        priors = np.clip(warranted, np.minimum(priors, 30 / (own + 1e-2)) / 30, vague)
-    return _posterior_means(information, sums, np.where(warranted > 0, priors, priors / 30))
+        for term in reversed(range(len(needed))):
+            row = covariances[:, term].copy()
+            alone = np.maximum(1 / row[:, term] - 1 / priors[:, term], 1e-9 * own[:, term])
+            estimate = (row * sums).sum(axis=1) / row[:, term] / alone
+            prior = np.clip(estimate**2 - needed[term] / alone, least[:, term], vague[:, term])
+            change = 1 / prior - 1 / priors[:, term]
+            covariances -= (
+                row[:, :, None] * row[:, None] * (change / (row[:, term] * (alone + 1 / prior)))[:, None, None]
+            )
+            priors[:, term] = prior
+    return _posterior_means(information, sums, priors)
 
 
 def _posterior_covariances(information: np.ndarray, priors: np.ndarray) -> np.ndarray:
@@ -79,6 +87,13 @@ def holiday_effects(sums: np.ndarray, information: np.ndarray, labels: np.ndarra
     doubt = np.minimum(doubt, pools.sizes)[:, None]
     pool_sums, pool_information = pool_sums / doubt, pool_information / doubt
 
+    # Where the steps at some distance from holidays look like any others, each needs more evidence.
+    needed = np.tile(needed, (len(pools), 1))
+    for band in (distances == 0, (distances == 1) | (distances == 2), distances > 2):
+        known = scores[:, band] / doubt
+        typical = np.nansum(np.minimum(known, 25), axis=1) / (known == known).sum(axis=1).clip(1)
+        needed[:, band] = np.maximum(needed[:, band], _NEEDED_AMONG_NOISE / typical.clip(1)[:, None] ** 2)
+
     effects = np.zeros(pool_sums.shape)
     estimates = np.where(pool_information > 0, pool_sums / (pool_information + 1e-30), np.nan)
     kinds = labels % KINDS_OF_DAY
@@ -89,13 +104,25 @@ def holiday_effects(sums: np.ndarray, information: np.ndarray, labels: np.ndarra
         effects[:, alike] = garrote(_row_medians(estimates[:, alike]) * together * are_several, together, 4.0)[:, None]
     firsts = np.flatnonzero(np.diff(labels // 2, prepend=-1))
     rests = np.add.reduceat(pool_sums - effects * pool_information, firsts, axis=1)
-    by_name = garrote(rests, np.add.reduceat(pool_information, firsts, axis=1), needed[firsts])
+    by_name = garrote(rests, np.add.reduceat(pool_information, firsts, axis=1), needed[:, firsts])
     effects += np.repeat(by_name, np.diff(firsts, append=len(labels)), axis=1)
     effects += garrote(pool_sums - effects * pool_information, pool_information, needed + 2)
     effects = np.repeat(effects.astype(sums.dtype), pools.sizes, axis=0)
     if len(pools) < len(sums):
-        effects += garrote(sums - effects * information, information, needed + _NEEDED_FOR_ONE_SERIES)
+        effects += _own_effects(sums - effects * information, information, pools)
     return effects
+
+
+def _own_effects(rests: np.ndarray, information: np.ndarray, pools: SeriesRuns) -> np.ndarray:
+    """How each series differs from its pool: a little if many do, as by their scatter, or wholly if it stands out."""
+    counts = pools.fold(np.add, (information > 0).astype(np.float32))
+    excess = pools.fold(np.add, rests**2 / (information + 1e-30)) - counts - 2 * np.sqrt(2 * counts)
+    scatter = np.repeat(excess.clip(0) / (pools.fold(np.add, information) + 1e-30), pools.sizes, axis=0)
+    like_others, alone = (
+        scatter * rests / (1 + scatter * information),
+        garrote(rests, information, _NEEDED_FOR_ONE_SERIES),
+    )
+    return np.where(np.abs(alone) > np.abs(like_others), alone, like_others)
 
 
 def _row_medians(values: np.ndarray) -> np.ndarray:

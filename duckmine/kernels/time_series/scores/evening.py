@@ -7,11 +7,13 @@ import numpy as np
 from scipy.special import expit, logit
 
 from duckmine.kernels.time_series.grid import Grid
+from duckmine.kernels.time_series.noise import step_sizes
 
 _GAIN = 3.0  # in the log-likelihood, for which the values' own scale is given up
 _CAP = 4.0
 _WILD = 12.0
 _FEWEST = 12
+_NOISY = 0.05  # of a usual change, which the errors of a perfect pattern stay below
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
@@ -86,5 +88,7 @@ def evening_of(values: np.ndarray, expected: np.ndarray, deviations: np.ndarray,
     has_a_choice = (
         (grid.fold(np.fmin, values) >= 0) & (counts >= _FEWEST) & (counts > 0.8 * grid.count(values == values))
     )
-    has_a_choice &= grid.mean(np.abs(shares - middles) / shares) > 1e-9
+    has_a_choice &= grid.quantile(np.abs(values - expected), 0.5) > _NOISY * grid.quantile(
+        step_sizes(values, grid), 0.5
+    )
     return evening._replace(scales=grid.spread(np.argmax(fits, axis=0) * has_a_choice))
