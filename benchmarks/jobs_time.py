@@ -64,7 +64,8 @@ def related_forecasts(con):
     con.execute("""
         CREATE TABLE sales AS
         SELECT store, product, DATE '2023-01-01' + step AS day, price, promotion,
-               if(step < 1095, floor(usual * (price / 5) ^ -1.5 * if(promotion, 1.8, 1) * season * noise + 0.5), NULL) AS units
+               if(step < 1095, round(usual * (price / 5) ^ -1.5 * if(promotion, 1.8, 1) * season * noise), NULL)
+                   AS units
         FROM (
             SELECT (series // 1000)::INTEGER AS store, (series % 1000)::INTEGER AS product, step::INTEGER AS step,
                    exp(hash(series) % 500 / 100 - 1) AS usual, 4 + hash(series, step // 7) % 21 / 10 AS price,

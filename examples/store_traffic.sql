@@ -28,26 +28,24 @@ ORDER BY score DESC;
 
 -- ## Can the forecast be trusted?
 --
--- Forecast the last four weeks from the days before them, and compare with repeating the last known week. About nine
--- in ten days should lie between the bounds.
+-- Forecast each of the last three stretches of four weeks from the days before it, and compare with repeating the last
+-- known week. About nine in ten days should lie between the bounds.
 
-WITH past AS (FROM traffic WHERE day <= DATE '2026-12-03'),
-     last_week AS (SELECT store, isodow(day) AS weekday, visits AS repeated FROM past WHERE day > DATE '2026-11-26')
 SELECT store,
-       round(avg(abs(forecast - visits)), 1) AS forecast_error,
-       round(avg(abs(repeated - visits)), 1) AS repeating_error,
-       round(avg((visits BETWEEN lower AND upper)::INTEGER), 2) AS share_within
-FROM forecast('past', 'visits', 'day', 28, by := 'store')
-JOIN (SELECT *, day AS time, isodow(day) AS weekday FROM traffic) USING (store, time)
-JOIN last_week USING (store, weekday)
+       round(avg(abs(forecast - actual)), 1) AS forecast_error,
+       round(avg(abs(naive - actual)), 1) AS repeating_error,
+       round(avg((actual BETWEEN lower AND upper)::INTEGER), 2) AS share_within
+FROM backtest('traffic', 'visits', 'day', horizon := 28, series := 'store')
 GROUP BY store
 ORDER BY store;
 
 -- ## The weeks ahead
 
-CREATE OR REPLACE TABLE ahead AS FROM forecast('traffic', 'visits', 'day', horizon := 28, by := 'store');
+CREATE OR REPLACE TABLE ahead AS FROM forecast('traffic', 'visits', 'day', horizon := 28, series := 'store');
 
-FROM plot_line('ahead', 'time', 'forecast', color := 'store', title := 'The next four weeks');
+WITH both_parts AS (SELECT store, day AS time, visits FROM traffic WHERE day >= DATE '2026-11-01' UNION ALL BY NAME FROM ahead)
+FROM plot_line('both_parts', 'time', ['visits', 'forecast'], lower := 'lower', upper := 'upper', by := 'store',
+               title := 'The next four weeks');
 
 -- To be ready for 19 days in 20, staff for the upper bound.
 

@@ -22,7 +22,7 @@ class Zone(NamedTuple):
         return instants + self.ahead[self.since[1:].searchsorted(instants, "right")]
 
     def instants_of(self, local: np.ndarray) -> np.ndarray:
-        """The reverse, as DuckDB has it. Of a time that the clocks show twice, the second; one that they skip is late."""
+        """The reverse, as DuckDB has it. Of a time that comes twice, the second; a skipped one is late."""
         return local - self.ahead[(self.since[1:] + self.ahead[1:]).searchsorted(local, "right")]
 
     def meant_times(self, instants: np.ndarray) -> np.ndarray:

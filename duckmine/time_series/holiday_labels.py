@@ -73,7 +73,7 @@ def _holidays_of(place: str, first_year: int, last_year: int) -> _Holidays:
 
 
 def holiday_labels(place: str, days: np.ndarray, step: float) -> np.ndarray:
-    """A label for each of the steps that begin on those `days` and last `step` days. See `kernels/time_series/panel.py`."""
+    """A `holiday_label` for each of the steps that begin on those `days` and last `step` days."""
     from duckmine.kernels.time_series.panel import HOLIDAY_REACH, NO_HOLIDAY, holiday_label
 
     ends = np.array([days.min() - 31, days.max() + 400]).astype("datetime64[D]")

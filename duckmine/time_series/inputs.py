@@ -106,7 +106,7 @@ class KnownFeatures(FeatureKind):
         if value == []:
             return None
         features = super().check(name, value, call)
-        if (column := call.table.find(str(call.values["value"]))) in features.columns:
+        if (column := call.table.find(str(call.values["value"]))) and column in features.columns:
             raise UserError(f"column {column.name!r} is the value, so it cannot be known ahead; take it out of {name}")
         return features
 

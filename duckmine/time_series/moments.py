@@ -77,7 +77,8 @@ def _without_repeats(
     if is_wrong.any():
         raise UserError(
             f"column {times.column.name!r} has the time {times.shown(times.ticks[order[is_wrong]].min())} more than "
-            "once in a series; make one row for each time with GROUP BY, or name the columns that tell series apart in by"
+            "once in a series; make one row for each time with GROUP BY, or name the columns that tell series "
+            "apart in series or by"
         )
     return order[~is_repeat]
 

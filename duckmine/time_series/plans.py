@@ -9,7 +9,7 @@ from duckmine.plan.schema import shown
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 from duckmine.time_series.inputs import SeriesTimeSet
-from duckmine.time_series.regular import RegularSeries
+from duckmine.time_series.laying_out import RegularSeries
 
 if TYPE_CHECKING:
     from duckmine.kernels.time_series.panel import Panel
@@ -38,7 +38,8 @@ def refuse_bad_plan(found: RegularSeries, rows: np.ndarray, time: SeriesTimeSet,
     if (last_needed - half_steps > last_row).any():
         raise UserError(
             f"features are needed up to {time.shown(last_needed.max())}, but the rows end at {time.shown(last_row)}; "
-            "add a row with no value for each step to come, as in WITH known AS (FROM sales UNION ALL BY NAME FROM plan)"
+            "add a row with no value for each step to come, "
+            "as in WITH known AS (FROM sales UNION ALL BY NAME FROM plan)"
         )
     series, rows = np.nonzero(rows >= 0)[0], rows[rows >= 0]
     for index, (name, levels) in enumerate(zip(features.names, features.levels, strict=True)):

@@ -10,7 +10,7 @@ from duckmine.plan.call import Call
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
 from duckmine.time_series.inputs import KeySet
-from duckmine.time_series.regular import RegularSeries
+from duckmine.time_series.laying_out import RegularSeries
 
 if TYPE_CHECKING:
     from duckmine.kernels.time_series.effects import Effects

@@ -32,7 +32,7 @@ _DATES_AS_NUMBERS = {
 
 
 class Steps(NamedTuple):
-    """Each series' step in `ticks`. If it is a number of calendar `months`, or `HALF_MONTH`, that is its mean length."""
+    """Each series' step in `ticks`. For a number of calendar `months`, or half of one, that is the mean."""
 
     ticks: np.ndarray
     months: np.ndarray

@@ -144,8 +144,8 @@ class Timeline:
         times = last[:, None] + ahead * ticks[:, None]
         if (own := np.flatnonzero(months)).size:
             times[own] = months_later(self.times.ticks, firsts[own], rows[own], ahead[own] * months[own, None])
-        for own in np.flatnonzero(ticks == HALF_MONTH):
-            times[own] = self._half_months_later(series[own], rows[own], ahead[own])
+        for index in np.flatnonzero(ticks == HALF_MONTH).tolist():
+            times[index] = self._half_months_later(series[index], rows[index], ahead[index])
         times = np.where(ahead == 0, last[:, None], times)
         if zone := self.times.clocks:
             times = np.where(self.on_local_clock[series, None], zone.instants_of(times), times)

@@ -68,13 +68,14 @@ def test_actual_is_what_came_and_naive_repeats_the_last_cycle(time, cycle):
 
 def test_a_history_that_is_too_short_is_refused_unless_it_is_a_group():
     draw(np.arange(20.0))
-    with pytest.raises(duckdb.Error, match="too short for 3 windows of 7 steps .*; lower windows or horizon"):
+    with pytest.raises(duckdb.Error, match=r"too short for 3 windows of 7 steps .*; lower windows or horizon"):
         CON.sql("FROM backtest('drawn', 'v', 't', 7)").fetchall()
     assert rows_of("SELECT count(DISTINCT cutoff) FROM backtest('drawn', 'v', 't', 7, by := 's')") == [(2,)]
 
 
 def test_one_answer_at_any_row_order_and_thread_count():
-    query = f"WITH s AS (FROM ({WEEKLY}) ORDER BY hash(t, store, product, {{}})) FROM backtest('s', 'v', 't', 4, 2, {RELATED})"
+    shuffled = f"FROM ({WEEKLY}) ORDER BY hash(t, store, product, {{}})"
+    query = f"WITH s AS ({shuffled}) FROM backtest('s', 'v', 't', 4, 2, {RELATED})"
     answers = []
     for threads in (1, 2, 5):
         with duckmine.connect(config={"threads": threads}) as con:

@@ -39,6 +39,16 @@ def test_prices_and_promotions_have_their_true_effects(series, steps, usual, tim
     assert 0.85 < ((lower <= later) & (later <= upper)).mean() < 0.97
 
 
+@pytest.mark.parametrize("lift", [0.1, 5, 30])
+@pytest.mark.parametrize("how", ["by", "series"])
+def test_a_strong_effect_on_rare_sales_is_found(lift, how):
+    random = np.random.default_rng(0)
+    promoted = (random.random((20, 400)) < 0.06) | (np.arange(400) == 399)
+    sales = hidden(random.poisson(0.8 * np.where(promoted, lift, 1)), 1)
+    found = many(sales, 1, DAYS, f", {how} := 's', features := 'promoted'", promoted=promoted)[0]
+    assert found.mean() == pytest.approx(0.8 * lift, rel=0.12, abs=0.15)
+
+
 def test_effects_add_where_that_fits_and_categories_have_their_own():
     random = np.random.default_rng(0)
     degrees, kind = 10 * random.normal(size=(10, 200)), random.integers(3, size=(10, 200))
@@ -104,7 +114,7 @@ def test_a_new_product_borrows_the_season_and_the_effects_of_old_ones():
 @pytest.mark.parametrize("how", ["by", "series"])
 def test_sales_with_no_rows_for_zeros_need_absent_and_then_start_at_the_tables_end(how):
     draw(np.random.default_rng(0).random((60, 300)) < 0.2)
-    with pytest.raises(duckdb.Error, match="have no row, and no value is 0; .* absent := 'zero'"):
+    with pytest.raises(duckdb.Error, match=r"have no row, and no value is 0; .* absent := 'zero'"):
         ahead("FROM drawn WHERE v > 0", 3, f", {how} := 's'")
     found = ahead(
         "FROM drawn WHERE v > 0",
@@ -140,8 +150,8 @@ def test_totals_are_a_rollup_whose_keys_keep_their_types():
     call = "forecast('s', 'v', 't', 2, by := 'g', series := ['a', 'b'], totals := true)"
     CON.execute(f"CREATE OR REPLACE TABLE planned AS WITH s AS ({rows}) FROM {call}")
     assert CON.table("planned").columns == ["g", "a", "b", "time", "forecast", "lower", "upper", "total"]
-    sums = "SELECT g, a, b, time, bit_count(grouping(a, b)), sum(forecast) FROM planned WHERE total = 0 GROUP BY g, time, ROLLUP (a, b)"
-    expected = CON.sql(f"{sums} ORDER BY ALL").fetchall()
+    sums = "SELECT g, a, b, time, bit_count(grouping(a, b)), sum(forecast) FROM planned WHERE total = 0"
+    expected = CON.sql(f"{sums} GROUP BY g, time, ROLLUP (a, b) ORDER BY ALL").fetchall()
     found = CON.sql("SELECT g, a, b, time, total, forecast FROM planned ORDER BY ALL").fetchall()
     assert found == [(*row[:-1], pytest.approx(row[-1], rel=1e-12)) for row in expected]
 
@@ -156,6 +166,13 @@ def test_a_total_has_an_interval_of_its_own(shared_noise):
     lower, upper = found[found[:, 2] == 1, :2].T.reshape(2, 40, 10)
     sums = values[:, :, 80:].sum(axis=1)
     assert 0.84 < ((lower <= sums) & (sums <= upper)).mean() < 0.96
+
+
+def test_a_horizon_far_beyond_the_history_stays_within_reason():
+    values = np.random.default_rng(0).lognormal(0, 1.5, (30, 100))
+    middle, _, upper = many(values, 1000, DAYS, ", series := 's', level := 0.99")
+    assert np.median(middle) < 3 * values.mean()
+    assert upper.max() < 1000 * values.max()
 
 
 def test_a_step_with_no_row_in_the_plan_is_closed():

@@ -169,6 +169,6 @@ def test_promotions_and_holidays_are_expected_and_a_promotion_that_fails_is_odd(
 def test_absent_days_count_as_zeros_if_asked():
     values = 1.0 * (np.random.default_rng(0).random((1, 400)) < 0.2)
     draw(values)
-    call = "WITH sold AS (FROM drawn WHERE v > 0) SELECT avg(expected) FROM seasonal_score('sold', 'v', 't', absent := '{}')"
+    call = "WITH s AS (FROM drawn WHERE v > 0) SELECT avg(expected) FROM seasonal_score('s', 'v', 't', absent := '{}')"
     assert CON.sql(call.format("zero")).fetchall()[0][0] == pytest.approx(0.2, abs=0.05)
     assert CON.sql(call.format("unknown")).fetchall()[0][0] == 1

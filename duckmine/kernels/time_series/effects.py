@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.linear.blas import serial_blas
-from duckmine.kernels.time_series.regression.fluctuations import fluctuations
 from duckmine.kernels.time_series.grid import Grid, SeriesRuns
 from duckmine.kernels.time_series.panel import Panel
-from duckmine.kernels.time_series.regression.shrinking import holiday_effects, pooled_coefficients
+from duckmine.kernels.time_series.regression.fluctuations import fluctuations
 from duckmine.kernels.time_series.regression.regressors import regressors_of
+from duckmine.kernels.time_series.regression.shrinking import holiday_effects, pooled_coefficients
 from duckmine.kernels.time_series.windows import moving_average
 from duckmine.runtime.job import require_memory
 
@@ -120,7 +120,7 @@ class _Regression:
         )
         fit, misfits = self._improved(fit, tames=False)
         has_a_say = may_multiply & ~self._is_sparse & (misfits < np.inf)
-        if has_a_say.any():
+        if (self._pools.mean(has_a_say) > 0.5).any():
             added, added_misfits = self._improved(_Fit(*map(np.zeros_like, fit)), tames=False)
             # The likelihood of each, as Box and Cox (1964) compare them.
             gains = np.where(has_a_say, misfits, 0) - np.where(has_a_say, added_misfits, 0)
@@ -134,7 +134,7 @@ class _Regression:
         sizes = np.empty(len(panel.values), np.float32 if fit.multiplies.all() else np.float64)
 
         def fill(part: Panel, series: slice) -> None:
-            own = sum(self._sizes(part, series, fit)[1:])
+            own = np.add(*self._sizes(part, series, fit)[1:])
             units = part.grid.spread(self._traits.units[series])
             multiplies = part.grid.spread(fit.multiplies[series])
             sizes[panel.places_of(series)] = np.where(multiplies, _bounded(own).astype(np.float32), own * units)
@@ -168,7 +168,8 @@ class _Regression:
             columns, of_features, of_holidays = self._sizes(part, series, fit)
             shares = part.values / grid.spread(self._traits.units[series])
             logarithms = np.log(np.maximum(shares, _LEAST_SHARE))
-            targets, weights = np.where(grid.spread(fit.multiplies[series]), logarithms, shares) - of_holidays, 1.0
+            targets = np.where(grid.spread(fit.multiplies[series]), logarithms, shares) - of_holidays
+            weights = np.ones(len(shares))
             if is_count[series].any():
                 means = self._expected_counts(shares, np.exp(_bounded(of_features + of_holidays)), grid, series)
                 targets = np.where(grid.spread(is_count[series]), of_features + shares / means - 1, targets)
@@ -185,7 +186,7 @@ class _Regression:
                     grid.spread(is_count[series]), (1 + found.errors) * growth - 1, found.errors + of_holidays
                 )
                 for table, each in zip(by_label, (own * weights / growth, weights / growth), strict=True):
-                    table[series].flat = np.bincount(self._cells(part), each, table[series].size)
+                    table[series] = np.bincount(self._cells(part), each, table[series].size).reshape(len(part), -1)
 
         self._panel.each_block(measure)
         variances = self._steadied(variances, products[:, size, size])
@@ -196,6 +197,9 @@ class _Regression:
             coefficients = pooled_coefficients(
                 information[:, :size, :size], information[:, :size, size], self._pools, needed
             )
+            # A step of Poisson regression overshoots a large effect, since it takes a ratio for its logarithm.
+            moves, ranges = (coefficients - fit.coefficients)[is_count], self._terms.ranges
+            coefficients[is_count] += np.sign(moves) * np.log1p(np.abs(moves) * ranges) / ranges - moves
         if len(self._labels) and (tames or not size):
             steps_in_a_day = np.sqrt(np.maximum(1 / self._panel.steps, 1))
             sums, amounts = by_label[:, :, :-1] / (variances * steps_in_a_day).astype(np.float32)[:, None]

@@ -41,7 +41,7 @@ def forecast_panel(panel: Panel, level: float, seed: int = 0, effects: Effects |
         parallel_map(blend, large)
     else:
         list(map(blend, large))
-    return _with_effects(panel, effects, with_borrowed_margins(panel, bands))
+    return _with_effects(panel, effects, with_borrowed_margins(panel, effects, bands))
 
 
 def smoothed(panel: Panel, effects: Effects | None, level: float) -> np.ndarray:
@@ -72,7 +72,7 @@ def _blend_in_model(bands: np.ndarray, pool: Panel, effects: Effects, level: flo
         is_settled = have_stopped(part.values, part.grid) | (
             (lowest == highest) & (lowest != 0) & (part.grid.lengths > 3)
         )
-        weights = part.future.spread(pooled.weight * ~is_settled)
+        weights = pooled.weights(part.future.steps() + 1) * part.future.spread(~is_settled)
         own += weights * (pooled.bands(part, effects.part(pool, series)) - own)
 
     pool.each_block(blend)

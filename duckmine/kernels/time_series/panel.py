@@ -36,7 +36,7 @@ def holiday_label(name: np.ndarray, is_public: np.ndarray, is_weekend: np.ndarra
 class Panel:
     """Series on a grid. The first and the last step of each one's history have a value.
 
-    By place: `values`, with NaN where there is none; a row of `features` for each, with no NaN; and `holidays`, as labels.
+    By place: `values`, with NaN where there is none; a row for each of the `features`, with no NaN; and `holidays`.
     By feature: its `levels`, which is 0 unless it holds the codes of a category.
     By series: its `periods`, given or to be found; the short and the long one of the calendar's `cycles`, or 0; the
     `steps` in days, or 0 for integer times; its local `first_days` since 1970; and the place of its first step on the
@@ -65,7 +65,8 @@ class Panel:
     @property
     def calendar(self) -> Calendar:
         in_a_year = np.where(self.steps > 20, 365.25, 364) / np.maximum(self.steps, 1)
-        return Calendar(*self.cycles.T.copy(), np.rint(in_a_year).astype(np.int64) * (self.steps >= 1))
+        short, long = self.cycles.T.copy()
+        return Calendar(short, long, np.rint(in_a_year).astype(np.int64) * (self.steps >= 1))
 
     @property
     def pool_runs(self) -> SeriesRuns:

@@ -9,7 +9,7 @@ from duckmine.kernels.time_series.periods import CandidatePeriods, find_periods,
 from duckmine.kernels.time_series.seasons import FEWEST_CYCLES, cycle_of, fit_seasons
 
 _OWN_SEASON_AFTER = 2  # cycles
-_FEWEST_WITH_AN_INTERVAL = 4
+_FEWEST_WITH_A_TREND = 6
 
 
 def add_borrowed_seasons(panel: Panel, effects: Effects) -> None:
@@ -67,17 +67,22 @@ def _index_of(panel: Panel, effects: Effects) -> tuple[np.ndarray, Grid]:
     return index, Grid(runs.starts, lengths, (panel.grid.origins - panel.first_places)[pools.starts[:-1]])
 
 
-def with_borrowed_margins(panel: Panel, bands: np.ndarray) -> np.ndarray:
-    """A series of very few values has at least the margins that are usual in its pool, relative to the forecast."""
+def with_borrowed_margins(panel: Panel, effects: Effects, bands: np.ndarray) -> np.ndarray:
+    """A related series of very few values has no trend, and the margins that are usual in its pool for its level."""
     pools, future = panel.pool_runs, panel.future
-    is_young = panel.grid.lengths < _FEWEST_WITH_AN_INTERVAL
-    if len(pools) == len(panel) or not is_young.any():
+    is_young = (panel.grid.lengths < _FEWEST_WITH_A_TREND) & pools.spread(pools.sizes > 1)
+    if not is_young.any():
         return bands
-    sizes = future.mean(np.abs(bands[0]))
-    for bound, sign in ((1, -1), (2, 1)):
-        margins = sign * (bands[bound] - bands[0])
+
+    def level_of(part: Panel, series: slice) -> np.ndarray:
+        return part.grid.mean(effects.part(panel, series).taken_out(part.values, part.grid))
+
+    levels, sizes = future.spread(np.hstack(panel.each_block(level_of))), future.mean(np.abs(bands[0]))
+    has_elders = future.spread(pools.spread(pools.count(~is_young) > 0))
+    doubts = future.spread(np.sqrt(1 + 1 / panel.grid.lengths))
+    borrowed = [levels]
+    for margins in bands[1:] - bands[0]:
         shares = np.where(is_young | (sizes == 0), np.nan, future.mean(margins) / (sizes + 1e-300))
-        # Its level is as uncertain as one value is.
-        least = future.spread(np.sqrt(2) * pools.spread(pools.quantile(shares, 0.5)) * is_young) * np.abs(bands[0])
-        bands[bound] = np.where(least > margins, bands[0] + sign * least, bands[bound])
-    return bands
+        usual = future.spread(pools.spread(pools.quantile(shares, 0.5))) * doubts * np.abs(levels)
+        borrowed.append(levels + np.where(has_elders, usual, margins))
+    return np.where(future.spread(is_young), borrowed, bands)

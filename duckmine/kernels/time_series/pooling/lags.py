@@ -19,6 +19,7 @@ _TRAITS = 9
 _MOST_FEATURES = 8
 _KNEE = 0.2  # of a series' mean, above which its scale is that of logarithms
 _SPARSE = 0.1
+_ROOM_TO_GROW = 0.3
 
 
 class Trace(NamedTuple):
@@ -36,9 +37,15 @@ class Trace(NamedTuple):
     least_spreads: np.ndarray
     units: np.ndarray
     is_curved: np.ndarray
+    limits: np.ndarray
 
     def restored(self, values: np.ndarray, series: np.ndarray) -> np.ndarray:
-        return np.where(self.is_curved[series], np.sinh(values.clip(-30, 30)), values) * self.units[series]
+        """Beyond its `limits` a series' curve goes on in a straight line, or wide errors would run away."""
+        limits = self.limits[series]
+        within = np.clip(values, -np.minimum(limits, 1), limits)
+        growth = np.exp(within)
+        curved = (growth - 1 / growth + (growth + 1 / growth) * (values - within)) / 2
+        return np.where(self.is_curved[series], curved, values) * self.units[series]
 
 
 class Pairs(NamedTuple):
@@ -72,16 +79,9 @@ def trace_of(panel: Panel, effects: Effects) -> Trace:
     changes = np.where(grid.steps() >= grid.spread(lags), np.abs(values - earlier), np.nan)
     least = np.where(is_curved | (grid.count(is_zero) == 0), 0.05 * grid.mean(changes) + 1e-6, 0.15)
     shapes = np.column_stack([short, long, windows, lags])
-    trace = Trace(
-        values,
-        np.zeros((len(values) + len(grid), 5)),
-        grid.starts,
-        shapes,
-        np.zeros(len(grid)),
-        least,
-        units,
-        is_curved,
-    )
+    limits = np.where(is_curved, grid.fold(np.fmax, values), 0).clip(0) + _ROOM_TO_GROW
+    sums, strengths = np.zeros((len(values) + len(grid), 5)), np.zeros(len(grid))
+    trace = Trace(values, sums, grid.starts, shapes, strengths, least, units, is_curved, limits)
     _fill_sums(trace, changes, is_zero)
     _fill_strengths(trace, grid.lengths)
     return trace

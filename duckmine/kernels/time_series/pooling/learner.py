@@ -78,7 +78,7 @@ def learn(lessons: Lessons, is_early: np.ndarray, is_late: np.ndarray, seed: int
 
 
 def _within_reach(lessons: Lessons, scores: np.ndarray) -> np.ndarray:
-    """The targets, with those far from the scores pulled in. Squared errors from these are Huber's from the true ones."""
+    """The targets, with those far from the scores pulled in, which makes the squared loss Huber's."""
     errors = lessons.targets - scores
     limit = _HUBER * np.abs(errors).mean()
     return scores + np.where(lessons.is_tamed, np.clip(errors, -limit, limit), errors)

@@ -29,12 +29,20 @@ Smoothing = Callable[[Panel, Effects], np.ndarray]
 
 
 class Pooled(NamedTuple):
-    """The model and its `weight`. `errors` are the means of equal slices of them, and `bounds` are over their sizes."""
+    """The model and its `weight`. `errors` are the means of equal slices of them, and `bounds` are over their sizes.
+
+    It has been tried up to `reach` steps ahead.
+    """
 
     learned: Learned
     weight: float
     errors: np.ndarray
     bounds: np.ndarray
+    reach: int
+
+    def weights(self, steps: np.ndarray) -> np.ndarray:
+        """Beyond its reach, the model's weight fades."""
+        return self.weight * np.clip(2 - steps / self.reach, 0, 1)
 
     def bands(self, part: Panel, effects: Effects) -> np.ndarray:
         """The rows forecast, lower and upper for the steps to come, with the effects left out."""
@@ -68,7 +76,7 @@ def fit_pooled(panel: Panel, effects: Effects, level: float, seed: int, smoothin
     trials, tried_pairs, trial_of_pair = _trials(panel, trace, cutoff - shifts, horizon, random)
     pairs = Pairs(*map(np.concatenate, zip(pairs, tried_pairs, strict=True)))
     is_late = pairs.origins + pairs.steps + shifts[pairs.series] > cutoff
-    if is_late.sum() < _FEWEST_LATE:
+    if min(is_late.sum(), (~is_late).sum()) < _FEWEST_LATE:
         return None
 
     views, is_category = views_of(panel, effects, trace, pairs)
@@ -89,7 +97,7 @@ def fit_pooled(panel: Panel, effects: Effects, level: float, seed: int, smoothin
         units = trace.restored(views.baselines + views.spreads * tried.sizes[-count:], tried_pairs.series)
         units -= trace.restored(views.baselines, tried_pairs.series)
         weight = _weight((actual - alone) / (units + 1e-300), (own - alone) / (units + 1e-300), trial_of_pair, weight)
-    return Pooled(learned, weight, errors, bounds)
+    return Pooled(learned, weight, errors, bounds, int(np.quantile(pairs.steps[~is_late], 0.99)))
 
 
 def _errors_for_means(trace: Trace, pairs: Pairs, views: Views, targets: np.ndarray, fitted: np.ndarray) -> np.ndarray:
@@ -111,7 +119,7 @@ def _errors_for_means(trace: Trace, pairs: Pairs, views: Views, targets: np.ndar
 def _sample_of(panel: Panel, effects: Effects, random: np.random.Generator) -> tuple[Panel, Effects]:
     """The histories of as many series as make a good lesson."""
     drawn = random.permutation(len(panel))
-    series = np.sort(drawn[: max(panel.grid.lengths[drawn].cumsum().searchsorted(_MOST_PLACES), 1)])
+    series = np.sort(drawn[: max(int(panel.grid.lengths[drawn].cumsum().searchsorted(_MOST_PLACES)), 1)])
     lengths = panel.grid.lengths[series]
     sizes = effects.sizes[panel.places_in_cut(series, lengths)]
     return panel.cut(series, lengths, 0), Effects(sizes, effects.multiplies[series])

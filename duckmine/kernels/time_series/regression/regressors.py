@@ -7,12 +7,13 @@ import numpy as np
 from duckmine.kernels.time_series.panel import Panel
 
 MOST_LEVELS = 64
+_RANGE_OF_A_NUMBER = 3.0  # standard deviations
 _NEEDED_FOR_A_LINE, _NEEDED_FOR_A_BEND = 1.5, 8.0
 
 
 @dataclass
 class Regressors:
-    """A number has a line, and a bend at its series' mean if it `bends`. A category has a flag for each of its `levels`.
+    """A number has a line, and a bend at its mean if it `bends`. A category has a flag for each of its `levels`.
 
     `centers`, `scales` and `is_positive` are by feature and series. The first two have a row for the values and one
     for their logarithms, which positive features take where effects multiply: an elasticity.
@@ -32,10 +33,19 @@ class Regressors:
     def needed(self) -> np.ndarray:
         """The squared score that each term needs."""
         needed: list[float] = []
-        for levels, bends in zip(self.levels, self.bends.any(axis=1), strict=True):
+        for levels, bends in zip(self.levels, list(map(np.any, self.bends)), strict=True):
             line = [_NEEDED_FOR_A_LINE]
             needed += line + [_NEEDED_FOR_A_BEND] * int(bends) if levels is None else line * len(levels)
         return np.array(needed)
+
+    @property
+    def ranges(self) -> np.ndarray:
+        """About how far each term's values lie apart."""
+        counts = [
+            1 + int(bends) if levels is None else len(levels)
+            for levels, bends in zip(self.levels, list(map(np.any, self.bends)), strict=True)
+        ]
+        return np.repeat([_RANGE_OF_A_NUMBER if levels is None else 1.0 for levels in self.levels], counts)
 
     def columns(self, part: Panel, series: slice, multiplies: np.ndarray) -> np.ndarray:
         """A row for each term, and a spare one, for the `series` that make up that part."""
@@ -77,7 +87,7 @@ def regressors_of(panel: Panel) -> Regressors:
 
 
 def _summaries(part: Panel) -> np.ndarray:
-    """By feature and series: the least value, whether it has three values, and the means and variances on both scales."""
+    """By feature and series: the least value, whether it has three, and the mean and variance on both scales."""
     grid, found = part.grid, np.empty((6, len(part.features), len(part)))
     for feature, values in enumerate(part.features):
         values = np.where(part.values == part.values, values.astype(np.float64), np.nan)
@@ -95,4 +105,4 @@ def _common_levels(panel: Panel, feature: int) -> np.ndarray:
         return np.bincount(codes, minlength=panel.levels[feature])
 
     counts = np.sum(panel.each_block(count), axis=0)
-    return np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_LEVELS)])
+    return np.sort(np.argsort(-counts, kind="stable")[: min(int(np.count_nonzero(counts)), MOST_LEVELS)])

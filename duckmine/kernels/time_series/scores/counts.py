@@ -34,7 +34,7 @@ def are_counts(values: np.ndarray, expected: np.ndarray, grid: Grid) -> np.ndarr
 
 
 def count_scores(values: np.ndarray, factors: np.ndarray, grid: Grid, cycles: list[Cycle]) -> np.ndarray:
-    """The rows expected and score. `factors` are the effects. Outliers of a first round count as expected in a second."""
+    """The rows expected and score. `factors` are the effects. A second round leaves the first one's outliers out."""
     positive = np.where(values > 0, values, np.nan)
     is_whole = grid.count((positive == positive) & (positive != np.rint(positive))) == 0
     units = grid.spread(np.where(is_whole, 1, grid.quantile(positive, 0.5) / 3) + 1e-300)
