@@ -73,6 +73,7 @@ def test_a_history_that_is_too_short_is_refused_unless_it_is_a_group():
     assert rows_of("SELECT count(DISTINCT cutoff) FROM backtest('drawn', 'v', 't', 7, by := 's')") == [(2,)]
 
 
+@pytest.mark.slow
 def test_one_answer_at_any_row_order_and_thread_count():
     shuffled = f"FROM ({WEEKLY}) ORDER BY hash(t, store, product, {{}})"
     query = f"WITH s AS ({shuffled}) FROM backtest('s', 'v', 't', 4, 2, {RELATED})"

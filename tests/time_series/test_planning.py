@@ -82,6 +82,14 @@ def test_a_holiday_is_followed_as_it_moves_with_the_days_around_it(how):
     assert np.abs(found - means[-45:]).max() < 15
 
 
+def test_rare_and_common_sales_share_a_holiday():
+    is_july_4 = np.isin(np.arange(920), [184, 549, 914])
+    means = np.array([0.5] * 20 + [300])[:, None] * np.where(is_july_4, 6, 1)
+    found = many(np.random.default_rng(0).poisson(means)[:, :910], 10, DAYS, ", series := 's', holidays := 'US'")[0]
+    assert found[-1] == pytest.approx(means[-1, 910:], rel=0.15)
+    assert found[:-1, 4].mean() == pytest.approx(3, rel=0.25)
+
+
 def test_easter_moves_between_months_and_weeks():
     easters = [
         holidays.country_holidays("DE", years=year, language="en_US").get_named("Good Friday")[0]
@@ -136,6 +144,7 @@ def test_a_tenth_of_the_steps_may_be_absent_and_a_null_is_not_zero():
     assert ahead("SELECT range AS t, if(range % 5 = 2, NULL, 5) AS v FROM range(100)", 1, ", absent := 'zero'") == [5]
 
 
+@pytest.mark.slow
 def test_the_tables_end_holds_for_groups_that_do_not_fit_in_memory_together(new_con):
     new_con.execute("""SET threads = 2; SET memory_limit = '60MB';
         CREATE TABLE sold AS SELECT range // 500 AS s, range % 500 AS t, 1 AS v FROM range(900_000)

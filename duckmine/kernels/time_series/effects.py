@@ -169,7 +169,7 @@ class _Regression:
             shares = part.values / grid.spread(self._traits.units[series])
             logarithms = np.log(np.maximum(shares, _LEAST_SHARE))
             targets = np.where(grid.spread(fit.multiplies[series]), logarithms, shares) - of_holidays
-            weights = np.ones(len(shares))
+            weights, growth = np.ones(len(shares)), np.exp(_bounded(of_holidays) * grid.spread(is_count[series]))
             if is_count[series].any():
                 means = self._expected_counts(shares, np.exp(_bounded(of_features + of_holidays)), grid, series)
                 targets = np.where(grid.spread(is_count[series]), of_features + shares / means - 1, targets)
@@ -177,11 +177,13 @@ class _Regression:
             is_known = shares == shares
             columns[-1], weights = np.where(is_known, targets, 0), np.where(is_known, weights, 0)
             is_tamed = tames & ~is_count[series]
-            found = fluctuations(columns, weights, grid, self._cycles[series], fit.coefficients[series], is_tamed)
+            # A busy holiday must not set the level against which it is measured.
+            found = fluctuations(
+                columns, weights / growth.clip(1), grid, self._cycles[series], fit.coefficients[series], is_tamed
+            )
             products[series], variances[series] = found.products, found.variances
             sizes_of_values[series] = grid.mean(logarithms) * fit.multiplies[series]
             if part.holidays is not None:
-                growth = np.exp(_bounded(of_holidays) * grid.spread(is_count[series]))
                 own = np.where(
                     grid.spread(is_count[series]), (1 + found.errors) * growth - 1, found.errors + of_holidays
                 )
@@ -201,14 +203,24 @@ class _Regression:
             moves, ranges = (coefficients - fit.coefficients)[is_count], self._terms.ranges
             coefficients[is_count] += np.sign(moves) * np.log1p(np.abs(moves) * ranges) / ranges - moves
         if len(self._labels) and (tames or not size):
-            steps_in_a_day = np.sqrt(np.maximum(1 / self._panel.steps, 1))
-            sums, amounts = by_label[:, :, :-1] / (variances * steps_in_a_day).astype(np.float32)[:, None]
-            of_holidays = np.pad(holiday_effects(sums, amounts, self._labels, self._pools), [(0, 0), (0, 1)])
-            of_holidays[is_count] = np.log(np.maximum(1 + of_holidays[is_count], _LEAST_SHARE))
+            of_holidays = self._of_holidays(by_label[:, :, :-1], variances, fit.multiplies)
         signed = np.column_stack([-coefficients, np.ones(count)])
         squares = (signed * (products * signed[:, None]).sum(axis=2)).sum(axis=1).clip(0) + 1e-12
         misfits = self._traits.counts * (np.log(squares) + 2 * sizes_of_values)
         return _Fit(fit.multiplies, coefficients, of_holidays), np.where(variances < np.inf, misfits, np.inf)
+
+    def _of_holidays(self, by_label: np.ndarray, variances: np.ndarray, multiplies: np.ndarray) -> np.ndarray:
+        """Counts give a lift, such as 0.5 for half as much again. So the logarithms in their pool become lifts too."""
+        hours_alike = np.sqrt(np.maximum(1 / self._panel.steps, 1))
+        sums, information = by_label / (variances * hours_alike).astype(np.float32)[:, None]
+        is_lift = multiplies & self._pools.spread(self._pools.count(self._is_sparse) > 0)
+        dense = is_lift & ~self._is_sparse
+        sums[dense] = information[dense] * np.expm1(_bounded(sums[dense] / (information[dense] + 1e-30)))
+        found = np.pad(
+            holiday_effects(sums, information, self._labels, self._pools, is_lift & ~dense), [(0, 0), (0, 1)]
+        )
+        found[is_lift] = np.log(np.maximum(1 + found[is_lift], _LEAST_SHARE))
+        return found
 
     def _steadied(self, variances: np.ndarray, squares: np.ndarray) -> np.ndarray:
         """No series outweighs its pool by luck, and one that never moves tells nothing."""

@@ -72,12 +72,17 @@ def _posterior_means(information: np.ndarray, sums: np.ndarray, priors: np.ndarr
     return (_posterior_covariances(information, priors) * sums[:, None]).sum(axis=2)
 
 
-def holiday_effects(sums: np.ndarray, information: np.ndarray, labels: np.ndarray, pools: SeriesRuns) -> np.ndarray:
+def holiday_effects(
+    sums: np.ndarray, information: np.ndarray, labels: np.ndarray, pools: SeriesRuns, are_counts: np.ndarray
+) -> np.ndarray:
     """For each series, the effect of each of the rising `labels`. `sums / information` is its own estimate.
 
     It starts as the median of all public holidays. That is corrected for the holiday's name, then for whether it
-    falls on a weekend, then for the series.
+    falls on a weekend, then for the series. For series that `are_counts`, an effect is a lift.
     """
+    if (is_alone := are_counts & pools.spread(pools.sizes == 1)).any():
+        growth = _growth_of_variance(sums, information, 0.0, is_alone)
+        sums, information = sums / growth, information / growth
     distances = np.abs(labels // 2 % OFFSETS - HOLIDAY_REACH)
     needed = _NEEDED_NEAR_A_HOLIDAY[distances]
     pool_sums, pool_information = (pools.fold(np.add, each).astype(np.float64) for each in (sums, information))
@@ -109,8 +114,16 @@ def holiday_effects(sums: np.ndarray, information: np.ndarray, labels: np.ndarra
     effects += garrote(pool_sums - effects * pool_information, pool_information, needed + 2)
     effects = np.repeat(effects.astype(sums.dtype), pools.sizes, axis=0)
     if len(pools) < len(sums):
-        effects += _own_effects(sums - effects * information, information, pools)
+        growth = _growth_of_variance(sums, information, effects, are_counts & ~is_alone)
+        effects += _own_effects((sums - effects * information) / growth, information / growth, pools)
     return effects
+
+
+def _growth_of_variance(
+    sums: np.ndarray, information: np.ndarray, known: np.ndarray | float, applies: np.ndarray
+) -> np.ndarray:
+    """A count's variance grows with its mean, which lies between that of the `known` lift and that of its own."""
+    return 1 + np.maximum(known, (known + sums / (information + 1e-30)) / 2).clip(0) * applies[:, None]
 
 
 def _own_effects(rests: np.ndarray, information: np.ndarray, pools: SeriesRuns) -> np.ndarray:
