@@ -7,7 +7,9 @@ from typing import Annotated, Any
 from duckmine.declare import Call, Columns, Groups, Like, UserError, np, row_function, summary_function, up_to
 from duckmine.plan.queries import refusal
 from duckmine.time_series.forecasting import Forecasting
-from duckmine.time_series.inputs import (
+from duckmine.time_series.regular import regular_series
+from duckmine.time_series.results import BANDS, KEY_TYPES, in_order, with_keys
+from duckmine.time_series.series_inputs import (
     Absent,
     Features,
     Holidays,
@@ -18,8 +20,6 @@ from duckmine.time_series.inputs import (
     SeriesValues,
     Totals,
 )
-from duckmine.time_series.regular import regular_series
-from duckmine.time_series.results import BANDS, KEY_TYPES, in_order, with_keys
 
 _FEWEST_TO_SCORE = 5
 _BANDS = dict.fromkeys(BANDS, "DOUBLE")

@@ -11,11 +11,11 @@ from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.lazy import np
 from duckmine.runtime.threads import parallel_map
-from duckmine.time_series.inputs import SeriesTimeSet
 from duckmine.time_series.moments import SortedRows, sorted_rows
 from duckmine.time_series.plans import planned_rows, refuse_bad_plan
 from duckmine.time_series.regular import RegularSeries, regular_series
 from duckmine.time_series.results import ForecastRows
+from duckmine.time_series.series_inputs import SeriesTimeSet
 
 _PLACES_SIDE_BY_SIDE = 2**22
 

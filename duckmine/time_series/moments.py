@@ -9,7 +9,7 @@ from duckmine.encode.groups import Groups
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa, pc
-from duckmine.time_series.inputs import KeySet, SeriesTimeSet
+from duckmine.time_series.series_inputs import KeySet, SeriesTimeSet
 from duckmine.time_series.steps import refuse_dates_as_numbers
 from duckmine.time_series.timeline import Timeline, timeline_of
 

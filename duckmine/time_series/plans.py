@@ -8,8 +8,8 @@ from duckmine.encode.feature_set import FeatureSet
 from duckmine.plan.schema import shown
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
-from duckmine.time_series.inputs import SeriesTimeSet
 from duckmine.time_series.laying_out import RegularSeries
+from duckmine.time_series.series_inputs import SeriesTimeSet
 
 if TYPE_CHECKING:
     from duckmine.kernels.time_series.panel import Panel

@@ -8,9 +8,9 @@ from duckmine.encode.times import DAY
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np
-from duckmine.time_series.inputs import KeySet, SeriesTimeSet
 from duckmine.time_series.laying_out import RegularSeries, lay_out_features, lay_out_holidays, lay_out_values
 from duckmine.time_series.moments import SortedRows, place_rows, sorted_rows
+from duckmine.time_series.series_inputs import KeySet, SeriesTimeSet
 from duckmine.time_series.timeline import Timeline
 
 _AMBIGUOUS_SHARE = 0.1

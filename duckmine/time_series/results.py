@@ -9,8 +9,8 @@ from duckmine.encode.arrow import lists
 from duckmine.plan.call import Call
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
-from duckmine.time_series.inputs import KeySet
 from duckmine.time_series.laying_out import RegularSeries
+from duckmine.time_series.series_inputs import KeySet
 
 if TYPE_CHECKING:
     from duckmine.kernels.time_series.effects import Effects

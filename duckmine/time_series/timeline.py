@@ -11,7 +11,7 @@ from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
 from duckmine.time_series.clocks import months_later
 from duckmine.time_series.daylight import seasons_by_local_clock, steps_by_local_clock
-from duckmine.time_series.inputs import SeriesTimeSet
+from duckmine.time_series.series_inputs import SeriesTimeSet
 from duckmine.time_series.steps import HALF_MONTH, MEAN_MONTH, Steps, find_steps, intervals_of
 
 if TYPE_CHECKING:
