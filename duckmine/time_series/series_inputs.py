@@ -122,7 +122,7 @@ class KeySet:
 
 
 @dataclass
-class _KeyInput(Input):
+class _SeriesKeyInput(Input):
     columns: list[Column]
 
     def select(self) -> list[str]:
@@ -152,7 +152,7 @@ class _Keys(ColumnNames):
         columns = super().check(name, value, call)
         for column in set(columns) & set(ColumnNames().check("by", call.values["by"] or [], call)):
             raise UserError(f"column {column.name!r} is in both {name} and by; name it in one of them")
-        return _KeyInput(columns) if columns else None
+        return _SeriesKeyInput(columns) if columns else None
 
 
 class _Periods(Kind):

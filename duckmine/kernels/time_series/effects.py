@@ -68,7 +68,7 @@ class _Traits(NamedTuple):
     zero: np.ndarray
 
 
-class _Fit(NamedTuple):
+class _EffectSizes(NamedTuple):
     """For each series: whether its effects multiply, their `coefficients`, and those of its holidays by label."""
 
     multiplies: np.ndarray
@@ -83,7 +83,7 @@ def effects_of(panel: Panel) -> Effects:
     if not panel.has_inputs:
         return Effects(np.zeros(len(panel.values), np.float32 if multiplies.all() else np.float64), multiplies)
     with serial_blas():
-        return _Regression(panel, traits).effects(multiplies)
+        return _EffectFitting(panel, traits).effects(multiplies)
 
 
 def _traits_of(part: Panel) -> np.ndarray:
@@ -94,7 +94,7 @@ def _traits_of(part: Panel) -> np.ndarray:
     )
 
 
-class _Regression:
+class _EffectFitting:
     def __init__(self, panel: Panel, traits: _Traits) -> None:
         self._panel, self._traits, self._pools = panel, traits, panel.pool_runs
         self._terms = regressors_of(panel)
@@ -115,13 +115,13 @@ class _Regression:
 
     def effects(self, may_multiply: np.ndarray) -> Effects:
         panel, count = self._panel, len(self._panel)
-        fit = _Fit(
+        fit = _EffectSizes(
             may_multiply, np.zeros((count, len(self._terms))), np.zeros((count, len(self._labels) + 1), np.float32)
         )
         fit, misfits = self._improved(fit, tames=False)
         has_a_say = may_multiply & ~self._is_sparse & (misfits < np.inf)
         if (self._pools.mean(has_a_say) > 0.5).any():
-            added, added_misfits = self._improved(_Fit(*map(np.zeros_like, fit)), tames=False)
+            added, added_misfits = self._improved(_EffectSizes(*map(np.zeros_like, fit)), tames=False)
             # The likelihood of each, as Box and Cox (1964) compare them.
             gains = np.where(has_a_say, misfits, 0) - np.where(has_a_say, added_misfits, 0)
             adds = self._pools.spread((self._pools.fold(np.add, gains) > 2) & (self._pools.mean(has_a_say) > 0.5))
@@ -142,7 +142,7 @@ class _Regression:
         panel.each_block(fill)
         return Effects(sizes, fit.multiplies)
 
-    def _sizes(self, part: Panel, series: slice, fit: _Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _sizes(self, part: Panel, series: slice, fit: _EffectSizes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The terms with a spare row behind them, the effect of all of them, and that of the holidays."""
         columns = self._terms.columns(part, series, fit.multiplies[series])
         of_features, of_holidays = np.zeros((2, len(part.values)))
@@ -156,7 +156,7 @@ class _Regression:
         """Each place's cell in a table of series by labels, whose last column is for ordinary steps."""
         return part.grid.spread(np.arange(len(part)) * (len(self._labels) + 1)) + self._numbers[part.holidays]
 
-    def _improved(self, fit: _Fit, tames: bool) -> tuple[_Fit, np.ndarray]:
+    def _improved(self, fit: _EffectSizes, tames: bool) -> tuple[_EffectSizes, np.ndarray]:
         """One round, and minus twice the log-likelihood that each series then has."""
         count, size = len(self._panel), len(self._terms)
         products, variances, sizes_of_values = np.empty((count, size + 1, size + 1)), np.empty(count), np.empty(count)
@@ -207,7 +207,7 @@ class _Regression:
         signed = np.column_stack([-coefficients, np.ones(count)])
         squares = (signed * (products * signed[:, None]).sum(axis=2)).sum(axis=1).clip(0) + 1e-12
         misfits = self._traits.counts * (np.log(squares) + 2 * sizes_of_values)
-        return _Fit(fit.multiplies, coefficients, of_holidays), np.where(variances < np.inf, misfits, np.inf)
+        return _EffectSizes(fit.multiplies, coefficients, of_holidays), np.where(variances < np.inf, misfits, np.inf)
 
     def _of_holidays(self, by_label: np.ndarray, variances: np.ndarray, multiplies: np.ndarray) -> np.ndarray:
         """Counts give a lift, such as 0.5 for half as much again. So the logarithms in their pool become lifts too."""
@@ -236,8 +236,10 @@ class _Regression:
         return (0.9 * np.nan_to_num(near) + 0.1 * overall + 1e-9) * factors
 
 
-def _either(takes_first: np.ndarray, first: _Fit, second: _Fit) -> _Fit:
-    return _Fit(*(np.where(takes_first, one.T, other.T).T.copy() for one, other in zip(first, second, strict=True)))
+def _either(takes_first: np.ndarray, first: _EffectSizes, second: _EffectSizes) -> _EffectSizes:
+    return _EffectSizes(
+        *(np.where(takes_first, one.T, other.T).T.copy() for one, other in zip(first, second, strict=True))
+    )
 
 
 def _bounded(logarithms: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ class Trace(NamedTuple):
         return np.where(self.is_curved[series], curved, values) * self.units[series]
 
 
-class Pairs(NamedTuple):
+class OriginPairs(NamedTuple):
     """Each example is a `series`, the place of an `origin` in it, and how many `steps` it looks ahead."""
 
     series: np.ndarray
@@ -148,7 +148,7 @@ def _fill_strengths(trace: Trace, lengths: np.ndarray) -> None:
 
 
 @borrowing_kernel
-def _fill_views(trace: Trace, pairs: Pairs, views: Views) -> None:
+def _fill_views(trace: Trace, pairs: OriginPairs, views: Views) -> None:
     for row, series in enumerate(pairs.series):
         origin, step, inputs = pairs.origins[row], pairs.steps[row], views.inputs[row]
         short, long, window = trace.shapes[series, 0], trace.shapes[series, 1], trace.shapes[series, 2]
@@ -201,7 +201,7 @@ def _fill_views(trace: Trace, pairs: Pairs, views: Views) -> None:
         traits[8] = abs(inputs[9])
 
 
-def views_of(panel: Panel, effects: Effects, trace: Trace, pairs: Pairs) -> tuple[Views, np.ndarray]:
+def views_of(panel: Panel, effects: Effects, trace: Trace, pairs: OriginPairs) -> tuple[Views, np.ndarray]:
     """Also marks the inputs that are categories. The panel is of one pool."""
     count = len(pairs.series)
     views = Views(np.empty((count, _LEANS + _TRAITS)), np.empty(count), np.empty(count))
@@ -235,7 +235,7 @@ def _of_calendar(panel: Panel, series: np.ndarray, places: np.ndarray) -> tuple[
     return numbers, categories
 
 
-def _of_number(values: np.ndarray, trace: Trace, pairs: Pairs, spreads: np.ndarray) -> list[np.ndarray]:
+def _of_number(values: np.ndarray, trace: Trace, pairs: OriginPairs, spreads: np.ndarray) -> list[np.ndarray]:
     """A feature itself, and how it differs from its mean before the origin and from a cycle and a step ago."""
     targets, first = pairs.origins + pairs.steps, trace.starts[pairs.series]
     short, _, windows, _ = trace.shapes[pairs.series].T

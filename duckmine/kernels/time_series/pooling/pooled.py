@@ -10,7 +10,7 @@ import numpy as np
 
 from duckmine.kernels.time_series.effects import Effects
 from duckmine.kernels.time_series.panel import Panel
-from duckmine.kernels.time_series.pooling.lags import Pairs, Trace, Views, trace_of, views_of
+from duckmine.kernels.time_series.pooling.lags import OriginPairs, Trace, Views, trace_of, views_of
 from duckmine.kernels.time_series.pooling.learner import Learned, Lessons, learn
 
 FEWEST_VALUES = 2000
@@ -48,7 +48,7 @@ class Pooled(NamedTuple):
         """The rows forecast, lower and upper for the steps to come, with the effects left out."""
         trace, grid, future = trace_of(part, effects), part.grid, part.future
         origins = future.spread(grid.starts[:-1] + grid.lengths - 1)
-        pairs = Pairs(future.spread(np.arange(len(part))), origins, future.steps() + 1)
+        pairs = OriginPairs(future.spread(np.arange(len(part))), origins, future.steps() + 1)
         views = views_of(part, effects, trace, pairs)[0]
         middles, sizes = self.learned.predict(views.inputs)
         bounds = trace.restored(
@@ -57,7 +57,7 @@ class Pooled(NamedTuple):
         return np.array([_means(trace, pairs, views, middles, self.errors), *bounds])
 
 
-def _means(trace: Trace, pairs: Pairs, views: Views, middles: np.ndarray, errors: np.ndarray) -> np.ndarray:
+def _means(trace: Trace, pairs: OriginPairs, views: Views, middles: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """On a curved scale the middle is short of the mean, so the errors are put back first (Duan, 1983)."""
     values = (trace.restored(views.baselines + (middles + error) * views.spreads, pairs.series) for error in errors)
     return sum(values, np.zeros(len(middles))) / len(errors)
@@ -74,7 +74,7 @@ def fit_pooled(panel: Panel, effects: Effects, level: float, seed: int, smoothin
     shifts = panel.first_places - panel.grid.starts[:-1]
     cutoff = np.quantile(pairs.origins + pairs.steps + shifts[pairs.series], 1 - _LATE_SHARE, method="lower")
     trials, tried_pairs, trial_of_pair = _trials(panel, trace, cutoff - shifts, horizon, random)
-    pairs = Pairs(*map(np.concatenate, zip(pairs, tried_pairs, strict=True)))
+    pairs = OriginPairs(*map(np.concatenate, zip(pairs, tried_pairs, strict=True)))
     is_late = pairs.origins + pairs.steps + shifts[pairs.series] > cutoff
     if min(is_late.sum(), (~is_late).sum()) < _FEWEST_LATE:
         return None
@@ -100,7 +100,9 @@ def fit_pooled(panel: Panel, effects: Effects, level: float, seed: int, smoothin
     return Pooled(learned, weight, errors, bounds, int(np.quantile(pairs.steps[~is_late], 0.99)))
 
 
-def _errors_for_means(trace: Trace, pairs: Pairs, views: Views, targets: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+def _errors_for_means(
+    trace: Trace, pairs: OriginPairs, views: Views, targets: np.ndarray, fitted: np.ndarray
+) -> np.ndarray:
     """The means of equal slices of the errors, drawn in if with them the forecasts would add up to too much."""
     errors = np.sort(targets - fitted)
     if trace.is_curved[pairs.series].mean() > 0.5:  # one series' wild errors say nothing of another's mean
@@ -125,7 +127,7 @@ def _sample_of(panel: Panel, effects: Effects, random: np.random.Generator) -> t
     return panel.cut(series, lengths, 0), Effects(sizes, effects.multiplies[series])
 
 
-def _drawn_pairs(panel: Panel, trace: Trace, horizon: int, random: np.random.Generator) -> Pairs:
+def _drawn_pairs(panel: Panel, trace: Trace, horizon: int, random: np.random.Generator) -> OriginPairs:
     """Each has a value to forecast, and one before it. Later ones are likelier."""
     grid, ages = panel.grid, panel.grid.steps()
     known = np.flatnonzero((trace.values == trace.values) & (ages > 0))
@@ -136,12 +138,12 @@ def _drawn_pairs(panel: Panel, trace: Trace, horizon: int, random: np.random.Gen
         chances.searchsorted((np.arange(count) + random.random(count)) / max(count, 1) * chances[-1:].sum())
     ]
     steps = 1 + (random.random(count) * np.minimum(horizon, ages[targets])).astype(np.int64)
-    return Pairs(grid.starts.searchsorted(targets, "right") - 1, targets - steps, steps)
+    return OriginPairs(grid.starts.searchsorted(targets, "right") - 1, targets - steps, steps)
 
 
 def _trials(
     panel: Panel, trace: Trace, cutoffs: np.ndarray, horizon: int, random: np.random.Generator
-) -> tuple[Pairs, Pairs, np.ndarray]:
+) -> tuple[OriginPairs, OriginPairs, np.ndarray]:
     """Late origins with the steps that they reach, some pairs of each, and each pair's trial. `cutoffs` are places."""
     grid, places = panel.grid, np.arange(len(panel.values))
     room = grid.spread(grid.starts[1:] - 1) - places
@@ -149,16 +151,21 @@ def _trials(
     is_origin = (panel.values == panel.values) & (places >= grid.spread(cutoffs)) & (room >= reach) & (grid.steps() > 0)
     count = min(_MOST_TRIALS, _PLACES_IN_TRIALS // min(int(grid.lengths.mean()), _LONGEST_TRIAL), is_origin.sum())
     origins = np.sort(random.choice(np.flatnonzero(is_origin), count, replace=False))
-    trials = Pairs(grid.starts.searchsorted(origins, "right") - 1, origins, reach[origins])
+    trials = OriginPairs(grid.starts.searchsorted(origins, "right") - 1, origins, reach[origins])
     trial_of_pair = np.repeat(np.arange(count), min(horizon, _STEPS_IN_A_TRIAL))
     steps = 1 + (random.random(len(trial_of_pair)) * trials.steps[trial_of_pair]).astype(np.int64)
     has_value = ~np.isnan(trace.values[origins[trial_of_pair] + steps])
     trial_of_pair = trial_of_pair[has_value]
-    return trials, Pairs(trials.series[trial_of_pair], origins[trial_of_pair], steps[has_value]), trial_of_pair
+    return trials, OriginPairs(trials.series[trial_of_pair], origins[trial_of_pair], steps[has_value]), trial_of_pair
 
 
 def _forecasts_alone(
-    panel: Panel, effects: Effects, trials: Pairs, trial_of_pair: np.ndarray, steps: np.ndarray, smoothing: Smoothing
+    panel: Panel,
+    effects: Effects,
+    trials: OriginPairs,
+    trial_of_pair: np.ndarray,
+    steps: np.ndarray,
+    smoothing: Smoothing,
 ) -> np.ndarray:
     lengths = trials.origins - panel.grid.starts[trials.series] + 1
     cut, places = panel.cut(trials.series, lengths, trials.steps).latest(_LONGEST_TRIAL)

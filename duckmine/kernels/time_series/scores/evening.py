@@ -18,7 +18,7 @@ _NOISY = 0.05  # of a usual change, which the errors of a perfect pattern stay b
 Curve = Callable[[np.ndarray], np.ndarray]
 
 
-class _Curves(NamedTuple):
+class _EvenScale(NamedTuple):
     """From shares of a series' top to the scale, back, and the logarithm of the slope."""
 
     there: Curve
@@ -26,8 +26,8 @@ class _Curves(NamedTuple):
     log_slope: Curve
 
 
-def _power(exponent: float) -> _Curves:
-    return _Curves(
+def _power(exponent: float) -> _EvenScale:
+    return _EvenScale(
         lambda shares: shares**exponent,
         lambda values: values.clip(0) ** (1 / exponent),
         lambda shares: np.log(exponent) + (exponent - 1) * np.log(shares),
@@ -39,8 +39,8 @@ _SCALES = [
     _power(1),
     _power(1 / 2),
     _power(1 / 4),
-    _Curves(np.log, lambda values: np.exp(np.minimum(values, 50)), lambda shares: -np.log(shares)),
-    _Curves(logit, expit, lambda shares: -np.log(shares * (1 - shares))),
+    _EvenScale(np.log, lambda values: np.exp(np.minimum(values, 50)), lambda shares: -np.log(shares)),
+    _EvenScale(logit, expit, lambda shares: -np.log(shares * (1 - shares))),
 ]
 
 
