@@ -1,6 +1,6 @@
 """`python -m benchmarks.demand` scores backtests on tasks with prices, promotions, holidays and related series.
 
-The tasks lie in ../shared/data/demand: a Parquet file of `series`, `time`, `value` and features for each row of tasks.csv.
+They lie in ../shared/data/demand: for each row of tasks.csv, a Parquet file of `series`, `time`, `value` and features.
 """
 
 import csv
@@ -35,7 +35,7 @@ def load_task(con, task):
 
 
 def scaled_error(con, task, forecasts):
-    """Over that of repeating the value a season earlier, averaged over series and then windows; and the share within."""
+    """Over that of repeating the value a season earlier, as a mean of series and then windows; and the coverage."""
     size = "sqrt(avg(({}) ^ 2))" if task["metric"] == "rmsse" else "avg(abs({}))"
     return con.sql(f"""
         WITH changes AS (
@@ -49,7 +49,8 @@ def scaled_error(con, task, forecasts):
                    avg((value BETWEEN lower AND upper)::INTEGER) AS within
             FROM {forecasts} JOIN demand USING (series, time) JOIN scales USING (series, cutoff) GROUP BY ALL
         )
-        SELECT avg(error), avg(within) FROM (SELECT avg(error) AS error, avg(within) AS within FROM errors GROUP BY cutoff)
+        SELECT avg(error), avg(within)
+        FROM (SELECT avg(error) AS error, avg(within) AS within FROM errors GROUP BY cutoff)
     """).fetchall()[0]
 
 
