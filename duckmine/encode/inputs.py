@@ -17,6 +17,7 @@ from duckmine.runtime.parts import Parts, Work, unchanged
 
 if TYPE_CHECKING:
     from duckmine.plan.call import Call
+    from duckmine.plan.side_tables import SideTables
 
 
 class Input:
@@ -52,6 +53,14 @@ class Input:
     def prepare_beside(self, data: Any, offsets: np.ndarray, known: Any, known_offsets: np.ndarray) -> tuple[Any, Any]:
         """As `prepare`, for the source's data and for the reference's, which have the same groups."""
         return self.prepare(data, offsets), self.prepare(known, known_offsets)
+
+    def side_tables(self, call: Call) -> SideTables:
+        """What it must know beyond the rows at hand, which may be only some of the groups."""
+        return {}
+
+    def beside(self, data: Any, tables: dict[str, pa.Table]) -> Any:
+        """The prepared data, with what those side tables say."""
+        return data
 
     def group(self, data: Any, index: int, rows: slice) -> Any:
         """One group's part of the prepared data."""

@@ -43,9 +43,10 @@ def _known_inputs(call: Call) -> dict[str, Input]:
 
 def reference_tables(call: Call) -> SideTables:
     """The side tables of a row or summary function."""
+    tables = {name: table for each in inputs_of(call).values() for name, table in each.side_tables(call).items()}
     if call.teacher is None:
-        return {}
-    return {"reference": matched_by_group(call, call.teacher, select_from(_known_inputs(call)))}
+        return tables
+    return tables | {"reference": matched_by_group(call, call.teacher, select_from(_known_inputs(call)))}
 
 
 def read_with_reference(call: Call, table: pa.Table, known_table: pa.Table) -> tuple[dict[str, Any], Groups]:

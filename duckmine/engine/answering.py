@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from duckmine.encode.arrow import Columns, to_batch
-from duckmine.encode.groups import Groups, read_inputs, run_body
+from duckmine.encode.groups import Groups, inputs_of, read_inputs, run_body
 from duckmine.encode.reference import read_with_reference
 from duckmine.engine.input_parts import read_in_parts
 from duckmine.engine.piles import by_part, by_pile, in_source_order, placed
@@ -56,7 +56,8 @@ class Answering:
 
 
 def _read(call: Call, table: pa.Table, tables: Tables) -> tuple[dict[str, Any], Groups]:
-    return read_with_reference(call, table, tables["reference"]) if call.teacher else read_inputs(call, table)
+    data, groups = read_with_reference(call, table, tables["reference"]) if call.teacher else read_inputs(call, table)
+    return data | {name: each.beside(data[name], tables) for name, each in inputs_of(call).items()}, groups
 
 
 class RowAnswering(Answering):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from duckmine.declare.steps import Rows, split, whole_step
 from duckmine.encode.arrow import Columns, lists
-from duckmine.encode.times import DAY, SECOND, TimeInput
+from duckmine.encode.times import DAY, SECOND, TimeInput, TimeSet
 from duckmine.plan.call import Call
 from duckmine.plan.queries import refusal
 from duckmine.plan.side_tables import SideTable
@@ -19,6 +19,7 @@ from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import current_job, require_memory
 from duckmine.runtime.lazy import np, pa
 from duckmine.runtime.parts import Parts
+from duckmine.time_series.steps import refuse_dates_as_numbers
 
 if TYPE_CHECKING:
     from duckmine.kernels.sequences.prefix_span import Events
@@ -141,4 +142,6 @@ def _index(shares: list[pa.Table], items: int, time: TimeInput, max_gap: int | N
     table = pa.concat_tables(shares)
     require_memory(len(table) * _BYTES_PER_LINE / 2, "holding the longest sequences", "split them, as by year")
     ticks = time.checked(table["ticks"])
+    if max_gap is not None:
+        refuse_dates_as_numbers(TimeSet(ticks, time.column, None))
     return index_events(table["sequence"].to_numpy(), ticks, table["item"].to_numpy(), items, max_gap)

@@ -72,7 +72,8 @@ _VARIANTS = {
     "drivers": [{"features": "[$x, $color]", "value": "$amount", "after": "$hit", "max_size": "1"}],
     "dtm": [{"weight": "'tfidf'"}],
     "folds": [{"folds": "3", "stratify": "$color", "together": "$basket"}],
-    "forecast": [{"time": "$id", "horizon": "3"}],
+    "backtest": [{"time": "$id", "horizon": "3", "windows": "2", "absent": "'unknown'"}],
+    "forecast": [{"time": "$id", "horizon": "3"}, {"time": "$id", "horizon": "3", "series": "$hit", "totals": "true"}],
     "hclust": [{"k": "3"}, {"k": "3", **_MIXED}],
     "iforest_score": [
         {"trees": "5"},
@@ -104,7 +105,7 @@ _VARIANTS = {
     "plot_line": [{"lower": "$amount", "upper": "$id"}],
     "ranking_metrics": [{}, {"actual": "$color", "positive": "'blue'"}],
     "regression_metrics": [{"actual": "$x", "predicted": "$y"}],
-    "seasonal_score": [{"time": "$id"}],
+    "seasonal_score": [{"time": "$id"}, {"time": "$id", "features": "[$y, $guess]"}],
     "sentiment": [{}, {"lexicon": "$lexicon"}],
     "sequences": [{"item": "$item", "sequence": "$color", "time": "$basket", "max_size": "3"}],
     "standardize": [{}, {"reference": "$clean"}],
