@@ -14,7 +14,7 @@ import duckmine
 
 PACKAGE = Path(duckmine.__file__).parent
 CORE = ["runtime", "kernels", "plan", "encode", "engine", "declare"]
-FAMILIES = ["text", "rules", "sequences", "recommendations", "time_series", "segments", "customers", "models"]
+FAMILIES = ["text", "rules", "time_series", "sequences", "recommendations", "segments", "customers", "models"]
 FAMILIES += ["records", "column_profiles", "plots", "functions"]
 LAYERS = [*CORE, *FAMILIES, "hosts", "publishing", "cli"]
 MODULES = {

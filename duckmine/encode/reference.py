@@ -41,11 +41,12 @@ def _known_inputs(call: Call) -> dict[str, Input]:
     return {name: known for name, each in inputs_of(call).items() if (known := each.in_reference(call))}
 
 
-def reference_tables(call: Call) -> SideTables:
-    """The side tables of a row or summary function."""
+def side_tables_of(call: Call) -> SideTables:
+    """Gives the side tables of a row or summary function: its reference, and any that its inputs ask for."""
+    tables = {name: table for each in inputs_of(call).values() for name, table in each.side_tables(call).items()}
     if call.teacher is None:
-        return {}
-    return {"reference": matched_by_group(call, call.teacher, select_from(_known_inputs(call)))}
+        return tables
+    return tables | {"reference": matched_by_group(call, call.teacher, select_from(_known_inputs(call)))}
 
 
 def read_with_reference(call: Call, table: pa.Table, known_table: pa.Table) -> tuple[dict[str, Any], Groups]:
