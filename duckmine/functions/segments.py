@@ -19,13 +19,19 @@ from duckmine.declare import (
 )
 from duckmine.encode.inputs import ColumnInput, NumberInput
 from duckmine.encode.together import LOOKED_FOR, Identifiers, TogetherKind
+from duckmine.plan.call import LAST
 from duckmine.segments import reports
 
+
+class _LastInput(ColumnInput):
+    position = LAST
+
+
+_AMOUNT = "a boolean or a number", lambda column: column.is_number or column.is_boolean
 _ONE_VALUE = "a number, boolean, date, time or text"
 PlainFeatures = Annotated[FeatureSet, FeatureKind(_ONE_VALUE, lambda c: feature_type(c) in {"number", "category"})]
-Measure = Annotated[
-    "np.ndarray", ColumnInput(NumberInput, "a boolean or a number", lambda c: c.is_number or c.is_boolean)
-]
+Measure = Annotated["np.ndarray", ColumnInput(NumberInput, *_AMOUNT)]
+Denominators = Annotated["np.ndarray", _LastInput(NumberInput, *_AMOUNT)]
 Flags = Annotated["np.ndarray", ColumnInput(NumberInput, "a boolean", lambda c: c.is_boolean or c.is_integer)]
 Size = Annotated[int, up_to(10)]
 Together = Annotated[Identifiers, TogetherKind()]
@@ -39,6 +45,8 @@ _EFFECTS = {
     "rest_before": "DOUBLE",
     "rest_after": "DOUBLE",
     "stands_out": "BOOLEAN",
+    "overall_before": "DOUBLE",
+    "overall_after": "DOUBLE",
 }
 
 
@@ -82,9 +90,16 @@ def subgroups(
     return {**reports.described(segments, columns), **figures, "rank": np.arange(1, len(segments) + 1)}
 
 
+def _refuse_a_sum_of_ratios(call: Call, columns: dict[str, str]) -> dict[str, str]:
+    if call["per"] and call["statistic"] == "sum":
+        raise UserError("per makes the number a ratio, which statistic := 'sum' is not; leave one of them out")
+    return columns
+
+
 @summary_function(
     returns={**_DESCRIPTION, **_EFFECTS},
     example="FROM drivers('checkouts', ['device', 'country', 'channel', 'age'], 'bought', 'in_june')",
+    finish=_refuse_a_sum_of_ratios,
 )
 def drivers(
     call: Call,
@@ -95,6 +110,7 @@ def drivers(
     max_size: Size = 2,
     top: Count = 20,
     together: Together = LOOKED_FOR,
+    per: Denominators | None = None,
 ) -> Columns:
     """Why the mean or sum of `value` differs between the rows where `after` is false and where it is true.
 
@@ -102,11 +118,13 @@ def drivers(
     `value_after`, and `rest_before` and `rest_after` for all other rows. A segment's `contribution` to the change is
     its `mix_effect`, from having more or fewer of the rows, plus its `rate_effect`, from the change in its own mean.
     With one feature or `max_size := 1`, every level is listed, whether or not it `stands_out`, and a feature's
-    contributions add up to the whole change. The levels beyond `top` then share one last row.
+    contributions add up to the whole change. The levels beyond `top` then share one last row. With `per`, the number
+    is the sum of `value` over that of `per`. `overall_before` and `overall_after` are the number for all rows.
     """
     from duckmine.kernels.segments.contrasts import CHANGED_MEAN, CHANGED_SUM
-    from duckmine.kernels.segments.effects import effects, without_the_calendar
+    from duckmine.kernels.segments.effects import effects, overall, without_the_calendar
     from duckmine.kernels.segments.findings import breakdown, findings, search_for
+    from duckmine.kernels.segments.ratios import ratio_search
     from duckmine.kernels.segments.summed import findings_of_sums
 
     is_after = _sides(call["after"].column.name, after)
@@ -114,19 +132,38 @@ def drivers(
     own = [each.feature for each in columns]
     if len(columns) > 1:
         own = without_the_calendar(own, features.values, features.categorical, is_after)
-    values = reports.without_rounding(value, call["value"].column)
-    search = search_for(own, values, is_after, CHANGED_SUM if statistic == "sum" else CHANGED_MEAN)
-    search = reports.with_clusters(search, call, features, together)
     is_breakdown = max_size == 1 or len(columns) == 1
     telling = features.values.compress([each.allowed.any() for each in own], axis=1)
-    of_sums = findings_of_sums(search, telling, values, 1 if is_breakdown else max_size, top)
+    if per is None:
+        values = reports.without_rounding(value, call["value"].column)
+        search = search_for(own, values, is_after, CHANGED_SUM if statistic == "sum" else CHANGED_MEAN)
+        search = reports.with_clusters(search, call, features, together)
+        of_sums = findings_of_sums(search, telling, values, 1 if is_breakdown else max_size, top)
+    else:
+        _check_denominators(call["per"].column.name, per, is_after)
+        search, unevenness = ratio_search(own, telling, value, per, is_after)
+        search = reports.with_clusters(search, call, features, together, unevenness)
+        of_sums = []
 
     if is_breakdown:
         parts, standing_out = breakdown(search, of_sums)
-        return reports.of_a_breakdown(parts, standing_out, effects(search, parts, value), columns, top, statistic)
-    segments = reports.with_those_of_sums(search, findings(search, search.candidates(max_size), top), of_sums)[:top]
-    marks = {"rank": np.arange(1, len(segments) + 1), "stands_out": np.ones(len(segments), bool)}
-    return {**reports.described(segments, columns), **effects(search, segments, value), **marks}
+        figures = effects(search, parts, value, per)
+        result = reports.of_a_breakdown(parts, standing_out, figures, columns, top, statistic)
+    else:
+        found = findings(search, search.candidates(max_size), top)
+        segments = reports.with_those_of_sums(search, found, of_sums)[:top]
+        marks = {"rank": np.arange(1, len(segments) + 1), "stands_out": np.ones(len(segments), bool)}
+        result = {**reports.described(segments, columns), **effects(search, segments, value, per), **marks}
+    overall_before, overall_after = overall(search, value, per)[:, None].repeat(len(result["rank"]), axis=1)
+    return {**result, "overall_before": overall_before, "overall_after": overall_after}
+
+
+def _check_denominators(name: str, per: np.ndarray, is_after: np.ndarray) -> None:
+    if per.min() < 0:
+        raise UserError(f"column {name!r} in per has a negative value; filter those rows out, or sum them with others")
+    for side, rows in (("before", ~is_after), ("after", is_after)):
+        if not per[rows].any():
+            raise TooFewRows(1, 0, "a ratio", f"row {side} the change where {name!r} is above 0")
 
 
 def _sides(name: str, after: np.ndarray) -> np.ndarray:

@@ -38,7 +38,7 @@ def clusters_of(
             continue
         is_time = columns[index].is_moment
         is_ordered = not (is_time or are_categories[index])
-        ranks = ranks_within_sides(search.values, search.is_after) if ranks is None else ranks
+        ranks = ranks_within_sides(search.means, search.is_after) if ranks is None else ranks
         if not any(are_alike(codes, count, each, is_ordered) for each in (ranks, 1.0 * search.is_after)):
             continue
         within = None if is_time else features_around(codes, count, search.features)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from duckmine.encode.arrow import Columns
@@ -15,7 +14,7 @@ from duckmine.segments.conditions import BinnedColumn, binned
 from duckmine.segments.dependence import clusters_of
 
 if TYPE_CHECKING:
-    from duckmine.kernels.segments.search import Segment, SegmentSearch
+    from duckmine.kernels.segments.search import Dependence, Segment, SegmentSearch
 
 _NEAR_COPY = 0.5
 
@@ -37,8 +36,10 @@ def without_rounding(values: np.ndarray, column: Column) -> np.ndarray:
     return np.full(len(values), low) if high - low <= tolerance * abs(high) else values
 
 
-def with_clusters(search: SegmentSearch, call: Call, features: FeatureSet, identifiers: Identifiers) -> SegmentSearch:
-    search.clusters = partial(clusters_of, call, search, features, identifiers)
+def with_clusters(
+    search: SegmentSearch, call: Call, features: FeatureSet, identifiers: Identifiers, *others: Dependence
+) -> SegmentSearch:
+    search.clusters = lambda: [*clusters_of(call, search, features, identifiers), *others]
     return search
 
 
@@ -116,7 +117,8 @@ def _rests_of(
 
 
 def _value_of(figures: dict[str, np.ndarray], side: str, parts: np.ndarray, is_sum: bool) -> float:
-    values, sizes = np.nan_to_num(figures[f"value_{side}"][parts]), figures[f"size_{side}"][parts]
+    total = figures[f"sum_{side}"][parts].sum()
+    weight = figures[f"weight_{side}"][parts].sum()
     if is_sum:
-        return values.sum()
-    return values @ (sizes / sizes.sum()) if sizes.any() else np.nan
+        return total
+    return total / weight if weight else np.nan

@@ -79,7 +79,7 @@ def _corrected(z: float, cells: np.ndarray, signs: np.ndarray) -> float:
     residuals = sums - counts * means[:, None]
     errors = np.maximum(squares.sum(axis=1) - sizes * means**2, 0)
     cluster_sizes = counts.sum(axis=0)
-    pairs = cluster_sizes * (cluster_sizes - 1)
+    pairs = cluster_sizes * np.maximum(cluster_sizes - 1, 0)
     if not pairs.any():
         return z
     clusters = pairs.sum() ** 2 / (pairs**2).sum()  # as many of one size would tell as much

@@ -10,43 +10,50 @@ from duckmine.kernels.segments.search import Segment, SegmentSearch
 from duckmine.runtime.job import checkpoint
 
 
-def effects(search: SegmentSearch, segments: list[Segment], values: np.ndarray) -> dict[str, np.ndarray]:
-    """The columns of `drivers`, from the `values` as they were given.
+def effects(
+    search: SegmentSearch, segments: list[Segment], values: np.ndarray, per: np.ndarray | None
+) -> dict[str, np.ndarray]:
+    """The columns of `drivers`, from the `values` as they were given, and each side's `sum` and `weight`.
 
-    Each effect holds the other at the average of before and after, so nothing is left over. For a mean, the mix is
-    valued against the overall mean: more rows of a kind that is below it pull it down.
+    A row weighs its `per`, or else 1. Each effect holds the other at the average of before and after, so nothing is
+    left over. For a mean, the mix is valued against the overall mean: more of a kind that is below it pulls it down.
     """
-    (rest_counts, counts), (rest_sums, sums) = _totals(search, segments, values).transpose(1, 2, 3, 0)
-    with np.errstate(invalid="ignore"):
-        means, rest_means = sums / counts, rest_sums / rest_counts
-    before, after = np.where(counts > 0, means, means[::-1])  # a segment that is new or gone is all mix
+    totals = _totals(search, segments, [None, per, values]).transpose(1, 2, 3, 0)
+    (_, sizes), (rest_weights, weights), (rest_sums, sums) = totals
+    means = sums / np.where(weights > 0, weights, np.nan)
+    rest_means = rest_sums / np.where(rest_weights > 0, rest_weights, np.nan)
+    before, after = np.nan_to_num(np.where(weights > 0, means, means[::-1]))  # a new or lost segment is all mix
     if search.question.kind == CHANGED_SUM:
-        weights, baseline, own, rest = counts, 0.0, sums, rest_sums
+        shares, baseline, own, rest = weights, 0.0, sums, rest_sums
+        weightless = np.zeros_like(sums)
     else:
-        weights, own, rest = counts / (counts + rest_counts), means, rest_means
-        baseline = ((sums + rest_sums) / (counts + rest_counts)).mean(axis=0)
-    mix = (weights[1] - weights[0]) * ((before + after) / 2 - baseline) + 0.0
-    rate = weights.mean(axis=0) * (after - before)
-    return {
-        "size_before": counts[0].astype(np.int64),
-        "size_after": counts[1].astype(np.int64),
-        "value_before": own[0],
-        "value_after": own[1],
-        "contribution": mix + rate,
-        "mix_effect": mix,
-        "rate_effect": rate,
-        "rest_before": rest[0],
-        "rest_after": rest[1],
-    }
+        shares, own, rest = weights / (weights + rest_weights), means, rest_means
+        baseline = ((sums + rest_sums) / (weights + rest_weights)).mean(axis=0)
+        weightless = sums * (weights == 0) / (weights + rest_weights)  # such as revenue where there was no visit
+    mix = (shares[1] - shares[0]) * ((before + after) / 2 - baseline) + 0.0
+    rate = shares.mean(axis=0) * (after - before) + weightless[1] - weightless[0]
+    figures = {"contribution": mix + rate, "mix_effect": mix, "rate_effect": rate}
+    by_side = {"size": sizes.astype(np.int64), "value": own, "rest": rest, "sum": sums, "weight": weights}
+    for name, (of_before, of_after) in by_side.items():
+        figures |= {f"{name}_before": of_before, f"{name}_after": of_after}
+    return figures
 
 
-def _totals(search: SegmentSearch, segments: list[Segment], values: np.ndarray) -> np.ndarray:
-    """By segment, then counts or sums, then the rest or the segment, then before or after."""
+def overall(search: SegmentSearch, values: np.ndarray, per: np.ndarray | None) -> np.ndarray:
+    """The number for all rows, before and after."""
+    sums = np.bincount(search.is_after, values)
+    return sums if search.question.kind == CHANGED_SUM else sums / np.bincount(search.is_after, per)
+
+
+def _totals(search: SegmentSearch, segments: list[Segment], summed: list[np.ndarray | None]) -> np.ndarray:
+    """By segment, then by what is `summed` (None counts rows), then the rest or the segment, then before or after."""
 
     def by_label(labels: np.ndarray, count: int) -> np.ndarray:
         checkpoint()
         places = 2 * labels.astype(np.int64) + search.is_after
-        return np.reshape([np.bincount(places, weights, 2 * count) for weights in (None, values)], (2, count, 2))
+        rows = np.bincount(places, None, 2 * count)
+        sums = [rows if each is None else np.bincount(places, each, 2 * count) for each in summed]
+        return np.reshape(sums, (len(summed), count, 2))
 
     @cache
     def by_level(feature: int) -> np.ndarray:
@@ -55,7 +62,7 @@ def _totals(search: SegmentSearch, segments: list[Segment], values: np.ndarray) 
         own = by_label(bins, len(allowed))
         return np.stack([own.sum(axis=1, keepdims=True) - own, own], axis=2)
 
-    totals = np.empty((len(segments), 2, 2, 2))
+    totals = np.empty((len(segments), len(summed), 2, 2))
     for own, (_, _, conditions) in zip(totals, segments, strict=True):
         feature, kind, bin = conditions[0]
         is_a_level = len(conditions) == 1 and kind == EQUAL

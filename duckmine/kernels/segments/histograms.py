@@ -76,6 +76,7 @@ class HistogramLayout:
 def histogram_of(
     rows: np.ndarray, cells: np.ndarray, width: int, size: int, values: np.ndarray, is_after: np.ndarray
 ) -> np.ndarray:
+    """`values` has one for each row, or else each row's own count, sum and sum of squares."""
     histogram = np.zeros((size, CELL)) if len(rows) < 1000 else aligned_zeros((size, CELL))
     _add_rows(rows, cells, width, values, is_after, _BASIS, histogram)
     return histogram
@@ -94,11 +95,17 @@ def _add_rows(
     everything = splat(0.0)
     for index in range(len(rows)):
         row, coming = np.uint64(rows[index]), rows[min(index + _ROWS_AHEAD, len(rows) - 1)]
-        prefetch(values, coming)
+        prefetch(values, coming if values.ndim == 1 else 3 * coming)
         prefetch(cells, coming * cells.shape[1])
         prefetch(cells, coming * cells.shape[1] + width - 1)
-        value, side = splat(values[row]), 3 * CELL * is_after[row]
-        own = load(basis, side) + value * (load(basis, side + CELL) + value * load(basis, side + 2 * CELL))
+        side = 3 * CELL * is_after[row]
+        if values.ndim == 1:
+            value = splat(values[row])
+            own = load(basis, side) + value * (load(basis, side + CELL) + value * load(basis, side + 2 * CELL))
+        else:
+            own = splat(0.0)
+            for moment in range(3):
+                own += splat(values[row, moment]) * load(basis, side + moment * CELL)
         everything += own
         for feature in range(width):
             place = CELL * cells[row, feature]

@@ -10,14 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import lgamma, log
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import ndtri_exp
 
 from duckmine.kernels.rules.baskets import positions_by_key
-from duckmine.kernels.segments.clusters import DependentRows
-from duckmine.kernels.segments.contrasts import AFTER, BEFORE, CELL, CHANGED_MEAN, Question
+from duckmine.kernels.segments.contrasts import AFTER, BEFORE, CELL, CHANGED_MEAN, COUNT, SUM, Question
 from duckmine.kernels.segments.histograms import (
     EQUAL,
     FROM,
@@ -49,15 +48,26 @@ class Segment(NamedTuple):
     conditions: tuple[Condition, ...]
 
 
+class Dependence(Protocol):
+    """A way in which rows are less evidence than as many independent ones."""
+
+    def bears_on(self, conditions: tuple[Condition, ...]) -> bool: ...
+
+    def discount(self, rows: np.ndarray, question: Question) -> float: ...
+
+
 @dataclass
 class SegmentSearch:
-    """`values` are whole numbers, as `contrasts` needs them. If the table `is_exact`, it has no noise at all."""
+    """`values` are whole numbers, as `contrasts` needs them, or the moments of rows that stand for several values.
+
+    If the table `is_exact`, it has no noise at all.
+    """
 
     features: list[BinnedFeature]
     values: np.ndarray
     is_after: np.ndarray
     question: Question
-    clusters: Callable[[], list[DependentRows]] = list  # asked only once a segment stands out by its rows
+    clusters: Callable[[], Sequence[Dependence]] = list  # asked only once a segment stands out by its rows
     is_exact: bool = False
 
     def discount(self, conditions: tuple[Condition, ...], rows: np.ndarray) -> float:
@@ -66,8 +76,15 @@ class SegmentSearch:
         return min((each.discount(rows, self.question) for each in bearing), default=1.0)
 
     @cached_property
-    def _clusters(self) -> list[DependentRows]:
+    def _clusters(self) -> Sequence[Dependence]:
         return self.clusters()
+
+    @property
+    def means(self) -> np.ndarray:
+        """One value for each row."""
+        if self.values.ndim == 1:
+            return self.values
+        return self.values[:, SUM] / np.maximum(self.values[:, COUNT], 1e-9)
 
     def rows_of(self, conditions: tuple[Condition, ...]) -> np.ndarray:
         return reduce(np.logical_and, (self.features[feature].rows(kind, bin) for feature, kind, bin in conditions))
