@@ -6,18 +6,26 @@ from duckmine.declare import AnyColumn, AnyTable, Call, Count, NumberColumn, Sou
 from duckmine.functions.evaluation import calibration, ranking
 from duckmine.models.applying.describing import by_model_groups
 from duckmine.models.format.reading import ModelSource
+from duckmine.plan.call import LAST
 from duckmine.plan.kinds import ColumnName
 from duckmine.plan.queries import refusal
 from duckmine.plan.schema import Column
-from duckmine.plan.sql import literal, template
+from duckmine.plan.sql import aliased, literal, template
 from duckmine.plots.panels import CALIBRATION_BINS, FEW_VALUES, MOST_CELLS_ON_A_SIDE, MOST_LEVELS
-from duckmine.plots.queries import as_category, coordinate, on_axis, panel_of_row, plot_query, total
+from duckmine.plots.queries import as_category, bar_spread, coordinate, on_axis, panel_of_row, plot_query, total
 
+
+class _LastColumn(ColumnName):
+    position = LAST
+
+
+_AMOUNT = "a number or boolean", lambda column: column.is_number or column.is_boolean
 Format = Literal["svg", "png"]
 Bins = Annotated[int, up_to(1000)]
 Clusters = Annotated[int, up_to(MOST_LEVELS["color"])]
 Shown = Annotated[int, up_to(200)]
-Amount = Annotated[Column, ColumnName("a number or boolean", lambda column: column.is_number or column.is_boolean)]
+Amount = Annotated[Column, ColumnName(*_AMOUNT)]
+Bound = Annotated[Column, _LastColumn(*_AMOUNT)]
 Statistic = Literal["sum", "mean"]
 
 _CURVES = {"gains": ("depth", "gain"), "lift": ("depth", "lift"), "pr": ("recall", "precision"), "roc": ("fpr", "tpr")}
@@ -78,23 +86,33 @@ def plot_bar(
     statistic: Statistic = "sum",
     sort: Literal["value", "category"] = "value",
     max_bars: Shown = 30,
+    lower: Bound | None = None,
+    upper: Bound | None = None,
 ) -> str:
     """A bar for each `category`, from the greatest `value` down, as `image`. Without `value`, it counts rows.
 
     Several rows of one category give their 'sum' or 'mean', by `statistic`. Each value of `color` gets a bar of its
     own. `sort := 'category'` keeps the categories in their own order, as suits months. Past `max_bars` categories,
-    those with the longest bars are shown, with a note.
+    those with the longest bars are shown, with a note. A mean has a line for its 95% interval. Where each bar is one
+    row, `lower` and `upper` can give the line's ends.
     """
     inputs = {"category": as_category(category), "value": coordinate(call, value) if value else "1"}
+    if lower or upper:
+        if not value:
+            raise UserError("lower and upper are the ends of an interval around a value; name its column")
+        inputs |= {name: coordinate(call, _bound(call, name, value, "an interval")) for name in ("lower", "upper")}
+    spread = bar_spread(call)
     query = template(
         "plot_bar",
         total=total(call),
+        spread=aliased(spread),
+        spread_names=", ".join(spread),
         is_mean=literal(statistic == "mean"),
         panel=panel_of_row(call),
         most_bars=max_bars,
         order="net DESC," if sort == "value" else "",
     )
-    columns = ["place", "name", "total", "n", "categories"]
+    columns = ["place", "name", "total", "n", "categories", *spread]
     return plot_query(call, inputs, query, columns, level="color", required=["value"])
 
 
@@ -179,15 +197,15 @@ def plot_line(
     inputs = {"x": on_axis(call, x, "x"), "y": on_axis(call, y, "y")}
     query = template("plot_thinned", points="SELECT grp, x, 0 AS turn, y FROM __duckmine_input")
     if lower or upper:
-        inputs |= {name: on_axis(call, _bound(call, name), "y") for name in ("lower", "upper")}
+        inputs |= {name: on_axis(call, _bound(call, name, y, "a band"), "y") for name in ("lower", "upper")}
         query = template("plot_band", line=query)
     return plot_query(call, inputs, query, list(inputs), level="color", required=["x", "y"])
 
 
-def _bound(call: Call, name: str) -> Column:
-    bound, y = call[name], call["y"]
+def _bound(call: Call, name: str, y: Column, what: str) -> Column:
+    bound = call[name]
     if bound is None:
-        raise UserError(f"a band needs both lower and upper; name a column for {name} too")
+        raise UserError(f"{what} needs both lower and upper; name a column for {name} too")
     if (bound.is_temporal or y.is_temporal) and bound.type != y.type:
         raise UserError(f"column {bound.name!r} in {name} is {bound.type}, but {y.name!r} is {y.type}; cast it")
     return bound

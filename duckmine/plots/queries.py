@@ -60,6 +60,22 @@ def total(call: Call) -> str:
     return f"format('{{:.11e}}', {exact})::DOUBLE"
 
 
+def bar_spread(call: Call) -> dict[str, str]:
+    """SQL for what a bar's interval is made of: its own ends, or for a mean how its values vary."""
+    if call["lower"]:
+        several = UserError("lower and upper need one row for each bar; name what tells the rows apart in color or by")
+        return {"low": f"if(count(*) > 1, {refusal(call, several)}, min(lower))", "high": "min(upper)"}
+    if call["statistic"] != "mean":
+        return {"deviation": "NULL::DOUBLE"}
+    # Larger values would overflow when squared.
+    deviation = "CASE WHEN max(abs(value)) < 1e140 THEN stddev_samp(if(abs(value) < 1e140, value, NULL)) END"
+    return {
+        "deviation": f"format('{{:.5e}}', {deviation})::DOUBLE",
+        "least": "min(value)",
+        "is_share": "bool_and(value IN (0, 1))",
+    }
+
+
 def panel_of_row(call: Call) -> str:
     """SQL for `grp` without its level."""
     return struct({key: f"grp.{key}" for key in PANEL_KEYS[: len(call.by)]}) if call.by else "true"

@@ -1,6 +1,6 @@
 -- A bar for each category and colour. Each panel keeps the categories whose bars are longest, whatever their sign.
 WITH bars AS (
-    SELECT grp, $panel AS own_panel, category, $total AS total, count(*) AS n
+    SELECT grp, $panel AS own_panel, category, $total AS total, count(*) AS n, $spread
     FROM __duckmine_input
     GROUP BY grp, category
 ), weighted AS (
@@ -18,5 +18,5 @@ WITH bars AS (
     SELECT *, max(rank) OVER (PARTITION BY own_panel) AS categories FROM ranked QUALIFY rank <= $most_bars
 )
 SELECT grp, dense_rank() OVER (PARTITION BY own_panel ORDER BY $order category ASC NULLS LAST) AS place,
-       category::VARCHAR AS name, total, n, categories
+       category::VARCHAR AS name, total, n, categories, $spread_names
 FROM shown
