@@ -1,37 +1,57 @@
--- # Why did fewer visitors buy in June?
+-- # Why did fewer visitors buy, and did the fix work?
 --
--- A web shop has a row for each visit to its checkout in May and June.
+-- A web shop has a row for each visit to its checkout in the first half of 2026.
 
-CREATE OR REPLACE TABLE checkouts AS FROM duckmine_demo('checkouts');
+CREATE OR REPLACE TABLE visits AS FROM duckmine_demo('visits');
 
-SELECT if(in_june, 'June', 'May') AS month, count(*) AS visits, round(avg(bought::INTEGER), 3) AS bought,
-       round(sum(revenue)) AS revenue
-FROM checkouts
-GROUP BY in_june
-ORDER BY in_june;
+-- ## When did it fall?
+--
+-- It is late April, and the share of visits that end in a sale looks low. It fell once, in the middle of March.
 
--- ## Who buys in a normal month?
+CREATE OR REPLACE TABLE rates AS
+SELECT day, avg(bought::INTEGER) AS rate FROM visits WHERE day < DATE '2026-05-01' GROUP BY day;
 
-WITH may AS (FROM checkouts WHERE NOT in_june)
-SELECT conditions, size, round(mean, 2) AS bought, round(overall, 2) AS overall
-FROM subgroups('may', ['device', 'country', 'channel', 'age'], 'bought')
+CREATE OR REPLACE TABLE changes AS FROM change_points('rates', 'rate', 'day');
+
+SELECT time, kind, round(before, 3) AS before, round(after, 3) AS after, round(score, 1) AS score FROM changes;
+
+WITH stretches AS (SELECT day, rate, time AS since FROM rates ASOF LEFT JOIN changes ON day >= time)
+FROM plot_line('stretches', 'day', 'rate', color := 'since');
+
+-- ## Where?
+--
+-- On phones in Spain the same kind of visitor stopped buying. That is a rate effect, and looks like a fault.
+
+WITH periods AS (SELECT *, day >= (SELECT min(time) FROM changes) AS later FROM visits WHERE day < DATE '2026-05-01')
+SELECT conditions, round(value_before, 2) AS before, round(value_after, 2) AS after, round(rate_effect, 3) AS rate_effect,
+       round(mix_effect, 3) AS mix_effect, round(overall_after - overall_before, 3) AS whole_change
+FROM drivers('periods', ['device', 'country'], 'bought', 'later')
 ORDER BY rank;
 
--- ## What changed?
+-- ## Does the fix work?
 --
--- Two things did. On phones in Spain the same kind of visitor stopped buying, which is a rate effect and looks like a
--- fault. Visitors from social media buy as seldom as before, but there are twice as many, which is a mix effect.
+-- For two weeks from 4 May, half of those visitors got a new payment page. Each visitor counts once, however often they came.
 
-SELECT conditions, size_before, size_after, round(value_before, 2) AS may, round(value_after, 2) AS june,
-       round(mix_effect, 3) AS mix_effect, round(rate_effect, 3) AS rate_effect
-FROM drivers('checkouts', ['device', 'country', 'channel', 'age'], 'bought', 'in_june')
-ORDER BY rank;
+CREATE OR REPLACE TABLE test AS FROM ab_test('visits', ['bought', 'revenue'], 'page');
 
--- ## The lost revenue, by country
+SELECT metric, n, control_n, round(mean, 2) AS mean, round(control_mean, 2) AS control_mean, round(lift, 1) AS lift,
+       significant, together
+FROM test;
+
+FROM plot_bar('test', 'metric', 'lift', lower := 'lift_lower', upper := 'lift_upper');
+
+-- ## What did it bring in?
 --
--- With one feature, every level is listed, and the contributions add up to the whole change. Only Spain stands out
--- from the others.
+-- From 18 May everybody had the new page, so there is no control any more. The other countries show what Spain's
+-- orders would have been with the fault still there.
 
-SELECT conditions, round(value_before) AS may, round(value_after) AS june, round(contribution) AS change, stands_out
-FROM drivers('checkouts', ['country'], 'revenue', 'in_june', statistic := 'sum')
-ORDER BY rank;
+CREATE OR REPLACE TABLE orders AS
+SELECT day, count_if(bought AND country = 'Spain') AS spain, count_if(bought AND country <> 'Spain') AS elsewhere
+FROM visits WHERE day >= (SELECT min(time) FROM changes) GROUP BY day;
+
+CREATE OR REPLACE TABLE won_back AS FROM impact('orders', 'spain', 'day', DATE '2026-05-04', features := 'elsewhere');
+
+FROM plot_line('won_back', 'time', 'total_effect', lower := 'total_lower', upper := 'total_upper');
+
+SELECT time AS until, round(total_effect) AS orders, round(total_lower) AS at_least, round(total_upper) AS at_most
+FROM won_back ORDER BY time DESC LIMIT 1;
