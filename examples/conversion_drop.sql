@@ -15,7 +15,7 @@ CREATE OR REPLACE TABLE changes AS FROM change_points('rates', 'rate', 'day');
 
 SELECT time, kind, round(before, 3) AS before, round(after, 3) AS after, round(score, 1) AS score FROM changes;
 
-WITH stretches AS (SELECT day, rate, time AS since FROM rates ASOF LEFT JOIN changes ON day >= time)
+WITH stretches AS (SELECT day, rate, coalesce(time, min(day) OVER ()) AS since FROM rates ASOF LEFT JOIN changes ON day >= time)
 FROM plot_line('stretches', 'day', 'rate', color := 'since');
 
 -- ## Where?

@@ -8,7 +8,7 @@ WITH people AS (
     FROM range(8000)
 ), days AS (
     SELECT DATE '2026-01-01' + range::INTEGER AS day,
-           (if(isodow(day) >= 6, 380, 280) * (0.9 + 0.2 * md5_number_upper('day' || range) / 2 ^ 64))::INTEGER AS count
+           (if(isodow(day) >= 6, 520, 400) * (0.9 + 0.2 * md5_number_upper('day' || range) / 2 ^ 64))::INTEGER AS count
     FROM range(181)
 ), draws AS (
     SELECT day, number, md5_number_upper('visit' || day || number) AS bits, (bits % 8000)::INTEGER AS visitor,
@@ -20,7 +20,7 @@ WITH people AS (
            is_exposed AND day BETWEEN DATE '2026-03-16' AND DATE '2026-05-17' AND page IS DISTINCT FROM 'new' AS is_broken
     FROM draws JOIN people USING (visitor)
 )
-SELECT day, visitor, device, country, page, chance < keenness * if(is_broken, 0.2, 1) AS bought,
+SELECT day, visitor, device, country, page, chance < keenness * if(is_broken, 0.15, 1) AS bought,
        round(bought::INTEGER * (15 + 120 * size ^ 2), 2) AS revenue
 FROM visits
 ORDER BY day ASC, number ASC

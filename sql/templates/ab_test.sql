@@ -13,7 +13,7 @@ wanted AS MATERIALIZED (
 ),
 cleaned AS NOT MATERIALIZED (SELECT * REPLACE ($cleaned) FROM assigned),
 origins AS MATERIALIZED (
-    SELECT $grp AS grp, $origins
+    SELECT $grp AS grp, count(*), $origins
     FROM cleaned input JOIN (SELECT DISTINCT grp FROM wanted) own ON $grp IS NOT DISTINCT FROM own.grp
     GROUP BY ALL
 ),

@@ -10,9 +10,11 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from PIL import Image
+from scipy import stats
 from scipy.cluster import hierarchy
 from sklearn import metrics
 
@@ -439,6 +441,7 @@ def named_bars(axes):
         (path.vertices[:4, 1].mean(), to_hex(each.get_facecolor()[0]), path.vertices[1, 0])
         for each in axes.collections
         for path in each.get_paths()
+        if isinstance(each, PolyCollection)
     ]
     return [(names[round(middle)], shade, end) for middle, shade, end in sorted(found)]
 
@@ -462,6 +465,40 @@ def test_each_panel_ranks_its_own_bars_by_their_mean_over_all_colours(con, draw)
         means, ranking = rows.groupby(["k", "hit"]).y.mean(), rows.groupby("k").y.mean().sort_values().index[::-1]
         expected = [(k, [BLUE, ORANGE][hit], pytest.approx(means[k, hit])) for k in ranking for hit in (False, True)]
         assert named_bars(axes) == expected
+
+
+def intervals(axes):
+    """The ends of each category's line."""
+    names = [tick.get_text() for tick in axes.get_yticklabels()]
+    lines = [line for each in axes.collections if isinstance(each, LineCollection) for line in each.get_segments()]
+    return {names[round(line[0, 1])]: tuple(line[:, 0]) for line in lines}
+
+
+def test_a_mean_of_few_rows_has_a_wide_interval_and_a_sum_has_none(con, draw):
+    rows = "SELECT if(id < 4, 'few', 'many') AS k, 100 + x AS x, id >= 4 AND hit AS hit"
+    con.execute(f"CREATE TABLE t AS {rows} FROM ({ROWS.format(4000)})")
+    of_means, of_shares = (intervals(draw(f"plot_bar('t', 'k', '{v}', statistic := 'mean')").axes[0]) for v in ("x", "hit"))
+    for name, own in con.sql("FROM t").df().groupby("k"):
+        assert of_means[name] == pytest.approx(stats.ttest_1samp(own.x, 0).confidence_interval(), rel=1e-5)
+        assert of_shares[name] == pytest.approx(stats.binomtest(own.hit.sum(), len(own)).proportion_ci(method="wilson"))
+    assert intervals(draw("plot_bar('t', 'k', 'x')").axes[0]) == {}
+
+
+def test_the_interval_of_one_or_two_rows_runs_to_the_edge_without_dwarfing_the_bars(con, draw):
+    con.execute("CREATE TABLE t AS FROM (VALUES ('one', 10), ('two', 1), ('two', 9)) v(k, x)")
+    figure = draw("plot_bar('t', 'k', 'x', statistic := 'mean')")
+    assert intervals(figure.axes[0]) == {"one": (0, 20), "two": (0, 20)}
+    assert "single row" in figure.texts[0].get_text()
+
+
+def test_lower_and_upper_give_each_bar_its_line(con, draw):
+    con.execute("CREATE TABLE t AS FROM (VALUES ('a', 1, -7, 9), ('b', -2, -3, -1), ('c', 3, NULL, 4)) v(k, x, low, high)")
+    [axes] = draw("plot_bar('t', 'k', 'x', lower := 'low', upper := 'high')").axes
+    assert intervals(axes) == {"a": (-7, 9), "b": (-3, -1)}
+    assert axes.get_xlim()[0] < -7 < 9 < axes.get_xlim()[1]
+    con.execute("INSERT INTO t FROM t")
+    with pytest.raises(duckdb.Error, match="one row for each bar"):
+        draw("plot_bar('t', 'k', 'x', lower := 'low', upper := 'high')")
 
 
 def grid(axes):

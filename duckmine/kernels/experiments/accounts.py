@@ -6,13 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.experiments import evidence
+from duckmine.kernels.time_series.analysis import cycles_and_waves
 from duckmine.kernels.time_series.expectation import tamed
 from duckmine.kernels.time_series.grid import Grid
 from duckmine.kernels.time_series.noise import step_sizes
 from duckmine.kernels.time_series.panel import Panel
-from duckmine.kernels.time_series.periods import CandidatePeriods, find_periods, shortest_first
-from duckmine.kernels.time_series.seasons import FEWEST_CYCLES, Cycle, cycle_of, fit_season
-from duckmine.kernels.time_series.windows import moving_average
+from duckmine.kernels.time_series.seasons import Cycle, cycle_of, fit_seasons
 from duckmine.runtime.job import checkpoint
 
 _FEW_CYCLES = 12
@@ -34,25 +33,6 @@ class Account(NamedTuple):
         return rises * (1 - self.figures[:, evidence.IS_TREND])
 
 
-def cycles_in(panel: Panel) -> list[Cycle]:
-    """Those that were given, or else those that `forecast` would find."""
-    grid = panel.grid
-    periods = panel.periods
-    if isinstance(periods, CandidatePeriods):
-        periods = find_periods(tamed(panel.values, grid), grid, periods)
-    periods = shortest_first(periods * (grid.lengths[:, None] >= FEWEST_CYCLES * periods))
-    return [cycle_of(grid, column) for column in periods.T]
-
-
-def seasons_of(values: np.ndarray, grid: Grid, cycles: list[Cycle]) -> np.ndarray:
-    """A row for each cycle."""
-    seasons = np.zeros((len(cycles), len(values)))
-    for season, cycle in zip(seasons, cycles, strict=True):
-        rest = values - seasons.sum(axis=0)
-        season[:] = fit_season(rest - moving_average(rest, grid, cycle.periods), grid, cycle)[0]
-    return seasons
-
-
 def account_of(panel: Panel, cycles: list[Cycle], shortest: np.ndarray) -> Account:
     """The panel's values span about 1, and each series' changes last its `shortest` count of steps.
 
@@ -66,7 +46,7 @@ def account_of(panel: Panel, cycles: list[Cycle], shortest: np.ndarray) -> Accou
         has_long_season |= _FEW_CYCLES * cycle.periods > grid.lengths
     jumps = best.jumps
     if (tried := np.flatnonzero(has_long_season)).size:
-        own, places = some_of(panel, tried)
+        own, places = _some_of(panel, tried)
         periods = [cycle.periods[tried] for cycle in cycles]
         short = [cycle_of(own.grid, each * (_FEW_CYCLES * each <= own.grid.lengths)) for each in periods]
         rough = _searched(own, own.values, short, shortest[tried])
@@ -76,17 +56,18 @@ def account_of(panel: Panel, cycles: list[Cycle], shortest: np.ndarray) -> Accou
     for _ in range(2):
         if not (tried := np.flatnonzero(is_open & (grid.count(jumps != 0) > 0))).size:
             break
-        own, places = some_of(panel, tried)
+        own, places = _some_of(panel, tried)
         steps = np.concatenate([each.cumsum() for each in np.split(jumps[places], own.grid.starts[1:-1])])
-        level = replace(own, values=own.values - steps)
-        again = _searched(own, level.values, cycles_in(level), shortest[tried])
+        level = own.values - steps
+        own_cycles, waves = cycles_and_waves(tamed(level, own.grid), own.grid, own.periods)
+        again = _searched(replace(own, values=own.values - waves), level - waves, own_cycles, shortest[tried])
         is_open[tried] = _take_if_likelier(best, again, tried, places, own.grid)
         is_open &= grid.count((best.jumps != 0) != (jumps != 0)) > 0
         jumps = best.jumps
     return best
 
 
-def some_of(panel: Panel, series: np.ndarray) -> tuple[Panel, np.ndarray]:
+def _some_of(panel: Panel, series: np.ndarray) -> tuple[Panel, np.ndarray]:
     """Those series, and their places."""
     sizes = panel.grid.sizes[series]
     return replace(panel, holidays=None).cut(series, sizes, 0), panel.places_in_cut(series, sizes)
@@ -97,7 +78,7 @@ def _searched(panel: Panel, seasonal: np.ndarray, cycles: list[Cycle], shortest:
     checkpoint()
     grid = panel.grid
     count = len(panel.values)
-    seasons = seasons_of(seasonal, grid, cycles)
+    seasons = fit_seasons(seasonal, grid, cycles)
     figures = np.zeros((count, evidence.FIGURES))
     account = Account(figures, np.full(count, np.nan), np.full(len(grid), np.inf), np.zeros(len(grid), np.int64))
     evidence.fill_changes(panel.values - seasons.sum(axis=0), grid.starts, shortest, *account)

@@ -9,20 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.experiments import evidence
-from duckmine.kernels.experiments.accounts import account_of, cycles_in, seasons_of, some_of
-from duckmine.kernels.time_series.analysis import floors
+from duckmine.kernels.experiments.accounts import account_of
+from duckmine.kernels.time_series.analysis import cycles_and_waves, floors, units_of
 from duckmine.kernels.time_series.effects import effects_of
+from duckmine.kernels.time_series.expectation import tamed
 from duckmine.kernels.time_series.grid import Grid
 from duckmine.kernels.time_series.noise import step_sizes
 from duckmine.kernels.time_series.panel import Panel
-from duckmine.kernels.time_series.seasons import Cycle
-from duckmine.kernels.time_series.windows import chains_of, neighbor_medians
+from duckmine.kernels.time_series.seasons import Cycle, fit_seasons
+from duckmine.kernels.time_series.windows import chains_of, moving_average, neighbor_medians
 
 _SHORTEST = 5
-# So many changes are swings if they come within `_LONGEST_SWING` times the shortest. A change then outlasts `_SWINGS`.
-_MANY_CHANGES = 10
-_LONGEST_SWING = 6
-_SWINGS = 3
 _RARE = 0.02
 # A spike lies this many times as far from its neighbours as four in five values do at most.
 _SPIKE = 2.9
@@ -43,57 +40,32 @@ def changes_in(panel: Panel) -> Changes:
 
     def of_block(part: Panel, series: slice) -> Changes:
         values = effects.part(panel, series).taken_out(part.values, part.grid) if effects else part.values
-        own = _lasting_changes(replace(part, values=values))
+        own = _changes_of(replace(part, values=values))
         return own._replace(places=own.places + panel.grid.starts[series.start])
 
-    return _joined(panel.each_block(of_block))
+    return Changes(*map(np.concatenate, zip(*panel.each_block(of_block), strict=True)))
 
 
-def _joined(parts: list[Changes]) -> Changes:
-    columns = list(map(np.concatenate, zip(*parts, strict=True)))
-    order = np.argsort(columns[0])
-    return Changes(*(column[order] for column in columns))
-
-
-def _lasting_changes(panel: Panel) -> Changes:
-    """A change must last five steps, or a day of shorter steps, or a week of days. A short series needs less.
-
-    Where the level keeps going up and down, as with promotions or paydays, it must outlast several of those swings.
-    """
+def _shortest_changes(panel: Panel) -> np.ndarray:
+    """A change must last five steps, or a day of shorter steps, or a week of days. A short series needs less."""
     usual = np.where(panel.steps == 1, 7, np.rint(1 / np.where(panel.steps > 0, panel.steps, 1)))
-    shortest = np.maximum(np.minimum(usual, panel.grid.lengths // 8), _SHORTEST).astype(np.int64)
-    changes = _changes_of(panel, shortest)
-    owners = panel.grid.starts.searchsorted(changes.places, "right") - 1
-    swings = np.zeros(len(panel), np.int64)
-    for series in np.flatnonzero(np.bincount(owners[~changes.is_trend]) >= _MANY_CHANGES):
-        swings[series] = _length_of_swings(changes, (owners == series) & ~changes.is_trend, shortest[series])
-    if not (swinging := np.flatnonzero(swings)).size:
-        return changes
-    own, places = some_of(panel, swinging)
-    longer = _changes_of(own, _SWINGS * swings[swinging])
-    others = Changes(*(column[swings[owners] == 0] for column in changes))
-    return _joined([others, longer._replace(places=places[longer.places])])
+    return np.maximum(np.minimum(usual, panel.grid.lengths // 8), _SHORTEST).astype(np.int64)
 
 
-def _length_of_swings(changes: Changes, chosen: np.ndarray, shortest: int) -> int:
-    """The usual steps between the chosen changes, if those are few and the changes undo each other. Otherwise 0."""
-    length = int(np.median(np.diff(changes.places[chosen])))
-    unit = np.abs(changes.after[chosen]).max() + 1e-300
-    before = changes.before[chosen] / unit
-    after = changes.after[chosen] / unit
-    goes_nowhere = np.var([before, after]) < np.mean((after - before) ** 2)
-    return length if goes_nowhere and length <= _LONGEST_SWING * shortest else 0
-
-
-def _changes_of(panel: Panel, shortest: np.ndarray) -> Changes:
+def _changes_of(panel: Panel) -> Changes:
+    shortest = _shortest_changes(panel)
     grid = panel.grid
-    units = grid.spread(grid.fold(np.fmax, np.abs(panel.values)))
-    values = panel.values / np.where(units > 0, units, 1)
-    cycles = cycles_in(replace(panel, values=values))
+    units = units_of(panel.values, grid)
+    values = panel.values / units
     zeros = grid.count(values == 0) / grid.count(values == values)
-    multiplies, scaled, adjusted = _on_the_better_scale(values, grid, cycles, may_multiply=zeros < _RARE)
+    floor = floors(values, grid)
+    cycles, waves = cycles_and_waves(tamed(values, grid), grid, panel.periods)
+    values -= waves
+    has_outage = grid.count(moving_average(1.0 * (values == 0), grid, shortest) > 0.5) > 0
+    multiplies, scaled, adjusted = _on_the_better_scale(values, grid, cycles, (zeros < _RARE) & ~has_outage)
     is_sparse = grid.spread(zeros > 0.5)  # its spikes are the series itself
-    scaled[_spikes(scaled, adjusted, grid, cycles, shortest) & ~is_sparse] = np.nan
+    is_spike = _spikes(scaled, adjusted, grid, cycles, shortest) & ~is_sparse
+    scaled[is_spike] = np.nan
     lows = grid.spread(grid.fold(np.fmin, scaled))
     spans = grid.spread(grid.fold(np.fmax, scaled)) - lows
     spans[~(spans > 1e-12)] = 1  # a constant, but for rounding
@@ -103,12 +75,15 @@ def _changes_of(panel: Panel, shortest: np.ndarray) -> Changes:
     figures = account.figures[places].T
     levels = figures[[evidence.LEVEL_BEFORE, evidence.LEVEL_AFTER]] * spans[places] + lows[places]
     slopes = figures[[evidence.SLOPE_BEFORE, evidence.SLOPE_AFTER]] * spans[places]
+    is_trend = figures[evidence.IS_TREND] > 0
+    for _ in range(shortest.max()):  # the first values of a new level may have been taken for spikes
+        is_nearer_after = np.abs(adjusted[places - 1] - levels[1]) < np.abs(adjusted[places - 1] - levels[0])
+        places -= is_spike[places - 1] & is_nearer_after & ~is_trend
     # The mean of the logarithms is below the logarithm of the mean, by a factor that the rest shows (Duan 1983).
     smearing = grid.spread(grid.mean(np.exp((scaled - lows - account.trends * spans).clip(None, 50))))
-    added = np.maximum(levels, floors(values, grid)[places])
+    added = np.maximum(levels, floor[places])
     levels = np.where(multiplies[places], np.exp(levels) * smearing[places], added)
     slopes *= np.where(multiplies[places], levels.mean(axis=0), 1)
-    is_trend = figures[evidence.IS_TREND] > 0
     before, after = np.where(is_trend, slopes, levels) * units[places]
     return Changes(places, is_trend, before, after, figures[evidence.SCORE])
 
@@ -123,7 +98,7 @@ def _on_the_better_scale(
     """
     least = grid.spread(grid.fold(np.fmin, np.where(values > 0, values, 1.0)))
     logarithms = np.log(np.maximum(values, least))
-    plain, logged = (each - seasons_of(each, grid, cycles).sum(axis=0) for each in (values, logarithms))
+    plain, logged = (each - fit_seasons(each, grid, cycles).sum(axis=0) for each in (values, logarithms))
     plain_moves, log_moves = (grid.mean(np.sqrt(step_sizes(each, grid))) ** 2 for each in (plain, logged))
     is_better = log_moves * np.exp(grid.mean(logarithms)) < plain_moves
     multiplies = grid.spread(is_better & may_multiply & (grid.count(values < 0) == 0))
@@ -139,11 +114,13 @@ def _spikes(
     def far_among(adjusted: np.ndarray) -> np.ndarray:
         lows, highs = neighbor_medians(adjusted, chains, shortest - 1)
         distances = np.abs(adjusted - np.clip(adjusted, lows, highs))
-        return distances > grid.spread(np.maximum(_SPIKE * grid.quantile(distances, 0.8), 1e-9))
+        is_far = distances > grid.spread(np.maximum(_SPIKE * grid.quantile(distances, 0.8), 1e-9))
+        are_most_far = moving_average(np.where(values == values, is_far, np.nan), grid, 2 * shortest - 1) > 0.5
+        return is_far & ~are_most_far  # that is a noisier stretch
 
     is_spike = far_among(adjusted)
     if not cycles:
         return is_spike
     # The spikes have bent the first seasons.
-    again = far_among(values - seasons_of(np.where(is_spike, np.nan, values), grid, cycles).sum(axis=0))
+    again = far_among(values - fit_seasons(np.where(is_spike, np.nan, values), grid, cycles).sum(axis=0))
     return np.where(grid.spread(cycles[0].periods > 0), again, is_spike)

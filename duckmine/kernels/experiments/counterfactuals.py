@@ -25,6 +25,10 @@ _LEAST_VALUES = 5
 _LEAST_FREEDOM = 2.5
 # Sums over overlapping stretches tell this much more of a variance than those over separate ones (Künsch 1989).
 _FOR_OVERLAP = 1.5
+# Where the placebos can hardly tell, a share is the better guess for a control that then moves far.
+_IN_FAVOUR_OF_SHARES = 1.15
+# The standard error of what controls do outside their past range, as a share of it.
+_DOUBT_BEYOND = 0.04
 
 
 class Counterfactual(NamedTuple):
@@ -44,12 +48,20 @@ def counterfactual(panel: Panel, series: np.ndarray, events: np.ndarray, level: 
     origins = _placebo_origins(panel, series, events, horizons)
     lengths = np.column_stack([origins, events])
     reaches = np.column_stack([np.minimum(events[:, None] - origins, horizons[:, None]), horizons])
-    actual, expected, lower, upper = _best_paths(panel, series, lengths, reaches, level)
+    actual, expected, lower, upper, *doubts = _paths_of(panel, series, lengths, reaches, level)
     errors = actual - expected
     units = np.nanmax(np.abs([actual, lower, upper]), axis=(0, 2, 3))[:, None, None] + 1e-300
     # A series that never moved has bands of no width.
     widths = np.where(errors == errors, np.maximum((upper - lower) / units, 1e-14), 0)
-    margins = _margins(np.nan_to_num(errors) / units, widths, origins, reaches[:, :-1], level) * units[:, 0]
+
+    def margins_of(values: np.ndarray) -> np.ndarray:
+        return _margins(values, widths, origins, reaches[:, :-1], level)
+
+    squares = margins_of(np.nan_to_num(errors) / units) ** 2
+    for doubt in doubts:  # each counts as far as it is beyond that in the placebos
+        doubt = np.where(errors == errors, doubt / units, 0)
+        squares += np.maximum((ndtri((1 + level) / 2) * doubt[:, -1].cumsum(axis=1)) ** 2 - margins_of(doubt) ** 2, 0)
+    margins = np.sqrt(squares) * units[:, 0]
     totals = np.nancumsum(errors[:, -1], axis=1)
     return Counterfactual(actual[:, -1], expected[:, -1], lower[:, -1], upper[:, -1], totals, margins)
 
@@ -64,11 +76,12 @@ def _placebo_origins(panel: Panel, series: np.ndarray, events: np.ndarray, horiz
     return (first[:, None] + shares * (events - first)[:, None]).astype(np.int64)
 
 
-def _best_paths(panel: Panel, series: np.ndarray, lengths: np.ndarray, reaches: np.ndarray, level: float) -> np.ndarray:
-    """The rows actual, forecast, lower and upper, each (series, cuts, steps), for `reaches` steps after `lengths`.
+def _paths_of(panel: Panel, series: np.ndarray, lengths: np.ndarray, reaches: np.ndarray, level: float) -> np.ndarray:
+    """The rows actual, forecast, lower and upper, each (series, cuts, steps), for `reaches` after `lengths`.
 
     The effects of `forecast` are learned from quick moves, which noise in a control dilutes. So a series is also
-    forecast as a share of its controls, and takes the way that has done better in the placebos.
+    forecast as a share of its controls, and the two count by how they have done in the placebos. Two more rows then
+    follow, of standard errors that no placebo may show: the two ways differ, and the controls leave their past range.
     """
     copies = series.repeat(lengths.shape[1])
     cut = panel.cut(copies, lengths.ravel(), reaches.ravel())
@@ -91,29 +104,37 @@ def _best_paths(panel: Panel, series: np.ndarray, lengths: np.ndarray, reaches: 
     is_usable = (grid.fold(np.minimum, controls) > 0).reshape(lengths.shape).all(axis=1)
     controls = np.where(controls > 0, controls, 1)
     as_shares = as_paths(smoothed(replace(cut, values=cut.values / controls), None, level) * controls[is_future])
-    own_miss, shares_miss = (
-        np.abs(np.nancumsum(each[0, :, :-1] - each[1, :, :-1], axis=2)).sum(axis=(1, 2)) for each in (paths, as_shares)
-    )
-    return np.where((is_usable & (shares_miss < own_miss))[:, None, None], as_shares, paths)
+    own_miss, shares_miss = (_total_miss(each[0, :, :-1] - each[1, :, :-1]) for each in (paths, as_shares))
+    how_much_worse = shares_miss / (_IN_FAVOUR_OF_SHARES * own_miss + 1e-9 * shares_miss + 1e-300)
+    weights = (is_usable / (1 + how_much_worse**8))[:, None, None]
+    gaps = as_shares - paths
+    past = np.where(is_future, np.nan, controls)
+    within = controls.clip(grid.spread(grid.fold(np.fmin, past)), grid.spread(grid.fold(np.fmax, past)))
+    beyond = as_paths(np.tile((1 - within / controls)[is_future], (3, 1)))[1] * as_shares[1] * is_usable[:, None, None]
+    return np.array([*(paths + weights * gaps), np.sqrt(weights * (1 - weights)) * gaps[1], _DOUBT_BEYOND * beyond])
+
+
+def _total_miss(errors: np.ndarray) -> np.ndarray:
+    """For each series, the sum of the sizes of its placebos' running errors."""
+    return (np.abs(np.nancumsum(errors, axis=2)) * (errors == errors)).sum(axis=(1, 2))
 
 
 def _synthetic_controls(cut: Panel) -> np.ndarray:
-    """For each place, the mix of the features with no negative weight that best follows the series' past.
+    """For each place, the mix of the features and a constant, with no negative weight, that best follows the series' past.
 
     That is the synthetic control of Abadie and Gardeazabal (2003). It is fitted to means over the shortest cycle.
     """
     grid = cut.grid
     widths = np.where(4 * cut.cycles[:, 0] <= grid.lengths, cut.cycles[:, 0], 1).clip(1)
     is_known = cut.values == cut.values
-    means = np.array(
-        [moving_average(np.where(is_known, row, np.nan), grid, widths) for row in [*cut.features, cut.values]]
-    )
+    parts = np.vstack([cut.features, np.ones(len(cut.values))])
+    means = np.array([moving_average(np.where(is_known, row, np.nan), grid, widths) for row in [*parts, cut.values]])
     controls = np.zeros(len(cut.values))
     for start, stop in zip(grid.starts[:-1], grid.starts[1:], strict=True):
         past = means[:, start:stop][:, is_known[start:stop]]
         sizes = np.abs(past).mean(axis=1) + 1e-300
         weights = nnls(past[:-1].T / sizes[:-1], past[-1] / sizes[-1])[0]
-        controls[start:stop] = (weights / sizes[:-1]) @ cut.features[:, start:stop]
+        controls[start:stop] = (weights / sizes[:-1]) @ parts[:, start:stop]
     return controls
 
 

@@ -2,6 +2,7 @@
 
 A cut is no change if a smooth curve runs through it as well as two lines do, as with compound growth or a slow wave.
 Nor is it one unless it stands out from the noise around it, which may be larger there or slower than the fit assumed.
+Nor is a jump of a kind that the series keeps making and undoing, as with promotions or paydays.
 """
 
 import numpy as np
@@ -24,6 +25,11 @@ FIGURES = 6
 # In variances: by how much two lines must beat a curve, and a step beside a bend must beat the bend alone.
 _SHARPER = 6.0
 _BOTH = 12.0
+_AS_NOISY = 1.25
+# A swing has so many like it, on average one in `_SWING_SPACING` times the shortest change.
+_MANY_SWINGS = 10
+_SWING_SPACING = 12
+_ABRUPT = 4  # times the usual move
 _NEAR = 30  # rows to each side
 
 
@@ -136,7 +142,7 @@ def _judge_cut(
     else:
         split = start + shapes.bend_row
     # The search is apt to cut too often where the errors wander, or are larger than elsewhere.
-    doubt = max(1 + phi, min(errors.variance / fitted_errors.variance, 2.0))
+    doubt = max(1 + phi, min(errors.variance / fitted_errors.variance / _AS_NOISY, 2.0))
     needed = price_of_a_cut(len(values)) * doubt
     if not is_level:
         fitted_errors = Errors(fitted_errors.phi, fitted_errors.variance, 0.0)
@@ -145,10 +151,30 @@ def _judge_cut(
     is_a_lone_step = len(bounds) == 3 and before.slope == after.slope == 0
     if saving < needed or (shapes.curve - own) / errors.variance < (-_SHARPER if is_a_lone_step else _SHARPER):
         return
+    level_before = before.first + before.slope * (times[split] - times[start])
+    if is_level and _is_a_swing(values, split, after.first - level_before, shortest):
+        return
     change = figures[places[split]]
     change[SCORE] = np.sqrt(saving)
     change[IS_TREND] = not is_level
-    change[LEVEL_BEFORE] = before.first + before.slope * (times[split] - times[start])
+    change[LEVEL_BEFORE] = level_before
     change[LEVEL_AFTER] = after.first
     change[SLOPE_BEFORE] = before.slope
     change[SLOPE_AFTER] = after.slope
+
+
+@kernel
+def _is_a_swing(values: np.ndarray, split: int, jump: float, shortest: int) -> bool:
+    """Whether abrupt moves of at least half that jump are frequent, and add up to far more than the values' span of 1."""
+    moves = (values[1:] - values[:-1]) * np.sign(jump)
+    sizes = np.abs(moves)
+    usual = sizes.mean()
+    for side in (sizes[split - shortest : split - 1], sizes[split : split + shortest - 1]):
+        usual = max(usual, (side.sum() - side.max()) / (len(side) - 1))  # the largest may be the next swing
+    count = total = 0.0
+    for move in moves:
+        if move > max(abs(jump) / 2, _ABRUPT * usual):
+            count += 1
+            total += move
+    are_many = count >= max(_MANY_SWINGS, len(values) / (_SWING_SPACING * shortest))
+    return abs(jump) > _ABRUPT * usual and are_many and total > 2
