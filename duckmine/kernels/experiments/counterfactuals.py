@@ -28,7 +28,7 @@ _FOR_OVERLAP = 1.5
 # Where the placebos can hardly tell, a share is the better guess for a control that then moves far.
 _IN_FAVOUR_OF_SHARES = 1.15
 # The standard error of what controls do outside their past range, as a share of it.
-_DOUBT_BEYOND = 0.04
+_DOUBT_BEYOND = 0.07
 
 
 class Counterfactual(NamedTuple):

@@ -17,7 +17,6 @@ LEAST_VARIANCE = 1e-11  # the values span about 1
 _MOST_FIRST_PHI = 0.8
 _PROPOSED = 0.75  # of the price of a cut
 _AS_WEAK = 1.3
-_PRICE_OF_DRIFT = 3.0
 # Each lane of a vector tries one pair.
 _RATES = np.array([0.03, 0.06, 0.12, 0.25, 0.5, 0.12, 0.25, 0.5])
 _MEMORIES = np.array([0.99, 0.98, 0.97, 0.97, 0.97, 0.85, 0.85, 0.85])
@@ -108,7 +107,7 @@ def deviance_of(rest: np.ndarray, bounds: np.ndarray) -> tuple[float, float, flo
     phi = min(max(lagged / (inner + 1e-300), 0.0), MOST_PHI)
     variance = max(dot(rest, rest) - 2 * phi * lagged + phi * phi * inner, 0.0) / count + LEAST_VARIANCE
     as_fitted = count * np.log(variance) - (len(bounds) - 1) * np.log(1 - phi * phi)
-    return phi, variance, min(as_fitted, count * np.log(_variance_if_drifting(rest)) + _PRICE_OF_DRIFT)
+    return phi, variance, min(as_fitted, count * np.log(_variance_if_drifting(rest)))
 
 
 @kernel
