@@ -11,6 +11,7 @@ from duckmine.plan.kinds import ColumnName
 from duckmine.plan.queries import refusal
 from duckmine.plan.schema import Column
 from duckmine.plan.sql import aliased, literal, template
+from duckmine.plots.heights import Heights, height_columns, lines_through
 from duckmine.plots.panels import CALIBRATION_BINS, FEW_VALUES, MOST_CELLS_ON_A_SIDE, MOST_LEVELS
 from duckmine.plots.queries import as_category, bar_spread, coordinate, on_axis, panel_of_row, plot_query, total
 
@@ -150,7 +151,7 @@ def plot_scatter(
     call: Call,
     source: Source,
     x: NumberColumn,
-    y: NumberColumn,
+    y: Heights,
     color: AnyColumn | None = None,
     title: str | None = None,
     format: Format = "svg",
@@ -191,15 +192,16 @@ def plot_line(
 ) -> str:
     """A line for each value of `color`, joined in order of `x` and then of `y`, as `image`.
 
-    `lower` and `upper` add a band, such as a forecast's interval, along the rows that have both. `log_x` and `log_y`
-    give log axes.
+    `y` may list up to four columns, such as history and forecast, each with a line where it has values. `lower` and
+    `upper` add a band, such as a forecast's interval, along the rows that have both. `log_x` and `log_y` give log axes.
     """
-    inputs = {"x": on_axis(call, x, "x"), "y": on_axis(call, y, "y")}
-    query = template("plot_thinned", points="SELECT grp, x, 0 AS turn, y FROM __duckmine_input")
+    heights = {f"y{number}": on_axis(call, column, "y") for number, column in enumerate(height_columns(call))}
+    inputs = {"x": on_axis(call, x, "x"), "y": f"coalesce({', '.join(heights.values())})"}
+    query, columns = lines_through(list(heights)), ["line", "x", "y"]
     if lower or upper:
         inputs |= {name: on_axis(call, _bound(call, name, y, "a band"), "y") for name in ("lower", "upper")}
-        query = template("plot_band", line=query)
-    return plot_query(call, inputs, query, list(inputs), level="color", required=["x", "y"])
+        query, columns = template("plot_band", line=query), [*columns, "lower", "upper"]
+    return plot_query(call, inputs | heights, query, columns, level="color", required=["x", "y"])
 
 
 def _bound(call: Call, name: str, y: Column, what: str) -> Column:
