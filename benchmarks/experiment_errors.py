@@ -16,7 +16,7 @@ import null_data
 DATA = Path(__file__).parent.parent.parent / "shared" / "data"
 SPLITS = {"equal arms": (0.5, 1), "a tenth in one arm": (0.1, 1), "three rows a person": (0.5, 3)}
 
-_BIRTHS = f"SELECT series, time, value, sum(value) OVER (PARTITION BY time) - value AS other FROM '{DATA}/demand/births.parquet'"
+_BIRTHS = f"SELECT *, sum(value) OVER (PARTITION BY time) - value AS other FROM '{DATA}/demand/births.parquet'"
 _POWER = (
     f"SELECT 1 AS series, time::DATE AS time, avg(value) AS value FROM '{DATA}/demand/power_be.parquet' GROUP BY ALL"
 )
@@ -59,10 +59,15 @@ def simulated_series(con):
 def false_alarms_among_emails(con, runs=1000):
     """The customers who got no e-mail, dealt at random to two arms."""
     return con.sql(f"""
-        WITH customers AS (SELECT row_number() OVER () AS number, * FROM '{DATA}/emails.parquet' WHERE segment = 'No E-Mail'),
-             splits AS (SELECT run, hash(number * {runs} + run) % 2 AS arm, visit, conversion, spend FROM customers, range({runs}) runs(run))
+        WITH customers AS (
+            SELECT row_number() OVER () AS number, * FROM '{DATA}/emails.parquet' WHERE segment = 'No E-Mail'
+        ), splits AS (
+            SELECT run, hash(number * {runs} + run) % 2 AS arm, visit, conversion, spend
+            FROM customers, range({runs}) runs(run)
+        )
         SELECT metric, avg((p_value < 0.05)::INTEGER)
-        FROM ab_test('splits', ['visit', 'conversion', 'spend'], 'arm', by := 'run') GROUP BY ALL ORDER BY ALL""").fetchall()
+        FROM ab_test('splits', ['visit', 'conversion', 'spend'], 'arm', by := 'run')
+        GROUP BY ALL ORDER BY ALL""").fetchall()
 
 
 def matches(marks, found):

@@ -97,7 +97,7 @@ def _arms_of(call: Call, table: pa.Table) -> Arms:
         products[:, first, second] = products[:, second, first] = sums[:, place]
     squares = products.diagonal(axis1=1, axis2=2)
     is_extreme = ~(squares < 1e180) | ((squares < 1e-180) & (products[:, 0] != 0))
-    for place in np.flatnonzero(is_extreme.any(axis=1)):
+    for place in np.flatnonzero(is_extreme.any(axis=1)).tolist():
         metric = call["metrics"][place % len(call["metrics"])]
         raise UserError(f"the values for the metric {metric.name!r} are too large or too small to square; rescale them")
     return Arms(products, sums[:, -1], origins)

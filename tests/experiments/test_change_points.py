@@ -34,7 +34,7 @@ def noise(size=400, seed=0):
 
 @pytest.mark.parametrize("step", [7, 150, 393])
 def test_a_lasting_fall_is_one_change_on_its_first_day(con, step):
-    values = 100 * WEEK[DAYS % 7] / WEEK.mean() * np.where(DAYS < step, 1, 0.7) * np.exp(0.03 * noise())
+    values = 100 * WEEK[DAYS % 7] / WEEK.mean() * np.where(step > DAYS, 1, 0.7) * np.exp(0.03 * noise())
     assert changes(con, values) == [level(step, 100, 70)]
 
 
@@ -52,7 +52,7 @@ def test_a_new_slope_is_a_trend_with_the_rise_per_step(con):
 
 @pytest.mark.parametrize("days, count", [(1, 0), (6, 0), (7, 2), (30, 2)])
 def test_an_outage_is_a_change_once_it_lasts_a_week(con, days, count):
-    found = changes(con, (100 + 3 * noise()) * ((DAYS < 200) | (DAYS >= 200 + days)))
+    found = changes(con, (100 + 3 * noise()) * ((DAYS < 200) | (200 + days <= DAYS)))
     assert [row[0] for row in found] == [200, 200 + days][:count]
 
 
@@ -110,7 +110,8 @@ def test_holidays_are_taken_out(con):
 
 
 @pytest.mark.parametrize(
-    "time", ["range", "TIMESTAMP '2020-01-01' + INTERVAL (range) HOUR", "(DATE '2000-01-01' + INTERVAL (range) MONTH)::DATE",
+    "time", ["range", "TIMESTAMP '2020-01-01' + INTERVAL (range) HOUR",
+             "(DATE '2000-01-01' + INTERVAL (range) MONTH)::DATE",
              "TIMESTAMPTZ '2020-01-01' + INTERVAL (range) DAY"],
 )  # fmt: skip
 def test_the_time_keeps_its_type(con, time):
@@ -120,7 +121,7 @@ def test_the_time_keeps_its_type(con, time):
 
 
 def test_groups_on_many_threads_equal_separate_calls(con):
-    values = 100 + 4 * noise((200, 400)) + 20 * (DAYS >= 100 + np.arange(200)[:, None])
+    values = 100 + 4 * noise((200, 400)) + 20 * (100 + np.arange(200)[:, None] <= DAYS)
     values[::2] *= WEEK[DAYS % 7]
     load_series(con, values)
     con.execute("SET threads = 4; CREATE TABLE shuffled AS FROM series ORDER BY hash(value)")

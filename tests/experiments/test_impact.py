@@ -76,7 +76,8 @@ def test_it_begins_with_the_first_step_from_the_start(con, time, start):
 
 def test_groups_on_many_threads_equal_separate_calls_and_a_new_one_is_left_out(con):
     load_series(con, 100 + noise(0, (40, 150)).cumsum(axis=1), other=100 + noise(1, (40, 150)))
-    con.execute("""SET threads = 4; DELETE FROM series WHERE run = 1 AND day < '2021-04-25' OR run = 2 AND day > '2021-05-09';
+    con.execute("""SET threads = 4;
+                   DELETE FROM series WHERE run = 1 AND day < '2021-04-25' OR run = 2 AND day > '2021-05-09';
                    CREATE TABLE shuffled AS FROM series ORDER BY hash(value)""")
     found = impact(con, ", 'other', by := 'run'", "shuffled")
     assert 1 not in set(found.run)

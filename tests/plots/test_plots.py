@@ -477,7 +477,9 @@ def intervals(axes):
 def test_a_mean_of_few_rows_has_a_wide_interval_and_a_sum_has_none(con, draw):
     rows = "SELECT if(id < 4, 'few', 'many') AS k, 100 + x AS x, id >= 4 AND hit AS hit"
     con.execute(f"CREATE TABLE t AS {rows} FROM ({ROWS.format(4000)})")
-    of_means, of_shares = (intervals(draw(f"plot_bar('t', 'k', '{v}', statistic := 'mean')").axes[0]) for v in ("x", "hit"))
+    of_means, of_shares = (
+        intervals(draw(f"plot_bar('t', 'k', '{v}', statistic := 'mean')").axes[0]) for v in ("x", "hit")
+    )
     for name, own in con.sql("FROM t").df().groupby("k"):
         assert of_means[name] == pytest.approx(stats.ttest_1samp(own.x, 0).confidence_interval(), rel=1e-5)
         assert of_shares[name] == pytest.approx(stats.binomtest(own.hit.sum(), len(own)).proportion_ci(method="wilson"))
@@ -492,7 +494,9 @@ def test_the_interval_of_one_or_two_rows_runs_to_the_edge_without_dwarfing_the_b
 
 
 def test_lower_and_upper_give_each_bar_its_line(con, draw):
-    con.execute("CREATE TABLE t AS FROM (VALUES ('a', 1, -7, 9), ('b', -2, -3, -1), ('c', 3, NULL, 4)) v(k, x, low, high)")
+    con.execute(
+        "CREATE TABLE t AS FROM (VALUES ('a', 1, -7, 9), ('b', -2, -3, -1), ('c', 3, NULL, 4)) v(k, x, low, high)"
+    )
     [axes] = draw("plot_bar('t', 'k', 'x', lower := 'low', upper := 'high')").axes
     assert intervals(axes) == {"a": (-7, 9), "b": (-3, -1)}
     assert axes.get_xlim()[0] < -7 < 9 < axes.get_xlim()[1]

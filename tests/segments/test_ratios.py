@@ -14,7 +14,8 @@ FEATURES = "['device', 'country', 'channel']"
 @pytest.mark.parametrize("also_by", ["", ", id % 30 AS day"])
 def test_a_summed_table_gives_the_findings_and_figures_of_its_rows(con, also_by, max_size):
     con.execute(f"""CREATE TABLE rows AS FROM duckmine_demo('checkouts'); CREATE TABLE sums AS
-        SELECT in_june, device, country, channel{also_by}, sum(revenue) AS revenue, count(*) AS visits FROM rows GROUP BY ALL""")
+        SELECT in_june, device, country, channel{also_by}, sum(revenue) AS revenue, count(*) AS visits
+        FROM rows GROUP BY ALL""")
     of_rows, of_sums = (
         con.sql(f"""SELECT * EXCLUDE (conditions, size_before, size_after, rank, stands_out)
             FROM drivers('{table}', {FEATURES}, 'revenue', 'in_june', max_size := {max_size}, per := {per})
@@ -30,7 +31,8 @@ def test_a_summed_table_gives_the_findings_and_figures_of_its_rows(con, also_by,
 )
 def test_a_cut_breakdown_adds_up_to_the_overall_change_even_where_per_is_zero(con, arguments, before, after):
     con.execute("""CREATE TABLE t AS FROM (VALUES ('a', false, 10, 10), ('a', true, 30, 20), ('b', false, 5, 0),
-        ('b', true, 8, 5), ('c', false, 2, 0), ('c', true, 3, 0), ('d', false, 10, 10), ('d', true, 12, 10)) v(k, later, x, n)""")
+        ('b', true, 8, 5), ('c', false, 2, 0), ('c', true, 3, 0), ('d', false, 10, 10),
+        ('d', true, 12, 10)) v(k, later, x, n)""")
     found = con.sql(f"FROM drivers('t', 'k', 'x', 'later', top := 2{', ' * bool(arguments)}{arguments})").df()
     np.testing.assert_allclose(found[["overall_before", "overall_after"]], [[before, after]] * 3)
     assert found.contribution.sum() == pytest.approx(after - before)

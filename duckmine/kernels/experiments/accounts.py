@@ -18,8 +18,9 @@ _FEW_CYCLES = 12
 
 
 class Account(NamedTuple):
-    """The `figures` of `evidence` and the `trends` are by place. Each series has its `criteria`, of which less is better,
-    and its count of `cuts`, which need not all be changes.
+    """The `figures` of `evidence` and the `trends` are by place.
+
+    Each series has its `criteria`, of which less is better, and its count of `cuts`, which need not all be changes.
     """
 
     figures: np.ndarray

@@ -101,7 +101,7 @@ def _paths_of(panel: Panel, series: np.ndarray, lengths: np.ndarray, reaches: np
     if not len(cut.features) or cut.levels.any():
         return paths
     controls = _synthetic_controls(cut)
-    is_usable = (grid.fold(np.minimum, controls) > 0).reshape(lengths.shape).all(axis=1)
+    is_usable = grid.fold(np.minimum, controls).reshape(lengths.shape).min(axis=1) > 0
     controls = np.where(controls > 0, controls, 1)
     as_shares = as_paths(smoothed(replace(cut, values=cut.values / controls), None, level) * controls[is_future])
     own_miss, shares_miss = (_total_miss(each[0, :, :-1] - each[1, :, :-1]) for each in (paths, as_shares))
@@ -120,7 +120,7 @@ def _total_miss(errors: np.ndarray) -> np.ndarray:
 
 
 def _synthetic_controls(cut: Panel) -> np.ndarray:
-    """For each place, the mix of the features and a constant, with no negative weight, that best follows the series' past.
+    """For each place, the mix of the features and a constant, with no negative weight, that best follows the past.
 
     That is the synthetic control of Abadie and Gardeazabal (2003). It is fitted to means over the shortest cycle.
     """

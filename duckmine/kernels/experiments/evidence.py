@@ -81,7 +81,8 @@ def _drop_those_of_a_curve(
     needed, criterion = steps_beside_a_curve(times, values, steps, criterion)
     for row in changed:
         if needed >= 0 and row not in steps[:needed]:
-            figures[places[row]] = 0
+            for figure in range(FIGURES):
+                figures[places[row], figure] = 0
     return criterion
 
 
@@ -90,7 +91,8 @@ def _noise_of(rest: np.ndarray, bounds: np.ndarray, phi: float) -> np.ndarray:
     """The errors less their persistence, enlarged for what was fitted and for any slower swings that they have."""
     noise = np.empty(len(rest))
     for cut in range(len(bounds) - 1):
-        noise[bounds[cut] : bounds[cut + 1]] = whitened(rest[bounds[cut] : bounds[cut + 1]], phi)
+        for row, value in enumerate(whitened(rest[bounds[cut] : bounds[cut + 1]], phi)):
+            noise[bounds[cut] + row] = value
     width = max(int(np.sqrt(len(rest) / (len(bounds) - 1))), 2)
     running = squares = 0.0
     for row in range(len(noise)):
@@ -165,7 +167,7 @@ def _judge_cut(
 
 @kernel
 def _is_a_swing(values: np.ndarray, split: int, jump: float, shortest: int) -> bool:
-    """Whether abrupt moves of at least half that jump are frequent, and add up to far more than the values' span of 1."""
+    """Whether abrupt moves of at least half that jump are frequent, and add up to twice the values' span of 1."""
     moves = (values[1:] - values[:-1]) * np.sign(jump)
     sizes = np.abs(moves)
     usual = sizes.mean()

@@ -136,7 +136,7 @@ def _settled(times: np.ndarray, values: np.ndarray, bounds: np.ndarray, shortest
 
 @kernel
 def segmented(times: np.ndarray, values: np.ndarray, shortest: int) -> tuple[np.ndarray, Errors, float]:
-    """The bounds of stretches of at least `shortest` rows, their errors, and their criterion, of which less is better."""
+    """The bounds of stretches of at least `shortest` rows, their errors, and a criterion (less is better)."""
     errors = _first_errors(values)
     bounds = _proposed(times, values, shortest, errors)
     best = bounds, errors, np.inf

@@ -161,7 +161,8 @@ def shapes_of(times: np.ndarray, values: np.ndarray, split: int, shortest: int, 
         for column in range(7):
             columns[column, row] = own[column]
     for column in range(7):
-        columns[column] = whitened(columns[column], phi)
+        for row, value in enumerate(whitened(columns[column], phi)):
+            columns[column, row] = value
     rest = columns[6]
     for column, first, last in ((0, 1, 7), (1, 2, 7), (2, 3, 4), (3, 4, 4), (4, 5, 6), (5, 6, 6)):
         unit = columns[column]

@@ -78,7 +78,7 @@ class _Cells:
     def are_single_rows(self, per: np.ndarray) -> bool:
         """Whether this is a table of one row for each cell, in which most combinations are on both sides."""
         is_paired = self.sums(per).all(axis=1)
-        return bool(self.sums(None).max() == 1 and is_paired.sum() >= max(_LEAST_PAIRS, len(is_paired) / 2))
+        return bool(self.sums(None).max() == 1 and is_paired.sum() >= max(_LEAST_PAIRS, self.count / 4))
 
 
 def _noise_of_rows(cells: _Cells, values: np.ndarray, per: np.ndarray, is_after: np.ndarray) -> _Noise:
