@@ -56,7 +56,7 @@ def simulated_series(con):
         )
 
 
-def false_alarms_among_emails(con, runs=1000):
+def false_alarms_among_emails(con, runs=4000):
     """The customers who got no e-mail, dealt at random to two arms."""
     return con.sql(f"""
         WITH customers AS (

@@ -35,7 +35,9 @@ def experiment(con, rows, arguments="", memory_limit=None):
     def in_duckdb():
         import ibis
 
-        return ibis.duckdb.from_connection(con).table("users")
+        users = ibis.duckdb.from_connection(con).table("users")
+        con.execute("SET python_enable_replacements = true")  # Ibis turns it off
+        return users
 
     peers = {"tea-tasting, in DuckDB by Ibis": partial(tea_tasting, in_duckdb)}
     if not memory_limit:

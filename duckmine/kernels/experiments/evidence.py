@@ -29,6 +29,7 @@ _AS_NOISY = 1.25
 # A swing has so many like it, on average one in `_SWING_SPACING` times the shortest change.
 _MANY_SWINGS = 10
 _SWING_SPACING = 12
+_BEYOND_SWINGS = 2
 _ABRUPT = 4  # times the usual move
 _NEAR = 30  # rows to each side
 
@@ -65,6 +66,7 @@ def fill_changes(
             noise = _noise_of(known - fitted, bounds, phi)
             for cut in range(1, len(bounds) - 1):
                 _judge_cut(times, known, noise, bounds, cut, shortest[series], phi, errors, places, figures)
+            _drop_swings(known, shortest[series], places, figures)
             criteria[series] = _drop_those_of_a_curve(times, known, criteria[series], places, figures)
 
 
@@ -81,8 +83,7 @@ def _drop_those_of_a_curve(
     needed, criterion = steps_beside_a_curve(times, values, steps, criterion)
     for row in changed:
         if needed >= 0 and row not in steps[:needed]:
-            for figure in range(FIGURES):
-                figures[places[row], figure] = 0
+            _forget(figures[places[row]])
     return criterion
 
 
@@ -154,8 +155,6 @@ def _judge_cut(
     if saving < needed or (shapes.curve - own) / errors.variance < (-_SHARPER if is_a_lone_step else _SHARPER):
         return
     level_before = before.first + before.slope * (times[split] - times[start])
-    if is_level and _is_a_swing(values, split, after.first - level_before, shortest):
-        return
     change = figures[places[split]]
     change[SCORE] = np.sqrt(saving)
     change[IS_TREND] = not is_level
@@ -163,6 +162,27 @@ def _judge_cut(
     change[LEVEL_AFTER] = after.first
     change[SLOPE_BEFORE] = before.slope
     change[SLOPE_AFTER] = after.slope
+
+
+@borrowing_kernel
+def _forget(change: np.ndarray) -> None:
+    for figure in range(FIGURES):
+        change[figure] = 0
+
+
+@kernel
+def _drop_swings(values: np.ndarray, shortest: int, places: np.ndarray, figures: np.ndarray) -> None:
+    """In a series that has swings, only a jump that is clearly larger than all of them is a change."""
+    jumps = np.zeros(len(places))
+    largest = 0.0
+    for row, place in enumerate(places):
+        jump = (figures[place, LEVEL_AFTER] - figures[place, LEVEL_BEFORE]) * (1 - figures[place, IS_TREND])
+        jumps[row] = abs(jump)
+        if jump and _is_a_swing(values, row, jump, shortest):
+            largest = max(largest, abs(jump))
+    for row, place in enumerate(places):
+        if 0 < jumps[row] < _BEYOND_SWINGS * largest:
+            _forget(figures[place])
 
 
 @kernel
