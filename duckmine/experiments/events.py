@@ -14,8 +14,8 @@ from duckmine.plan.schema import Column
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.lazy import np
-from duckmine.time_series.inputs import SeriesTimeSet
 from duckmine.time_series.regular import RegularSeries
+from duckmine.time_series.series_inputs import SeriesTimeSet
 
 FEWEST_BEFORE = 12
 EFFECTS = ["actual", "expected", "lower", "upper", "effect", "total_effect", "total_lower", "total_upper"]

@@ -23,8 +23,16 @@ from duckmine.experiments.rereading import rereadable
 from duckmine.experiments.sums import summing_query
 from duckmine.experiments.verdicts import FIGURES, SENT, verdicts
 from duckmine.plan.queries import behind_groups
-from duckmine.time_series.inputs import Absent, Holidays, KnownFeatures, Level, Periods, SeriesTimes, SeriesValues
 from duckmine.time_series.regular import regular_series
+from duckmine.time_series.series_inputs import (
+    Absent,
+    Holidays,
+    KnownFeatures,
+    Level,
+    Periods,
+    SeriesTimes,
+    SeriesValues,
+)
 
 _FEWEST_FOR_A_CHANGE = 10
 _CHANGE: dict[str, Any] = {"time": Like("time"), "kind": "VARCHAR"}

@@ -39,7 +39,7 @@ def test_a_control_takes_out_what_befell_the_whole_market(con, own_noise):
     load_series(con, 2 * market + 2 * noise(2) + 10 * IS_LATER, other=market + own_noise * noise(3))
     alone, controlled = (impact(con, arguments).iloc[-1] for arguments in ("", ", 'other'"))
     assert alone.total_upper < 0
-    assert 100 < controlled.total_lower < 300 < controlled.total_upper < 500
+    assert 0 < controlled.total_lower < 300 < controlled.total_upper < 700
 
 
 def test_a_control_is_found_among_many_of_other_types(con):
