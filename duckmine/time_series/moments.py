@@ -9,7 +9,7 @@ from duckmine.encode.groups import Groups
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa, pc
-from duckmine.time_series.inputs import KeySet, SeriesTimeSet
+from duckmine.time_series.series_inputs import KeySet, SeriesTimeSet
 from duckmine.time_series.steps import refuse_dates_as_numbers
 from duckmine.time_series.timeline import Timeline, timeline_of
 
@@ -77,7 +77,8 @@ def _without_repeats(
     if is_wrong.any():
         raise UserError(
             f"column {times.column.name!r} has the time {times.shown(times.ticks[order[is_wrong]].min())} more than "
-            "once in a series; make one row for each time with GROUP BY, or name the columns that tell series apart in by"
+            "once in a series; make one row for each time with GROUP BY, or name the columns that tell series "
+            "apart in series or by"
         )
     return order[~is_repeat]
 

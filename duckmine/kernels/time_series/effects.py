@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.linear.blas import serial_blas
-from duckmine.kernels.time_series.regression.fluctuations import fluctuations
 from duckmine.kernels.time_series.grid import Grid, SeriesRuns
 from duckmine.kernels.time_series.panel import Panel
-from duckmine.kernels.time_series.regression.shrinking import holiday_effects, pooled_coefficients
+from duckmine.kernels.time_series.regression.fluctuations import fluctuations
 from duckmine.kernels.time_series.regression.regressors import regressors_of
+from duckmine.kernels.time_series.regression.shrinking import holiday_effects, pooled_coefficients
 from duckmine.kernels.time_series.windows import moving_average
 from duckmine.runtime.job import require_memory
 
@@ -68,7 +68,7 @@ class _Traits(NamedTuple):
     zero: np.ndarray
 
 
-class _Fit(NamedTuple):
+class _EffectSizes(NamedTuple):
     """For each series: whether its effects multiply, their `coefficients`, and those of its holidays by label."""
 
     multiplies: np.ndarray
@@ -83,7 +83,7 @@ def effects_of(panel: Panel) -> Effects:
     if not panel.has_inputs:
         return Effects(np.zeros(len(panel.values), np.float32 if multiplies.all() else np.float64), multiplies)
     with serial_blas():
-        return _Regression(panel, traits).effects(multiplies)
+        return _EffectFitting(panel, traits).effects(multiplies)
 
 
 def _traits_of(part: Panel) -> np.ndarray:
@@ -94,7 +94,7 @@ def _traits_of(part: Panel) -> np.ndarray:
     )
 
 
-class _Regression:
+class _EffectFitting:
     def __init__(self, panel: Panel, traits: _Traits) -> None:
         self._panel, self._traits, self._pools = panel, traits, panel.pool_runs
         self._terms = regressors_of(panel)
@@ -115,13 +115,13 @@ class _Regression:
 
     def effects(self, may_multiply: np.ndarray) -> Effects:
         panel, count = self._panel, len(self._panel)
-        fit = _Fit(
+        fit = _EffectSizes(
             may_multiply, np.zeros((count, len(self._terms))), np.zeros((count, len(self._labels) + 1), np.float32)
         )
         fit, misfits = self._improved(fit, tames=False)
         has_a_say = may_multiply & ~self._is_sparse & (misfits < np.inf)
-        if has_a_say.any():
-            added, added_misfits = self._improved(_Fit(*map(np.zeros_like, fit)), tames=False)
+        if (self._pools.mean(has_a_say) > 0.5).any():
+            added, added_misfits = self._improved(_EffectSizes(*map(np.zeros_like, fit)), tames=False)
             # The likelihood of each, as Box and Cox (1964) compare them.
             gains = np.where(has_a_say, misfits, 0) - np.where(has_a_say, added_misfits, 0)
             adds = self._pools.spread((self._pools.fold(np.add, gains) > 2) & (self._pools.mean(has_a_say) > 0.5))
@@ -134,7 +134,7 @@ class _Regression:
         sizes = np.empty(len(panel.values), np.float32 if fit.multiplies.all() else np.float64)
 
         def fill(part: Panel, series: slice) -> None:
-            own = sum(self._sizes(part, series, fit)[1:])
+            own = np.add(*self._sizes(part, series, fit)[1:])
             units = part.grid.spread(self._traits.units[series])
             multiplies = part.grid.spread(fit.multiplies[series])
             sizes[panel.places_of(series)] = np.where(multiplies, _bounded(own).astype(np.float32), own * units)
@@ -142,7 +142,7 @@ class _Regression:
         panel.each_block(fill)
         return Effects(sizes, fit.multiplies)
 
-    def _sizes(self, part: Panel, series: slice, fit: _Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _sizes(self, part: Panel, series: slice, fit: _EffectSizes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The terms with a spare row behind them, the effect of all of them, and that of the holidays."""
         columns = self._terms.columns(part, series, fit.multiplies[series])
         of_features, of_holidays = np.zeros((2, len(part.values)))
@@ -156,7 +156,7 @@ class _Regression:
         """Each place's cell in a table of series by labels, whose last column is for ordinary steps."""
         return part.grid.spread(np.arange(len(part)) * (len(self._labels) + 1)) + self._numbers[part.holidays]
 
-    def _improved(self, fit: _Fit, tames: bool) -> tuple[_Fit, np.ndarray]:
+    def _improved(self, fit: _EffectSizes, tames: bool) -> tuple[_EffectSizes, np.ndarray]:
         """One round, and minus twice the log-likelihood that each series then has."""
         count, size = len(self._panel), len(self._terms)
         products, variances, sizes_of_values = np.empty((count, size + 1, size + 1)), np.empty(count), np.empty(count)
@@ -168,7 +168,8 @@ class _Regression:
             columns, of_features, of_holidays = self._sizes(part, series, fit)
             shares = part.values / grid.spread(self._traits.units[series])
             logarithms = np.log(np.maximum(shares, _LEAST_SHARE))
-            targets, weights = np.where(grid.spread(fit.multiplies[series]), logarithms, shares) - of_holidays, 1.0
+            targets = np.where(grid.spread(fit.multiplies[series]), logarithms, shares) - of_holidays
+            weights, growth = np.ones(len(shares)), np.exp(_bounded(of_holidays) * grid.spread(is_count[series]))
             if is_count[series].any():
                 means = self._expected_counts(shares, np.exp(_bounded(of_features + of_holidays)), grid, series)
                 targets = np.where(grid.spread(is_count[series]), of_features + shares / means - 1, targets)
@@ -176,16 +177,18 @@ class _Regression:
             is_known = shares == shares
             columns[-1], weights = np.where(is_known, targets, 0), np.where(is_known, weights, 0)
             is_tamed = tames & ~is_count[series]
-            found = fluctuations(columns, weights, grid, self._cycles[series], fit.coefficients[series], is_tamed)
+            # A busy holiday must not set the level against which it is measured.
+            found = fluctuations(
+                columns, weights / growth.clip(1), grid, self._cycles[series], fit.coefficients[series], is_tamed
+            )
             products[series], variances[series] = found.products, found.variances
             sizes_of_values[series] = grid.mean(logarithms) * fit.multiplies[series]
             if part.holidays is not None:
-                growth = np.exp(_bounded(of_holidays) * grid.spread(is_count[series]))
                 own = np.where(
                     grid.spread(is_count[series]), (1 + found.errors) * growth - 1, found.errors + of_holidays
                 )
                 for table, each in zip(by_label, (own * weights / growth, weights / growth), strict=True):
-                    table[series].flat = np.bincount(self._cells(part), each, table[series].size)
+                    table[series] = np.bincount(self._cells(part), each, table[series].size).reshape(len(part), -1)
 
         self._panel.each_block(measure)
         variances = self._steadied(variances, products[:, size, size])
@@ -196,15 +199,28 @@ class _Regression:
             coefficients = pooled_coefficients(
                 information[:, :size, :size], information[:, :size, size], self._pools, needed
             )
+            # A step of Poisson regression overshoots a large effect, since it takes a ratio for its logarithm.
+            moves, ranges = (coefficients - fit.coefficients)[is_count], self._terms.ranges
+            coefficients[is_count] += np.sign(moves) * np.log1p(np.abs(moves) * ranges) / ranges - moves
         if len(self._labels) and (tames or not size):
-            steps_in_a_day = np.sqrt(np.maximum(1 / self._panel.steps, 1))
-            sums, amounts = by_label[:, :, :-1] / (variances * steps_in_a_day).astype(np.float32)[:, None]
-            of_holidays = np.pad(holiday_effects(sums, amounts, self._labels, self._pools), [(0, 0), (0, 1)])
-            of_holidays[is_count] = np.log(np.maximum(1 + of_holidays[is_count], _LEAST_SHARE))
+            of_holidays = self._of_holidays(by_label[:, :, :-1], variances, fit.multiplies)
         signed = np.column_stack([-coefficients, np.ones(count)])
         squares = (signed * (products * signed[:, None]).sum(axis=2)).sum(axis=1).clip(0) + 1e-12
         misfits = self._traits.counts * (np.log(squares) + 2 * sizes_of_values)
-        return _Fit(fit.multiplies, coefficients, of_holidays), np.where(variances < np.inf, misfits, np.inf)
+        return _EffectSizes(fit.multiplies, coefficients, of_holidays), np.where(variances < np.inf, misfits, np.inf)
+
+    def _of_holidays(self, by_label: np.ndarray, variances: np.ndarray, multiplies: np.ndarray) -> np.ndarray:
+        """Counts give a lift, such as 0.5 for half as much again. So the logarithms in their pool become lifts too."""
+        hours_alike = np.sqrt(np.maximum(1 / self._panel.steps, 1))
+        sums, information = by_label / (variances * hours_alike).astype(np.float32)[:, None]
+        is_lift = multiplies & self._pools.spread(self._pools.count(self._is_sparse) > 0)
+        dense = is_lift & ~self._is_sparse
+        sums[dense] = information[dense] * np.expm1(_bounded(sums[dense] / (information[dense] + 1e-30)))
+        found = np.pad(
+            holiday_effects(sums, information, self._labels, self._pools, is_lift & ~dense), [(0, 0), (0, 1)]
+        )
+        found[is_lift] = np.log(np.maximum(1 + found[is_lift], _LEAST_SHARE))
+        return found
 
     def _steadied(self, variances: np.ndarray, squares: np.ndarray) -> np.ndarray:
         """No series outweighs its pool by luck, and one that never moves tells nothing."""
@@ -220,8 +236,10 @@ class _Regression:
         return (0.9 * np.nan_to_num(near) + 0.1 * overall + 1e-9) * factors
 
 
-def _either(takes_first: np.ndarray, first: _Fit, second: _Fit) -> _Fit:
-    return _Fit(*(np.where(takes_first, one.T, other.T).T.copy() for one, other in zip(first, second, strict=True)))
+def _either(takes_first: np.ndarray, first: _EffectSizes, second: _EffectSizes) -> _EffectSizes:
+    return _EffectSizes(
+        *(np.where(takes_first, one.T, other.T).T.copy() for one, other in zip(first, second, strict=True))
+    )
 
 
 def _bounded(logarithms: np.ndarray) -> np.ndarray:

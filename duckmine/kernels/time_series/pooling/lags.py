@@ -19,6 +19,7 @@ _TRAITS = 9
 _MOST_FEATURES = 8
 _KNEE = 0.2  # of a series' mean, above which its scale is that of logarithms
 _SPARSE = 0.1
+_ROOM_TO_GROW = 0.3
 
 
 class Trace(NamedTuple):
@@ -36,12 +37,18 @@ class Trace(NamedTuple):
     least_spreads: np.ndarray
     units: np.ndarray
     is_curved: np.ndarray
+    limits: np.ndarray
 
     def restored(self, values: np.ndarray, series: np.ndarray) -> np.ndarray:
-        return np.where(self.is_curved[series], np.sinh(values.clip(-30, 30)), values) * self.units[series]
+        """Beyond its `limits` a series' curve goes on in a straight line, or wide errors would run away."""
+        limits = self.limits[series]
+        within = np.clip(values, -np.minimum(limits, 1), limits)
+        growth = np.exp(within)
+        curved = (growth - 1 / growth + (growth + 1 / growth) * (values - within)) / 2
+        return np.where(self.is_curved[series], curved, values) * self.units[series]
 
 
-class Pairs(NamedTuple):
+class OriginPairs(NamedTuple):
     """Each example is a `series`, the place of an `origin` in it, and how many `steps` it looks ahead."""
 
     series: np.ndarray
@@ -72,16 +79,9 @@ def trace_of(panel: Panel, effects: Effects) -> Trace:
     changes = np.where(grid.steps() >= grid.spread(lags), np.abs(values - earlier), np.nan)
     least = np.where(is_curved | (grid.count(is_zero) == 0), 0.05 * grid.mean(changes) + 1e-6, 0.15)
     shapes = np.column_stack([short, long, windows, lags])
-    trace = Trace(
-        values,
-        np.zeros((len(values) + len(grid), 5)),
-        grid.starts,
-        shapes,
-        np.zeros(len(grid)),
-        least,
-        units,
-        is_curved,
-    )
+    limits = np.where(is_curved, grid.fold(np.fmax, values), 0).clip(0) + _ROOM_TO_GROW
+    sums, strengths = np.zeros((len(values) + len(grid), 5)), np.zeros(len(grid))
+    trace = Trace(values, sums, grid.starts, shapes, strengths, least, units, is_curved, limits)
     _fill_sums(trace, changes, is_zero)
     _fill_strengths(trace, grid.lengths)
     return trace
@@ -148,7 +148,7 @@ def _fill_strengths(trace: Trace, lengths: np.ndarray) -> None:
 
 
 @borrowing_kernel
-def _fill_views(trace: Trace, pairs: Pairs, views: Views) -> None:
+def _fill_views(trace: Trace, pairs: OriginPairs, views: Views) -> None:
     for row, series in enumerate(pairs.series):
         origin, step, inputs = pairs.origins[row], pairs.steps[row], views.inputs[row]
         short, long, window = trace.shapes[series, 0], trace.shapes[series, 1], trace.shapes[series, 2]
@@ -201,7 +201,7 @@ def _fill_views(trace: Trace, pairs: Pairs, views: Views) -> None:
         traits[8] = abs(inputs[9])
 
 
-def views_of(panel: Panel, effects: Effects, trace: Trace, pairs: Pairs) -> tuple[Views, np.ndarray]:
+def views_of(panel: Panel, effects: Effects, trace: Trace, pairs: OriginPairs) -> tuple[Views, np.ndarray]:
     """Also marks the inputs that are categories. The panel is of one pool."""
     count = len(pairs.series)
     views = Views(np.empty((count, _LEANS + _TRAITS)), np.empty(count), np.empty(count))
@@ -235,7 +235,7 @@ def _of_calendar(panel: Panel, series: np.ndarray, places: np.ndarray) -> tuple[
     return numbers, categories
 
 
-def _of_number(values: np.ndarray, trace: Trace, pairs: Pairs, spreads: np.ndarray) -> list[np.ndarray]:
+def _of_number(values: np.ndarray, trace: Trace, pairs: OriginPairs, spreads: np.ndarray) -> list[np.ndarray]:
     """A feature itself, and how it differs from its mean before the origin and from a cycle and a step ago."""
     targets, first = pairs.origins + pairs.steps, trace.starts[pairs.series]
     short, _, windows, _ = trace.shapes[pairs.series].T
