@@ -30,7 +30,7 @@ class StartTime(NamedTuple):
     is_local: bool
 
 
-class _Start(Kind):
+class _EventStart(Kind):
     def check(self, name: str, value: Any, call: Call) -> StartTime:
         column = call.table.find(str(call.values["time"])) or Column("", "DATE")
         if not column.is_moment:
@@ -46,7 +46,7 @@ class _Start(Kind):
         return StartTime((moment - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1), is_local)
 
 
-Start = Annotated[StartTime, _Start()]
+Start = Annotated[StartTime, _EventStart()]
 
 
 def impacts(found: RegularSeries, time: SeriesTimeSet, groups: Groups, start: StartTime, level: float) -> list[Columns]:

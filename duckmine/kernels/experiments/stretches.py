@@ -33,7 +33,7 @@ class Moments(NamedTuple):
     vv: float
 
 
-class Line(NamedTuple):
+class FittedLine(NamedTuple):
     """`cost` is its squared errors in variances, with the price of its slope."""
 
     first: float
@@ -58,7 +58,7 @@ def _with_row(
 
 
 @borrowing_inline
-def _line_of(sums: Moments, errors: Errors) -> Line:
+def _line_of(sums: Moments, errors: Errors) -> FittedLine:
     share = 1 / sums.cc
     mean_time = sums.ct * share
     mean = sums.cv * share
@@ -67,16 +67,16 @@ def _line_of(sums: Moments, errors: Errors) -> Line:
     precision = 1 / errors.variance
     saving = max(slope * covariance * precision - errors.slope_price, 0.0)
     slope *= saving > 0
-    return Line(mean - slope * mean_time, slope, (sums.vv - mean * sums.cv) * precision - saving)
+    return FittedLine(mean - slope * mean_time, slope, (sums.vv - mean * sums.cv) * precision - saving)
 
 
 @borrowing_kernel
-def fitted_line(times: np.ndarray, values: np.ndarray, start: int, stop: int, errors: Errors) -> Line:
+def fitted_line(times: np.ndarray, values: np.ndarray, start: int, stop: int, errors: Errors) -> FittedLine:
     sums = _first_row(errors.phi)
     for row in range(start + 1, stop):
         sums = _with_row(sums, times, values, row, row - 1, start, errors.phi)
     first, slope, cost = _line_of(sums, errors)
-    return Line(first + values[start], slope, cost)
+    return FittedLine(first + values[start], slope, cost)
 
 
 @borrowing_kernel

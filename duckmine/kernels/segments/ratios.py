@@ -40,7 +40,7 @@ def ratio_search(
     values = values / (np.abs(values).max() or 1)
     per = per / per.max()
     combinations = np.unique(row_hashes(combined, 0), return_inverse=True)[1]
-    cells = _Cells(2 * combinations + is_after, 2 * (combinations.max() + 1))
+    cells = _RowCells(2 * combinations + is_after, 2 * (combinations.max() + 1))
     is_summed = cells.are_single_rows(per)
     noise = _noise_of_sums(cells, values, per) if is_summed else _noise_of_rows(cells, values, per, is_after)
 
@@ -62,7 +62,7 @@ def ratio_search(
 
 
 @dataclass
-class _Cells:
+class _RowCells:
     """Each row's cell, among `count`. The two cells of a combination are adjacent."""
 
     places: np.ndarray
@@ -81,7 +81,7 @@ class _Cells:
         return bool(self.sums(None).max() == 1 and is_paired.sum() >= max(_LEAST_PAIRS, self.count / 4))
 
 
-def _noise_of_rows(cells: _Cells, values: np.ndarray, per: np.ndarray, is_after: np.ndarray) -> _Noise:
+def _noise_of_rows(cells: _RowCells, values: np.ndarray, per: np.ndarray, is_after: np.ndarray) -> _Noise:
     """From how each row differs from the others of its cell, or of its side if those are few."""
     sizes = cells.for_rows(None)
     cell_per = cells.for_rows(per)
@@ -95,7 +95,7 @@ def _noise_of_rows(cells: _Cells, values: np.ndarray, per: np.ndarray, is_after:
     return _Noise((per - usual) ** 2 + _dispersion_of_rows(cells, per) * usual**2, (values - ratios * per) ** 2)
 
 
-def _dispersion_of_rows(cells: _Cells, per: np.ndarray) -> float:
+def _dispersion_of_rows(cells: _RowCells, per: np.ndarray) -> float:
     """1 if rows come at random, as orders do. Near 0 if each combination has a row for each day."""
     rows = cells.sums(None)
     totals = rows.sum(axis=1)
@@ -106,7 +106,7 @@ def _dispersion_of_rows(cells: _Cells, per: np.ndarray) -> float:
     return min(np.average(chi_squares, weights=cells.sums(per).sum(axis=1) ** 2 / totals), 1.0)
 
 
-def _noise_of_sums(cells: _Cells, values: np.ndarray, per: np.ndarray) -> _Noise:
+def _noise_of_sums(cells: _RowCells, values: np.ndarray, per: np.ndarray) -> _Noise:
     """From how far most combinations moved from the median move."""
     is_paired = cells.sums(per).all(axis=1)
     sizes = cells.sums(per)[is_paired]
