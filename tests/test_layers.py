@@ -14,7 +14,8 @@ import duckmine
 
 PACKAGE = Path(duckmine.__file__).parent
 CORE = ["runtime", "kernels", "plan", "encode", "engine", "declare"]
-FAMILIES = ["text", "rules", "time_series", "sequences", "recommendations", "segments", "models", "plots", "functions"]
+FAMILIES = ["text", "rules", "time_series", "sequences", "recommendations", "segments", "experiments"]
+FAMILIES += ["models", "plots", "functions"]
 LAYERS = [*CORE, *FAMILIES, "hosts", "publishing", "cli"]
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path

@@ -63,9 +63,14 @@ def summary(
     call: Call, inputs: dict[str, str], query: str, columns: list[str], order: str = "", streams: bool = False
 ) -> str:
     """The `columns` of `query` behind the group columns, sorted by group and then by the names in `order`."""
+    rows = over_input(call.source.sql, call.source.group_key(), inputs, query, streams)
+    return behind_groups(call, rows, columns, order)
+
+
+def behind_groups(call: Call, rows: str, columns: list[str], order: str) -> str:
+    """The same for a query that reads the source itself, and gives `grp`."""
     call.check_summary(columns)
     keys = "grp.*, " if call.by else ""
-    rows = over_input(call.source.sql, call.source.group_key(), inputs, query, streams)
     rows = call.source.spelling_check.on(rows, "grp")
     sorted_by = ["grp", *order.split()] if call.by else order.split()
     sorting = "ORDER BY " + ", ".join(f"answers.{name} ASC NULLS LAST" for name in sorted_by) if sorted_by else ""

@@ -78,8 +78,8 @@ def lay_out_features(found: RegularSeries, features: FeatureSet) -> None:
 
     panel, starts = found.panel, found.sorted.runs.starts
     largest = np.fmax(np.fmax.reduce(features.values, initial=0), -np.fmin.reduce(features.values, initial=0))
-    for index in np.flatnonzero(largest > 1e30):
-        raise UserError(f"the values of column {features.names[index]!r} are too large; rescale them")
+    for index in np.flatnonzero((largest > 1e30) | ((largest > 0) & (largest < 1e-30))):
+        raise UserError(f"the values of column {features.names[index]!r} are too large or too small; rescale them")
     panel.features = np.full((len(features.names), len(panel.values)), np.nan, np.float32)
 
     def lay_out(part: Panel, series: slice) -> None:

@@ -166,7 +166,7 @@ def test_huge_and_tiny_units_change_only_the_units(name, subtests):
         with subtests.test(f"{unit:.0e}"):
             found = outcome(case, scaled)
             assert_sound(name, found, 48)
-            worded = is_plot(name) or name in ("train", "tree_nodes", "model_sql", "subgroups", "drivers")
+            worded = is_plot(name) or name in ("train", "tree_nodes", "model_sql", "subgroups", "drivers", "drivers-1")
             tied = name in ("hclust_tree", "orh_score")  # the draw among tied merges follows the values
             if not (found.refusal or draws_rows(name) or worded or tied or "reference" in case.arguments):
                 assert_same(added(name, found), added(name, expected(name, CENTRED)), in_some_unit)

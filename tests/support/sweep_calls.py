@@ -23,11 +23,11 @@ SELECT i::INTEGER AS id, (i % 3 * 40 + i * i % 11)::DOUBLE AS x, (i % 3 * 25 + i
        ['red', 'Red', 'blue'][1 + i * i % 7 % 3] AS guess, i % 3 = 0 OR i % 7 = 0 AS hit,
        ['Good tea', 'bad tea, not good', 'very good jam', 'Éclair', ''][1 + i % 5] AS body,
        (i // 6)::INTEGER AS basket, ['tea', 'Tea', 'jam', 'bun'][1 + i * 5 % 7 % 4] AS item,
-       ['north', 'nörth'][1 + i % 2] AS region
+       ['north', 'nörth'][1 + i % 2] AS region, (i // 24 * 100 + i % 5)::DOUBLE AS stepped
 FROM range(48) numbers(i)"""
 LEXICON = "FROM (VALUES ('good', 2), ('bad', -3)) words(word, score)"
 TABLES_SQL = f"CREATE TABLE base AS {_ROWS}; CREATE TABLE clean AS FROM base; CREATE TABLE lexicon AS {LEXICON}"
-COLUMNS = ["id", "x", "y", "amount", "color", "guess", "hit", "body", "basket", "item", "region"]
+COLUMNS = ["id", "x", "y", "amount", "color", "guess", "hit", "body", "basket", "item", "region", "stepped"]
 TABLES = ["rows", "clean", "model", "rules", "tree", "lexicon", "offers"]
 
 SETTINGS = {
@@ -55,9 +55,14 @@ _VALUES = {
 }
 _MIXED = {"features": "[$x, $color]", "metric": "'gower'"}
 _VARIANTS = {
+    "ab_test": [
+        {"metrics": "[$x, $y]", "variant": "$hit"},
+        {"metrics": "$x", "variant": "$hit", "before": "$y", "per": "$amount", "together": "$id"},
+    ],
     "assoc_rules": [{"basket": "$basket"}, {"items": "[$hit, $color]"}],
     "boxplot_score": [{}, {"reference": "$clean"}],
     "calibration_curve": [{"score": "$hit"}],
+    "change_points": [{"value": "$stepped", "time": "$id"}],
     "choose_k": [{"max_k": "3"}],
     "classification_metrics": [{"actual": "$color"}],
     "cluster_profile": [{"features": "[$x, $guess]"}],
@@ -69,7 +74,10 @@ _VARIANTS = {
     ],
     "distances": [{}, _MIXED],
     "drift": [{"reference": "$clean", "features": "[$x, $y, $guess]"}],
-    "drivers": [{"features": "[$x, $color]", "value": "$amount", "after": "$hit", "max_size": "1"}],
+    "drivers": [
+        {"features": "[$x, $color]", "value": "$amount", "after": "$hit", "max_size": "1"},
+        {"features": "[$x, $color]", "value": "$y", "after": "$hit", "max_size": "1", "per": "$amount"},
+    ],
     "dtm": [{"weight": "'tfidf'"}],
     "folds": [{"folds": "3", "stratify": "$color", "together": "$basket"}],
     "backtest": [{"time": "$id", "horizon": "3", "windows": "2", "absent": "'unknown'"}],
@@ -79,6 +87,7 @@ _VARIANTS = {
         {"trees": "5"},
         {"trees": "5", "features": "[$x, $color]", "reference": "$clean", "reasons": "2"},
     ],
+    "impact": [{"time": "$id", "start": "30"}, {"time": "$id", "start": "30", "features": "[$y]"}],
     "importance": [{}, {"reference": "$rows"}],
     "impute": [{"features": "[$x, $color]"}, {"method": "'knn'", "reference": "$clean"}, {"method": "'regression'"}],
     "itemsets": [{"basket": "$basket"}],
@@ -99,7 +108,10 @@ _VARIANTS = {
         {"item": "$basket", "user": "$id", "weight": "$amount"},
     ],
     "recommendation_metrics": [{"source": "$offers", "actual": "$rows", "item": "$basket", "user": "$item"}],
-    "plot_bar": [{"category": "$color", "value": "$x", "color": "$hit"}],
+    "plot_bar": [
+        {"category": "$color", "value": "$x", "color": "$hit"},
+        {"category": "$color", "value": "$x", "statistic": "'mean'"},
+    ],
     "plot_box": [{"category": "$color"}],
     "plot_heatmap": [{"x": "$color", "y": "$hit", "value": "$x"}],
     "plot_line": [{"lower": "$amount", "upper": "$id"}],

@@ -31,14 +31,21 @@ def analyse(values: np.ndarray, grid: Grid, periods: np.ndarray | CandidatePerio
     units = units_of(values, grid)
     values = values / units
     tame = tamed(values, grid)
-    periods, waves = _periods_and_waves(tame, grid, periods)
+    cycles, waves = cycles_and_waves(tame, grid, periods)
     values, tame = values - waves, tame - waves
-    periods = shortest_first(periods * (grid.lengths[:, None] >= FEWEST_CYCLES * periods))
-    cycles = [cycle_of(grid, column) for column in periods.T]
     fit, trend = expect(values, tame, grid, cycles)
     noise = deviations(tame, fit.fitted, values - fit.held_out, grid, cycles)
     noise = widened_at_the_ends(noise, trend, grid, trend_reaches(grid, cycles))
     return Analysis(units, values, cycles, fit.fitted, noise, waves)
+
+
+def cycles_and_waves(
+    tame: np.ndarray, grid: Grid, periods: np.ndarray | CandidatePeriods
+) -> tuple[list[Cycle], np.ndarray | float]:
+    """Those of `Analysis`, for values that hold no wild ones."""
+    periods, waves = _periods_and_waves(tame, grid, periods)
+    periods = shortest_first(periods * (grid.lengths[:, None] >= FEWEST_CYCLES * periods))
+    return [cycle_of(grid, column) for column in periods.T], waves
 
 
 def _periods_and_waves(
