@@ -15,7 +15,7 @@ import duckmine
 PACKAGE = Path(duckmine.__file__).parent
 CORE = ["runtime", "kernels", "plan", "encode", "engine", "declare"]
 FAMILIES = ["text", "rules", "time_series", "sequences", "recommendations", "segments", "customers", "models"]
-FAMILIES += ["records", "column_profiles", "plots", "functions"]
+FAMILIES += ["experiments", "records", "column_profiles", "plots", "functions"]
 LAYERS = [*CORE, *FAMILIES, "hosts", "publishing", "cli"]
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
