@@ -1,41 +1,38 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
-BUILD := pyproject.toml setup.py duckmine/hosts/loader.c
+RUN := $(PYTHON) run.py
+WHEELS := manylinux_2_28_x86_64 manylinux_2_28_aarch64 win_amd64 macosx_12_0_arm64
 
-.PHONY: demo test test-slow sweep lint bench reference
+.PHONY: demo test test-slow test-kernels sweep lint bench reference wheels platforms
 
-demo: .venv/installed
-	$(BIN)/duckmine demo
+demo test:
+	$(RUN) $@
 
-test: .venv/installed-test
-	$(PYTEST) -m 'not slow'
+test-slow:
+	$(RUN) test -m slow
 
-test-slow: .venv/installed-test
-	$(PYTEST) -m slow
+sweep:
+	DUCKMINE_FULL_SWEEP=1 $(RUN) test tests/functions/test_sweep.py
 
-sweep: .venv/installed-test
-	DUCKMINE_FULL_SWEEP=1 $(PYTEST) tests/functions/test_sweep.py
-
-lint: .venv/installed-test
+lint:
+	$(RUN) install test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/installed-bench
+bench:
+	$(RUN) install bench
 	$(BIN)/pip install --quiet --no-deps pysubgroup  # it asks for numpy 1, and runs on 2
 	$(BIN)/python -m benchmarks
 
-reference: .venv/installed
+reference:
+	$(RUN) install
 	$(BIN)/duckmine reference > docs/reference.md
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+wheels:
+	$(RUN) install wheels
+	rm -rf build dist
+	for tag in $(WHEELS); do DUCKMINE_WHEEL=$$tag $(BIN)/python -m build --wheel --no-isolation || exit; done
 
-.venv/installed: $(BUILD) | $(BIN)/python
-	$(BIN)/python -m pip install -q -e .
-	touch $@
-
-.venv/installed-%: $(BUILD) | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[$*]'
-	touch $@
+platforms: wheels
+	tests/platforms/emulate

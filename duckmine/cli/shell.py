@@ -2,15 +2,13 @@
 
 import itertools
 import os
-import signal
-from pathlib import Path
 
 import click
-import duckdb_cli
 
 from duckmine.cli.extension import written
 from duckmine.engine.remote.dask_parts import ADDRESS_VARIABLE
 from duckmine.hosts.extension_file import script_path
+from duckmine.hosts.shell_program import become, shell_program
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -18,15 +16,15 @@ from duckmine.hosts.extension_file import script_path
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[DB] [FLAGS]...")
 def shell(cluster: str | None, arguments: tuple[str, ...]) -> None:
     """DuckDB's own shell, with every function loaded. It takes the arguments of `duckdb`; -help lists them."""
+    commands = [_read_command(str(written(script_path)))]
+    if not {"-unsigned", "--unsigned"} & set(arguments):
+        commands.append("SET allow_unsigned_extensions = false")
     # The init file is read after the functions are loaded: it may call them, or forbid loading.
-    scripts = [str(written(script_path)), *_init_file(arguments)]
-    reads = [part for script in scripts for part in ("-cmd", _read_command(script))]
-    binary = Path(duckdb_cli.__file__).with_name("duckdb")
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
+    commands += map(_read_command, _init_file(arguments))
     if cluster:
         os.environ[ADDRESS_VARIABLE] = cluster
-    os.execv(binary, ["duckdb", "-unsigned", "-no-init", *reads, *arguments])
+    first = [part for command in commands for part in ("-cmd", command)]
+    become(written(shell_program), ["-unsigned", "-no-init", *first, *arguments])
 
 
 def _init_file(arguments: tuple[str, ...]) -> list[str]:

@@ -1,16 +1,12 @@
 // The C half of the loadable extension: starts Python and hands DuckDB's entry points to hosts/extension.py.
 // It finds what it needs of Python at run time, so it builds with no DuckDB or Python headers.
 
-#define _GNU_SOURCE
-#include <dlfcn.h>
-#include <pthread.h>
-#include <signal.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <unistd.h>
+#include <stdint.h>
 #include <wchar.h>
 
-#define PYTHON(name, result, ...) ((result (*)(__VA_ARGS__))dlsym(RTLD_DEFAULT, #name))
+#include "system.h"
+
+#define PYTHON(name, result, ...) ((result (*)(__VA_ARGS__))find_symbol(#name))
 
 enum { FIELD_BYTES = 4096, METADATA_BYTES = 512 };
 
@@ -24,33 +20,10 @@ struct access {
     void (*set_error)(void *info, const char *message);
 };
 
-static pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
-static struct sigaction client_action;
-static volatile int interrupts;
-
-static void on_interrupt(int number, siginfo_t *details, void *context) {
-    interrupts++;
-    if (client_action.sa_flags & SA_SIGINFO) {
-        client_action.sa_sigaction(number, details, context);
-    } else {
-        client_action.sa_handler(number);
-    }
-}
-
-// Kernels poll the count. A client with no handler of its own still ends on Ctrl-C, or still ignores it.
-static void count_interrupts(void) {
-    sigaction(SIGINT, NULL, &client_action);
-    if (client_action.sa_handler != SIG_DFL && client_action.sa_handler != SIG_IGN) {
-        struct sigaction chained = client_action;
-        chained.sa_sigaction = on_interrupt;
-        chained.sa_flags |= SA_SIGINFO;
-        sigaction(SIGINT, &chained, NULL);
-    }
-}
+volatile int interrupts;
 
 static bool read_settings(struct settings *settings) {
-    Dl_info self;
-    FILE *file = dladdr(&starting, &self) ? fopen(self.dli_fname, "rb") : NULL;
+    FILE *file = open_own_file();
     if (!file) return false;
     bool found = fseek(file, -(long)(sizeof *settings + METADATA_BYTES), SEEK_END) == 0 &&
                  fread(settings, sizeof *settings, 1, file) == 1;
@@ -61,12 +34,13 @@ static bool read_settings(struct settings *settings) {
 // Starts the environment's interpreter, unless the process has one already.
 static bool start_python(const struct settings *settings) {
     if (PYTHON(Py_IsInitialized, int, void) && PYTHON(Py_IsInitialized, int, void)()) return true;
-    if (access(settings->executable, X_OK) != 0 || !dlopen(settings->libpython, RTLD_NOW | RTLD_GLOBAL)) return false;
+    if (!program_exists(settings->executable) || !load_library(settings->libpython)) return false;
 
-    int *utf8_mode = dlsym(RTLD_DEFAULT, "Py_UTF8Mode");
+    int *utf8_mode = find_symbol("Py_UTF8Mode");
     if (utf8_mode) *utf8_mode = 1;
     wchar_t *executable = PYTHON(Py_DecodeLocale, wchar_t *, const char *, size_t *)(settings->executable, NULL);
     PYTHON(Py_SetProgramName, void, const wchar_t *)(executable);
+    name_environment(settings->executable);
     PYTHON(Py_InitializeEx, void, int)(0);
     // Python's signal module takes over an unhandled SIGINT when it is first imported. Give it back.
     PYTHON(PyRun_SimpleString, int, const char *)(
@@ -76,21 +50,25 @@ static bool start_python(const struct settings *settings) {
     return true;
 }
 
+static unsigned long long address(const volatile void *pointer) {
+    return (uintptr_t)pointer;
+}
+
 static bool run_bootstrap(const struct settings *settings, void *info, struct access *duckdb) {
     char code[FIELD_BYTES + 128];
-    snprintf(code, sizeof code, "exec(%s, {'pointers': (%p, %p, %p)})", settings->bootstrap, info, (void *)duckdb,
-             (void *)&interrupts);
+    snprintf(code, sizeof code, "exec(%s, {'pointers': (%llu, %llu, %llu)})", settings->bootstrap, address(info),
+             address(duckdb), address(&interrupts));
     int state = PYTHON(PyGILState_Ensure, int, void)();
     bool done = PYTHON(PyRun_SimpleString, int, const char *)(code) == 0;
     PYTHON(PyGILState_Release, void, int)(state);
     return done;
 }
 
-bool duckmine_init_c_api(void *info, struct access *duckdb) {
+EXPORTED bool duckmine_init_c_api(void *info, struct access *duckdb) {
     struct settings settings;
-    pthread_mutex_lock(&starting);
+    lock();
     bool started = read_settings(&settings) && start_python(&settings);
-    pthread_mutex_unlock(&starting);
+    unlock();
     if (started && run_bootstrap(&settings, info, duckdb)) return true;
     duckdb->set_error(info, "duckmine: its Python environment is gone, or is not this process's version of Python; "
                             "run `duckmine extension` in an environment that has duckmine, and load that file.");
