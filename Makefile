@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUN := $(PYTHON) run.py
 WHEELS := manylinux_2_28_x86_64 manylinux_2_28_aarch64 win_amd64 macosx_12_0_arm64
+KERNEL_TESTS ?= $(wildcard $(patsubst duckmine/kernels/%,tests/%,$(wildcard duckmine/kernels/[a-z]*))) tests/models
 
 .PHONY: demo test test-slow test-kernels sweep lint bench reference wheels platforms
 
@@ -10,6 +11,10 @@ demo test:
 
 test-slow:
 	$(RUN) test -m slow
+
+# With bounds checks, and with the branches for the other width of registers. That needs a cache of its own.
+test-kernels:
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.tmp/checked $(RUN) test -p other_vectors $(KERNEL_TESTS)
 
 sweep:
 	DUCKMINE_FULL_SWEEP=1 $(RUN) test tests/functions/test_sweep.py

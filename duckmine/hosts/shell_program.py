@@ -1,5 +1,6 @@
 """Finds and starts DuckDB's own shell, as each system needs."""
 
+import ctypes
 import os
 import shutil
 import signal
@@ -16,6 +17,7 @@ from duckmine.runtime.errors import UserError
 
 STOCK = Path(duckdb_cli.__file__).with_name("duckdb.exe" if sys.platform == "win32" else "duckdb")
 _CODESIGN = "/usr/bin/codesign"
+_LONGEST_WINDOWS_PATH = 32_767
 
 
 def shell_program() -> Path:
@@ -37,6 +39,15 @@ def _signed_ad_hoc(program: Path) -> Path:
             raise UserError(f"codesign could not sign a copy of DuckDB's shell ({signing.stderr.strip()})")
         draft.replace(copy)
     return copy
+
+
+def path_for_shell(path: str) -> str:
+    """On Windows, the shell's `.read` opens only ASCII paths. A file's short name is one, if its disk keeps those."""
+    if sys.platform == "win32" and not path.isascii():
+        short = ctypes.create_unicode_buffer(_LONGEST_WINDOWS_PATH)
+        ctypes.windll.kernel32.GetShortPathNameW(path, short, len(short))
+        return short.value or path
+    return path
 
 
 def become(program: Path, arguments: list[str]) -> NoReturn:

@@ -16,8 +16,8 @@ _SWAP = 2  # RENAME_EXCHANGE on Linux, RENAME_SWAP on macOS
 def _swap(first: Path, second: Path) -> bool:
     """Exchange two paths in one step, where the system can. A plain rename cannot replace a folder that has files."""
     paths = os.fsencode(first), os.fsencode(second)
-    if sys.platform == "linux":
-        return ctypes.CDLL(None).renameat2(_CURRENT_FOLDER, paths[0], _CURRENT_FOLDER, paths[1], _SWAP) == 0
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "renameat2"):
+        return library.renameat2(_CURRENT_FOLDER, paths[0], _CURRENT_FOLDER, paths[1], _SWAP) == 0
     return sys.platform == "darwin" and ctypes.CDLL(None).renamex_np(*paths, _SWAP) == 0
 
 

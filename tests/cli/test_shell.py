@@ -1,16 +1,13 @@
 import re
 import sys
-from pathlib import Path
 
 import duckdb
 import pytest
 from huggingface_hub.constants import HF_HUB_CACHE
-from shell_support import DUCKMINE, PLAIN, PROBES, SHELL, STOCK, lines, needs_loader, run
+from shell_support import DUCKMINE, ON_WINDOWS, PLAIN, PROBES, SHELL, STOCK, lines, run
 
 import duckmine
 from duckmine.plan.sql import literal
-
-pytestmark = needs_loader
 
 CALL = "SELECT count(*) > 0 FROM duckmine_demo('customers')"
 POINTS = "CREATE TABLE points AS SELECT unnest([0, 1, 2, 100, 101]) AS x"
@@ -56,7 +53,7 @@ def test_many_threads_and_batches_keep_each_answer_on_its_row(tmp_path):
 
 
 def test_files_are_left_clean_and_work_read_only_under_awkward_paths(tmp_path):
-    home = tmp_path / """o'brien "größe" home"""
+    home = tmp_path / ("o'brien größe home" if ON_WINDOWS else """o'brien "größe" home""")
     home.mkdir()
     file = home / "my data.db"
     view = f"CREATE VIEW stored AS {CLUSTERS}"
@@ -112,9 +109,17 @@ def test_flags_stdin_init_files_and_exit_codes_are_the_stock_shells(tmp_path, ar
     assert stock.stderr or not ours.stderr
 
 
+@pytest.mark.parametrize(("flags", "allowed"), [([], "false"), (["-unsigned"], "true")])
+def test_other_unsigned_extensions_load_only_on_request(tmp_path, flags, allowed):
+    script = f"SELECT current_setting('allow_unsigned_extensions'); {CALL}"
+    assert lines([*SHELL, *flags, *PLAIN, "-c", script], tmp_path) == [allowed, "true"]
+
+
 def test_the_init_file_can_call_functions(tmp_path):
-    (tmp_path / ".duckdbrc").write_text(f".mode csv\n.headers off\n{CALL};")
-    assert lines(SHELL, tmp_path) == ["true"]
+    home = tmp_path / "Zoë Müller"
+    home.mkdir()
+    (home / ".duckdbrc").write_text(f".mode csv\n.headers off\n{CALL};")
+    assert lines(SHELL, home) == ["true"]
 
 
 def test_errors_are_one_sentence_and_the_shell_goes_on(tmp_path):
@@ -139,7 +144,7 @@ def test_starting_and_planning_import_no_array_library(tmp_path):
     assert not imported & {"duckdb", "numba", "numpy", "pyarrow"}
 
 
-@pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="reads resident memory from /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads resident memory from /proc")
 def test_memory_stays_flat_over_ten_thousand_batches(tmp_path):
     # Each batch is 16 kB on its way to Python and again on its way back.
     batches = "SELECT count(__duckmine_first_of_key(range)) FROM range(2048 * {});"
@@ -153,9 +158,9 @@ def test_a_missing_loader_or_libpython_is_named(tmp_path):
     def shell_after(statement):
         return run([sys.executable, "-c", f"{statement}\nfrom duckmine.cli import main\nmain(['shell'])"], tmp_path)
 
-    no_loader = shell_after("import sys; sys.modules['duckmine.hosts._loader'] = None")
+    no_loader = shell_after("from duckmine.hosts import extension_file as e; e._LOADER = e._LOADER.with_name('gone')")
     no_library = shell_after("import find_libpython; find_libpython.find_libpython = lambda: None")
     assert no_loader.returncode == no_library.returncode == 1
-    assert "install a C compiler" in no_loader.stderr
+    assert "install duckmine again" in no_loader.stderr
     assert "need libpython" in no_library.stderr
     assert len((no_loader.stderr + no_library.stderr).splitlines()) == 2

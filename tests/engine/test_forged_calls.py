@@ -7,7 +7,7 @@ from contextlib import suppress
 import duckdb
 import pytest
 from mock_hub import save, serving, tiny_model
-from shell_support import PLAIN, SHELL, needs_loader, run
+from shell_support import PLAIN, SHELL, run
 
 import duckmine
 from duckmine.engine import spilling, stream_steps, whole_steps
@@ -150,7 +150,6 @@ def test_a_query_cannot_use_what_another_database_has_prepared(new_con, tmp_path
     assert duckmine.connect().sql(by_key).fetchall() == [(None,)]
 
 
-@needs_loader
 @pytest.mark.parametrize("allowed, answer", [("other", "may not read"), ("model", "64")])
 def test_the_shell_asks_duckdb_too(tmp_path, allowed, answer):
     call = {"function": "embed", "values": {"model": str(save(tiny_model(), tmp_path / "model")), "pooling": None}}

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -5,11 +6,9 @@ from pathlib import Path
 
 import duckdb
 import pytest
-from shell_support import DUCKMINE, PATIENCE, PLAIN, STOCK, lines, needs_loader, run
+from shell_support import DUCKMINE, PATIENCE, PLAIN, STOCK, lines, posix_only, run
 
 import duckmine
-
-pytestmark = needs_loader
 
 UNSIGNED = {"allow_unsigned_extensions": True}
 CLUSTERS = """
@@ -20,12 +19,13 @@ CLUSTERS = """
 
 @pytest.fixture(scope="module")
 def path(tmp_path_factory):
-    return lines([*DUCKMINE, "extension"], tmp_path_factory.mktemp("home"))[0]
+    return Path(*lines([*DUCKMINE, "extension"], tmp_path_factory.mktemp("home"))).as_posix()
 
 
 def test_the_stock_shell_loads_it_with_no_environment(path):
     command = [*STOCK, "-unsigned", "-no-init", *PLAIN, "-c", f"LOAD '{path}'; {CLUSTERS.format('duckmine.')}"]
-    done = subprocess.run(command, env={}, cwd="/", capture_output=True, text=True, timeout=PATIENCE)
+    kernels = {name: value for name, value in os.environ.items() if name in ("NUMBA_CACHE_DIR", "SYSTEMROOT")}
+    done = subprocess.run(command, env=kernels, cwd="/", capture_output=True, text=True, timeout=PATIENCE)
     assert (done.stdout, done.stderr) == ("11122\n", "")
 
 
@@ -51,6 +51,7 @@ def test_it_loads_beside_register_and_serves_other_threads(path, register_first)
             assert set(answers) == {("11122",)}
 
 
+@posix_only
 def test_a_folder_that_others_can_write_to_is_passed_over(tmp_path):
     (tmp_path / ".cache" / "duckmine").mkdir(parents=True)
     (tmp_path / ".cache" / "duckmine").chmod(0o777)

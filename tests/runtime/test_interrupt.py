@@ -7,7 +7,7 @@ import sys
 import threading
 
 import pytest
-from shell_support import PLAIN, PROBES, SHELL, interrupted, lines, needs_loader, run
+from shell_support import ON_WINDOWS, PLAIN, PROBES, SHELL, interrupted, lines, run
 
 from duckmine.engine.fits import RUNNING, Fit
 from duckmine.runtime import progress
@@ -70,7 +70,6 @@ def test_a_handler_that_the_user_sets_later_still_runs(tmp_path):
     assert "spin: interrupted." in error
 
 
-@needs_loader
 def test_ctrl_c_stops_a_fit_in_the_shell_and_the_shell_goes_on(tmp_path):
     script = f"{POINTS};\n{SPIN};\n{AFTERWARDS};\n"
     output, _ = interrupted_spin(
@@ -118,7 +117,6 @@ def test_duckdbs_own_cancellation_stops_a_fit_and_drops_its_state(tmp_path, thre
     assert not (tmp_path / "spun to the end").exists()
 
 
-@needs_loader
 def test_a_time_limit_stops_a_fit_in_the_shell(tmp_path):
     script = f"{POINTS};\n{AFTERWARDS};\nSET max_execution_time = 2000;\n{SPIN};\nSELECT 'goes on';\n"
     done = run([*SHELL, *PLAIN], tmp_path, script, **PROBES)
@@ -166,6 +164,8 @@ def work(clock, seconds):
 
 
 def shown_on_terminal(action):
+    if ON_WINDOWS:
+        pytest.skip("needs a pseudo-terminal")
     reader, writer = os.openpty()
     with open(writer, "w") as terminal, open(reader, "rb", 0) as screen, contextlib.redirect_stderr(terminal):
         action()

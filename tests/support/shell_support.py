@@ -1,33 +1,48 @@
 """Runs the real command, in a home folder of its own."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
-import sysconfig
 import time
 from pathlib import Path
 
-import duckdb_cli
 import pytest
+
+from duckmine.hosts import shell_program
 
 DUCKMINE = [sys.executable, "-m", "duckmine"]
 SHELL = [*DUCKMINE, "shell"]
-STOCK = [str(Path(duckdb_cli.__file__).with_name("duckdb"))]
+STOCK = [str(shell_program.shell_program())]
 PLAIN = ["-csv", "-noheader"]
 PROBES = {"PYTHONPATH": str(Path(__file__).parent / "probes")}
 PATIENCE = 600
 
-needs_loader = pytest.mark.skipif(
-    not shutil.which((sysconfig.get_config_var("CC") or "cc").split()[0]) or sys.platform == "win32",
-    reason="the extension's loader needs a C compiler",
-)
+ON_WINDOWS = sys.platform == "win32"
+posix_only = pytest.mark.skipif(ON_WINDOWS, reason="needs what only POSIX systems have")
+
+# On Windows, Ctrl-C goes to every process of a console. This joins that of the given process, and presses it there.
+PRESS_CTRL_C = """
+import ctypes, sys
+system = ctypes.windll.kernel32
+system.FreeConsole()
+assert system.AttachConsole(int(sys.argv[1]))
+system.SetConsoleCtrlHandler(None, True)
+assert system.GenerateConsoleCtrlEvent(0, 0)
+"""
 
 
 def environment(home, **variables):
-    inherited = {name: os.environ[name] for name in ("PATH", "NUMBA_CACHE_DIR") if name in os.environ}
-    return inherited | {"HOME": str(home), **variables}
+    kept = ("PATH", "NUMBA_CACHE_DIR", "SYSTEMROOT", "COMSPEC", "TEMP")
+    inherited = {name: os.environ[name] for name in kept if name in os.environ}
+    return inherited | {"USERPROFILE" if ON_WINDOWS else "HOME": str(home), **variables}
+
+
+def press_ctrl_c(process):
+    if ON_WINDOWS:
+        subprocess.run([sys.executable, "-c", PRESS_CTRL_C, str(process.pid)], check=True)
+    else:
+        process.send_signal(signal.SIGINT)
 
 
 def run(command, home, stdin="", **variables):
@@ -44,8 +59,10 @@ def lines(command, home, stdin="", **variables):
 
 def interrupted(command, home, sign, stdin="", delay=0.0, **variables):
     """The output and errors of a command that gets Ctrl-C `delay` seconds after a path matches the pattern `sign`."""
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    with subprocess.Popen(command, cwd=home, env=environment(home, **variables), text=True, **pipes) as process:
+    options = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    if ON_WINDOWS:
+        options["creationflags"] = subprocess.CREATE_NO_WINDOW  # a console of its own
+    with subprocess.Popen(command, cwd=home, env=environment(home, **variables), text=True, **options) as process:
         try:
             process.stdin.write(stdin)
             process.stdin.flush()
@@ -54,7 +71,7 @@ def interrupted(command, home, sign, stdin="", delay=0.0, **variables):
                 assert process.poll() is None and time.monotonic() < deadline
                 time.sleep(0.02)
             time.sleep(delay)
-            process.send_signal(signal.SIGINT)
+            press_ctrl_c(process)
             return process.communicate(timeout=PATIENCE / 10)
         finally:
             process.kill()
