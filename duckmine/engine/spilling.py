@@ -27,7 +27,7 @@ def _cannot_spill(directory: str, error: OSError) -> UserError:
     return UserError(f"cannot spill to {directory!r} ({error.strerror}); make room, or set another temp_directory")
 
 
-def _nameless_file(directory: str) -> io.FileIO:
+def _nameless_file(directory: str) -> Any:
     """DuckDB makes and removes its directory as it needs it. While it is absent, its parent is on the same disk."""
     path = Path(directory).expanduser().absolute()
     try:

@@ -1,9 +1,13 @@
 """Ctrl-C in a Python process. Python raises it on the main thread only, but a fit may be on any of DuckDB's."""
 
+import atexit
+import ctypes
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from types import FrameType
 from typing import Any
 
@@ -28,3 +32,19 @@ def chain_interrupt_handler() -> None:
         handler = signal.getsignal(signal.SIGINT)
         if callable(handler) and not isinstance(handler, _Chained):
             signal.signal(signal.SIGINT, _Chained(handler))
+            _watch_console()
+
+
+@cache
+def _watch_console() -> None:
+    """On Windows, Python runs no handler while its main thread waits for a lock. The console's has its own thread."""
+    if sys.platform == "win32":
+
+        @ctypes.WINFUNCTYPE(ctypes.c_int, ctypes.c_ulong)
+        def on_event(event: int) -> bool:
+            if event == signal.CTRL_C_EVENT and isinstance(signal.getsignal(signal.SIGINT), _Chained):
+                interrupt()
+            return False  # so that the earlier handlers get the event too
+
+        ctypes.windll.kernel32.SetConsoleCtrlHandler(on_event, True)
+        atexit.register(ctypes.windll.kernel32.SetConsoleCtrlHandler, on_event, False)

@@ -20,6 +20,7 @@ _MANIFEST = ".duckmine-export.json"
 _CHECKPOINTS_OF_AN_EXPORT = 2
 _HEADER_BYTES = 4096
 
+_LOCKED = re.compile("set lock|already open in|used by another process|Sharing violation")  # by system
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|\w+|\S""")
 _UNORDERED = {"EXCLUDE", "REPLACE", "RENAME"}
 
@@ -114,7 +115,7 @@ def _changed_in_file(target: Path) -> list[str]:
             return _changes(json.loads(written), _digests_of_file(con))
     except duckdb.Error as error:
         foreign = f"{target} is not an earlier export; choose another target"
-        raise UserError(busy if "set lock" in str(error) else foreign) from None
+        raise UserError(busy if _LOCKED.search(str(error)) else foreign) from None
 
 
 def _checkpoints(path: Path) -> int:

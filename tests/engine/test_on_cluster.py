@@ -2,7 +2,6 @@
 
 import gc
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from dataclasses import replace
 import cloudpickle
 import distributed
 import duckdb
+import psutil
 import pytest
 from shell_support import PATIENCE
 
@@ -316,7 +316,7 @@ def test_the_answer_survives_a_killed_worker(con, spread, client, monkeypatch, q
 
     def kill_the_fuller_worker(_):
         _, process = max(client.run(lambda dask_worker: (len(dask_worker.data), os.getpid())).values())
-        os.kill(process, signal.SIGKILL)
+        psutil.Process(process).kill()
         killed.append(process)
 
     before_gather(monkeypatch, wait, kill_the_fuller_worker)

@@ -12,6 +12,8 @@ from shell_support import DUCKMINE, PATIENCE, interrupted
 
 import duckmine
 from duckmine.cli import main
+from duckmine.publishing import export as publishing
+from duckmine.publishing import replacing
 
 RELEASED_EXPORT = Path(__file__).parents[1] / "fixtures" / "export_without_digests.duckdb.gz"  # of PRIVATE
 
@@ -227,6 +229,20 @@ def test_an_export_is_replaced_under_a_reader_but_not_under_a_writer(shop, tmp_p
         result = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
         assert (result.returncode, "open for writing" in result.stderr) == (exit_code, not read_only)
         assert len(dashboard.sql("FROM fresh").fetchall()) == 40
+
+
+def test_a_folder_that_takes_two_renames_is_put_back_if_the_second_fails(shop, tmp_path, monkeypatch):
+    def rename(path, target):
+        if path.name == "new":
+            raise OSError("the drive is gone")
+        os.rename(path, target)
+
+    export(shop, tmp_path / "out", "fresh")
+    monkeypatch.setattr(replacing, "_swap", lambda *paths: False)
+    monkeypatch.setattr(Path, "rename", rename)
+    with pytest.raises(OSError, match="the drive is gone"):
+        publishing.export(shop, tmp_path / "out", ["tree"])
+    assert [path.name for path in (tmp_path / "out").glob("*.parquet")] == ["fresh.parquet"]
 
 
 def test_nested_schemas_keep_their_tables_apart(tmp_path):

@@ -185,7 +185,6 @@ def test_the_demo_prints_its_findings_and_writes_a_report(tmp_path):
     assert "<table>" in (tmp_path / "demo.html").read_text("utf-8")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize(
     "endless",
     [

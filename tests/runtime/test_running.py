@@ -13,7 +13,7 @@ from sweep_calls import CASES, TABLES_SQL, assert_same, run
 import duckmine
 
 PATIENCE = 900
-posix_only = pytest.mark.skipif(sys.platform != "linux", reason="forks, or reads /proc")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="forks, or reads /proc")
 
 
 def python(script, **environment):
@@ -84,7 +84,7 @@ print(work() == expected)
 """
 
 
-@posix_only
+@linux_only
 def test_a_child_forked_while_a_lock_is_held_or_a_timer_is_pending_works():
     assert printed(python(WORK + FORK)) == "0000000True"
 
@@ -154,7 +154,7 @@ print('flat')
 """
 
 
-@posix_only
+@linux_only
 @pytest.mark.slow
 def test_nothing_is_left_and_memory_is_flat_after_a_thousand_queries_with_errors_and_interrupts():
     # Otherwise glibc keeps freed memory in an arena for each thread, which looks like a leak of up to 50 MB.
