@@ -18,6 +18,8 @@ FOLDER = os.environ.get("DUCKMINE_TEST_ANSWERS")
 pytestmark = pytest.mark.skipif(not FOLDER, reason="`make platforms` runs this")
 
 EXAMPLES = dict(duckmine.connect().sql("SELECT name, example FROM duckmine_functions()").fetchall())
+# Pillow measures letters a little differently on each system, so a cloud has its words in other places.
+READINGS = {"plot_wordcloud": "SELECT regexp_extract_all(decode(image), '>([^<]+)</text>', 1) AS words FROM ({})"}
 PREDICTED = "SELECT prediction, {shares} FROM predict('{database}.rows', '{database}.model_{method}') ORDER BY id"
 
 
@@ -56,7 +58,7 @@ def test_an_example_gives_the_same_answer(platforms, name):
     if name == "embed":
         pytest.importorskip("onnxruntime")
     con, others = platforms
-    con.execute(f"CREATE TABLE result_{name} AS {EXAMPLES[name]}")
+    con.execute(f"CREATE TABLE result_{name} AS {READINGS.get(name, '{}').format(EXAMPLES[name])}")
     for other in those_with(con, others, f"result_{name}"):
         assert_same(outcome(con, f"own.result_{name}"), outcome(con, f"{other}.result_{name}"))
 
