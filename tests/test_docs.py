@@ -50,6 +50,8 @@ address = workers.scheduler_address""",
     "page", [p for p in PAGES if blocks(p, "python") and p.name != "architecture.md"], ids=lambda p: p.name
 )
 def test_the_python_on_a_page_runs(page, tmp_path):
+    if page.name == "scale.md":
+        pytest.importorskip("distributed")
     script = "\n".join([GIVEN.get(page.name, ""), *blocks(page, "python")])
     done = subprocess.run(
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=PATIENCE
