@@ -2,15 +2,15 @@
 
 import itertools
 import os
-import signal
+import sys
 from pathlib import Path
 
 import click
-import duckdb_cli
 
 from duckmine.cli.extension import written
 from duckmine.engine.remote.dask_parts import ADDRESS_VARIABLE
 from duckmine.hosts.extension_file import script_path
+from duckmine.hosts.shell_program import become, path_for_shell, shell_program
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -18,15 +18,15 @@ from duckmine.hosts.extension_file import script_path
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[DB] [FLAGS]...")
 def shell(cluster: str | None, arguments: tuple[str, ...]) -> None:
     """DuckDB's own shell, with every function loaded. It takes the arguments of `duckdb`; -help lists them."""
+    commands = _reading(written(script_path))
+    if not {"-unsigned", "--unsigned"} & set(arguments):
+        commands.append("SET allow_unsigned_extensions = false")
     # The init file is read after the functions are loaded: it may call them, or forbid loading.
-    scripts = [str(written(script_path)), *_init_file(arguments)]
-    reads = [part for script in scripts for part in ("-cmd", _read_command(script))]
-    binary = Path(duckdb_cli.__file__).with_name("duckdb")
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
+    commands += [_command("read", path_for_shell(path)) for path in _init_file(arguments)]
     if cluster:
         os.environ[ADDRESS_VARIABLE] = cluster
-    os.execv(binary, ["duckdb", "-unsigned", "-no-init", *reads, *arguments])
+    first = [part for command in commands for part in ("-cmd", command)]
+    become(written(shell_program), ["-unsigned", "-no-init", *first, *arguments])
 
 
 def _init_file(arguments: tuple[str, ...]) -> list[str]:
@@ -38,6 +38,13 @@ def _init_file(arguments: tuple[str, ...]) -> list[str]:
     return named[-1:] or ([default] if os.access(default, os.R_OK) else [])
 
 
-def _read_command(path: str) -> str:
+def _reading(script: Path) -> list[str]:
+    """Gives dot commands that read the script whatever its folder is called. See `path_for_shell`."""
+    if sys.platform == "win32":
+        return [_command("cd", str(script.parent)), _command("read", script.name), _command("cd", os.getcwd())]
+    return [_command("read", str(script))]
+
+
+def _command(name: str, path: str) -> str:
     escaped = path.replace("\\", "\\\\").replace('"', '\\"')
-    return f'.read "{escaped}"'
+    return f'.{name} "{escaped}"'
