@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from conftest import SHARED
 from series_cases import CON, DAYS, MONTHS, WORKING_DAYS, draw
-from shell_support import SHELL, lines, needs_loader
+from shell_support import SHELL, lines
 
 import duckmine
 
@@ -84,7 +84,6 @@ def test_one_answer_at_any_row_order_and_thread_count():
     assert answers[0] == answers[1] == answers[2]
 
 
-@needs_loader
 @pytest.mark.slow
 def test_the_shell_gives_the_same_answer(tmp_path):
     local = f"SELECT * REPLACE (t::TIMESTAMPTZ AS t) FROM ({WEEKLY})"
