@@ -13,10 +13,9 @@ HITS = "(SELECT hit_rate FROM recommendation_metrics('{}', 'later', 'product', '
 
 CLAIMS = {
     "README.md": {
-        "│       1 │       700 │    38 │  61782 │": """
-            WITH customers AS (FROM duckmine_demo('customers'))
-            SELECT (count(*), avg(age)::INTEGER, avg(income)::INTEGER) = (700, 38, 61782)
-            FROM kmeans('customers', ['age', 'income'], k := 4, standardize := true) WHERE cluster = 1""",
+        "│   171 │   0.76 │ visits is 1 │": """
+            SELECT (id, visits, probabilities['true'].round(2)) = (171, 1, 0.76)
+            FROM predict('members', 'churn') ORDER BY probabilities['true'].round(2) DESC, id LIMIT 1""",
     },
     "docs/models.md": {
         "26% of these customers leave, and their probabilities would average 0.40": """

@@ -12,7 +12,7 @@ from duckmine.models.applying.importance_step import HeldOut, WeighedModel, plan
 from duckmine.models.methods.kmeans import level_shares
 from duckmine.models.model import Model
 from duckmine.models.sql.expression import DialectName, ModelSql
-from duckmine.runtime.cohorts import alike
+from duckmine.runtime.stacks import alike
 
 _BAYES = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'churned', 'naive_bayes'))\n"
 

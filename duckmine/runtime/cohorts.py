@@ -10,30 +10,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from duckmine.runtime.lazy import np
+from duckmine.runtime.stacks import Unlike
 
 Result = TypeVar("Result")
-
-
-class Unlike(Exception):
-    """The members of a cohort turn out to differ. Those that have equal `traits` can try again together."""
-
-    def __init__(self, traits: np.ndarray) -> None:
-        self.traits = traits
-
-
-def alike(values: np.ndarray, stack: tuple[int, ...]) -> np.ndarray:
-    """The value that all members have."""
-    if not stack:
-        return values
-    if (values != values[0]).any():
-        raise Unlike(values)
-    return values[0]
-
-
-def go_alone(stack: tuple[int, ...]) -> None:
-    """For work that can only be done group by group."""
-    if stack:
-        raise Unlike(np.arange(stack[0]))
 
 
 def cohorts_by(traits: np.ndarray) -> list[np.ndarray]:

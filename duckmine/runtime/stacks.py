@@ -11,6 +11,28 @@ import math
 from duckmine.runtime.lazy import np
 
 
+class Unlike(Exception):
+    """The members of a stack turn out to differ. Those that have equal `traits` can try again together."""
+
+    def __init__(self, traits: np.ndarray) -> None:
+        self.traits = traits
+
+
+def alike(values: np.ndarray, stack: tuple[int, ...]) -> np.ndarray:
+    """Gives the value that all members have, or raises `Unlike`."""
+    if not stack:
+        return values
+    if (values != values[0]).any():
+        raise Unlike(values)
+    return values[0]
+
+
+def go_alone(stack: tuple[int, ...]) -> None:
+    """Raises `Unlike` for a stack, before work that can only be done group by group."""
+    if stack:
+        raise Unlike(np.arange(stack[0]))
+
+
 def with_member_axis(stack: tuple[int, ...], *arrays: np.ndarray) -> list[np.ndarray]:
     """For a kernel, to which one group is a stack of one."""
     return [array if stack else array[None] for array in arrays]

@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from duckmine.kernels.compile.decorators import inline, kernel
-from duckmine.runtime.cohorts import alike
-from duckmine.runtime.stacks import with_member_axis
+from duckmine.runtime.stacks import alike, with_member_axis
 
 # A column is aliased when this share of it is left unexplained by those before it, as in R's lm.
 _ALIASED = 1e-7

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from duckmine.kernels.linear.newton import Optimum, Point, approach, minimize
-from duckmine.runtime.cohorts import go_alone
 from duckmine.runtime.job import checkpoint
+from duckmine.runtime.stacks import go_alone
 from duckmine.runtime.threads import parallel_map
 
 _SAMPLE_STEP = 10

@@ -26,10 +26,11 @@ from duckmine.models.model import Model, StoredClasses, all_methods
 from duckmine.plan.kinds import TableName
 from duckmine.plan.matching import Pair
 from duckmine.plan.schema import Column, Table
-from duckmine.runtime.cohorts import alike, cohorts_by, go_alone, in_cohorts
+from duckmine.runtime.cohorts import cohorts_by, in_cohorts
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa, pc
+from duckmine.runtime.stacks import alike, go_alone
 from duckmine.text.options import FORMAT_1_WORDS
 
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.inputs.levels_present import tally
 from duckmine.models.inputs.preparation import SPARSE_KINDS, Arrays, Feature, Preparation, expect, require
 from duckmine.models.inputs.vocabulary import terms_of
-from duckmine.runtime.cohorts import alike
 from duckmine.runtime.lazy import np, pa, pc
 from duckmine.runtime.parts import Parts, unchanged
+from duckmine.runtime.stacks import alike
 
 _MOST_TERMS, _LEAST_DOCUMENTS = 500, 5
 

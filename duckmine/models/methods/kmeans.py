@@ -27,10 +27,9 @@ from duckmine.models.methods.kmeans_options import (
 from duckmine.models.model import Explainer, Model
 from duckmine.plan.call import Kind
 from duckmine.plan.kinds import Count, Natural, unsuitable
-from duckmine.runtime.cohorts import alike, go_alone
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.lazy import np
-from duckmine.runtime.stacks import equal_offsets
+from duckmine.runtime.stacks import alike, equal_offsets, go_alone
 
 if TYPE_CHECKING:
     from duckmine.plan.call import Call

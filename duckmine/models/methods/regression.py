@@ -15,10 +15,10 @@ from duckmine.models.inputs.preparation import Arrays, require
 from duckmine.models.inputs.vocabulary import level_counts_of
 from duckmine.models.methods.additive import AdditiveMethod, Summands, first_slots
 from duckmine.models.model import Model
-from duckmine.runtime.cohorts import alike, go_alone
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np
+from duckmine.runtime.stacks import alike, go_alone
 
 if TYPE_CHECKING:
     from duckmine.kernels.linear.least_squares import Factor
