@@ -17,6 +17,7 @@ STOCK = [str(shell_program.shell_program())]
 PLAIN = ["-csv", "-noheader"]
 PROBES = {"PYTHONPATH": str(Path(__file__).parent / "probes")}
 PATIENCE = 600
+NO_GRAPHICS = "Failed to create DXGI factory.\n"  # from onnxruntime, on a Windows that has no graphics driver
 
 ON_WINDOWS = sys.platform == "win32"
 posix_only = pytest.mark.skipif(ON_WINDOWS, reason="needs what only POSIX systems have")
@@ -53,7 +54,7 @@ def run(command, home, stdin="", **variables):
 def lines(command, home, stdin="", **variables):
     """The output of a command that must succeed in silence."""
     done = run(command, home, stdin, **variables)
-    assert (done.returncode, done.stderr) == (0, ""), done.stderr
+    assert (done.returncode, done.stderr.replace(NO_GRAPHICS, "")) == (0, ""), done.stderr
     return done.stdout.splitlines()
 
 
