@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, NamedTuple
 
@@ -56,8 +57,13 @@ def impacts(found: RegularSeries, time: SeriesTimeSet, groups: Groups, start: St
     panel = found.panel
     grid = panel.grid
     times = found.times_at(np.arange(len(panel.values)))
-    is_before = (time.clocks.local_times(times) if start.is_local and time.clocks else times) < start.ticks
+    ticks = time.clocks.local_times(times) if start.is_local and time.clocks else times
+    is_before = ticks < start.ticks
     events = grid.count(is_before)
+    # A start between two steps may lie inside the earlier one, which then holds some of the effect.
+    is_split = is_before & np.roll(ticks > start.ticks, -1) & (grid.steps() < grid.spread(grid.lengths - 1))
+    panel = replace(panel, values=np.where(is_split, np.nan, panel.values))
+    found = replace(found, panel=panel)
     history = grid.count(is_before & (panel.values == panel.values))
     if not groups.grouped and history[0] < FEWEST_BEFORE:
         raise TooFewRows(FEWEST_BEFORE, int(history[0]), "telling what was to be expected", "values before start")

@@ -4,7 +4,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from null_data import WEEK, load_series
+from null_data import WEEK, load_series, share_of_totals_that_hold_zero
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -40,6 +40,39 @@ def test_a_control_takes_out_what_befell_the_whole_market(con, own_noise):
     alone, controlled = (impact(con, arguments).iloc[-1] for arguments in ("", ", 'other'"))
     assert alone.total_upper < 0
     assert 0 < controlled.total_lower < 300 < controlled.total_upper < 700
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("drift, own_noise, weekly", [(1.5, 5, False), (0.3, 5, False), (1, 2, True), (1, 5, True)])
+@pytest.mark.parametrize("factor", [0.7, 1.3])
+def test_a_move_of_the_market_is_no_effect_though_its_control_is_noisy(con, drift, own_noise, weekly, factor):
+    shape = 100, 150
+    market = (100 + drift * noise(1, shape).cumsum(axis=1)) * np.where(IS_LATER, factor, 1)
+    week = WEEK[DAYS % 7] ** weekly
+    load_series(con, week * (2 * market + 2 * noise(2, shape)), other=week * (market + own_noise * noise(3, shape)))
+    assert share_of_totals_that_hold_zero(con, START, ", features := 'other'") >= 0.8
+
+
+def test_a_feature_that_the_series_moves_against_is_not_followed(con):
+    price = 20 + 2 * noise(1) + 10 * IS_LATER
+    load_series(con, 500 - 5 * price + noise(2), price=price)
+    assert impact(con, ", 'price'").expected.mean() == pytest.approx(350, rel=0.04)
+
+
+@pytest.mark.parametrize("other", [0 * DAYS, 1 * IS_LATER, 1 + IS_LATER, 0.1 + IS_LATER])
+def test_a_feature_that_never_moved_before_the_start_says_nothing(con, other):
+    load_series(con, 100 + noise() + 10 * IS_LATER, other=other)
+    assert impact(con, ", 'other'").total_effect.iloc[-1] == pytest.approx(300, abs=30)
+
+
+def test_a_step_that_holds_the_start_is_not_learned_from(con):
+    con.execute("""CREATE TABLE t AS SELECT DATE '2020-01-06' + 7 * range::INTEGER AS week,
+                          100 + hash(range) % 5 + 30 * (range = 40)::INTEGER + 60 * (range > 40)::INTEGER AS x
+                   FROM range(45);
+                   CREATE TABLE unknown AS SELECT week, if(week = '2020-10-12', NULL, x) AS x FROM t""")
+    found, expected = (con.sql(f"FROM impact('{name}', 'x', 'week', '2020-10-15')").df() for name in ("t", "unknown"))
+    pd.testing.assert_frame_equal(found, expected)
+    assert found.total_effect.iloc[-1] == pytest.approx(4 * 60, abs=10)
 
 
 def test_a_control_is_found_among_many_of_other_types(con):

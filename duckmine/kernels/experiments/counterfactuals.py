@@ -8,13 +8,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 from scipy.special import ndtri, stdtrit
 
+from duckmine.kernels.experiments.controls import synthetic_controls
 from duckmine.kernels.time_series.effects import effects_of
 from duckmine.kernels.time_series.outlook import smoothed
 from duckmine.kernels.time_series.panel import Panel
-from duckmine.kernels.time_series.windows import moving_average
 from duckmine.runtime.job import checkpoint
 
 PLACEBOS = 16
@@ -27,6 +26,8 @@ _LEAST_FREEDOM = 2.5
 _FOR_OVERLAP = 1.5
 # Where the placebos can hardly tell, a share is the better guess for a control that then moves far.
 _IN_FAVOUR_OF_SHARES = 1.15
+# The weight of the share where no placebo has tried it. The 90% interval then reaches to the other forecast.
+_IF_UNTESTED = 0.7
 # The standard error of what controls do outside their past range, as a share of it.
 _DOUBT_BEYOND = 0.07
 
@@ -100,13 +101,14 @@ def _paths_of(panel: Panel, series: np.ndarray, lengths: np.ndarray, reaches: np
     paths = as_paths(smoothed(cut, effects_of(cut) if cut.has_inputs else None, level))
     if not len(cut.features) or cut.levels.any():
         return paths
-    controls = _synthetic_controls(cut)
+    controls, untested = synthetic_controls(cut)
     is_usable = grid.fold(np.minimum, controls).reshape(lengths.shape).min(axis=1) > 0
     controls = np.where(controls > 0, controls, 1)
     as_shares = as_paths(smoothed(replace(cut, values=cut.values / controls), None, level) * controls[is_future])
     own_miss, shares_miss = (_total_miss(each[0, :, :-1] - each[1, :, :-1]) for each in (paths, as_shares))
     how_much_worse = shares_miss / (_IN_FAVOUR_OF_SHARES * own_miss + 1e-9 * shares_miss + 1e-300)
-    weights = (is_usable / (1 + how_much_worse**8))[:, None, None]
+    by_placebos = 1 / (1 + how_much_worse[:, None] ** 8)
+    weights = (is_usable[:, None] * np.maximum(by_placebos, _IF_UNTESTED * untested.reshape(lengths.shape)))[:, :, None]
     gaps = as_shares - paths
     past = np.where(is_future, np.nan, controls)
     within = controls.clip(grid.spread(grid.fold(np.fmin, past)), grid.spread(grid.fold(np.fmax, past)))
@@ -117,25 +119,6 @@ def _paths_of(panel: Panel, series: np.ndarray, lengths: np.ndarray, reaches: np
 def _total_miss(errors: np.ndarray) -> np.ndarray:
     """For each series, the sum of the sizes of its placebos' running errors."""
     return (np.abs(np.nancumsum(errors, axis=2)) * (errors == errors)).sum(axis=(1, 2))
-
-
-def _synthetic_controls(cut: Panel) -> np.ndarray:
-    """For each place, the mix of the features and a constant, with no negative weight, that best follows the past.
-
-    That is the synthetic control of Abadie and Gardeazabal (2003). It is fitted to means over the shortest cycle.
-    """
-    grid = cut.grid
-    widths = np.where(4 * cut.cycles[:, 0] <= grid.lengths, cut.cycles[:, 0], 1).clip(1)
-    is_known = cut.values == cut.values
-    parts = np.vstack([cut.features, np.ones(len(cut.values))])
-    means = np.array([moving_average(np.where(is_known, row, np.nan), grid, widths) for row in [*parts, cut.values]])
-    controls = np.zeros(len(cut.values))
-    for start, stop in zip(grid.starts[:-1], grid.starts[1:], strict=True):
-        past = means[:, start:stop][:, is_known[start:stop]]
-        sizes = np.abs(past).mean(axis=1) + 1e-300
-        weights = nnls(past[:-1].T / sizes[:-1], past[-1] / sizes[-1])[0]
-        controls[start:stop] = (weights / sizes[:-1]) @ parts[:, start:stop]
-    return controls
 
 
 def _margins(
