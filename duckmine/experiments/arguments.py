@@ -26,6 +26,10 @@ def metrics_of(call: Call) -> list[Metric]:
     return list(map(Metric, call["metrics"], call["per"] or absent, call["before"] or absent))
 
 
+def is_an_id(column: Column) -> bool:
+    return (column.is_text or column.is_number) and column.name.lower().endswith("id")
+
+
 class _MetricNames(ColumnName):
     """A column may come twice, as with two denominators."""
 
@@ -75,7 +79,7 @@ class _UnitColumns(ColumnNames):
             return TogetherInput(super().check(name, value, call), given=True)
         taken = call.named_columns()
         others = [column for column in call.table.columns if column not in taken]
-        ids = [c for c in others if (c.is_text or c.is_number) and c.name.lower().endswith("id")]
+        ids = list(filter(is_an_id, others))
         rest = [c for c in others if (c.is_text or c.is_integer or c.is_moment) and c not in ids]
         return TogetherInput([*ids, *rest][:_MOST_CANDIDATES], given=False)
 

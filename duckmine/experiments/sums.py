@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
 from duckmine.encode.inputs import FingerprintInput
-from duckmine.experiments.arguments import Metric, metrics_of
+from duckmine.experiments.arguments import Metric, is_an_id, metrics_of
 from duckmine.plan.call import Call
 from duckmine.plan.queries import finite, group_of_input
 from duckmine.plan.schema import Column
@@ -90,8 +90,11 @@ def _candidates(call: Call, keys: list[str]) -> str:
     if call["together"].given or not keys:
         return f"SELECT DISTINCT grp, 1 AS candidate FROM quick WHERE {bool(keys)}"
     is_drawn = {key: f"{key} >> 2 < {key}_limit" for key in keys}
+    numbered = list(enumerate(call["together"].columns, 1))
     return template(
         "nested_columns",
+        ids=f"{[number for number, column in numbered if is_an_id(column)]}::BIGINT[]",
+        texts=f"{[number for number, column in numbered if column.is_text]}::BIGINT[]",
         grp=group_of_input(call),
         count=len(keys),
         counts=f"[{', '.join(f'approx_count_distinct({key})' for key in keys)}]",

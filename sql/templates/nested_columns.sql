@@ -1,4 +1,5 @@
 -- The columns whose values each keep to one variant, where chance would have put many of them in two.
+-- Names of people need less: ids, and texts of a few rows each, count if half as many are in two as by chance.
 -- A column is judged by all the rows of about 4,096 of its values, which their hashes choose.
 WITH limits AS (
     SELECT grp, [if(count >= 6, (least(4096 / count::DOUBLE, 1) * 2 ^ 62)::UBIGINT, 0) FOR count IN counts] AS limits
@@ -16,3 +17,5 @@ WITH limits AS (
 SELECT grp, candidate FROM units JOIN shares USING (grp)
 GROUP BY ALL
 HAVING 10 * count_if(crosses) + 9.5 <= sum(1 - largest ^ (size - 1))
+    OR (list_contains($ids, candidate) OR list_contains($texts, candidate) AND avg(size) <= 20)
+       AND 2 * count_if(crosses) + 20 <= sum(1 - largest ^ (size - 1))

@@ -42,6 +42,7 @@ def trial(con):
 
 @settings(max_examples=8)
 @given(st.integers(0, 999), st.integers(2, 30), st.sampled_from([0, 1e3, 1e6]), st.sampled_from([0.8, 0.99]))
+@pytest.mark.slow
 def test_each_variant_and_metric_is_welchs_test(shared_connection, seed, size, offset, level):
     con, random = shared_connection.lend(), np.random.default_rng(seed)
     values = offset + random.normal(size=(2, 3, size)) * [[1], [3], [0.5]]
@@ -188,6 +189,17 @@ def test_a_metric_that_never_varies_or_is_never_hit_gives_no_false_certainty(con
 def test_bad_input_is_refused(con, trial, rows, arguments, message):
     with pytest.raises(duckdb.Error, match=message):
         con.sql(f"WITH own AS ({rows}) FROM ab_test('own', {arguments})").fetchall()
+
+
+@pytest.mark.parametrize("name, person", [("user_id", "range // 10"), ("visitor", "'v' || range // 10")])
+def test_people_are_seen_though_many_stray_but_not_if_visits_were_dealt(con, name, person):
+    def test_with(arm):
+        rows = f"SELECT {person} AS {name}, {arm} AS arm, hash(range // 10, 1) % 7 AS x FROM range(8000)"
+        return con.sql(f"WITH own AS ({rows}) SELECT together FROM ab_test('own', 'x', 'arm')").fetchall()
+
+    assert test_with("hash(range) % 2") == [(None,)]
+    with pytest.raises(duckdb.Error, match=f"'{name}' seems to name the units, but 200 units are in more than one"):
+        test_with("(hash(range // 10) % 2 + (range % 40 = 0)::INTEGER) % 2")
 
 
 def test_tables_files_and_views_agree_on_many_threads_and_metrics(con, tmp_path):
