@@ -33,6 +33,8 @@ def draw_bars(canvas: Canvas) -> None:
     reach = _reach(marks, is_given=bool(call["lower"]))
     if any(((ends < reach[0]) | (ends > reach[1]))[np.isfinite(ends)].any() for ends in numbers(marks, "low", "high")):
         canvas.notes.append("An arrow shows that it goes on.")
+    if call["lower"] and has_numbers:  # each stands at the end of a line, and could be read as that end
+        canvas.notes.append("Each number is its bar's value.")
     panels = split(marks, "panel").values()
     for (axes, _), own in zip(canvas.trellis((width, height), share_y=False, beside=beside), panels, strict=True):
         _draw_panel(axes, own, slots, has_numbers, reach)
