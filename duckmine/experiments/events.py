@@ -60,11 +60,10 @@ def impacts(found: RegularSeries, time: SeriesTimeSet, groups: Groups, start: St
     ticks = time.clocks.local_times(times) if start.is_local and time.clocks else times
     is_before = ticks < start.ticks
     events = grid.count(is_before)
+    history = grid.count(is_before & (panel.values == panel.values))
     # A start between two steps may lie inside the earlier one, which then holds some of the effect.
     is_split = is_before & np.roll(ticks > start.ticks, -1) & (grid.steps() < grid.spread(grid.lengths - 1))
-    panel = replace(panel, values=np.where(is_split, np.nan, panel.values))
-    found = replace(found, panel=panel)
-    history = grid.count(is_before & (panel.values == panel.values))
+    found = replace(found, panel=replace(panel, values=np.where(is_split, np.nan, panel.values)))
     if not groups.grouped and history[0] < FEWEST_BEFORE:
         raise TooFewRows(FEWEST_BEFORE, int(history[0]), "telling what was to be expected", "values before start")
     if (events >= grid.lengths).all() and (history >= FEWEST_BEFORE).any():
