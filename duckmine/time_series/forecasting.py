@@ -40,7 +40,7 @@ class Forecasting:
         is_closed = np.zeros(found.places_ahead.shape, bool)
         if features := self.options["features"]:
             rows = planned_rows(found)
-            refuse_bad_plan(found, rows, self.time, features)
+            refuse_bad_plan(found, rows, self.time, features, self.options["series"])
             is_closed = rows < 0
         return [self._forecast(found, {}, is_closed).columns(self.options["series"], {})]
 

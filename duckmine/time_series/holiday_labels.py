@@ -27,7 +27,7 @@ class _Holidays(NamedTuple):
     weekend: list[int]
 
 
-def calendar_of(place: str, years: Sequence[int], with_unofficial: bool = False) -> Any:
+def calendar_of(place: str, years: Sequence[int], with_unofficial: bool = False, observed: bool = True) -> Any:
     """Days such as Mother's Day are no public holidays, and yet fill shops."""
     import holidays
 
@@ -47,14 +47,22 @@ def calendar_of(place: str, years: Sequence[int], with_unofficial: bool = False)
     unofficial = [holidays.UNOFFICIAL] * (with_unofficial and holidays.UNOFFICIAL in known.supported_categories)
     categories = (known.default_category, *unofficial)
     return holidays.country_holidays(
-        country, regions.get(region), years, expand=False, language=known.default_language, categories=categories
+        country,
+        regions.get(region),
+        years,
+        expand=False,
+        observed=observed,
+        language=known.default_language,
+        categories=categories,
     )
 
 
 @lru_cache(maxsize=32)
-def _holidays_of(place: str, first_year: int, last_year: int) -> _Holidays:
+def _holidays_of(place: str, first_year: int, last_year: int, observed: bool) -> _Holidays:
+    """With `observed`, a day off in place of a holiday on a weekend is one too."""
     years = range(first_year, last_year + 1)
-    public, every = calendar_of(place, years), calendar_of(place, years, with_unofficial=True)
+    public = calendar_of(place, years, observed=observed)
+    every = calendar_of(place, years, with_unofficial=True, observed=observed)
     dates = sorted(every)
     names = [(public if date in public else every).get_list(date)[0] for date in dates]
     numbers = {name: number for number, name in enumerate(sorted(set(names)))}
@@ -78,7 +86,8 @@ def holiday_labels(place: str, days: np.ndarray, step: float) -> np.ndarray:
 
     ends = np.array([days.min() - 31, days.max() + 400]).astype("datetime64[D]")
     first_year, last_year = np.clip(ends.astype("datetime64[Y]").astype(np.int64) + 1970, 1, 9998).tolist()
-    found = _holidays_of(place, first_year, last_year)
+    # A week has one label. Named for a day off in its place, a holiday would not match that of other years.
+    found = _holidays_of(place, first_year, last_year, observed=step <= 1)
     if not len(found.days):
         raise UserError(f"holidays has none for {place!r} in the years {first_year} to {last_year}; leave it out")
     if step <= 1:

@@ -10,7 +10,7 @@ from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np
 from duckmine.time_series.laying_out import RegularSeries, lay_out_features, lay_out_holidays, lay_out_values
 from duckmine.time_series.moments import SortedRows, place_rows, sorted_rows
-from duckmine.time_series.series_inputs import KeySet, SeriesTimeSet
+from duckmine.time_series.series_inputs import Absences, KeySet, SeriesTimeSet
 from duckmine.time_series.timeline import Timeline
 
 _AMBIGUOUS_SHARE = 0.1
@@ -53,7 +53,7 @@ def regular_series(
     is_new = firsts >= ends
     firsts = np.minimum(firsts, ends - 1)
     if absent is None:
-        _refuse_ambiguity(timeline, clocks, rows, values, places, firsts)
+        _refuse_ambiguity(timeline, clocks, rows, values, places, firsts, time.absences)
     times_ahead = places_ahead = np.zeros((len(clocks), 0), np.int64)
     if horizon:
         require_memory(100 * horizon * len(clocks), f"a result of {horizon * len(clocks):,} rows", "lower horizon")
@@ -115,17 +115,31 @@ def _are_long_enough(
 
 
 def _refuse_ambiguity(
-    timeline: Timeline, clocks: np.ndarray, rows: SortedRows, values: np.ndarray, places: np.ndarray, firsts: np.ndarray
+    timeline: Timeline,
+    clocks: np.ndarray,
+    rows: SortedRows,
+    values: np.ndarray,
+    places: np.ndarray,
+    firsts: np.ndarray,
+    table: Absences | None,
 ) -> None:
-    """A table of sales has no row for a day without any, and a table of readings none for a day unknown."""
-    if np.fmin.reduce(values) <= 0:
+    """A table of sales has no row for a day without any, and a table of readings none for a day unknown.
+
+    A body may get only some of the groups, so each is judged by its own rows and by what is known of the whole `table`.
+    Gaps of its own are let pass if they are rare in the table, but not those that the table's times have too.
+    """
+    if (table.lowest if table else np.fmin.reduce(values)) <= 0:
         return
     ends, opening = timeline.lengths[clocks], timeline.opening
-    steps = (opening.open_before(clocks, ends) - opening.open_before(clocks, firsts)).sum(dtype=float)
+    steps = np.bincount(clocks, opening.open_before(clocks, ends) - opening.open_before(clocks, firsts))
     is_counted = (places >= rows.runs.spread(firsts)) & (places < rows.runs.spread(ends))
-    share = 1 - np.count_nonzero(is_counted) / max(steps, 1)
-    if share > _AMBIGUOUS_SHARE + 1e-9 and steps < 1e12:
+    present = np.bincount(clocks, rows.runs.count(is_counted))
+    shares = np.where(steps < 1e12, 1 - present / np.maximum(steps, 1), 0)
+    if table and table.share <= _AMBIGUOUS_SHARE + 1e-9:
+        shares *= present >= (1 - _AMBIGUOUS_SHARE) * table.times * np.bincount(clocks)
+    if (share := shares.max()) > _AMBIGUOUS_SHARE + 1e-9:
+        where = " of a group" if table else ""
         raise UserError(
-            f"{share:.0%} of the steps in column {timeline.times.column.name!r} have no row, and no value is 0; "
+            f"{share:.0%} of the steps{where} in column {timeline.times.column.name!r} have no row, and no value is 0; "
             "say what that means with absent := 'zero', as for sales, or absent := 'unknown'"
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from duckmine.declare.steps import whole_or_in_pieces
 from duckmine.encode.feature_set import FeatureSet
@@ -17,7 +17,7 @@ from duckmine.plan.queries import refusal
 from duckmine.plan.schema import Column, shown
 from duckmine.plan.side_tables import SideTable, SideTables
 from duckmine.plan.source import KEPT_SOURCE
-from duckmine.plan.sql import aliased, template
+from duckmine.plan.sql import aliased, quote, template
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np, pa
 from duckmine.time_series.clocks import Zone
@@ -39,12 +39,21 @@ class _ValueInput(NumberInput):
         return None
 
 
+class Absences(NamedTuple):
+    """A whole table's `lowest` value, its number of `times`, and the `share` of those that its series lack."""
+
+    lowest: float
+    share: float
+    times: int
+
+
 @dataclass
 class SeriesTimeSet(TimeSet):
     """`clocks` are those of the zone. Under `by`, `of_table` has rising times at which any group has a value."""
 
     clocks: Zone | None = None
     of_table: np.ndarray | None = None
+    absences: Absences | None = None
 
 
 class _SeriesTimeInput(TimeInput):
@@ -56,21 +65,31 @@ class _SeriesTimeInput(TimeInput):
 
     def side_tables(self, call: Call) -> SideTables:
         tables = {"times": self._times_of_table(call)} if call.by else {}
+        if call.by and call.arguments.get("absent") is None:
+            absences = template("absent_times", rows=self._rows_of_table(call))
+            tables["absences"] = SideTable.of(f"({absences})", *Absences._fields)
         return tables | ({"zone": _zone_table(call)} if has_zone(self.column) else {})
+
+    def _rows_of_table(self, call: Call) -> str:
+        """A select list and its FROM, for each row's `tick`, `value`, `pool` and `series`."""
+        keys = call["series"].select() if call.values.get("series") else []
+        sent = {"time.0": self.ticks(), "value.0": call["value"].column.as_double()}
+        sent |= {f"series.{index}": sql for index, sql in enumerate(keys)}
+        # The plan keeps a copy of the source: of all its columns for a row function, and of what is sent for a summary.
+        kept = sent if "prefix" in call.values else {name: f"__duckmine_sent.{quote(name)}" for name in sent}
+
+        def select(columns: dict[str, str], relation: str) -> str:
+            tick, value, *labels = columns.values()
+            series = f"row({', '.join(labels)})" if labels else "true"
+            named = {"tick": tick, "value": value, "pool": call.source.group_key(), "series": series}
+            return f"{aliased(named)} FROM {relation}"
+
+        return whole_or_in_pieces(call, lambda: select(kept, KEPT_SOURCE), lambda: select(sent, call.source.sql))
 
     def _times_of_table(self, call: Call) -> SideTable:
         """All of them where they are to be filled with zeros, and otherwise the latest."""
-        sent = {"tick": self.ticks(), "value": call["value"].column.as_double()}
-        # The plan keeps a copy of the source: of all its columns for a row function, and of what is sent for a summary.
-        kept = (
-            sent
-            if "prefix" in call.values
-            else {"tick": '__duckmine_sent."time.0"', "value": '__duckmine_sent."value.0"'}
-        )
-        both = whole_or_in_pieces(
-            call, lambda: f"{aliased(kept)} FROM {KEPT_SOURCE}", lambda: f"{aliased(sent)} FROM {call.source.sql}"
-        )
-        rows = f"SELECT DISTINCT tick FROM (SELECT {both}) WHERE NOT isnan(value) AND tick IS NOT NULL"
+        every = f"(SELECT {self._rows_of_table(call)})"
+        rows = f"SELECT DISTINCT tick FROM {every} WHERE NOT isnan(value) AND tick IS NOT NULL"
         latest = "" if call.arguments.get("absent") == "zero" else f"ORDER BY tick DESC LIMIT {_TIMES_THAT_SHOW_A_STEP}"
         return SideTable.of(f"({rows} {latest})", "tick", order="tick")
 
@@ -78,6 +97,8 @@ class _SeriesTimeInput(TimeInput):
         if self.column.is_moment and has_zone(self.column):
             since, ahead = (tables["zone"][name].to_numpy() * SECOND for name in ("since", "ahead"))
             data = replace(data, clocks=Zone(since, ahead))
+        if "absences" in tables:
+            data = replace(data, absences=Absences(**tables["absences"].to_pylist()[0]))
         return replace(data, of_table=self.checked(tables["times"]["tick"])) if "times" in tables else data
 
 
@@ -119,6 +140,10 @@ class KeySet:
 
     def __getitem__(self, rows: Any) -> KeySet:
         return KeySet([each[rows] for each in self.columns])
+
+    def labels_at(self, rows: np.ndarray) -> list[tuple[str | None, ...]]:
+        """The keys of each of those rows, as text."""
+        return list(zip(*(each.text(each.codes[rows]).to_pylist() for each in self.columns), strict=True))
 
 
 @dataclass

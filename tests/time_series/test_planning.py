@@ -236,3 +236,68 @@ def test_a_bad_plan_is_refused(rows, options, message):
 
 def test_by_and_seed_keep_their_places_in_a_positional_call():
     assert ahead("SELECT range % 2 AS g, range // 2 AS t, 3 AS v FROM range(20)", 1, ", 1, 0.8, 'g', 5", "g") == [0, 1]
+
+
+@pytest.mark.parametrize(("old", "new"), [("LosAngeles", "Los Angeles"), ("007", "7"), ("a_1", "A-1")])
+def test_a_series_that_the_plan_spells_otherwise_is_refused(old, new):
+    _, features, sales = promoted_sales(2, 40, 50)
+    draw(hidden(sales, 3), WEEKS, **features)
+    rows = f"SELECT *, if(s = 0, 'other', if(i < 37, '{old}', '{{}}')) AS k FROM drawn"
+    with pytest.raises(duckdb.Error, match=f"no value in the series '{new}', .* no plan in the series '{old}'"):
+        ahead(rows.format(new), 3, f", series := 'k'{FEATURES}")
+    assert len(ahead(rows.format("successor"), 3, f", series := 'k'{FEATURES}")) == 6
+
+
+@pytest.mark.parametrize("price", ["NULL", "450"])
+def test_a_bad_plan_is_refused_with_the_name_of_its_series(price):
+    _, features, sales = promoted_sales(3, 40, 50)
+    draw(hidden(sales, 3), WEEKS, **features)
+    rows = f"SELECT * REPLACE (if(i = 38 AND s = 1, {price}, price) AS price), 'north' AS k FROM drawn"
+    with pytest.raises(duckdb.Error, match="a step to come in the series 'north', '1'"):
+        ahead(rows, 3, f", series := ['k', 's']{FEATURES}")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("memory", ["60MB", "2GB"])
+@pytest.mark.parametrize(("gappy", "lowest", "is_refused"), [(150, 1, False), (1800, 0, False), (600, 1, True)])
+def test_absent_steps_are_judged_by_the_whole_table_at_any_memory_limit(new_con, memory, gappy, lowest, is_refused):
+    new_con.execute(f"""SET threads = 2; SET memory_limit = '{memory}';
+        CREATE TABLE sold AS SELECT range // 500 AS s, range % 500 AS t, if(range = 899_999, {lowest}, 1) AS v
+        FROM range(900_000) WHERE s >= {gappy} OR hash(range) % 2 = 0 OR t = 499""")
+    query = "SELECT count(*) FROM forecast('sold', 'v', 't', 1, by := 's', period := 1)"
+    if is_refused:
+        with pytest.raises(duckdb.Error, match=r"of a group .* have no row"):
+            new_con.sql(query).fetchall()
+    else:
+        assert new_con.sql(query).fetchall() == [(1800,)]
+
+
+@pytest.mark.parametrize("options", [", by := 's'", ", by := 'g', series := 's'"])
+def test_steps_that_all_groups_lack_are_ambiguous_too(options):
+    draw(np.ones((4, 200)))
+    with pytest.raises(duckdb.Error, match="have no row"):
+        ahead("SELECT *, s % 2 AS g FROM drawn WHERE hash(i) % 4 > 0", 1, options)
+
+
+@pytest.mark.parametrize("series", [1, 5])
+def test_one_huge_sale_is_not_the_effect_of_a_holiday(series):
+    random = np.random.default_rng(0)
+    amounts = (random.random((series, 540)) < 0.2) * random.lognormal(3, 0.7, (series, 540))
+    usual = amounts.mean()
+    amounts[0, 184] = 3000
+    july_4 = many(amounts, 14, DAYS, ", series := 's', holidays := 'US'")[0, :, 9]
+    assert july_4.max() < 4 * usual
+
+
+def test_a_holiday_seen_once_counts_if_many_rare_products_show_it():
+    sales = np.random.default_rng(0).poisson(np.where(np.arange(540) == 184, 15, 0.5), (30, 540))
+    assert many(sales, 14, DAYS, ", series := 's', holidays := 'US'")[0, :, 9].mean() == pytest.approx(15, rel=0.15)
+
+
+@pytest.mark.parametrize("noise", [1, 4])
+def test_a_week_is_named_for_its_holiday_and_not_for_the_day_off_in_its_place(noise):
+    # Christmas of 2010 was a Saturday, so the Friday that begins its week was off.
+    means = np.where(np.isin(np.arange(100), [46, 98]), 170, 100)
+    values = means + noise * np.random.default_rng(0).normal(size=(5, 100))
+    found = many(values[:, :91], 9, "DATE '2010-02-05' + 7 * i", ", series := 's', holidays := 'US'")[0]
+    assert np.abs(found - means[91:]).max() < 10

@@ -12,6 +12,7 @@ from duckmine.kernels.linear.blas import serial_blas
 from duckmine.kernels.time_series.grid import Grid, SeriesRuns
 from duckmine.kernels.time_series.panel import Panel
 from duckmine.kernels.time_series.regression.fluctuations import fluctuations
+from duckmine.kernels.time_series.regression.lone_sales import lone_sales
 from duckmine.kernels.time_series.regression.regressors import regressors_of
 from duckmine.kernels.time_series.regression.shrinking import holiday_effects, pooled_coefficients
 from duckmine.kernels.time_series.windows import moving_average
@@ -99,6 +100,7 @@ class _EffectFitting:
         self._panel, self._traits, self._pools = panel, traits, panel.pool_runs
         self._terms = regressors_of(panel)
         self._is_sparse = traits.zero > _RARE
+        self._lone_sales = lone_sales(panel, self._is_sparse)
         self._labels = self._numbers = np.zeros(0, np.int64)
         if panel.holidays is not None:
             self._labels = np.flatnonzero(np.isin(np.arange(panel.holidays.max() + 1), panel.holidays, kind="table"))
@@ -167,6 +169,8 @@ class _EffectFitting:
             grid = part.grid
             columns, of_features, of_holidays = self._sizes(part, series, fit)
             shares = part.values / grid.spread(self._traits.units[series])
+            places = self._lone_sales - self._panel.places_of(series).start
+            shares[places[(places >= 0) & (places < len(shares))]] = np.nan
             logarithms = np.log(np.maximum(shares, _LEAST_SHARE))
             targets = np.where(grid.spread(fit.multiplies[series]), logarithms, shares) - of_holidays
             weights, growth = np.ones(len(shares)), np.exp(_bounded(of_holidays) * grid.spread(is_count[series]))

@@ -174,9 +174,16 @@ def _strength_of_season(values: np.ndarray, weights: np.ndarray, means: np.ndarr
     for step, weight in enumerate(weights):
         total += weight * values[step] ** 2
         known += weight > 0
-    if known < 1.5 * filled or between <= 0:
+    if known < 1.5 * filled:
         return 0.0
-    return max(1 - np.sqrt(max(total - between, 0.0) / (known - filled) * filled / between), 0.0)
+    within = max(total - between, 0.0) / (known - filled)
+    if known < 2 * filled:
+        # A phase that was seen once shows no season, and may hold the very effect that is sought.
+        for step, weight in enumerate(weights):
+            if weight > 0 and weight == counts[step % period]:
+                between -= weight * values[step] ** 2
+                filled -= 1
+    return max(1 - np.sqrt(within * filled / between), 0.0) if between > 0 else 0.0
 
 
 @borrowing_inline
