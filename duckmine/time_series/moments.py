@@ -78,7 +78,7 @@ def _without_repeats(
         raise UserError(
             f"column {times.column.name!r} has the time {times.shown(times.ticks[order[is_wrong]].min())} more than "
             "once in a series; make one row for each time with GROUP BY, or name the columns that tell series "
-            "apart in series or by"
+            "apart in by, or to forecast them together, in series"
         )
     return order[~is_repeat]
 
