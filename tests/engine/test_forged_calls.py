@@ -150,10 +150,11 @@ def test_a_query_cannot_use_what_another_database_has_prepared(new_con, tmp_path
     assert duckmine.connect().sql(by_key).fetchall() == [(None,)]
 
 
-@pytest.mark.parametrize("allowed, answer", [("other", "may not read"), ("model", "64")])
+@pytest.mark.parametrize("allowed, answer", [("other", "may not read"), ("model", "answered")])
 def test_the_shell_asks_duckdb_too(tmp_path, allowed, answer):
     call = {"function": "embed", "values": {"model": str(save(tiny_model(), tmp_path / "model")), "pooling": None}}
     forged = embedding_by(call | {"settings": {"enable_external_access": True}})
     script = f"SET allowed_directories = ['{tmp_path / allowed}']; {LOCK};"
-    script += f"SELECT coalesce(r.error, len(r.value)::VARCHAR) FROM ({forged}) answers(r)"
+    is_answered = f"len(r.value) = 64 OR r.{stream_steps.LATER} IS NOT NULL"  # a slow batch gets a ticket
+    script += f"SELECT coalesce(r.error, if({is_answered}, 'answered', NULL)) FROM ({forged}) answers(r)"
     assert answer in run([*SHELL, *PLAIN, "-c", script], tmp_path).stdout

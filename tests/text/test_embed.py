@@ -1,6 +1,7 @@
 """These run the real model, which the first of them downloads. No other test here may reach the hub."""
 
 import json
+import shutil
 import sys
 import threading
 
@@ -48,8 +49,8 @@ def offline(downloaded, monkeypatch):
 @pytest.fixture
 def folder(downloaded, tmp_path):
     """A copy whose settings a test may change."""
-    (tmp_path / "model.onnx").symlink_to(downloaded / "onnx" / "model.onnx")
-    (tmp_path / "tokenizer.json").symlink_to(downloaded / "tokenizer.json")
+    shutil.copyfile(downloaded / "onnx" / "model.onnx", tmp_path / "model.onnx")
+    shutil.copyfile(downloaded / "tokenizer.json", tmp_path / "tokenizer.json")
     (tmp_path / "1_Pooling").mkdir()
     return tmp_path
 

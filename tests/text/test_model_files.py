@@ -124,6 +124,8 @@ def test_a_link_does_not_lead_out_of_an_allowed_folder(new_con, tmp_path):
     secret, allowed = save(tiny_model(), tmp_path / "secret"), save(tiny_model(), tmp_path / "allowed")
     (allowed / "model.onnx").unlink()
     (allowed / "model.onnx").symlink_to(secret / "model.onnx")
+    if not (allowed / "model.onnx").is_symlink():
+        pytest.skip("this system makes no links")
     new_con.execute(f"SET allowed_directories = ['{allowed}']; SET enable_external_access = false")
     with pytest.raises(duckdb.Error, match="may not read"):
         embedded(allowed, con=new_con)
