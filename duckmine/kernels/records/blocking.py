@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.compile.decorators import borrowing_inline, kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel, kernel
 from duckmine.kernels.records.edits import length_of, span_of
 from duckmine.kernels.records.values import DistinctRecords, FieldValues, scale_of
 from duckmine.kernels.space.row_order import mix
 from duckmine.runtime.job import checkpoint
-from duckmine.runtime.threads import parallel_blocks
+from duckmine.runtime.threads import parallel_blocks, parallel_map
 
 LARGEST_BLOCK = 40
 RECORDS_AT_ONCE = 2048
@@ -22,6 +22,7 @@ _COMMON_TOKENS = 10
 _ENOUGH_KEYS = 20
 _MOST_KEYS = _ENOUGH_KEYS + _RARE_TOKENS
 _FIRST_LETTERS = 4
+_LANES = 4
 
 
 class _BlockTokens(NamedTuple):
@@ -113,7 +114,7 @@ def block_memberships(values: FieldValues, records: DistinctRecords) -> Membersh
     keys = np.concatenate(parallel_blocks(_block_keys, count, RECORDS_AT_ONCE, tokens, records.cells, record_bits))
     keys.sort()
     checkpoint()
-    return Memberships(*_small_blocks(keys, record_bits, count, records.first_known))
+    return _small_blocks(keys, record_bits, count, records.first_known)
 
 
 @borrowing_inline
@@ -166,36 +167,48 @@ def _block_keys(start: int, stop: int, tokens: _BlockTokens, cells: np.ndarray, 
     return keys[:end].copy()
 
 
-@kernel
-def _small_blocks(
-    keys: np.ndarray, record_bits: int, count: int, first_known: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The fields of `Memberships`, in two passes: one counts each record's blocks, and the other lists them."""
-    shift = np.uint64(record_bits)
+def _small_blocks(keys: np.ndarray, record_bits: int, count: int, first_known: int) -> Memberships:
+    """Two passes over each lane of whole blocks: one counts each record's blocks, and the other lists them."""
+    lowest_keys = np.arange(_LANES, dtype=np.uint64) * np.uint64(2**64 // _LANES)
+    edges = np.append(np.searchsorted(keys, lowest_keys), len(keys))
+    places = np.zeros((_LANES, count), np.uint32)
     records = np.empty(len(keys), np.int32)
-    for place, key in enumerate(keys):
-        records[place] = key - (key >> shift << shift)
-    offsets = np.zeros(count + 2, np.int64)
-    starts = np.empty(0, np.uint32)
-    sizes = np.empty(0, np.uint8)
-    for is_listing in (False, True):
-        start = 0
-        while start < len(keys):
-            stop = known = start
-            while stop < len(keys) and keys[stop] >> shift == keys[start] >> shift:
-                known += records[stop] < first_known
-                stop += 1
-            is_small = stop - known <= LARGEST_BLOCK
-            if stop - start > 1 and stop > known and (is_small or not first_known):
-                for place in range(start, known if first_known else stop if is_small else stop - 1):
-                    record = records[place]
-                    if is_listing:
-                        starts[offsets[record + 1]] = known if is_small else place + 1
-                        sizes[offsets[record + 1]] = min(stop - known, 255)
-                    offsets[record + 2 - is_listing] += 1
-            start = stop
-        if not is_listing:
-            offsets = offsets.cumsum()
-            starts = np.empty(offsets[-1], np.uint32)
-            sizes = np.empty(offsets[-1], np.uint8)
-    return offsets, starts, sizes, records
+
+    def walk(blocks: Memberships) -> Memberships:
+        def walk_lane(lane: int) -> None:
+            _walk_blocks(edges[lane], edges[lane + 1], keys, record_bits, first_known, places[lane], blocks)
+
+        parallel_map(walk_lane, range(_LANES))
+        return blocks
+
+    walk(Memberships(np.empty(0, np.int64), np.empty(0, np.uint32), np.empty(0, np.uint8), records))
+    offsets = np.append(0, places.sum(axis=0, dtype=np.int64).cumsum())
+    next_places = offsets[:-1].astype(np.uint32)
+    for own in places:
+        counts = own.copy()
+        own[:] = next_places
+        next_places += counts
+    return walk(Memberships(offsets, np.empty(offsets[-1], np.uint32), np.empty(offsets[-1], np.uint8), records))
+
+
+@borrowing_kernel
+def _walk_blocks(
+    start: int, end: int, keys: np.ndarray, record_bits: int, first_known: int, places: np.ndarray, blocks: Memberships
+) -> None:
+    """Moves a record's place on for each block that it looks in, and lists the block there if `blocks` has room."""
+    shift = np.uint64(record_bits)
+    while start < end:
+        stop = known = start
+        while stop < end and keys[stop] >> shift == keys[start] >> shift:
+            blocks.records[stop] = keys[stop] - (keys[stop] >> shift << shift)
+            known += blocks.records[stop] < first_known
+            stop += 1
+        is_small = stop - known <= LARGEST_BLOCK
+        if stop - start > 1 and stop > known and (is_small or not first_known):
+            for member in range(start, known if first_known else stop if is_small else stop - 1):
+                record = blocks.records[member]
+                if len(blocks.starts):
+                    blocks.starts[places[record]] = known if is_small else member + 1
+                    blocks.sizes[places[record]] = min(stop - known, 255)
+                places[record] += 1
+        start = stop
