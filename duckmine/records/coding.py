@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from duckmine.plan.matching import TRUTH
 from duckmine.records.plain_forms import PlainForms, folded, plain_forms, votes_for_month_first
 from duckmine.runtime.lazy import np, pa, pc
 from duckmine.runtime.threads import parallel_map
@@ -11,6 +12,16 @@ from duckmine.text.strings import bytes_of
 
 if TYPE_CHECKING:
     from duckmine.kernels.records.values import FieldValues
+
+
+def joined(parts: tuple[pa.Array, ...]) -> pa.Array:
+    """One feature of all lists, end to end. If one has only `true` and `false`, `Yes` and 1 are true in the other."""
+    column = pa.concat_arrays(parts)
+    truths = pa.array(["false", "true"], column.type)
+    if not any(0 < pc.is_in(part, truths).true_count == len(part) - part.null_count for part in parts):
+        return column
+    places = pc.index_in(folded(column.fill_null("")), pa.array(list(TRUTH), column.type))
+    return pc.coalesce(truths.take([int(each) for each in TRUTH.values()]).take(places), column)
 
 
 def coded_fields(columns: list[pa.Array], list_of_row: np.ndarray) -> tuple[FieldValues, np.ndarray]:

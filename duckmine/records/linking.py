@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from duckmine.encode.arrow import Columns
-from duckmine.records.coding import coded_fields
+from duckmine.records.coding import coded_fields, joined
 from duckmine.records.fields import FieldTexts
+from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa
 from duckmine.runtime.threads import parallel_map
@@ -47,6 +48,20 @@ class _CodedTable:
         self.offsets = offsets
         self.count = count
         self.seed = seed
+
+    def refuse_dates_against_numbers(self, names: list[str]) -> None:
+        """A spreadsheet may save dates as counts of days, which would agree with no date of the other list."""
+        is_date = ~np.isnan(self.values.days)
+        is_number = ~np.isnan(self.values.numbers) & ~is_date
+        for name, column in zip(names, self.cells.T, strict=True):
+            lists = [each[each >= 0] for each in np.split(column, [self.offsets[self.count]])]
+            for dated, other in lists, lists[::-1]:
+                has_only_numbers = 2 * is_number[other].sum() > len(other) and not is_date[other].any()
+                if has_only_numbers and 2 * is_date[dated].sum() > len(dated):
+                    raise UserError(
+                        f"column '{name}' has dates in one table and numbers in the other; make both dates, "
+                        "as DATE '1899-12-30' + days does for a spreadsheet's, or both years"
+                    )
 
     def rows_of(self, group: int) -> np.ndarray:
         lists = range(group, len(self.offsets) - 1, self.count)
@@ -113,8 +128,11 @@ def find_links(
     from duckmine.kernels.records.mixture import match_weights
     from duckmine.kernels.records.row_pairs import all_row_pairs, exclusive_row_pairs
 
-    columns = [pa.concat_arrays(parts) for parts in zip(*(each.columns for each in lists), strict=True)]
+    columns = [joined(parts) for parts in zip(*(each.columns for each in lists), strict=True)]
     table = _CodedTable(lists[0].names, columns, offsets, (len(offsets) - 1) // len(lists), seed)
+
+    if len(lists) > 1:
+        table.refuse_dates_against_numbers(lists[0].names)
 
     def link(group: int) -> RowLinks | None:
         if not (weighing := table.weighing(group)):

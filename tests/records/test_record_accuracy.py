@@ -62,6 +62,46 @@ def test_a_list_with_no_duplicates_gives_next_to_none(con, kind):
     assert one(con, f"SELECT avg((duplicate_group IS NOT NULL)::INT) FROM {call}")[0] <= 0.005
 
 
+def test_branches_with_nearly_one_name_are_no_duplicates(con):
+    make = made_up_records.Maker(0)
+    addresses = make.addresses()
+    rows = []
+    for name in map(" ".join, zip(make.words(3000), make.words(3000), strict=True)):
+        address = next(addresses)
+        for branch in make.sample(["", "east", "annex", "campus"], 2 if make.random() < 0.1 else 1):
+            street = next(addresses)["street"]
+            rows.append(address | {"name": f"{name} clinic {branch}", "street": street})
+    con.from_arrow(made_up_records.as_table(rows)).create("listed")
+    assert one(con, "SELECT count(*) FROM link_records('listed', ['*'], 'id')")[0] <= 10
+
+
+@pytest.mark.parametrize("shared_rows", [0, 1000])
+def test_two_long_lists_are_linked_by_a_name_alone(con, shared_rows):
+    con.from_arrow(made_up_records.businesses(5000, 0)).create("listed")
+    con.execute("CREATE TABLE names AS SELECT id, truth, name FROM listed WHERE name NOT LIKE '% stores %'")
+    con.execute("CREATE TABLE known AS FROM names WHERE id < 3500")
+    con.execute(f"CREATE TABLE given AS FROM names WHERE id >= 3500 - {shared_rows}")
+    precision, recall = judge_links(con, "given", "known")
+    if shared_rows:
+        assert precision >= 0.97 and recall >= 0.97
+    else:
+        assert one(con, "SELECT count(*) FROM links")[0] <= 10
+
+
+def test_descriptions_do_not_make_namesakes_of_one_business(con):
+    make = made_up_records.Maker(0)
+    words = make.words(3000)
+    rows = []
+    for row in made_up_records.businesses(400, 0).select(["truth", "name", "town", "postcode"]).to_pylist():
+        for _ in range(0 if "stores" in row["name"] else make.randint(1, 6)):
+            usual_goods = words[row["truth"] :][: make.randint(9, 14)]
+            goods = usual_goods if make.random() < 0.5 else make.choices(words, k=12)
+            rows.append(row | {"goods": " ".join(goods), "remarks": " ".join(make.choices(words, k=12))})
+    con.from_arrow(made_up_records.as_table(rows)).create("listed")
+    precision, recall = judge_links(con, "listed")
+    assert precision >= 0.97 and recall >= 0.95
+
+
 def test_a_few_duplicates_are_found_in_a_long_list(con):
     con.from_arrow(made_up_records.people(8000, 0.002)).create("listed")
     precision, recall = judge_links(con, "listed")

@@ -165,6 +165,29 @@ def test_a_reference_whose_types_differ(con, two_lists, options, expected):
     assert links(con, f", reference := 'known', {options}", "reasons[2].agrees, reasons[3].agrees")[0] == ("exact",) * 2
 
 
+@pytest.mark.parametrize("yes, no", [("' Yes'", "'NO'"), ("'Y'", "'n'"), ("1", "0"), ("1.0", "0.0")])
+@pytest.mark.parametrize("source, reference", [("given", "known"), ("known", "given")])
+def test_a_boolean_agrees_with_other_words_for_it(con, two_lists, yes, no, source, reference):
+    con.execute(f"""
+        CREATE OR REPLACE TABLE given AS SELECT * EXCLUDE region, id = 1 AS active FROM given WHERE id < 4;
+        CREATE OR REPLACE TABLE known AS SELECT *, if(id = 'a', {yes}, {no}) AS active FROM known WHERE id != 'c'""")
+    call = f"link_records('{source}', ['active', 'name', 'born'], 'id', '{reference}')"
+    assert con.sql(f"SELECT reasons[1].agrees FROM {call}").fetchall() == [("exact",)] * 2
+
+
+def test_a_surname_true_is_no_boolean(con):
+    store(con, "given", [("Ann", "True", "4 Elm St"), ("Bob", "Reed", "9 Oak Rd")], "abc")
+    store(con, "known", [("Ann", "Y", "4 Elm St")], "abc")
+    assert links(con, ", reference := 'known', threshold := 0.001", "reasons[2].agrees")[0] == ("different",)
+
+
+@pytest.mark.parametrize("source, reference", [("given", "known"), ("known", "given")])
+def test_dates_against_counts_of_days_are_refused(con, two_lists, source, reference):
+    con.execute("ALTER TABLE given ALTER born TYPE BIGINT USING born - DATE '1899-12-30'")
+    with pytest.raises(duckdb.Error, match="'born' has dates in one table and numbers in the other"):
+        con.sql(f"FROM link_records('{source}', ['name', 'born'], 'id', '{reference}')").fetchall()
+
+
 def test_a_reference_must_have_the_features(con, two_lists):
     con.execute("ALTER TABLE known DROP born")
     with pytest.raises(duckdb.Error, match="features names the column 'born', which 'known' lacks"):

@@ -16,6 +16,7 @@ _STEPS_FOR_RELATIVES = 8
 _MOST_STEPS = 25
 _SETTLED = 0.005
 _WEAK_LEVELS = [CHANCE, levels.SIMILAR, levels.SOME_WORDS, levels.FEW_WORDS, levels.INITIAL, levels.SAME_DAY]
+_DOUBTFUL_LEVELS = [*_WEAK_LEVELS[1:], levels.MOST_WORDS, levels.DIFFERENT]
 _MOST_WEAK_IN_AN_ANCHOR = 0.3
 _MOST_WEAK_IN_A_PLAIN_MATCH = 0.34
 _LEAST_PLAIN_MATCHES = 0.6
@@ -30,7 +31,7 @@ class Estimator:
         self._classes = classes
         self._sample = sample
         present = (sample.levels != levels.MISSING).sum(axis=1)
-        weak = np.isin(sample.levels, [*_WEAK_LEVELS[1:], levels.DIFFERENT], kind="table").sum(axis=1)
+        weak = np.isin(sample.levels, _DOUBTFUL_LEVELS, kind="table").sum(axis=1)
         self._plain_weights = sample.weights * (weak <= _MOST_WEAK_IN_A_PLAIN_MATCH * present)
         self._plain_weights *= present >= min(len(prior.m), 2)
 

@@ -15,9 +15,13 @@ from duckmine.kernels.records.values import Commonness, FieldValues
 _MATCHES_LEFT_TO_CHANCE = 0.04
 _MOST_ALIKE_NAMES = 0.1
 _MOST_MEASURES = 3
+_WORDS_OF_A_DESCRIPTION = 8
 _DAYS_OF_EVENTS = 6 * 365
 # Even in a feature that tells them apart, relatives may share a surname, or the day on which the rent is paid.
 _KIN_LEVELS = {levels.SOME_WORDS: 0.15, levels.FEW_WORDS: 0.05, levels.SAME_DAY: 0.15}
+# The branches of one business differ in their address, but may have its name with a word more or less.
+_BRANCH_LEVELS = [levels.CUT_SHORT, levels.CONTAINED, levels.MOST_WORDS]
+_BRANCHES_AT_A_LEVEL = 0.02
 
 
 class PairClass(NamedTuple):
@@ -57,8 +61,13 @@ def pair_classes(values: FieldValues, counts: Commonness, name_hints: np.ndarray
     coincidence = share_of(counts.holders - 1) / counts.totals + (filled == 0)
     is_words = (share_of(has_letters) > filled / 2) & (coincidence < _MOST_ALIKE_NAMES)
     is_name = is_words & (np.arange(width) == np.argmax(np.where(is_words, name_hints, -1)))
-    others = np.flatnonzero(~is_name)
-    is_telling = np.isin(np.arange(width), others[np.argsort(coincidence[others], kind="stable")][: width // 2])
+    is_description = ~is_name & (share_of(np.diff(values.word_offsets)) > _WORDS_OF_A_DESCRIPTION * filled)
+    # A name and a description, with at most a price. Such things have no branches, and their names are worded freely.
+    is_catalogue = is_description.any() and np.count_nonzero(~is_description) < 3
+    # Elsewhere a description differs between the rows of one thing too, and so does not tell relatives apart.
+    others = np.flatnonzero(~is_name & (~is_description | is_catalogue))
+    telling_count = (len(others) + is_name.sum()) // 2
+    is_telling = np.isin(np.arange(width), others[np.argsort(coincidence[others], kind="stable")][:telling_count])
     is_recent = _are_recent(values, is_date)
     is_event = is_recent & _has_amounts(values, is_number)
     is_personal = is_name | is_event | (is_date & ~is_recent)
@@ -75,6 +84,9 @@ def pair_classes(values: FieldValues, counts: Commonness, name_hints: np.ndarray
         housemates = _relatives(is_personal, np.where(is_words, 0.6, 0.9))
         neighbours = _relatives(is_personal, np.where(is_telling, 0.3, 0.8))
         townsfolk = _relatives(is_personal, np.where(is_telling, 0.05, 0.5))
+        if is_telling.any() and not is_catalogue:
+            for branches in neighbours, townsfolk:
+                branches[np.ix_(is_name, _BRANCH_LEVELS)] += _BRANCHES_AT_A_LEVEL
         classes += [PairClass(each) for each in (housemates, neighbours, townsfolk)]
     namesakes = _relatives(is_date | is_telling, np.where(is_name, 0.9, 0.5))
     classes.append(PairClass(namesakes, least_pairs=0.5))

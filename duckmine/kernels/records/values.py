@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel, kernel
 from duckmine.kernels.records.edits import Spellings
 from duckmine.kernels.records.levels import DAYS_APART, SHARES_APART
 
 # A few rows say little of how rare a value is. So they count as part of a larger table, whose other rows differ.
 _UNSEEN_ROWS = 10
 _SMALL_TABLE = 300
+_PRIOR_VALUES = 3.0
 
 
 class FieldValues(NamedTuple):
@@ -119,7 +120,9 @@ def _masses(cells: np.ndarray, copies: np.ndarray) -> np.ndarray:
     masses = np.ones(len(cells))
     copied = np.flatnonzero(copies > 1)
     if len(copied):
-        rows_with = np.bincount(cells.ravel() + 1, np.repeat(copies, cells.shape[1]))[cells[copied] + 1]
+        places = cells[copied] + 1
+        rows_with = np.bincount(cells.ravel() + 1)[places]
+        rows_with = rows_with + np.bincount(places.ravel(), np.repeat(copies[copied] - 1, cells.shape[1]))[places]
         own = copies[copied, None]
         shares = np.where(cells[copied] >= 0, (rows_with - own) / (copies.sum() - own + _UNSEEN_ROWS), 1)
         shares.sort(axis=1)
@@ -139,12 +142,7 @@ def commonness(values: FieldValues, records: DistinctRecords, things: np.ndarray
     totals = np.bincount(values.features, holders, width) + _UNSEEN_ROWS
     own_parts = own_parts[:, :, 0].copy()
     unheld = len(things) / (len(things) + _SMALL_TABLE)
-    # Good and Turing's estimate of how often a value that was seen once will be seen again.
-    others = holders[records.cells] - own_parts
-    weights = (records.cells >= 0) / np.bincount(things)[things, None]
-    once = (weights * (others < 0.01)).sum(axis=0)
-    twice = (weights * np.where(others < 1.01, others, 0)).sum(axis=0)
-    unheld_exactly = np.minimum((twice + 3) / (once + 3), 1) * unheld
+    unheld_exactly = _rates_of_return(records, things, holders, own_parts) * unheld
 
     owners = np.repeat(np.arange(len(holders)), np.diff(values.word_offsets))
     features = values.features[owners]
@@ -153,6 +151,38 @@ def commonness(values: FieldValues, records: DistinctRecords, things: np.ndarray
     word_weights = np.log1p(totals[features] / word_holders)
     near = _near_holders(values, holders)
     return Commonness(things, own_parts, holders, word_holders, word_weights, near, unheld, unheld_exactly, totals)
+
+
+def _rates_of_return(
+    records: DistinctRecords, things: np.ndarray, holders: np.ndarray, own_parts: np.ndarray
+) -> np.ndarray:
+    """For each feature, Good and Turing's estimate of how often a value that was seen once will be seen again.
+
+    What returns in the other list is mostly a match, so two lists show chance by what each repeats within itself.
+    """
+    weights = 1 / np.bincount(things)[things]
+    rates = _rates_from_holders(records.cells, holders, own_parts, weights)
+    if records.first_known:
+        cells = records.cells.copy()
+        cells[records.first_known :] += (cells[records.first_known :] >= 0) * np.int32(len(holders))
+        in_own_list = np.bincount(cells.ravel() + 1, np.repeat(records.masses, cells.shape[1]))[1:]
+        rates = np.minimum(rates, _rates_from_holders(cells, in_own_list, np.ones_like(own_parts), np.ones(len(cells))))
+    return np.minimum(rates, 1)
+
+
+@kernel
+def _rates_from_holders(
+    cells: np.ndarray, holders: np.ndarray, own_parts: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    once = np.full(cells.shape[1], _PRIOR_VALUES)
+    twice = np.full(cells.shape[1], _PRIOR_VALUES)
+    for record, weight in enumerate(weights):
+        for feature, value in enumerate(cells[record]):
+            if value >= 0:
+                others = holders[value] - own_parts[record, feature]
+                once[feature] += weight * (others < 0.01)
+                twice[feature] += weight * others * (others < 1.01)
+    return twice / once
 
 
 @borrowing_kernel
