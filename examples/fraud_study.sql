@@ -8,8 +8,8 @@ FROM folds('priced', test := 0.3, stratify := 'inspection');
 SELECT is_test, inspection, count(*) AS reports FROM reports GROUP BY ALL ORDER BY ALL;
 
 -- ## Odd prices, with no labels
--- Each price is set against others for the same product. The box-plot rule learns from the training rows; LOF and
--- ORh use no labels, so they see all prices.
+-- Each price is compared with others for the same product, by three outlier scores. The box-plot rule learns from the
+-- training rows. The other two, LOF and ORh, use no labels, so they may see all prices.
 CREATE OR REPLACE TABLE scored AS
 WITH known AS (FROM reports WHERE NOT is_test AND inspection IS DISTINCT FROM 'fraud'),
      boxed AS (FROM boxplot_score('reports', 'unit_price', reference := 'known', by := 'product')),

@@ -28,7 +28,7 @@ ANTI JOIN earlier USING (customer_id, product);
 CREATE OR REPLACE TEMP TABLE rules AS FROM assoc_rules('earlier', 'product', basket := 'order_id');
 
 -- The hit rate is the share of customers who went on to buy one of their three offers. This shop's customers have no
--- lasting tastes, which the personal lists learn: they do about as well as the best sellers. Rules do far worse.
+-- lasting tastes, so the personal lists have little to go on: they do about as well as the best sellers. Rules do far worse.
 WITH offers AS (
     SELECT 'personal' AS method, "user", item, rank FROM personal
     UNION ALL SELECT 'best sellers', * FROM best_sellers

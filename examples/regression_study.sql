@@ -4,7 +4,7 @@ CREATE OR REPLACE TABLE counted AS FROM duckmine_demo('ponds') WHERE id <= 200;
 CREATE OR REPLACE TABLE waiting AS FROM duckmine_demo('ponds') WHERE id > 200;
 
 -- ## Explore
--- Three readings have gaps.
+-- Three of the readings have missing values.
 SELECT count(*) - count(COLUMNS(* EXCLUDE (id))) FROM counted;
 
 -- The counts are skewed: a few samples hold far more algae than the rest.

@@ -14,9 +14,16 @@ from duckmine.plan.call import DECLARATIONS, REQUIRED, Parameter
 _HEADER = """# Function reference
 
 Generated from the declarations by `make reference`. `FROM duckmine_functions()` lists the same. To find
-a function by the question that it answers, see [the first page](README.md)."""
+a function by the question that it answers, see [the first page](README.md).
 
-_SHARED = ("exclude", "categorical", "by", "prefix", "seed")
+`source` is always the name of a table, view, CTE or file, in single quotes. Give `by`, and the arguments after it in a
+signature, by name, as in `by := 'store'`."""
+
+_SHARED = (
+    *("exclude", "categorical", "by", "prefix", "seed", "metric", "standardize"),
+    *("stem", "stopwords", "extra_stopwords", "language", "ngrams", "synonyms", "pattern"),
+    *("title", "format", "log_x", "log_y"),
+)
 
 
 @cache
@@ -31,7 +38,7 @@ def meaning_of(function: str, argument: str) -> str:
 
 def parameters_of(entry: Entry) -> list[Parameter]:
     if entry.name in DECLARATIONS:
-        return DECLARATIONS[entry.name].parameters
+        return DECLARATIONS[entry.name].shown_parameters
     return [Parameter(name) for name in entry.signature.partition("(")[2].rstrip(")").split(", ")]
 
 
@@ -41,14 +48,18 @@ def _default(parameter: Parameter) -> str:
     return "" if parameter.default is None else f"`{parameter.signature.partition(' := ')[2]}`"
 
 
+def _is_shared(function: str, argument: str) -> bool:
+    return argument in _SHARED and argument not in wording().get(function, {})
+
+
 def _section(entry: Entry) -> str:
-    parameters = parameters_of(entry)
+    parameters = [each for each in parameters_of(entry) if each.name != "source"]
     rows = [
         f"| `{each.name}` | {_default(each)} | {meaning_of(entry.name, each.name)} |"
         for each in parameters
-        if each.name not in _SHARED
+        if not _is_shared(entry.name, each.name)
     ]
-    shared = ", ".join(f"`{each.name}`" for each in parameters if each.name in _SHARED)
+    shared = ", ".join(f"`{each.name}`" for each in parameters if _is_shared(entry.name, each.name))
     paragraphs = [
         f"### {entry.name}",
         f"`{entry.signature}`",
@@ -69,7 +80,7 @@ def reference() -> None:
     click.echo(f"{_HEADER}\n\n| job | functions |\n|---|---|")
     for job, names in jobs.items():
         click.echo(f"| {job} | {', '.join(f'[`{name}`](#{name})' for name in names)} |")
-    click.echo("\n## Shared arguments\n\n[Calling functions](calling.md) says more of these.\n")
+    click.echo("\n## Shared arguments\n\n[Calling functions](calling.md) and [Text](text.md) say more of these.\n")
     click.echo("| argument | meaning |\n|---|---|")
     for name in _SHARED:
         click.echo(f"| `{name}` | {wording()['arguments'][name]} |")

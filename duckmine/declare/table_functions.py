@@ -65,15 +65,19 @@ def _result_columns(call: Call, types: Types, finish: Finish | None) -> dict[str
     return finish(call, columns) if finish else columns
 
 
-def _with_common(body: Callable[..., Any], rows: bool) -> list[Argument]:
-    shared = [BY, _PREFIX, _SEED] if rows else [BY, _SEED]
+def _with_common(body: Callable[..., Any], rows: bool, draws: bool) -> list[Argument]:
+    """Every function accepts `seed`. It has an effect if the body names it, or `draws` by the call's seed."""
+    seed = replace(_SEED, has_effect=draws or "seed" in parameter_names(body))
+    shared = [BY, _PREFIX, seed] if rows else [BY, seed]
     own = arguments_of(body, supplied=("call", "groups", "seed"))
     return own + [argument for argument in shared if argument.name not in {each.name for each in own}]
 
 
-def _checked_arguments(body: Work, types: Types, in_passes: Work | None, rows: bool) -> list[Argument]:
+def _checked_arguments(
+    body: Work, types: Types, in_passes: Work | None, rows: bool, draws: bool = False
+) -> list[Argument]:
     """The arguments of a row or summary function, or a `TypeError` for a declaration that cannot be honoured."""
-    arguments = [_SOURCE, *_with_common(body, rows)]
+    arguments = [_SOURCE, *_with_common(body, rows, draws)]
     kinds = {argument.name: argument.kind for argument in arguments}
     orders = sum(kind.orders_the_rows for kind in kinds.values())
     likes = [kind.argument for kind in types.values() if isinstance(kind, Like)]
@@ -120,10 +124,12 @@ def summary_function(
     in_passes: Work | None = None,
     has_passes: Callable[[Call], bool] | None = None,
     then: Callable[[Call], str] | None = None,
+    draws: bool = False,
 ) -> Callable[[Decorated], Decorated]:
     """Declare a function whose result is a table of its own, for each group. See `Answering` for the passes.
 
     `then` gives SQL that goes on from the body's answers: see `plan_summary`.
+    `draws` says that the function reads `seed` from the call, although the body does not name it.
     """
 
     def decorate(body: Decorated) -> Decorated:
@@ -138,7 +144,7 @@ def summary_function(
             sent, tables = select_inputs(call), side_tables_of(call)
             return plan_summary(call, step, sent, columns, answering.can_be_spread(call), further, tables)
 
-        arguments = _checked_arguments(body, returns, in_passes, rows=False)
+        arguments = _checked_arguments(body, returns, in_passes, rows=False, draws=draws)
         likes = {kind for kind in returns.values() if isinstance(kind, Like)}
         answering = SummaryAnswering(body, in_passes, _sent_back(returns), has_passes)
         text_step = make_step(body.__name__, answering.types)
@@ -149,15 +155,18 @@ def summary_function(
     return decorate
 
 
-def sql_function(example: str, rows: bool = False) -> Callable[[Decorated], Decorated]:
-    """Declare a function whose body returns SQL. It gets `by` if it reads a table, and `prefix` if `rows`."""
+def sql_function(example: str, rows: bool = False, draws: bool = False) -> Callable[[Decorated], Decorated]:
+    """Declare a function whose body returns SQL. It gets `by` if it reads a table, and `prefix` if `rows`.
+
+    `draws` says that the SQL, or a step that it calls, reads `seed` from the call.
+    """
 
     def decorate(body: Decorated) -> Decorated:
         def plan(call: Call) -> str:
             return body(**arguments_for(body, call, {"source": call.source} if "source" in call.values else {}))
 
         reads_a_table = any(argument.kind.names_a_table for argument in arguments_of(body))
-        declare(body, example, _with_common(body, rows) if reads_a_table else arguments_of(body), plan)
+        declare(body, example, _with_common(body, rows, draws) if reads_a_table else arguments_of(body), plan)
         return body
 
     return decorate

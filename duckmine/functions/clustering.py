@@ -96,12 +96,12 @@ def kmeans_steps(
     restarts: Restarts | None = None,
     max_iter: Count = 300,
 ) -> Columns:
-    """The run that `kmeans` makes, with a row for each `iteration` (from 0) and `cluster`.
+    """Shows the run that `kmeans` makes, with a row for each `iteration` (from 0) and `cluster`.
 
-    `centroid` is the mean of the cluster's `size` rows, in the source's units, and then the share of each level of
-    each category. With `id`, `members` lists the rows.
-    `sse` adds up the squared distance from every row to the nearest centroid of that iteration. Without starting
-    labels, iteration 0 shows the starting centres and the rows nearest to them.
+    `centroid` is the mean of the cluster's `size` rows, in the source's units. For a category, it has each level's
+    share. With `id`, `members` lists the rows. `sse` adds up the squared distance from every row to the nearest
+    centroid of that iteration. Without starting labels, iteration 0 shows the starting centres and the rows nearest to
+    them.
     """
     from duckmine.kernels.clustering.kmeans import steps
 

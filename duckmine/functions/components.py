@@ -103,10 +103,10 @@ def pca(
     example="FROM pca_loadings('customers', ['age', 'income', 'visits', 'spend'], standardize := true)",
 )
 def pca_loadings(features: Coordinates, groups: Groups, components: ComponentCount = 2) -> Columns:
-    """The axes of `pca`: each `feature`'s `loading` on each `component` (from 1), and that one's `variance_share`.
+    """Gives the axes of `pca`: each `feature`'s `loading` on each `component`, numbered from 1.
 
-    An axis has length 1, and its largest loading is positive. A MAP gives a feature, as `terms[key]`, for each key
-    that is not 0 throughout the group.
+    `variance_share` is the share of the variance that the component keeps. An axis has length 1, and its largest
+    loading is positive. Each key of a MAP is a feature, written `terms[key]`, unless it is 0 throughout the group.
     """
     loadings, shares, _ = _decompose(features, groups, components)
     terms = [] if features.features.terms is None else features.features.terms.to_pylist()

@@ -9,7 +9,7 @@ from duckmine.functions.statistics import NumberFeatures
     example="FROM correlations('customers', ['age', 'income', 'visits', 'spend'])",
 )
 def correlations(features: NumberFeatures, groups: Groups) -> Columns:
-    """Pearson's `correlation` of each pair of features `a` and `b`, on the `n` rows that have both.
+    """Gives Pearson's `correlation` of each pair of features `a` and `b`, on the `n` rows that have both.
 
     Each pair comes once, in the order of `features`. The correlation with a constant is NULL.
     """

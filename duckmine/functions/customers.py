@@ -32,11 +32,12 @@ Confidence = Annotated[float, Number("a share between 0 and 1, such as 0.95", la
 def lifetime_value(
     call: Call, source: Source, customer: AnyColumn, time: PurchaseTime, amount: Amount, horizon: Any, until: Any = None
 ) -> str:
-    """For each `customer`: their `purchases` so far, `p_active`, `expected_purchases` and `expected_value`.
+    """Predicts how often each `customer` will buy within the `horizon`, and how much they will spend.
 
-    The source has a row for each purchase or order line. The last two columns are for the `horizon` after the day
-    `until`, which is by default the last; later rows are left out. A day counts as one purchase, and a negative amount
-    is a return. `p_active` is the chance that the customer has not left. The models are Pareto/NBD and Gamma-Gamma.
+    The source has a row for each purchase or order line. A day counts as one purchase, and a negative amount is a
+    return. The result has the `purchases` so far, `p_active` (the chance that the customer has not left),
+    `expected_purchases` and `expected_value`. The horizon starts after the day `until`, by default the source's last,
+    and later rows are left out. The models are Pareto/NBD and Gamma-Gamma.
     """
     call.check_summary(["customer", "purchases", *ANSWERS])
     inputs = {"customer": customer.nan_as_null(), "day": day_sql(call, time), "amount": finite(call, amount)}
@@ -62,10 +63,11 @@ def lifetime_value(
 def survival_curve(
     call: Call, source: Source, duration: Durations, event: Events, rows: RowCounts, level: Confidence = 0.95
 ) -> str:
-    """The share that lasts beyond each `time`: `at_risk`, `events`, and `survival` from `lower` to `upper`.
+    """Gives the share of rows that last beyond each `time`, as `survival`, with its bounds `lower` and `upper`.
 
-    A row lasted for `duration`, and then had its `event`, or if that is false was last seen without it. The curve is
-    Kaplan and Meier's, with log-log intervals, as from R's `survfit`. Rows with a missing value are left out.
+    Each row lasted for `duration`. Its `event` is true if it then ended, and false if it was still going. `at_risk`
+    counts the rows that lasted at least until `time`, and `events` those that ended then. The curve is Kaplan and
+    Meier's, with log-log intervals, as from R's `survfit`. Rows with a missing value are left out.
     """
     duration_column = call["duration"].column
     keys = ", ".join(column.sql for column in dict.fromkeys([*source.by, duration_column, call["event"].column]))

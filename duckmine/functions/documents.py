@@ -59,11 +59,11 @@ def topics(
 def key_phrases(
     text: Prose, rules: Phrasing, label: Labels | None = None, top: Count = 20, min_count: Count = 2
 ) -> Columns:
-    """The `top` phrases of words that belong together: `phrase`, `count`, `score` and `rank`.
+    """Finds the `top` phrases of words that belong together, as `phrase`, `count`, `score` and `rank`.
 
-    With `label`, the result starts with `label`, and has the phrases that set each apart from the others. `score` is
-    the log-likelihood ratio G². A phrase is in lower case, crosses no punctuation, and keeps the "not" before it. It
-    holds none of `extra_stopwords`, and other stop words only inside. `ngrams` gives its least and most words.
+    With `label`, it finds the phrases that set each label apart from the others, and the result starts with `label`.
+    `score` is the log-likelihood ratio G². A phrase is in lower case, crosses no punctuation, and keeps the "not"
+    before it. It may have a stop word inside, but none of `extra_stopwords`.
     """
     texts, codes, starts = text.values, np.array([-1]), np.array([0])
     if label is not None:

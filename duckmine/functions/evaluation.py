@@ -32,10 +32,10 @@ _RISKS = "WITH risks AS (SELECT churned, -visits AS risk FROM customers)\n"
 def regression_metrics(
     call: Call, source: Source, actual: NumberColumn, predicted: NumberColumn, baseline: float | None = None
 ) -> str:
-    """Errors of numeric predictions: `n`, `missing`, `mae`, `mse`, `rmse`, `r2` and `nmse`.
+    """Measures the errors of numeric predictions, as `n`, `missing`, `mae`, `mse`, `rmse`, `r2` and `nmse`.
 
-    `nmse` is `mse` over that of always predicting `baseline`, by default the mean of `actual`. Rows with a missing
-    value in either column are counted in `missing` and left out.
+    `nmse` is `mse` divided by the `mse` of always predicting `baseline`, which is by default the mean of `actual`. Rows
+    with a missing value in either column are counted in `missing` and left out.
     """
     guess = predicted.as_double()
     if actual.is_temporal and predicted.is_temporal:  # a plain number is in the units of `actual`, as from `predict`
@@ -89,9 +89,10 @@ def _have_common_type(*columns: Column) -> bool:
 
 @sql_function(example=_GUESSES + "FROM classification_metrics('guesses', 'churned', 'guess')")
 def classification_metrics(call: Call, source: Source, actual: AnyColumn, predicted: AnyColumn) -> str:
-    """For each `label`: `n` (rows that have it), `precision`, `recall`, `f1`; and overall `accuracy` and `missing`.
+    """Gives the `precision`, `recall` and `f1` of each `label`, and the overall `accuracy`.
 
-    `precision` is NULL for a label that is never predicted, and `recall` for one that never occurs.
+    `n` counts the rows that have the label, and `missing` the incomplete rows. `precision` is NULL for a label that is
+    never predicted, and `recall` for one that never occurs.
     """
     columns = ["label", "n", "precision", "recall", "f1", "accuracy", "missing"]
     return _on_cells(call, actual, predicted, template("classification_metrics"), columns, "label")
@@ -99,7 +100,7 @@ def classification_metrics(call: Call, source: Source, actual: AnyColumn, predic
 
 @sql_function(example=_GUESSES + "FROM confusion_matrix('guesses', 'churned', 'guess')")
 def confusion_matrix(call: Call, source: Source, actual: AnyColumn, predicted: AnyColumn) -> str:
-    """The `count` of each pair of `actual` and `predicted` labels that occurs."""
+    """Gives the `count` of each pair of `actual` and `predicted` labels that occurs."""
     columns, order = ["actual", "predicted", "count"], "actual predicted"
     return _on_cells(
         call, actual, predicted, "FROM cells WHERE actual IS NOT NULL AND predicted IS NOT NULL", columns, order
@@ -167,7 +168,7 @@ def calibration(call: Call, actual: Column, score: Column, positive: Any, bins: 
 def ranking_metrics(
     call: Call, source: Source, actual: AnyColumn, score: NumberColumn, positive: Any = None, depth: Depth = 0.1
 ) -> str:
-    """How well high scores find the rows where `actual` is `positive` (by default true or 1).
+    """Measures how well high scores find the rows where `actual` is `positive` (by default true or 1).
 
     Gives `n`, `missing`, `base_rate`, `auc`, `average_precision`, and the `precision`, `recall` and `lift` of
     inspecting the top `depth` of the rows. A tie at that cut counts pro rata. Rows with no `actual` are `missing`, and
@@ -185,19 +186,23 @@ def _curve(call: Call, actual: Column, score: Column, positive: Any, *columns: s
 
 @sql_function(example=_RISKS + "FROM pr_curve('risks', 'churned', 'risk')")
 def pr_curve(call: Call, source: Source, actual: AnyColumn, score: NumberColumn, positive: Any = None) -> str:
-    """The `precision` and `recall` of flagging the scores at or above each `threshold`, highest first."""
+    """Gives the `precision` and `recall` of flagging the scores at or above each `threshold`, highest first."""
     return _curve(call, actual, score, positive, "precision", "recall")
 
 
 @sql_function(example=_RISKS + "FROM roc_curve('risks', 'churned', 'risk')")
 def roc_curve(call: Call, source: Source, actual: AnyColumn, score: NumberColumn, positive: Any = None) -> str:
-    """The false and true positive rates, `fpr` and `tpr`, at each `threshold`, highest first."""
+    """Gives the false and true positive rates, `fpr` and `tpr`, at each `threshold`, highest first."""
     return _curve(call, actual, score, positive, "fpr", "tpr")
 
 
 @sql_function(example=_RISKS + "FROM lift_curve('risks', 'churned', 'risk')")
 def lift_curve(call: Call, source: Source, actual: AnyColumn, score: NumberColumn, positive: Any = None) -> str:
-    """At each `threshold`: `depth` (share of rows inspected), `gain` (share of hits found) and `lift`, their ratio."""
+    """Shows what inspecting the rows at or above each `threshold` would find.
+
+    `depth` is the share of the rows that are inspected, `gain` the share of the hits that are found, and `lift` is
+    `gain` divided by `depth`.
+    """
     return _curve(call, actual, score, positive, "depth", "gain", "lift")
 
 
@@ -208,9 +213,10 @@ def lift_curve(call: Call, source: Source, actual: AnyColumn, score: NumberColum
 def calibration_curve(
     call: Call, source: Source, actual: AnyColumn, score: NumberColumn, positive: Any = None, bins: Bins = 10
 ) -> str:
-    """Whether probabilities mean what they say: `bin`, `n`, the mean score as `predicted`, and the share `observed`.
+    """Shows whether probabilities mean what they say, with a row for each `bin` of scores.
 
-    The `bins` cut 0 to 1 into equal parts, from 1. An empty one has no row, and incomplete rows are left out.
+    `predicted` is the mean score of the bin's `n` rows, and `observed` is their share of hits. The `bins` are equal
+    parts of the range from 0 to 1, numbered from 1. An empty one has no row, and incomplete rows are left out.
     """
     return summary(
         call, *calibration(call, actual, score, positive, bins), ["bin", "n", "predicted", "observed"], "bin"

@@ -81,7 +81,7 @@ def change_points(
     holidays: Holidays | None = None,
     absent: Absent | None = None,
 ) -> Columns:
-    """A row for each lasting change of a series, with the `time` of its first step.
+    """Finds each lasting change in a series, and gives the `time` of its first step.
 
     If its `kind` is 'level', `before` and `after` are the series' level on each side, apart from its seasons. If it
     is 'trend', they are the rise per step. `score` is its size in standard errors. Seasons, steady growth and spikes
@@ -122,12 +122,12 @@ def impact(
     holidays: Holidays | None = None,
     absent: Absent | None = None,
 ) -> Columns:
-    """What an event did to a series, for each step from its `start`.
+    """Estimates what an event did to a series, for each step from its `start`.
 
-    Gives the `time`, the `actual` value, the one `expected` had nothing happened with its `lower` and `upper` bound,
-    and their difference as the `effect`. `total_effect` is the running sum, from `total_lower` to `total_upper`, which
-    allow for errors that persist. `features` are series that the event did not touch. Steps, `period`, `holidays` and
-    `absent` are as for `forecast`.
+    Gives the `time` and the `actual` value. `expected` is the value had nothing happened, between `lower` and `upper`,
+    and `effect` is the difference. `total_effect` is the running sum of the effects, between `total_lower` and
+    `total_upper`. `features` are series that the event did not touch. Steps, `period`, `holidays` and `absent` are as
+    for `forecast`.
     """
     found = regular_series(value, time, groups, period=period, features=features, holidays=holidays, absent=absent)
     pieces = impacts(found, time, groups, start, level) if found else []

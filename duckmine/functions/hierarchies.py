@@ -87,7 +87,7 @@ def hclust(
     height: NonNegative | None = None,
     linkage: Linkage | None = None,
 ) -> Columns:
-    """Agglomerative hierarchical clustering. Adds `cluster`, from 1, largest first.
+    """Merges the closest clusters step by step. Adds `cluster`, numbered from 1, largest first.
 
     Merging stops at `k` clusters, or before the first merge above `height`; give one of the two.
 
@@ -110,7 +110,7 @@ def hclust(
 def hclust_tree(
     points: Points, id: Ids, groups: Groups, fingerprints: Fingerprints, seed: int, linkage: Linkage | None = None
 ) -> Columns:
-    """The whole tree behind `hclust`, as `node`, `parent` (NULL at the root), `height`, `size` and `id`.
+    """Gives the whole tree behind `hclust`, as `node`, `parent` (NULL at the root), `height`, `size` and `id`.
 
     The n rows are the nodes 1 to n, in the order of the column `id`, at height 0. The merges follow in merge order,
     with a NULL `id`. `linkage` is as in `hclust`.
@@ -128,7 +128,7 @@ def hclust_tree(
 def orh_score(
     points: OutlierPoints, groups: Groups, fingerprints: Fingerprints, seed: int, linkage: Linkage = "ward_d"
 ) -> Columns:
-    """Torgo's outlier ranking from hierarchical clustering. Adds `orh_score`, from 0 to 1; higher is stranger.
+    """Ranks outliers by hierarchical clustering (Torgo). Adds `orh_score`, from 0 to 1; higher is stranger.
 
     A row scores high when it belongs to a small cluster that merges with a much larger one: the score is the
     greatest (larger - smaller) / (larger + smaller) of those merges. Equal rows get equal scores. `linkage` is as

@@ -147,7 +147,7 @@ def impute(
     predictors: Annotated[list[Column], _Predictors()] | None = None,
     reference: AnyTable | None = None,
 ) -> str:
-    """The source, with the missing values in `features` filled and all types kept; integers are rounded.
+    """Gives the source with the missing values in `features` filled. Types are kept, so integers are rounded.
 
     `method` is 'mean' or 'median' (categories and booleans take the mode), 'knn' or 'regression'. The last two learn
     from the complete rows, and go by `predictors`, which default to the features. 'knn' averages the `k`

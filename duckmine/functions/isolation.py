@@ -77,7 +77,7 @@ def iforest_score(
     reference: Reference | None = None,
     reasons: ReasonCount | None = None,
 ) -> Columns:
-    """Isolation forest: adds `iforest_score`, about 0.5 or less for an ordinary row and up to 1 for a strange one.
+    """Adds `iforest_score`, from an isolation forest: about 0.5 or less for an ordinary row, up to 1 for a strange one.
 
     Each of the `trees` cuts 256 random rows at random, and a row that few cuts set apart scores high. The features
     need no scaling, and may be categories. A missing value is not strange. The score is scikit-learn's

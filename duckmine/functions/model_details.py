@@ -21,7 +21,7 @@ _BAYES = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 'c
     returns={"metric": "VARCHAR", "value": "DOUBLE"}, example=_BAYES + "FROM model_summary('model')", takes_stacks=True
 )
 def model_summary(model: Model) -> Columns:
-    """Figures of the fit, as `metric` and `value`: `rows` for every model, and then those of its method.
+    """Gives the figures of a model's fit, as `metric` and `value`: `rows` first, and then those of its method.
 
     `entities` counts the sets of rows that belong together, by the columns that the model's `options` name.
     Linear regression has `r2`, `adj_r2`, `sigma`, `f`, `df_residual`, `rss`, `aic` and `bic`. Logistic regression has
@@ -39,9 +39,9 @@ def model_summary(model: Model) -> Columns:
     return {"metric": list(figures), "value": values}
 
 
-@sql_function(example=_BAYES + "FROM importance('model')")
+@sql_function(example=_BAYES + "FROM importance('model')", draws=True)
 def importance(call: Call, model: WeighedModel, reference: HeldOut | None = None) -> str:
-    """Each `feature` and its `importance`, highest first, as shares that sum to 1 (all 0 if none matters).
+    """Gives each `feature` and its `importance`, highest first, as shares that sum to 1 (all 0 if none matters).
 
     A list has a row for each position, and a MAP or text one for each term, such as `body[refund]`.
 
@@ -59,12 +59,12 @@ def importance(call: Call, model: WeighedModel, reference: HeldOut | None = None
     takes_stacks=True,
 )
 def coefficients(model: Model) -> Columns:
-    """Each `term` of a linear or logistic model, with `estimate`, `std_error`, `statistic` (t or z) and `p_value`.
+    """Gives each `term` of a linear or logistic model, with its `estimate`, `std_error`, `statistic` and `p_value`.
 
-    Terms read `(intercept)`, `age` and `season=spring`; the first level in sort order is the baseline. An aliased term
-    has a NULL estimate, and under `l2`, `balance`, `self_train` or `together` there are only estimates.
-    A logistic model gives the log odds of the second class against the first; with more classes, each term starts with
-    its class, as in `virginica:width`.
+    Terms read `(intercept)`, `age` and `season=spring`; the first level in sort order is the baseline. `statistic` is t
+    or z. A term that the earlier ones wholly explain has a NULL estimate. Under `l2`, `balance`, `self_train` or
+    `together` there are only estimates. A logistic model gives the log odds of the second class against the first. With
+    more classes, each term starts with its class, as in `virginica:width`.
     """
     from duckmine.models.methods.regression import Regression, has_inference, term_names
 
@@ -95,11 +95,11 @@ def coefficients(model: Model) -> Columns:
     takes_stacks=True,
 )
 def centroids(model: Model) -> Columns:
-    """The centres of a k-means model: `cluster`, `size`, `feature`, and `value` in the source's units.
+    """Gives the centres of a k-means model, as `cluster`, `size`, `feature`, and `value` in the source's units.
 
-    Under the step `log` it is a geometric mean.
-    A category has a row for each level, such as `region=north`, with its share of the cluster.
-    Under the metric 'cosine' a centre is a direction, of length 1 before any scaling is undone.
+    A category has a row for each level, such as `region=north`, with its share of the cluster. For a feature that
+    `preprocess` takes the `log` of, the value is a geometric mean. Under the metric 'cosine' a centre is a direction,
+    which has length 1 before any scaling is undone.
     """
     if model.method.name != "kmeans":
         raise UserError(f"a model of method {model.method.name!r} has no centroids; train one with method := 'kmeans'")
@@ -128,13 +128,14 @@ def centroids(model: Model) -> Columns:
     "FROM model_sql('model', dialect := 'postgres')",
 )
 def model_sql(model: Model, dialect: DialectName = "duckdb", class_: LastLabel | None = None) -> Columns:
-    """`sql`: one plain expression over the feature columns that equals `prediction`, and needs no duckmine.
+    """Writes a model as `sql`: one plain expression over the feature columns, which equals `prediction`.
 
-    With `class`, one of a classifier's labels, it is the probability of that class instead.
-    It includes the steps of `preprocess`, and the rules for missing values and unseen categories. `dialect` is
-    'duckdb', 'postgres', 'sqlite', 'mysql', 'spark', 'databricks', 'clickhouse', 'bigquery', 'snowflake' or 'tsql'. A
-    model with a MAP or text feature, with imputation by 'knn' or 'regression', that is too large, or that the dialect
-    cannot express, is refused.
+    The expression needs no duckmine. With `class`, one of a classifier's labels, it is the probability of that class
+    instead. It includes the steps of `preprocess`, and the rules for missing values and unseen categories. `dialect` is
+    'duckdb', 'postgres', 'sqlite', 'mysql', 'spark', 'databricks', 'clickhouse', 'bigquery', 'snowflake' or 'tsql'.
+
+    A model is refused if it has a MAP or text feature, imputes by 'knn' or 'regression', is too large, or needs
+    something that the dialect cannot express.
     """
     written = ModelSql(model, dialect)
     if class_ is None:

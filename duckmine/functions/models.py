@@ -52,6 +52,7 @@ def _train_in_passes(call: Call, parts: Parts) -> Columns:
     finish=model_columns,
     in_passes=_train_in_passes,
     has_passes=_has_passes,
+    draws=True,
 )
 def train(
     call: Call,
@@ -66,19 +67,21 @@ def train(
     time: TrainingTime | None = None,
     gap: Gap = None,
 ) -> Columns:
-    """A model: an ordinary table with one row for each group, to store and to pass to `predict`.
+    """Learns a model, and gives it as an ordinary table with one row for each group. Pass that to `predict`.
 
-    With no `method` it is 'classification_boosting' for a target that is boolean, text or listed in `categorical`, and
-    otherwise 'regression_boosting'. These take `weight`, by which a weight of 2 counts as two such rows. The other
-    methods are 'linear_regression', 'logistic_regression', 'naive_bayes', 'regression_tree', 'classification_tree',
-    'regression_forest', 'classification_forest', 'adaboost', and with no `target` 'kmeans' and 'isolation_forest'.
-    `options` is a struct of its settings. Every classifier also takes `balance: true` and `self_train: 0.9`.
-    `preprocess` is a struct of steps that the model learns and replays, such as
-    `{log: ['income'], impute: 'knn', standardize: true}` or `{text: 'body', stem: true, weight: 'tfidf'}`.
-    Rows with a NULL target are left out, unless the model self-trains.
-    Boosting stops by rows that it holds out, and holds the rows of one customer or day out together. It finds such rows
-    itself, or by the columns `together`; `together := []` takes rows as independent. With `time` it stops by the latest
-    rows, having learned from those over `gap` before them, and then learns from all.
+    With no `method`, a target that is boolean, text or listed in `categorical` gets 'classification_boosting', and any
+    other gets 'regression_boosting'. These two take `weight`. The other methods are 'linear_regression',
+    'logistic_regression', 'naive_bayes', 'regression_tree', 'classification_tree', 'regression_forest',
+    'classification_forest' and 'adaboost'. 'kmeans' and 'isolation_forest' take no `target`.
+
+    `options` is a struct of the method's settings. Every classifier also takes `balance: true` and `self_train: 0.9`.
+    `preprocess` is a struct of steps that the model learns and replays, such as `{log: ['income'], impute: 'knn',
+    standardize: true}` or `{text: 'body', stem: true, weight: 'tfidf'}`. Rows with a NULL target are left out, unless
+    the model self-trains.
+
+    Boosting holds out some rows to learn when to stop, and keeps the rows of one customer or day on one side. It finds
+    such rows itself, or by the columns `together`; `together := []` takes rows as independent. With `time`, it holds
+    out the latest rows, and learns from those that lie over `gap` before them. It then learns again from all rows.
     """
     recipe, rows = recipe_of(call), Labelled(features, target, weight, together, time)
     if not call.by:
@@ -90,7 +93,8 @@ def train(
 
 @sql_function(
     example="WITH model AS (FROM tune('customers', 'visits', 'spend', 'regression_tree', {max_depth: [2, 4]}))\n"
-    "FROM model_summary('model')"
+    "FROM model_summary('model')",
+    draws=True,
 )
 def tune(
     call: Call,
@@ -109,7 +113,7 @@ def tune(
     together: Together = LOOKED_FOR,
     gap: Gap = None,
 ) -> str:
-    """A model, as from `train`: the candidate that cross-validates best, fitted again on all rows.
+    """Tries several methods or options, and gives the model that cross-validates best, fitted again on all rows.
 
     `method` is a name or a list. `grid` is a struct of lists, such as `{leaves: [8, 32], l2: [0, 5]}`, and each key
     goes to the methods that have it; without one, each method tries a few usual values. `options` are the same for
@@ -126,9 +130,9 @@ def tune(
     "FROM trials('model')",
 )
 def trials(model: Model) -> Columns:
-    """What `tune` tried, best first: `rank`, `method`, `options`, `metric`, `mean`, `std_error`.
+    """Lists what `tune` tried, best first, as `rank`, `method`, `options`, `metric`, `mean` and `std_error`.
 
-    `options` is JSON of those that the grid set. `mean` and `std_error` are those of the metric over the folds.
+    `options` has the values that the grid set, as JSON. `mean` and `std_error` are those of the metric over the folds.
     """
     if "trials" not in model.parameters:
         raise UserError("the model is not from tune, so it has no trials; make it with tune")

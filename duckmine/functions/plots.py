@@ -45,7 +45,7 @@ def plot_histogram(
     log_x: bool = False,
     log_y: bool = False,
 ) -> str:
-    """A histogram of `x`, as `image`.
+    """Draws a histogram of `x`, as `image`.
 
     `bins` cuts the range into that many equal parts; by default they have a round width that suits the number of
     rows. With `density`, the bars of each panel have a total area of 1. With `log_x`, the bins are equal on a
@@ -65,7 +65,7 @@ def plot_box(
     format: Format = "svg",
     log_x: bool = False,
 ) -> str:
-    """A box plot of `value`, with a box for each `category`, as `image`. Its numbers are those of `box_stats`.
+    """Draws a box plot of `value`, with a box for each `category`, as `image`. Its numbers are those of `box_stats`.
 
     The boxes lie on their sides, and `log_x` draws them on a log axis.
     """
@@ -90,7 +90,7 @@ def plot_bar(
     lower: Bound | None = None,
     upper: Bound | None = None,
 ) -> str:
-    """A bar for each `category`, from the greatest `value` down, as `image`. Without `value`, it counts rows.
+    """Draws a bar for each `category`, from the greatest `value` down, as `image`. Without `value`, it counts rows.
 
     Several rows of one category give their 'sum' or 'mean', by `statistic`. Each value of `color` gets a bar of its
     own. `sort := 'category'` keeps the categories in their own order, as suits months. Past `max_bars` categories,
@@ -128,7 +128,7 @@ def plot_heatmap(
     format: Format = "svg",
     statistic: Statistic = "sum",
 ) -> str:
-    """A grid with a cell for each pair of `x` and `y`, shaded by `value`, as `image`. Without `value`, it counts rows.
+    """Draws a cell for each pair of `x` and `y`, shaded by `value`, as `image`. Without `value`, it counts rows.
 
     Several rows in one cell give their 'sum' or 'mean', by `statistic`. If any cell is negative, those are red and the
     positive ones blue. A cell without rows is empty.
@@ -158,7 +158,7 @@ def plot_scatter(
     log_x: bool = False,
     log_y: bool = False,
 ) -> str:
-    """A scatter plot, as `image`. Past 20,000 points it shows their density on a grid.
+    """Draws a scatter plot, as `image`. Past 20,000 points it shows their density on a grid.
 
     `color` gives each category a colour; a number or date with more than 12 values gets a graded scale. `log_x`
     and `log_y` give log axes.
@@ -190,7 +190,7 @@ def plot_line(
     log_x: bool = False,
     log_y: bool = False,
 ) -> str:
-    """A line for each value of `color`, joined in order of `x` and then of `y`, as `image`.
+    """Draws a line for each value of `color`, joined in order of `x` and then of `y`, as `image`.
 
     `y` may list up to four columns, such as history and forecast, each with a line where it has values. `lower` and
     `upper` add a band, such as a forecast's interval, along the rows that have both. `log_x` and `log_y` give log axes.
@@ -228,7 +228,7 @@ def plot_curve(
     title: str | None = None,
     format: Format = "svg",
 ) -> str:
-    """How well high scores find the rows where `actual` is `positive`, beside what chance gives, as `image`.
+    """Draws how well high scores find the rows where `actual` is `positive`, beside what chance gives, as `image`.
 
     `kind` is 'gains' or 'lift' (as `lift_curve`), 'pr' (as `pr_curve`), 'roc' (as `roc_curve`) or 'calibration' (as
     `calibration_curve`, with each bin's count of rows). Each value of `color`, such as the name of a model, gets its
@@ -252,7 +252,7 @@ def plot_curve(
 def plot_dendrogram(
     call: Call, tree: AnyTable, k: Clusters | None = None, title: str | None = None, format: Format = "svg"
 ) -> str:
-    """The dendrogram of `tree`, which holds the result of `hclust_tree`, as `image`. `k` colours that many clusters.
+    """Draws `tree`, which holds the result of `hclust_tree`, as `image`. `k` colours that many clusters.
 
     A tree of more than 80 rows is shown down to its 40 top branches, each with its count of rows.
     """
@@ -278,7 +278,7 @@ def plot_tree(
     title: str | None = None,
     format: Format = "svg",
 ) -> str:
-    """A tree model as `image`, with each node's condition, prediction, class shares and size, as in `tree_nodes`.
+    """Draws a tree model as `image`, with each node's condition, prediction, class shares and size.
 
     `tree` picks one tree of a forest or of AdaBoost. Past `max_leaves`, the branches with the fewest rows are folded
     and marked. A model trained with `by` gets a panel for each group.
@@ -299,7 +299,7 @@ def plot_wordcloud(
     title: str | None = None,
     format: Format = "svg",
 ) -> str:
-    """A cloud of the `max_words` heaviest words, as `image`, with a note of how many there are in all.
+    """Draws a cloud of the `max_words` heaviest words, as `image`, with a note of how many there are in all.
 
     A word's size follows the sum of its `weight`, or without that its count of rows.
     """

@@ -33,14 +33,15 @@ def predict(source: Source, model: ModelSource, call: Call) -> str:
 def explain_predictions(
     source: Source, model: ModelSource, id: AnyColumn, call: Call, top: Count | None = None, class_: Label | None = None
 ) -> str:
-    """Why each row got its score: `id`, `feature`, `value` (as text), `contribution`, `rank`, `baseline`, `class`.
+    """Says why each row got its score, with a row for each `id` and `feature`.
 
-    The contributions are exact Shapley values, ranked by size, and `top` keeps the largest. A row's `baseline` and all
-    its contributions add up to its score. That is the prediction of a regression or an isolation forest, the
-    probability for a tree or forest of classes, and the log odds for other classifiers. `class` is the label that is
-    explained: by default the second of two, and otherwise the predicted one.
+    `value` is the feature's value as text, and `contribution` is how far it moved the score (its exact Shapley value).
+    `rank` orders a row's contributions by size, and `top` keeps the largest. The `baseline` and all of a row's
+    contributions add up to its score. The score is the prediction of a regression or an isolation forest, the
+    probability for a classification tree or forest, and the log odds for other classifiers. `class` is the label that
+    is explained: by default the second of two, and otherwise the predicted one.
 
-    A category is one feature. A text or MAP gives each term that the row has, such as `body[refund]`, and one more row
+    A category is one feature. A text or MAP gets a row for each term that it has, such as `body[refund]`, and one more
     for all those that it lacks. A row that `predict` cannot score gets one row of NULLs.
     """
     return plan_explaining(call, model, id)

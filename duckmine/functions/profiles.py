@@ -68,11 +68,12 @@ def _fewer_scans(kind: str, scans: list[dict[str, str]]) -> list[dict[str, str]]
 def cluster_profile(
     call: Call, source: Source, features: Annotated[FeatureInput, FeatureKind()], cluster: AnyColumn
 ) -> str:
-    """What sets each `cluster` of `size` rows apart: each `feature`'s `mean` there, beside its `overall` mean.
+    """Shows what sets each `cluster` apart: each `feature`'s `mean` there, beside its `overall` mean.
 
-    `z` is their difference in overall standard deviations. A category has a row for each `level`, whose mean is its
-    share, and a MAP has one for each key. A missing category is a level of its own. Other missing values are left
-    out, and `n` counts the values behind each mean. Rows with a NULL cluster are left out.
+    `z` is their difference in overall standard deviations, and `size` counts the cluster's rows. A category has a row
+    for each `level`, whose mean is its share, and a MAP has one for each key. A missing category is a level of its own.
+    Other missing values are left out, and `n` counts the values behind each mean. Rows with a NULL cluster are left
+    out.
     """
     inputs, present, places = {"cluster": cluster.sql}, ["count(*)"], []
     scans: dict[str, list[dict[str, str]]] = defaultdict(list)

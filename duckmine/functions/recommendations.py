@@ -39,7 +39,7 @@ def recommend(
     top: Count = 3,
     categorical: Categorical | None = None,
 ) -> str:
-    """Up to `top` items that each basket lacks: `basket`, `item`, `rank`, `confidence` and `lift`.
+    """Offers each basket up to `top` items that it lacks, as `basket`, `item`, `rank`, `confidence` and `lift`.
 
     `rules` names a result of `assoc_rules`. An item is scored by the best rule that offers it and whose whole
     antecedent is in the basket, and ranked by confidence, then lift, then its own order. With `by`, rules that
@@ -63,7 +63,7 @@ def recommend_for(
     time: Numbers | None = None,
     categorical: Categorical | None = None,
 ) -> Columns:
-    """The `top` items for each user, learned from all users' histories: `user`, `item`, `rank`, `score` and `because`.
+    """Offers each user `top` items, from all users' histories, as `user`, `item`, `rank`, `score` and `because`.
 
     Each row of the source says that a user had an item. `weight` names a column of how much, such as a quantity; an
     item whose weights sum to 0 or less counts as had but not liked. The method tunes itself on held-out history:
@@ -99,7 +99,7 @@ def recommend_for(
     "FROM recommendation_metrics('offers', 'later', 'product', 'customer_id', top := 3)"
 )
 def recommendation_metrics(call: Call, source: Source, actual: AnyTable, item: str, user: str, top: Count = 10) -> str:
-    """How well recommendations foresaw what users took: `users`, `hit_rate`, `recall`, `ndcg` and `coverage`.
+    """Measures how well lists foresaw what users took, as `users`, `hit_rate`, `recall`, `ndcg` and `coverage`.
 
     The source has `user` (or `basket`), `item` and `rank`, and ranks up to `top` count. `item` and `user` name the
     columns of the table `actual`. Each of its users counts equally, and one with no recommendation is a miss.

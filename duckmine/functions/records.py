@@ -62,12 +62,12 @@ def link_records(
     threshold: Threshold = 0.5,
     one_to_one: bool = False,
 ) -> Columns:
-    """The pairs of rows that are the same person or thing, as `id`, `match`, `probability` and `reasons`.
+    """Finds the pairs of rows that are the same person or thing, as `id`, `match`, `probability` and `reasons`.
 
-    `match` is an id in `reference`, which has the column `id` too, or without that a later id in the source. Pairs
-    whose `probability` reaches `threshold` are listed. With `one_to_one`, no row is in two pairs. `reasons` has each
-    `feature`, how it `agrees`, and its `weight` in bits: above 0 for a match, and below 0 against. The model is
-    Fellegi and Sunter's, and is learned from the rows of both tables.
+    Without `reference`, both rows are in the source, and `match` is the higher id. With it, `match` is an id of that
+    table, which needs the same columns. Pairs whose `probability` reaches `threshold` are listed. With `one_to_one`, no
+    row is in two pairs. `reasons` has each `feature`, how it `agrees`, and its `weight` in bits: above 0 for a match,
+    and below 0 against. The model is Fellegi and Sunter's, and is learned from the rows of both tables.
     """
     lists = [features]
     offsets = groups.offsets
@@ -94,7 +94,7 @@ def link_records(
     example="FROM near_duplicates('contacts', ['name', 'street', 'town', 'born']) ORDER BY duplicate_group, id LIMIT 5",
 )
 def near_duplicates(features: Fields, groups: Groups, seed: int, threshold: Threshold = 0.5) -> Columns:
-    """Adds `duplicate_group`, which rows that nearly repeat each other share, and `similarity` to the best match.
+    """Finds rows that nearly repeat each other. Adds their `duplicate_group`, and the `similarity` to the best match.
 
     With two or more features, rows are grouped by the model of `link_records`, and `similarity` and `threshold` are
     probabilities. One feature is a text, and is compared by its runs of three characters, ignoring case. Two texts

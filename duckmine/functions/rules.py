@@ -49,13 +49,15 @@ def itemsets(
     max_results: Count = 10_000_000,
     categorical: Categorical | None = None,
 ) -> str:
-    """The sets of items that are often in one basket: `items` (a sorted list), `size`, `count` and `support`.
+    """Finds the sets of items that are often in one basket, as `items` (a sorted list), `size`, `count` and `support`.
 
-    `items` is a column of items beside a `basket` column, or one column of lists, or a list of columns. In the
-    last, a boolean or 0/1 column gives the item `Female`, and one that is text or listed in `categorical` gives
-    `class=first`. An itemset must be in the share `min_support` of baskets, or else in `min_count` of them.
-    `kind := 'closed'` keeps those that no larger itemset equals in count, and `'maximal'` those that no larger
-    frequent one contains. More than `max_results` rows is an error.
+    The argument `items` is a column of items beside a `basket` column, or one column of lists, or a list of columns. In
+    a list of columns, a boolean or 0/1 column is an item by its name, such as `member`. A column that is text or listed
+    in `categorical` gives items such as `class=first`.
+
+    An itemset must be in the share `min_support` of the baskets, or else in `min_count` of them. `kind := 'closed'`
+    keeps an itemset only if adding any item would lower its count. `'maximal'` keeps it only if it is part of no larger
+    frequent one. More than `max_results` rows is an error.
     """
     columns = {
         "items": items_behind(call, "items"),
@@ -88,7 +90,7 @@ def assoc_rules(
     max_results: Count = 10_000_000,
     categorical: Categorical | None = None,
 ) -> str:
-    """Rules that say: baskets with the `antecedent` tend to hold the `consequent`, both sorted lists of items.
+    """Finds rules that say: baskets with the `antecedent` tend to hold the `consequent`, both sorted lists of items.
 
     Also gives `count`, `antecedent_count`, `consequent_count`, `support`, `confidence`, `lift`, `leverage` and
     `conviction`. Baskets and `min_support` are as for `itemsets`, all thresholds are inclusive, and `max_size`

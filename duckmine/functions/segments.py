@@ -67,12 +67,14 @@ def subgroups(
     top: Count = 20,
     together: Together = LOOKED_FOR,
 ) -> Columns:
-    """Where `target` is unusually high: up to `max_size` `conditions`, which `filter` gives as SQL.
+    """Finds the kinds of row where `target` is unusually high. Each has up to `max_size` `conditions`.
 
-    Also gives the subgroup's `size` and `mean`, the `overall` mean, its `quality` (the standard errors by which it is
-    above the other rows) and its `rank`. Subgroups that chance could give are left out, and so are near copies of
-    a better one and those that the better ones explain. The rows of one day or customer count as one observation. It
-    finds such rows itself, or by the columns `together`; `together := []` takes rows as independent.
+    `filter` gives the conditions as SQL. The result also has the subgroup's `size` and `mean`, the `overall` mean, and
+    its `rank`. `quality` is how far its mean is above that of the other rows, in standard errors. Subgroups that chance
+    could give are left out, and so are those that a better one nearly repeats or explains.
+
+    The rows of one day or customer count as one observation. It finds such rows itself, or by the columns `together`;
+    `together := []` takes rows as independent.
     """
     from duckmine.kernels.segments.contrasts import HIGH_NUMBER
     from duckmine.kernels.segments.findings import findings, search_for
@@ -112,14 +114,18 @@ def drivers(
     together: Together = LOOKED_FOR,
     per: Denominators | None = None,
 ) -> Columns:
-    """Why the mean or sum of `value` differs between the rows where `after` is false and where it is true.
+    """Finds the segments that explain why the mean or sum of `value` changed. `after` is true in the later period.
 
-    Gives the segments that moved unlike the rest, as for `subgroups`, with `size_before`, `size_after`, `value_before`,
-    `value_after`, and `rest_before` and `rest_after` for all other rows. A segment's `contribution` to the change is
-    its `mix_effect`, from having more or fewer of the rows, plus its `rate_effect`, from the change in its own mean.
+    It lists the segments that moved unlike the rest, with `conditions` as in `subgroups`. Each has its `size_before`,
+    `size_after`, `value_before` and `value_after`. `rest_before` and `rest_after` are the value for all other rows, and
+    `overall_before` and `overall_after` for all rows. With `per`, the value is the sum of `value` divided by that of
+    `per`.
+
+    A segment's `contribution` to the change has two parts. `mix_effect` comes from its having more or fewer of the
+    rows, and `rate_effect` from the change in its own mean.
+
     With one feature or `max_size := 1`, every level is listed, whether or not it `stands_out`, and a feature's
-    contributions add up to the whole change. The levels beyond `top` then share one last row. With `per`, the number
-    is the sum of `value` over that of `per`. `overall_before` and `overall_after` are the number for all rows.
+    contributions add up to the whole change. The levels beyond `top` then share one last row.
     """
     from duckmine.kernels.segments.contrasts import CHANGED_MEAN, CHANGED_SUM
     from duckmine.kernels.segments.effects import effects, overall, without_the_calendar

@@ -34,10 +34,9 @@ def sentiment(
     """Adds `sentiment_score`, from -1 to 1, and its sign as `sentiment`: 'positive', 'negative' or 'neutral'.
 
     The score sums the scores of the words, allowing for negation ("not good"), degree ("very good") and contrast
-    ("good, but"). English is built in, with VADER's lexicon and emoji; there "please help" and a closing "Thanks"
-    score nothing. `lexicon` names a table of `word` and
-    `score` to use instead, on any scale that has 0 for neutral; a word may be a phrase. The other options are those of
-    `tokenize`. Stop words score nothing, but still negate.
+    ("good, but"). English is built in, with VADER's lexicon and emoji; there "please help" and a closing "Thanks" score
+    nothing. `lexicon` names a table of `word` and `score` to use instead, on any scale that has 0 for neutral; a word
+    may be a phrase. The other options are those of `tokenize`. Stop words score nothing, but still negate.
     """
     language = tokenizer.options.language
     if lexicon is None and language != "english":

@@ -39,13 +39,15 @@ def sequences(
     max_results: Count = 10_000_000,
     categorical: Categorical | None = None,
 ) -> str:
-    """What often happens in order: a `pattern` is a list of steps, each a sorted list of the items at one time.
+    """Finds what often happens in order. A `pattern` is a list of steps, each a sorted list of the items at one time.
 
-    Also gives its `size` in items, the `count` of sequences that hold it, and their share as `support`. With two or
-    more steps, `confidence` is the count over that of the pattern without its last step, and `lift` is that over the
-    support of the last step. Other things may happen between steps, and `max_gap` bounds the time from one step to the
-    next: an INTERVAL, or a number of days for a DATE and of seconds for a timestamp. `item` may be a column of lists.
-    `min_support`, `min_count` and `max_results` are as for `itemsets`.
+    `size` counts its items, `count` the sequences that hold it, and `support` is their share. Of the sequences that
+    hold the steps before the last, `confidence` is the share that go on to the last. `lift` is `confidence` divided by
+    the support of the last step alone.
+
+    Other things may happen between steps. `max_gap` bounds the time from one step to the next: an INTERVAL, or a number
+    of days for a DATE and of seconds for a timestamp. `item` may be a column of lists. `min_support`, `min_count` and
+    `max_results` are as for `itemsets`.
     """
     confidence = "answers.count / answers.before_last::DOUBLE"
     columns = {

@@ -34,7 +34,7 @@ _RESULT_BYTES = 100
     "FROM distances('few', ['age', 'income', 'region'], 'id', metric := 'gower')",
 )
 def distances(points: Points, id: Ids, groups: Groups) -> Columns:
-    """The distance of every pair of rows, as `a`, `b` and `distance`; each pair once, with `a < b`.
+    """Gives the distance of every pair of rows, as `a`, `b` and `distance`. Each pair comes once, with `a < b`.
 
     `id` names a column that tells the rows apart. n rows make n (n - 1) / 2 pairs, so for a large table use
     `neighbors`.
@@ -61,7 +61,7 @@ def distances(points: Points, id: Ids, groups: Groups) -> Columns:
     example="FROM neighbors('customers', ['age', 'income'], 'id', k := 3, standardize := true) LIMIT 6",
 )
 def neighbors(points: Points, id: Ids, groups: Groups, k: Count = 5, reference: Reference | None = None) -> Columns:
-    """The `k` nearest other rows of each row, as `id`, `neighbor`, `rank` (from 1) and `distance`.
+    """Finds the `k` nearest other rows of each row, as `id`, `neighbor`, `rank` (from 1) and `distance`.
 
     `id` names a column that tells the rows apart. The search is exact. Of equally near rows the lower id comes
     first, and where there are fewer than `k` other rows, all of them are listed. With `reference`, the neighbours
@@ -112,7 +112,7 @@ def lof_score(
     reference: Reference | None = None,
     reasons: ReasonCount | None = None,
 ) -> Columns:
-    """The local outlier factor. Adds `lof_score`: about 1 inside a cluster, and higher the more isolated the row.
+    """Adds `lof_score`, the local outlier factor: about 1 inside a cluster, and higher the more isolated the row.
 
     It compares the density around a row with that around its `k` nearest neighbours. All rows tied at the k-th
     distance count. Where copies make that distance 0, it is the distance to the nearest different point, so

@@ -99,7 +99,7 @@ def _as_one_list(call: Call, columns: list[Column], values: list[str]) -> str:
 
 @sql_function(example="FROM standardize('customers', ['age', 'income']) LIMIT 5")
 def standardize(call: Call, source: Source, features: NumberColumns, reference: AnyTable | None = None) -> str:
-    """The source with `features` as z-scores, by the standard deviation with n - 1. A constant column becomes 0.
+    """Gives the source with `features` as z-scores, by the standard deviation with n - 1. A constant becomes 0.
 
     Each position of a list is standardised by itself. `reference` names another table to take the means and
     deviations from, such as the training rows.
@@ -131,10 +131,10 @@ def standardize(call: Call, source: Source, features: NumberColumns, reference: 
 
 @sql_function(example="FROM box_stats('orders', 'unit_price', by := 'product')")
 def box_stats(call: Call, source: Source, feature: NumberColumn) -> str:
-    """A box plot's numbers: `n`, `min`, `lower_whisker`, `q1`, `median`, `q3`, `upper_whisker`, `max`, `outliers`.
+    """Gives a box plot's `n`, `min`, `lower_whisker`, `q1`, `median`, `q3`, `upper_whisker`, `max` and `outliers`.
 
-    `q1` and `q3` are Tukey's hinges, as in R. A whisker ends at the last value within 1.5 hinge spreads of the box,
-    and `outliers` counts the values beyond.
+    `q1` and `q3` are the quartiles, taken as Tukey's hinges, as in R. A whisker ends at the last value within 1.5 times
+    `q3 - q1` of the box, and `outliers` counts the values beyond.
     """
     columns = ["n", "min", "lower_whisker", "q1", "median", "q3", "upper_whisker", "max", "outliers"]
     query = template("box_stats", hinges=template("hinges"), grp=group_of_input(call))
@@ -145,10 +145,11 @@ def box_stats(call: Call, source: Source, feature: NumberColumn) -> str:
     example="FROM boxplot_score('orders', 'unit_price', by := 'product') ORDER BY boxplot_score DESC LIMIT 5", rows=True
 )
 def boxplot_score(call: Call, source: Source, feature: NumberColumn, reference: AnyTable | None = None) -> str:
-    """Adds `boxplot_score`, the distance from the median in hinge spreads, and `is_outlier`, as a box plot marks it.
+    """Adds `boxplot_score`, how far a value is from the median, and `is_outlier`, as a box plot would mark it.
 
-    Where the spread is 0, the size of the median stands in for it, or 1 if that is 0 too. `reference` names another
-    table to take the median and hinges from; a group that it lacks gets NULL.
+    The distance is divided by the height of the box, `q3 - q1`. Where that is 0, the size of the median is used, or 1
+    if that is 0 too. `reference` names another table to take the median and the box from; a group that it lacks gets
+    NULL.
     """
     value, box = finite(call, feature), STATISTICS
     hinge_spread = f"CASE WHEN {box}.q3 - {box}.q1 > {box}.rounding THEN {box}.q3 - {box}.q1 END"

@@ -34,7 +34,7 @@ from duckmine.text.tokens import Tokenizing
     example="SELECT tokenize('The flights were delayed, again!', stem := true, stopwords := true) AS tokens",
 )
 def tokenize(text: pa.Array, tokenizer: Tokenizing) -> pa.Array:
-    """The words of a text, as a list, in lower case and NFC.
+    """Splits a text into a list of its words, in lower case and NFC.
 
     A word is a run of Unicode letters, digits and marks, with inner apostrophes kept. Scripts without spaces,
     such as Chinese, Japanese and Thai, give overlapping pairs of characters. `pattern` is a regular
@@ -48,7 +48,7 @@ def tokenize(text: pa.Array, tokenizer: Tokenizing) -> pa.Array:
 
 @sql_function(example="FROM terms('reviews', 'body', stem := true, stopwords := true) LIMIT 10")
 def terms(call: Call, source: Source, text: TextColumn, tokenizer: Tokenizing) -> str:
-    """Every `term` in a text column, commonest first, with its `count` and the number of `documents` that hold it.
+    """Lists every `term` in a text column, commonest first, with its `count` and the number of `documents` with it.
 
     `word` is the term's commonest spelling before stemming, and the first in sort order on a tie. The other options
     are those of `tokenize`.
@@ -75,7 +75,7 @@ def dtm(
     min_docs: DocumentLimit = 1,
     max_docs: DocumentLimit | None = None,
 ) -> str:
-    """The document-term matrix in long form: `id`, `term` and `value`, with zeros left out.
+    """Gives the document-term matrix in long form, as `id`, `term` and `value`, with zeros left out.
 
     Each row of the source is a document, and `id` names a column that tells them apart. A document with no term gets
     one row with a NULL term. `weight` is 'binary', 'count' or 'tfidf' (as in scikit-learn). Terms must be in at least
@@ -117,13 +117,14 @@ def vectorize(
     example="SELECT embed('The parcel came late', 'Xenova/all-MiniLM-L6-v2')[:3] AS first_numbers",
 )
 def embed(text: pa.Array, model: EmbeddingModel, pooling: Literal["mean", "cls"] | None = None) -> pa.Array:
-    """A text's meaning as a list of numbers of length 1, for `kmeans`, `neighbors` and `train`.
+    """Turns a text into a list of numbers that stands for its meaning, for `kmeans`, `neighbors` and `train`.
 
     It needs `pip install '.[embeddings]'` in a clone. `model` is a folder with an ONNX text encoder, or the name of one
     on the Hugging Face hub, which the first call downloads; `name@revision` picks a revision. No text leaves the
     machine, and no code of the model is run. It reads only files that the connection may read.
-    The whole of a long text counts, and one of which the model knows no word gets NULL. `pooling` says how tokens
-    become one vector: by default as the model's files say, or else 'mean'.
+
+    The squares of the numbers add up to 1. The whole of a long text counts, and a text in which the model knows no word
+    gets NULL. `pooling` says how tokens become one vector: by default as the model's files say, or else 'mean'.
     """
     distinct = text.dictionary_encode()
     vectors, is_known = model.encoder.embed(distinct.dictionary, pooling)

@@ -56,7 +56,7 @@ def forecast(
     totals: Totals = False,
     absent: Absent | None = None,
 ) -> Columns:
-    """The next `horizon` steps of a series: `time`, the mean to expect as `forecast`, and `lower` and `upper`.
+    """Forecasts the next `horizon` steps of a series, as `time`, `forecast` (the mean to expect), `lower` and `upper`.
 
     The interval holds the share `level` of the values to come. The step is found from `time`, and so are the seasons,
     unless `period` gives their lengths in steps. Steps of the week that have no values, such as weekends, are skipped.
@@ -117,10 +117,10 @@ def seasonal_score(
     holidays: Holidays | None = None,
     absent: Absent | None = None,
 ) -> Columns:
-    """Adds what `value` was `expected` to be by its trend and seasons, its `seasonal_score`, and `is_outlier`.
+    """Finds values that are odd for their time. Adds `expected`, `seasonal_score` and `is_outlier`.
 
-    The score says how unlikely the value was, in the standard deviations of a normal curve, and an outlier's is over
-    3.5. `period`, `features`, `holidays` and `absent` are as for `forecast`.
+    `expected` is what the trend and seasons give. The score says how unusual the value was, as a z-score, and an
+    outlier's is over 3.5. `period`, `features`, `holidays` and `absent` are as for `forecast`.
     """
     from duckmine.kernels.time_series.noise import OUTLIER_SCORE
     from duckmine.kernels.time_series.scores.oddness import score_panel

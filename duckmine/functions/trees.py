@@ -25,7 +25,7 @@ _MODEL = "WITH model AS (FROM train('customers', ['age', 'visits', 'region'], 's
     example=_MODEL.format("") + "FROM tree_nodes('model')",
 )
 def tree_nodes(model: Model, tree: Count = 1) -> Columns:
-    """A tree's nodes, depth first: `node`, `parent`, `condition`, `size`, `prediction`, `is_leaf`, `step`, `shares`.
+    """Lists a tree's nodes, depth first, as `node`, `parent`, `condition`, `size`, `prediction` and `is_leaf`.
 
     `condition` leads from the parent to the node, and `size` counts its training rows. As in rpart, the children of
     node n are 2n, which has the lower mean, and 2n + 1; a tree more than 62 deep is numbered in order instead.
@@ -42,7 +42,7 @@ def tree_nodes(model: Model, tree: Count = 1) -> Columns:
     example=_MODEL.format(", options := {prune: '1se'}") + "FROM tree_cp('model')",
 )
 def tree_cp(model: Model) -> Columns:
-    """The pruning table of a single tree, as R's `printcp`: `cp`, `nsplit`, `rel_error`, `xerror`, `xstd`, `chosen`.
+    """Gives a single tree's pruning table, as R's `printcp`: `cp`, `nsplit`, `rel_error`, `xerror`, `xstd`, `chosen`.
 
     Each row is the tree that its `cp` gives, and `chosen` marks the one in the model. Errors are shares of the
     root's. The cross-validated `xerror` and `xstd` are NULL unless the model has the option `prune` or `folds`.

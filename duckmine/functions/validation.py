@@ -161,6 +161,7 @@ def _with_typed_fold(call: Call, columns: dict[str, str]) -> dict[str, str]:
     "GROUP BY metric ORDER BY metric",
     finish=_with_typed_fold,
     then=lambda call: fold_figures(call, [recipe_of(call)]),
+    draws=True,
 )
 def cross_validate(
     call: Call,

@@ -60,11 +60,15 @@ class Kind:
 
 @dataclass(frozen=True)
 class Argument:
-    """One parameter of the Python function. It may stand for several SQL parameters, as `Points` does."""
+    """One parameter of the Python function. It may stand for several SQL parameters, as `Points` does.
+
+    An argument that has no effect is accepted and checked, but no signature shows it.
+    """
 
     name: str
     kind: Kind
     default: Any = REQUIRED
+    has_effect: bool = True
 
 
 @dataclass(frozen=True)
@@ -92,13 +96,19 @@ class Declaration:
         return list(unique.values())
 
     @property
+    def shown_parameters(self) -> list[Parameter]:
+        """The parameters that can change the answer."""
+        ignored = {argument.name for argument in self.arguments if not argument.has_effect}
+        return [parameter for parameter in self.parameters if parameter.name not in ignored]
+
+    @property
     def tables(self) -> list[str]:
         """The arguments that name tables. Column names refer to the first."""
         return [argument.name for argument in self.arguments if argument.kind.names_a_table]
 
     @property
     def signature(self) -> str:
-        return f"{self.name}({', '.join(parameter.signature for parameter in self.parameters)})"
+        return f"{self.name}({', '.join(parameter.signature for parameter in self.shown_parameters)})"
 
 
 DECLARATIONS: dict[str, Declaration] = {}
