@@ -28,7 +28,7 @@ lint:
 bench:
 	$(RUN) install bench
 	$(BIN)/pip install --quiet --no-deps pysubgroup  # it asks for numpy 1, and runs on 2
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.page
 
 reference:
 	$(RUN) install

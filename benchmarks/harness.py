@@ -5,6 +5,8 @@ import os
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +14,8 @@ import pyarrow as pa
 import benchmarks
 
 JOBS = {}
+DATA = Path(__file__).parents[2] / "shared" / "data"
+"""Real tables, which are not part of the repository."""
 
 
 @dataclass
@@ -34,14 +38,28 @@ class Race:
     most_seconds: float | None = None
 
 
-def job(name, target):
-    """Declare `build(con) -> Race`, which is to be `target` times as fast as its fastest peer."""
+class Job(NamedTuple):
+    build: Callable[..., Race]
+    target: float | None
+    is_real: bool
+
+
+def job(name, target, is_real=False):
+    """Declare `build(con) -> Race`, which is to be `target` times as fast as its fastest peer.
+
+    A job `is_real` if it runs on a real table, with duckmine's defaults.
+    """
 
     def decorate(build):
-        JOBS[name] = build, target
+        JOBS[name] = Job(build, target, is_real)
         return build
 
     return decorate
+
+
+def shared_job(name, target):
+    """Declare a real job on a table in `DATA`, unless that folder is absent."""
+    return job(name, target, is_real=True) if DATA.is_dir() else lambda build: build
 
 
 def all_jobs():

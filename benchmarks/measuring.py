@@ -2,30 +2,21 @@
 
 import ctypes
 import gc
+import os
 import re
 import sys
 import time
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pyarrow as pa
 
 import duckmine
 from benchmarks.harness import all_jobs
+from benchmarks.results import Cost, Peer, Result
 
 PATIENCE = 4.0
 """Seconds. A peer that takes longer gains little from warming, and runs once; its memory then includes imports."""
-FLOOR_TARGET = 0.5
-"""A cheap call may take twice as long as a function that does nothing."""
-
-
-@dataclass
-class Cost:
-    seconds: float
-    megabytes: float | None
-
-    def cells(self):
-        return [f"{self.seconds:.3f}", "" if self.megabytes is None else f"{self.megabytes:,.0f}"]
 
 
 def seconds_of(work):
@@ -79,57 +70,36 @@ def peer_cost(con, peer):
     return first if first.seconds > PATIENCE else warm_cost(con, "theirs", work)
 
 
-def verdict(target, is_met):
-    return f"{target} {'met' if is_met else 'missed'}"
+def peer_result(con, race, name, peer):
+    cost = peer_cost(con, peer)
+    return Peer(name, cost, None if name in race.inexact else bool(race.agree(name)))
 
 
-def peer_rows(con, race, target, ours):
-    """The fastest exact peer comes first, and is the one that the target is held against."""
-    exact, others = [], []
-    for name, peer in (race.peers | race.inexact).items():
-        try:
-            theirs = peer_cost(con, peer)
-        except ModuleNotFoundError as missing:
-            others.append([f"{name}: skipped, {missing.name} is not installed"])
-            continue
-        cells = [name, *theirs.cells(), f"{theirs.seconds / ours.seconds:.2f}x"]
-        if name in race.inexact:
-            others.append([*cells, "inexact"])
-        else:
-            exact.append((theirs.seconds, [*cells, "yes" if race.agree(name) else "NO"]))
-    if exact:
-        seconds, cells = min(exact)
-        cells.append(verdict(f"{target}x", seconds >= target * ours.seconds))
-        if race.most_seconds:
-            cells[-1] += ", " + verdict(f"{1000 * race.most_seconds:.0f} ms", ours.seconds <= race.most_seconds)
-    return [cells for _, cells in sorted(exact)] + others
-
-
-def floor_rows(con, race, ours):
-    if not race.floor:
-        return []
-    floor = our_cost(con, race.floor, "nothing")
-    ratio = floor.seconds / ours.seconds
-    return [["doing nothing", *floor.cells(), f"{ratio:.2f}x", "", verdict(f"{FLOOR_TARGET}x", ratio >= FLOOR_TARGET)]]
-
-
-def time_limit_row(race, ours):
-    """For a job that has no peer."""
-    if not race.most_seconds:
-        return []
-    return [""] * 5 + [verdict(f"{race.most_seconds:g} s", ours.seconds <= race.most_seconds)]
-
-
-def measure(name, alone):
-    """The job's rows of the table, as lists of cells."""
-    build, target = all_jobs()[name]
+def measure(name, alone=False):
+    """A job whose data or peer needs a package that is not installed gives a result that says so."""
+    job = all_jobs()[name]
     with duckmine.connect() as con:
         con.execute("SET enable_progress_bar = false")
         try:
-            race = build(con)
+            race = job.build(con)
         except ModuleNotFoundError as missing:
-            return [[name, "", "", f"skipped, {missing.name} is not installed"]]
-        ours = our_cost(con, race.sql)
-        floor = floor_rows(con, race, ours)  # before a peer's threads can linger
-        first, *others = ([] if alone else peer_rows(con, race, target, ours)) + floor or [time_limit_row(race, ours)]
-    return [[name, *ours.cells(), *first], *(["", "", "", *cells] for cells in others)]
+            return Result(name, job.target, missing=[missing.name])
+        result = Result(name, job.target, our_cost(con, race.sql), most_seconds=race.most_seconds)
+        if race.floor:
+            result.floor = our_cost(con, race.floor, "nothing")  # before a peer's threads can linger
+        for peer_name, peer in ({} if alone else race.peers | race.inexact).items():
+            try:
+                result.peers.append(peer_result(con, race, peer_name, peer))
+            except ModuleNotFoundError as missing:
+                result.missing.append(missing.name)
+    return result
+
+
+def measure_each(names, alone=False):
+    """Each job gets a new process, so that none inherits another's threads or memory."""
+    # An environment that pins OpenBLAS to an older processor would slow the peers.
+    for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(setting, None)
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for name in names:
+            yield pool.submit(measure, name, alone).result()

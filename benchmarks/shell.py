@@ -45,9 +45,9 @@ def in_python_and_shell(build):
 def main(words):
     print(f"The shell starts and exits in {best_time(lambda: shell('-c', 'SELECT 1')):.3f} s.\n")
     print("| job | Python, s | shell, s | shell over Python |\n|---|--:|--:|--:|")
-    for name, (build, _) in all_jobs().items():
+    for name, job in all_jobs().items():
         if not words or any(word in name for word in words):
-            in_python, in_shell = in_python_and_shell(build)
+            in_python, in_shell = in_python_and_shell(job.build)
             print(f"| {name} | {in_python:.3f} | {in_shell:.3f} | {in_shell / in_python:.2f} |", flush=True)
 
 

@@ -1,6 +1,6 @@
-"""`python -m benchmarks.startup [--cold] [WORD ...]` times what a new process waits for.
+"""`python -m benchmarks.startup [--cold] [FUNCTION ...]` times what a new process waits for.
 
-With `--cold` it times the first call ever of the demo and of each function whose name holds a word, compiling included.
+With `--cold` it times the first call ever of each function, compiling included.
 """
 
 import os
@@ -41,31 +41,38 @@ def timed(command, **variables):
 
 def warm_starts():
     commands = {
-        "import duckdb and connect": python("import duckdb; duckdb.connect()"),
-        "import duckmine and connect": python("import duckmine; duckmine.connect()"),
-        "the shell": [*SHELL, "-c", "SELECT 1"],
-        "first k-means": query(_KMEANS),
-        "first k-means in scikit-learn": python(_SCIKIT_LEARN),
+        "A new process imports DuckDB alone, and connects": python("import duckdb; duckdb.connect()"),
+        "It imports duckmine, and connects": python("import duckmine; duckmine.connect()"),
+        "The shell starts and exits": [*SHELL, "-c", "SELECT 1"],
+        "A new process runs k-means": query(_KMEANS),
+        "The same in scikit-learn": python(_SCIKIT_LEARN),
     }
     for name, command in commands.items():
         yield name, min(timed(command) for _ in range(3))
 
 
-def cold_starts(words):
-    examples = duckmine.connect().sql("SELECT name, example FROM duckmine_functions()").fetchall()
-    commands = {"demo": [sys.executable, "-m", "duckmine", "demo"]} | {name: query(sql) for name, sql in examples}
-    for name, command in commands.items():
-        if not words or any(word in name for word in words):
-            with tempfile.TemporaryDirectory() as empty:
-                yield name, timed(command, NUMBA_CACHE_DIR=empty)
+def without_kernels(command):
+    with tempfile.TemporaryDirectory() as empty:
+        return timed(command, NUMBA_CACHE_DIR=empty)
+
+
+def first_calls(names):
+    """Times the examples of those functions, or of all if none is named."""
+    for name, sql in duckmine.connect().sql("SELECT name, example FROM duckmine_functions()").fetchall():
+        if not names or name in names:
+            yield f"The first call ever of `{name}`, which compiles it", without_kernels(query(sql))
+
+
+def compiling():
+    yield "`duckmine compile`", without_kernels([sys.executable, "-m", "duckmine", "compile"])
 
 
 @click.command()
-@click.argument("words", nargs=-1)
+@click.argument("names", nargs=-1)
 @click.option("--cold", is_flag=True, help="Start with no compiled kernels.")
-def main(words, cold):
+def main(names, cold):
     print("| start | wall, s | CPU, s |\n|---|--:|--:|")
-    for name, (wall, cpu) in cold_starts(words) if cold else warm_starts():
+    for name, (wall, cpu) in first_calls(names) if cold else warm_starts():
         print(f"| {name} | {wall:.2f} | {cpu:.2f} |", flush=True)
 
 
