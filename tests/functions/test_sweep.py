@@ -53,8 +53,8 @@ def outcome(case, rows="FROM base", select="*", /, **renamed):
 
 
 @cache
-def expected(name, rows="FROM base", grouped=False):
-    found = outcome(CASES[name].by("$region") if grouped else CASES[name], rows)
+def expected(name, rows="FROM base", grouped=False, select="*"):
+    found = outcome(CASES[name].by("$region") if grouped else CASES[name], rows, select)
     assert found.rows, found.refusal
     return found
 
@@ -177,13 +177,15 @@ NUMBER_TYPES = ["UTINYINT", "BIGINT", "HUGEINT", "UHUGEINT", "BIGNUM", "FLOAT", 
 
 @for_cases(reads_x)
 def test_numbers_of_any_type_give_the_same_answer(name, subtests):
+    # An explanation quotes each value as its own type writes it, such as 7 or 7.0.
+    select = "* REPLACE (value::DOUBLE AS value)" if name == "explain_predictions" else "*"
     for sql_type in share_of(CASES[name], NUMBER_TYPES, 1):
         with subtests.test(sql_type):
-            found = outcome(CASES[name], f"SELECT * REPLACE (x::{sql_type} AS x) FROM base")
+            found = outcome(CASES[name], f"SELECT * REPLACE (x::{sql_type} AS x) FROM base", select)
             assert found.rows, found.refusal
             is_drawn = name in ("folds", "cross_validate", "tune", "trials")  # by the whole row, with its types
             if not (is_drawn or name in ("train", "model_sql") or name.startswith("impute")):
-                assert_same(added(name, found), added(name, expected(name)))
+                assert_same(added(name, found), added(name, expected(name, select=select)))
 
 
 @cache

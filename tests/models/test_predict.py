@@ -62,3 +62,9 @@ def test_a_probability_far_in_the_tail_has_no_floor(con, extra):
     load(con, "far", x=(scores - intercept) / slope, everyone=np.zeros(len(scores), int))
     found = con.sql(f"SELECT map_values(probabilities) FROM predict('far', 'm'{extra})").fetchall()
     assert_allclose([shares for (shares,) in found], np.exp(np.minimum(0, np.outer(scores, [-1, 1]))), rtol=1e-9)
+
+
+def test_the_classes_of_a_json_target_are_predicted_as_text(con):
+    con.execute("CREATE TABLE t AS SELECT range AS x, if(x < 20, '[1]', '{\"a\":2}')::JSON AS y FROM range(40)")
+    con.execute("CREATE TABLE m AS FROM train('t', 'x', 'y', 'classification_tree')")
+    assert con.sql("SELECT count(*) FROM predict('t', 'm') WHERE prediction = y::VARCHAR").fetchall() == [(40,)]

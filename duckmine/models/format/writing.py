@@ -22,7 +22,8 @@ MODEL_COLUMNS = {**STORED, "classes": "VARCHAR[]"}
 def _prediction_type(call: Call) -> str:
     task = method_of(call).task
     if task == "classification":
-        return without_enum(call["target"].column)
+        column = call["target"].column
+        return "VARCHAR" if column.type == "JSON" else without_enum(column)  # a reader takes JSON for no classes
     return "INTEGER" if task == "clustering" else "DOUBLE"
 
 
