@@ -21,7 +21,7 @@ def load_purchases(con, customers, days=365):
     con.from_arrow(pa.table({"customer": buyer, "day": day, "amount": amount})).order("day").create("purchases")
 
 
-def lifetime_values(con, customers):
+def lifetime_race(con):
     """The peer gets its summary from DuckDB, which is quicker than its own. Purchases agree to 1%, and money to 2%."""
     from lifetimes import GammaGammaFitter, ParetoNBDFitter
 
@@ -50,20 +50,21 @@ def lifetime_values(con, customers):
                    AND abs(sum(ours.expected_value) / sum(theirs.expected_value) - 1) < 0.02
             FROM ours JOIN theirs USING (customer)""").fetchall()[0][0]
 
-    load_purchases(con, customers)
     sql = "FROM lifetime_value('purchases', 'customer', 'day', 'amount', INTERVAL 273 DAYS)"
     return Race(sql, {"lifetimes": fit}, agree)
 
 
 @job("lifetime_value, 25k customers", target=10)
 def some_customers(con):
-    return lifetime_values(con, 25_000)
+    load_purchases(con, 25_000)
+    return lifetime_race(con)
 
 
 @job("lifetime_value, 1M customers", target=10)
 def many_customers(con):
     """The peer would take minutes."""
-    return replace(lifetime_values(con, 1_000_000), peers={}, most_seconds=5)
+    load_purchases(con, 1_000_000)
+    return replace(lifetime_race(con), peers={}, most_seconds=5)
 
 
 def survival_curves(con, duration):

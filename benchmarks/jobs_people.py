@@ -50,14 +50,18 @@ def ndcg(con, table):
     return con.sql(f"SELECT ndcg FROM recommendation_metrics('{table}', 'later', 'item', 'user')").fetchall()[0][0]
 
 
-def recommending(con, users, items, rows):
+def recommending_race(con):
     """The answers agree if ours foresees the later rows at least as well."""
-    load_history(con, users, items, rows)
     return Race(
         "FROM recommend_for('history', 'item', 'user')",
         {"implicit's ALS": lambda: implicit_als(con)},
         lambda _: ndcg(con, "ours") >= ndcg(con, "theirs"),
     )
+
+
+def recommending(con, users, items, rows):
+    load_history(con, users, items, rows)
+    return recommending_race(con)
 
 
 @job("recommend_for, 200k users x 20k items, 5M rows", target=2)
@@ -83,8 +87,7 @@ def load_topical(con, documents, k, length=50, vocabulary=50_000):
     con.from_arrow(drawn).select("id, subject, array_to_string(words, ' ') || '.' AS body").create("documents")
 
 
-@job("topics, 100k documents of 50 words, k 20", target=3)
-def topics(con):
+def topics_race(con, k):
     """The answers agree if ours finds the subjects as well, to 0.01 of normalised mutual information."""
     from sklearn.decomposition import NMF
     from sklearn.feature_extraction.text import TfidfVectorizer
@@ -93,19 +96,24 @@ def topics(con):
     def factorize():
         table = con.sql("SELECT id, body FROM documents").to_arrow_table()
         vectorizer = TfidfVectorizer(stop_words="english", dtype=np.float32)
-        weights = NMF(20, random_state=0).fit_transform(vectorizer.fit_transform(table["body"].to_pylist()))
+        weights = NMF(k, random_state=0).fit_transform(vectorizer.fit_transform(table["body"].to_pylist()))
         return {"id": table["id"], "topic": weights.argmax(axis=1)}
 
     def quality(table):
         found = con.sql(f"SELECT subject, topic FROM {table} JOIN documents USING (id)").fetchnumpy()
         return normalized_mutual_info_score(*found.values())
 
-    load_topical(con, 100_000, 20)
     return Race(
-        f"SELECT id, topic, topic_weight, topic_words FROM topics('documents', 'body', 20, extra_{FRESH})",
+        f"SELECT id, topic, topic_weight, topic_words FROM topics('documents', 'body', {k}, extra_{FRESH})",
         {"scikit-learn": factorize},
         lambda _: quality("ours") >= quality("theirs") - 0.01,
     )
+
+
+@job("topics, 100k documents of 50 words, k 20", target=3)
+def topics(con):
+    load_topical(con, 100_000, 20)
+    return topics_race(con, 20)
 
 
 @job("key_phrases, 50k documents of 50 words", target=2)

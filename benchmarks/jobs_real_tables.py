@@ -20,7 +20,10 @@ def load(con, name, file, select="*"):
 def diamonds(con):
     """The peer makes one start, and duckmine several. The features are standardized beforehand."""
     features = ["carat", "depth", "table", "target", "x", "y", "z"]
-    scaled = [f'("{name}" - avg("{name}") OVER ()) / stddev("{name}") OVER () AS x{place}' for place, name in enumerate(features)]
+    scaled = [
+        f'("{name}" - avg("{name}") OVER ()) / stddev("{name}") OVER () AS x{place}'
+        for place, name in enumerate(features)
+    ]
     load(con, "points", "tables/diamonds.parquet", f"row_number() OVER () AS id, {', '.join(scaled)}")
     return Race(
         "SELECT cluster FROM kmeans('points', '*', k := 8, exclude := 'id')",
@@ -52,8 +55,8 @@ def news(con):
 
 @shared_job("link_records, 25,546 historical figures", target=2)
 def figures(con):
-    columns = "id, truth AS person, first_name, surname, dob AS born, birth_place AS town, postcode, gender, occupation AS job"
-    load(con, "people", "linking/figures.parquet", columns)
+    renamed = "truth AS person, dob AS born, birth_place AS town, occupation AS job"
+    load(con, "people", "linking/figures.parquet", f"* RENAME ({renamed})")
     return linking_race(con)
 
 

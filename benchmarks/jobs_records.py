@@ -119,9 +119,8 @@ def f1_of_groups(con, table):
     return 2 * right / (pair_count(con, rows, "duplicate_group") + pair_count(con, "people", "person"))
 
 
-def linking(con, count):
+def linking_race(con):
     """The answers count as the same if ours has at least Splink's F1."""
-    load_people(con, count)
     return Race(
         f"SELECT id, match, probability FROM link_records('people', {FEATURES}, 'id')",
         {"Splink": lambda: splink_links(con)},
@@ -140,12 +139,14 @@ def grouping(con, count):
 
 @job("link_records, 25k people", target=2)
 def link_few(con):
-    return linking(con, 25_000)
+    load_people(con, 25_000)
+    return linking_race(con)
 
 
 @job("link_records, 1M people", target=2)
 def link_many(con):
-    return linking(con, 1_000_000)
+    load_people(con, 1_000_000)
+    return linking_race(con)
 
 
 @job("near_duplicates, 25k people", target=2)

@@ -72,7 +72,11 @@ def run_everything():
         results.append(result)
         print(*(markdown_row(cells, len(HEADINGS)) for cells in result.all_rows()), sep="\n", flush=True)
     real_names = [result.name for result in results if jobs[result.name].is_real and result.ours]
-    times = [shell.in_python_and_shell(jobs[name].build) for name in real_names + large_names(jobs) if is_brief(name, results)]
+    times = [
+        shell.in_python_and_shell(jobs[name].build)
+        for name in real_names + large_names(jobs)
+        if is_brief(name, results)
+    ]
     starts = [*startup.warm_starts(), *startup.first_calls(FIRST_CALLS), *startup.compiling()]
     return Run(
         machine(),
