@@ -178,7 +178,8 @@ NUMBER_TYPES = ["UTINYINT", "BIGINT", "HUGEINT", "UHUGEINT", "BIGNUM", "FLOAT", 
 @for_cases(reads_x)
 def test_numbers_of_any_type_give_the_same_answer(name, subtests):
     # An explanation quotes each value as its own type writes it, such as 7 or 7.0.
-    select = "* REPLACE (value::DOUBLE AS value)" if name == "explain_predictions" else "*"
+    as_number = "* REPLACE (coalesce(try_cast(value AS DOUBLE)::VARCHAR, value) AS value)"
+    select = as_number if name == "explain_predictions" else "*"
     for sql_type in share_of(CASES[name], NUMBER_TYPES, 1):
         with subtests.test(sql_type):
             found = outcome(CASES[name], f"SELECT * REPLACE (x::{sql_type} AS x) FROM base", select)
