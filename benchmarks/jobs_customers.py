@@ -32,7 +32,7 @@ def lifetime_race(con):
                    coalesce((sum(amount) - arg_min(amount, day)) / nullif(x, 0), 0) AS mean
             FROM (SELECT customer, day, sum(amount) AS amount FROM purchases GROUP BY ALL) GROUP BY customer""").df()
         history = summary.x, summary.t_x, summary.age
-        repeaters = summary[summary.x > 0]
+        repeaters = summary[summary["mean"] > 0]
         buying = ParetoNBDFitter().fit(*history)
         spending = GammaGammaFitter().fit(repeaters.x, repeaters["mean"])
         purchases = buying.conditional_expected_number_of_purchases_up_to_time(273, *history)

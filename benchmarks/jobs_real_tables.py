@@ -62,5 +62,7 @@ def figures(con):
 
 @shared_job("lifetime_value, 23,570 customers of CDNOW", target=10)
 def cdnow(con):
+    """The paper fits the first 39 weeks."""
     load(con, "purchases", "cdnow.parquet")
+    con.execute("DELETE FROM purchases WHERE day > '1997-09-30'")
     return lifetime_race(con)
