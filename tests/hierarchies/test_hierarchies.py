@@ -163,12 +163,12 @@ def test_the_spatial_tree_merges_closest_pairs_among_many_ties(con, monkeypatch,
     ],
 )
 def test_only_work_that_a_tree_cannot_prune_is_refused_for_its_time(con, monkeypatch, call, remedy):
-    monkeypatch.setattr("duckmine.kernels.similarity.effort._STEPS_A_MINUTE", 3e8)
+    monkeypatch.setattr("duckmine.kernels.similarity.effort._STEPS_AN_HOUR", 5.625e8)
     monkeypatch.setattr("duckmine.kernels.similarity.neighbors._WORTH_TRYING", 0)
     con.execute("SET threads = 2")
     noise = np.random.default_rng(0).normal(size=(34_000, 24))
     con.register("wide", pa.table({"x": pa.FixedSizeListArray.from_arrays(noise.ravel(), 24)}))
-    with pytest.raises(Error, match=f"minutes with threads = 2, over the limit of 30; {remedy}"):
+    with pytest.raises(Error, match=f"hours of CPU time, over the limit of 32; {remedy}"):
         con.sql(f"FROM {call}").fetchall()
     correlated = np.outer(noise[:, 0], noise[0]) + noise / 1e5
     con.register("wide", pa.table({"x": pa.FixedSizeListArray.from_arrays(correlated.ravel(), 24)}))

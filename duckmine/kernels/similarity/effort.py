@@ -13,12 +13,12 @@ from duckmine.kernels.similarity.tree_walk import Walk, descend, new_walk, next_
 from duckmine.kernels.space.metrics import Space
 from duckmine.kernels.space.row_order import row_hashes
 from duckmine.runtime.errors import UserError
-from duckmine.runtime.job import current_job
 
 _PROBES, _SAMPLE = 16, 2**15
 # A tree measures in doubles, by differences, and for one query at a time.
 _STEPS_IN_A_TREE = 8
-_STEPS_A_MINUTE, _MOST_MINUTES = 1.5e12, 30
+_STEPS_AN_HOUR = 9e13  # on one core
+_MOST_HOURS = 32  # which is half an hour on 64 cores
 
 
 def tree_effort(tree: PointTree, values: np.ndarray, k: int) -> float:
@@ -61,10 +61,8 @@ def _leaves_within(tree: PointTree, queries: np.ndarray, limits: np.ndarray, wal
 
 
 def require_time(steps: float, purpose: str, remedy: str) -> None:
-    """Refuse work that would take too long. It is judged by its steps, so that a busy machine changes nothing."""
-    threads = current_job().threads
-    if (minutes := steps / _STEPS_A_MINUTE / threads) > _MOST_MINUTES:
+    """Refuse work that would take too long. It is judged by its steps, so it is refused on any machine or on none."""
+    if (hours := steps / _STEPS_AN_HOUR) > _MOST_HOURS:
         raise UserError(
-            f"{purpose} would take about {minutes:,.0f} minutes with threads = {threads}, over the limit of "
-            f"{_MOST_MINUTES}; {remedy}, or raise threads"
+            f"{purpose} would take about {hours:,.0f} hours of CPU time, over the limit of {_MOST_HOURS}; {remedy}"
         )
