@@ -9,9 +9,10 @@ from duckmine.declare.steps import Rows, row_step
 from duckmine.encode.arrow import Columns, doubles
 from duckmine.plan.call import Call
 from duckmine.plan.source import GROUP, ROW
+from duckmine.runtime.blas import serial_blas
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
-from duckmine.runtime.threads import parallel_map
+from duckmine.runtime.side_by_side import parallel_groups
 
 ANSWERS = {"p_active": "DOUBLE", "expected_purchases": "DOUBLE", "expected_value": "DOUBLE"}
 _LEAST_REPEATS = 10
@@ -43,8 +44,6 @@ class _CannotTell(UserError):
 @row_step(returns=ANSWERS)
 def customer_worth(call: Call, rows: Rows) -> Columns:
     """Customers who have only returned things get NULLs."""
-    from duckmine.kernels.linear.blas import serial_blas
-
     table = rows.table().sort_by(ROW)
     rows.close()
     customers = Customers(*(doubles(table[name].cast("float64")) for name in Customers._fields))
@@ -57,8 +56,9 @@ def customer_worth(call: Call, rows: Rows) -> Columns:
         with suppress(_CannotTell) if call.by else nullcontext():
             answers[:, members] = _worth(call, Customers(*(column[members] for column in customers)))
 
+    by_group = np.split(buyers[order], np.flatnonzero(np.diff(groups[order])) + 1)
     with serial_blas():
-        parallel_map(answer, np.split(buyers[order], np.flatnonzero(np.diff(groups[order])) + 1))
+        parallel_groups(answer, by_group, list(map(len, by_group)))
     return {ROW: table[ROW], **dict(zip(ANSWERS, answers, strict=True))}
 
 

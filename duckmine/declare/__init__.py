@@ -41,4 +41,5 @@ from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np, pa
 from duckmine.runtime.parts import Parts
+from duckmine.runtime.side_by_side import parallel_groups
 from duckmine.runtime.threads import parallel_blocks, parallel_map

@@ -13,8 +13,8 @@ from duckmine.plan.call import Call
 from duckmine.plan.signatures import arguments_for
 from duckmine.plan.source import GROUP
 from duckmine.runtime.errors import TooFewRows
-from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.side_by_side import parallel_groups
 
 
 @dataclass
@@ -109,19 +109,22 @@ def run_body(
 ) -> tuple[pa.Table, np.ndarray | None]:
     """The body's results for the groups in turn, and the group index of each result row if the body gives it."""
     arguments = arguments_for(body, call, data | {"groups": groups})
-    batches = [to_batch({name: [] for name in types}, types)]
     if "groups" in arguments and len(groups):
         columns = body(**arguments)
         return pa.table(to_batch(columns, types)), columns.get("group")
-    inputs, lengths = inputs_of(call), np.zeros(len(groups), int)
-    for index in range(len(groups)):
-        checkpoint(index, len(groups))
+    inputs = inputs_of(call)
+    nothing = to_batch({name: [] for name in types}, types)
+
+    def answer(index: int) -> pa.RecordBatch:
         rows = slice(groups.offsets[index], groups.offsets[index + 1])
         part = {name: inputs[name].group(data[name], index, rows) for name in data} if call.by else {}
         try:
-            batches.append(to_batch(body(**arguments | part), types))
-            lengths[index] = len(batches[-1])
+            return to_batch(body(**arguments | part), types)
         except TooFewRows:
             if not call.by:
                 raise
-    return pa.Table.from_batches(batches[1:] or batches), np.repeat(np.arange(len(groups)), lengths)
+        return nothing
+
+    batches = parallel_groups(answer, range(len(groups)), groups.sizes)
+    group_of_answer = np.repeat(np.arange(len(groups)), np.array(list(map(len, batches)), int))
+    return pa.Table.from_batches(list(filter(len, batches)) or [nothing]), group_of_answer

@@ -15,8 +15,10 @@ from duckmine.engine.spilling import Spilled
 from duckmine.runtime.job import current_job
 from duckmine.runtime.lazy import np, pa
 from duckmine.runtime.parts import MemoryParts
+from duckmine.runtime.threads import threads_that_fit
 
 _LARGEST_PART = 16 * 2**20
+_PARTS_IN_MEMORY = 64
 
 
 @dataclass(slots=True)
@@ -32,15 +34,6 @@ class Batch:
         if isinstance(self.content, Spilled):
             return self.content.read()
         return pa.RecordBatch.from_struct_array(plain(self.content.slice(self.start, self.count)))
-
-
-def share_one_array(batches: list[Batch]) -> None:
-    """Copy batches of one type together. Thousands of small arrays are slow to allocate, to read and to free."""
-    joined = pa.concat_arrays([batch.content for batch in batches])
-    start = 0
-    for batch in batches:
-        batch.content, batch.start = joined, start
-        start += batch.count
 
 
 def _slices(batches: list[Batch]) -> list[pa.StructArray]:
@@ -61,14 +54,16 @@ def _table_of(batches: list[Batch]) -> pa.Table:
 
 
 def rows_of(batches: list[Batch], tables: Tables) -> Rows:
-    """One part if they fit in memory. Otherwise parts so small that every thread can work on one."""
+    """One part if they fit in memory. Otherwise small parts, which are the same on any number of threads."""
     job = current_job()
     count = sum(batch.count for batch in batches)
     size = sum(batch.size for batch in batches)
     if fit_in(job.memory_limit, size):
         return Rows(MemoryParts([_table_of(batches)] if batches else []), count, tables, size)
-    part_size = min(_LARGEST_PART, job.memory_limit // (4 * WORKING_COPIES * job.threads))
+    part_size = min(_LARGEST_PART, job.memory_limit // _PARTS_IN_MEMORY)
     part_of_batch = np.cumsum([batch.size for batch in batches]) // max(part_size, 1)
     starts = [0, *(np.flatnonzero(np.diff(part_of_batch)) + 1).tolist(), len(batches)]
-    parts = DiskParts([partial(_table_of, batches[start:stop]) for start, stop in pairwise(starts)])
+    readers: list[Any] = [partial(_table_of, batches[start:stop]) for start, stop in pairwise(starts)]
+    largest = max(part_size, *(batch.size for batch in batches))
+    parts = DiskParts(readers, threads_that_fit(WORKING_COPIES * largest, job.memory_limit / 2))
     return Rows(parts, count, tables, size)

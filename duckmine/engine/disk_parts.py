@@ -11,23 +11,21 @@ from typing import Any
 from duckmine.engine.spilling import Spilled, SpillFile
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.parts import Parts, Pile, Work, unchanged
-from duckmine.runtime.threads import parallel_map
+from duckmine.runtime.threads import map_at_once
 
 
 @dataclass
 class DiskParts(Parts):
-    """Each of the `readers` gives one value. `are_large` ones fill the memory, so they are taken one at a time."""
+    """Each of the `readers` gives one value. The memory has room for the work on so many `at_once`."""
 
     readers: list[Callable[[], Any]]
-    are_large: bool = False
+    at_once: int
 
     def map(self, work: Work, *arguments: Any) -> list[Any]:
-        if self.are_large:
-            return list(self.each(work, *arguments))
-        return parallel_map(lambda read: work(read(), *arguments), self.readers)
+        return map_at_once(self.at_once, lambda read: work(read(), *arguments), self.readers)
 
     def each(self, work: Work, *arguments: Any) -> Iterator[Any]:
-        if not self.are_large and work is not unchanged:  # on all threads, and then read back in turn
+        if self.at_once > 1 and work is not unchanged:  # on several threads, and then read back in turn
             yield from self.derive(work, *arguments).each(unchanged)
             return
         for read in self.readers:
@@ -52,8 +50,8 @@ class DiskParts(Parts):
         piles = {}
         for number in sorted(set().union(*written)):
             shares, sizes = zip(*(own[number] for own in written if number in own), strict=True)
-            piles[number] = Pile(DiskParts([share.read for share in shares]), sum(sizes))
+            piles[number] = Pile(DiskParts([share.read for share in shares], self.at_once), sum(sizes))
         return piles
 
     def joined(self, piles: list[DiskParts]) -> DiskParts:
-        return DiskParts([partial(pile.map, unchanged) for pile in piles], are_large=True)
+        return DiskParts([partial(pile.map, unchanged) for pile in piles], at_once=1)

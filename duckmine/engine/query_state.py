@@ -11,7 +11,7 @@ import time
 from typing import NamedTuple
 
 from duckmine.engine import udf
-from duckmine.engine.batches import Batch, share_one_array
+from duckmine.engine.batches import Batch
 from duckmine.engine.fits import Fit
 from duckmine.engine.paging import Pages
 from duckmine.engine.rows import fit_in
@@ -54,7 +54,7 @@ class QueryState:
         self.pages: dict[int, Pages] = {}
         self.failure: UserError | None = None
         self.last_used = time.monotonic()
-        self._unjoined: list[Batch] = []
+        self._unjoined: dict[int, pa.StructArray] = {}
         self._unjoined_type: pa.DataType | None = None
         self._file: SpillFile | None = None
         self._stays_in_memory = False
@@ -65,19 +65,35 @@ class QueryState:
         self.size += batch.size
         self.last_used = time.monotonic()
         if fit_in(self.job.memory_limit, self.size):
-            self._join(batch, content.type)
+            self._note_unjoined(ticket, content)
         else:
             self._spill()
         return ticket
 
-    def _join(self, batch: Batch, row_type: pa.DataType) -> None:
-        if row_type != self._unjoined_type:
-            self._unjoined, self._unjoined_type = [], row_type
-        if batch.size < _JOINED_BYTES:
-            self._unjoined.append(batch)
-        if len(self._unjoined) * batch.size >= _JOINED_BYTES:
-            share_one_array(self._unjoined)
-            self._unjoined = []
+    def _note_unjoined(self, ticket: int, content: pa.StructArray) -> None:
+        if content.type != self._unjoined_type:
+            self._unjoined, self._unjoined_type = {}, content.type
+        if self.held[ticket].size < _JOINED_BYTES:
+            self._unjoined[ticket] = content
+
+    def take_unjoined(self) -> dict[int, pa.StructArray]:
+        """Gives the latest batches of one type, once they are enough to be copied into one array.
+
+        Thousands of small arrays are slow to allocate, to read and to free.
+        """
+        unjoined = self._unjoined
+        if not unjoined or len(unjoined) * self.held[next(reversed(unjoined))].size < _JOINED_BYTES:
+            return {}
+        self._unjoined = {}
+        return unjoined
+
+    def share(self, unjoined: dict[int, pa.StructArray], joined: pa.StructArray) -> None:
+        """Puts the copy in their place, but for those that were claimed or spilled while it was made."""
+        start = 0
+        for ticket, content in unjoined.items():
+            if batch := self.held.get(ticket):
+                batch.content, batch.start = joined, start
+            start += len(content)
 
     def _spill(self) -> None:
         """If that fails, the rows are dropped, and the fit that claims them gets the error."""
@@ -89,7 +105,7 @@ class QueryState:
             self.batches, self.held, self._file = {}, {}, None
 
     def _write_held(self) -> None:
-        self._unjoined = []
+        self._unjoined = {}
         if not self.job.temporary_files.directory:
             raise no_spilling()
         while self.held and not self.failure:
@@ -114,7 +130,7 @@ class QueryState:
             self._stays_in_memory = True
 
     def claim(self, ticket: int) -> Batch:
-        self._unjoined = []
+        self._unjoined = {}
         self.held.pop(ticket, None)
         self.size -= self.batches[ticket].size
         if len(self.batches) == 1:
@@ -188,7 +204,13 @@ def _collect(database: Database, registrations: pa.Array, queries: pa.Array, row
     key = Key.of(database, registrations, queries)
     job = job_of(key)
     with _lock:
-        ticket = _state_of(key, job).add(rows)
+        state = _state_of(key, job)
+        ticket = state.add(rows)
+        unjoined = state.take_unjoined()
+    if unjoined:
+        joined = pa.concat_arrays(list(unjoined.values()))  # the other threads go on meanwhile
+        with _lock:
+            state.share(unjoined, joined)
     _sweeper.wake()
     tickets = array.array("q", [ticket]) + array.array("q", [0]) * (len(rows) - 1)
     return pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(tickets)])

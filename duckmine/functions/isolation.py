@@ -18,7 +18,7 @@ from duckmine.declare import (
     as_reasons,
     np,
     pa,
-    parallel_map,
+    parallel_groups,
     reasons_if_asked,
     row_function,
 )
@@ -26,8 +26,6 @@ from duckmine.encode.inputs import Input
 from duckmine.encode.new_columns import NewFeatures, checked_features, features_of_source
 from duckmine.models.inputs.vocabulary import level_counts_of
 from duckmine.models.methods.isolation import TreeCount, has_a_value, require_room_for
-
-_LARGE_GROUP = 32_768  # has all threads to itself
 
 
 @dataclass
@@ -116,10 +114,7 @@ def iforest_score(
             weights[rows, columns] = forest.contributions(values)
             typical[rows, columns] = typical_values(taught.values[None], taught.categorical)
 
-    is_large = groups.sizes > _LARGE_GROUP
-    for group in np.flatnonzero(is_scored & is_large).tolist():
-        score_group(group)
-    parallel_map(score_group, np.flatnonzero(is_scored & ~is_large).tolist())
+    parallel_groups(score_group, np.flatnonzero(is_scored).tolist(), groups.sizes[is_scored])
     return {
         "iforest_score": scores,
         "reasons": as_reasons(call, shown, typical, weights) if reasons else pa.nulls(len(scores)),

@@ -12,7 +12,7 @@ from duckmine.records.fields import FieldTexts
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa
-from duckmine.runtime.threads import parallel_map
+from duckmine.runtime.side_by_side import parallel_groups
 
 if TYPE_CHECKING:
     from duckmine.kernels.records.learning import WeighedPairs
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 # Housemates differ in their name, and best in the first one. A column's heading helps to tell which that is.
 _NAME_HEADINGS = r"na[am]+e?|nom|navn", r"first|given|fore_?name|f_?name|vorname|voornaam|pr[eé]nom"
-_LARGE_GROUP = 5000
 
 Result = TypeVar("Result")
 
@@ -33,16 +32,17 @@ class _Weighing(NamedTuple):
     record_of_row: np.ndarray
 
 
+def _require_room(rows: int, features: int, text_bytes: int = 0) -> None:
+    purpose = f"comparing {rows:,} rows of {features:,} features"
+    require_memory(3 * text_bytes + (300 + 100 * features) * rows, purpose, "split them into smaller groups with by")
+
+
 class _CodedTable:
     """A source, and any reference behind it. Group g of the reference is numbered g + `count`."""
 
     def __init__(self, names: list[str], columns: list[pa.Array], offsets: np.ndarray, count: int, seed: int) -> None:
-        text_bytes = sum(column.nbytes for column in columns)
-        purpose = f"comparing {offsets[-1]:,} rows of {len(columns):,} features"
-        largest = np.diff(offsets).reshape(-1, count).sum(axis=0).max()
-        require_memory(
-            3 * text_bytes + (300 + 100 * len(columns)) * largest, purpose, "split them into smaller groups with by"
-        )
+        self.sizes = np.diff(offsets).reshape(-1, count).sum(axis=0)
+        _require_room(self.sizes.max(), len(columns), sum(column.nbytes for column in columns))
         self.values, self.cells = coded_fields(columns, np.repeat(np.arange(len(offsets) - 1), np.diff(offsets)))
         self.hints = np.array([sum(bool(re.search(each, name.lower())) for each in _NAME_HEADINGS) for name in names])
         self.offsets = offsets
@@ -74,6 +74,7 @@ class _CodedTable:
 
         values, cells = self.values, self.cells
         if self.count > 1:
+            _require_room(self.sizes[group], len(self.hints))  # beside the other groups under way
             values, cells = only_used(values, cells[self.rows_of(group)])
         if not len(values.whole):
             return None
@@ -81,11 +82,9 @@ class _CodedTable:
         return _Weighing(weighed_pairs(values, records, self.hints, self.seed), records, record_of_row)
 
     def each_group(self, work: Callable[[int], Result | None]) -> list[Result]:
-        """Small groups share the threads, and a large one has them all."""
-        sizes = np.diff(self.offsets).reshape(-1, self.count).sum(axis=0)
-        results = parallel_map(work, np.flatnonzero((sizes > 1) & (sizes < _LARGE_GROUP)).tolist())
-        results += [work(group) for group in np.flatnonzero(sizes >= _LARGE_GROUP).tolist()]
-        return [each for each in results if each is not None]
+        """Gives what `work` finds in each group of two or more rows."""
+        groups = np.flatnonzero(self.sizes > 1)
+        return [each for each in parallel_groups(work, groups.tolist(), self.sizes[groups]) if each is not None]
 
 
 def find_record_groups(fields: FieldTexts, offsets: np.ndarray, threshold: float, seed: int) -> Columns:

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from ctypes import c_int
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from duckmine.runtime.errors import Cancelled, UserError
@@ -24,6 +25,11 @@ class TemporaryFiles(NamedTuple):
 
 @dataclass
 class Job:
+    """A thread that works beside others has a copy, with its own share of the `threads`.
+
+    So many `sharers` then divide the memory. `claim`, if there is one, waits until they leave that many bytes free.
+    """
+
     function: str = "duckmine"
     threads: int = 1
     memory_limit: int = 2**63
@@ -32,10 +38,21 @@ class Job:
     progress: Progress | None = None
     helpers: Helpers | None = None
     is_abandoned: Callable[[], bool] = bool  # by its query, for which no one waits any more
+    sharers: int = 1
+    claim: Callable[[float], None] | None = None
 
     def renewed(self, function: str) -> "Job":
         """Another job within the same limits."""
         return Job(function, self.threads, self.memory_limit, self.temporary_files)
+
+    def shared_by(self, count: int) -> "Job":
+        """The copy for one of so many threads."""
+        return replace(self, threads=self.threads // count, sharers=self.sharers * count)
+
+    def hire_helpers(self) -> Helpers:
+        """They last as long as the job, so none is left behind and a forked child needs no repair."""
+        self.helpers = self.helpers or Helpers(self.threads - 1)
+        return self.helpers
 
     def is_cancelled(self) -> bool:
         return self.was_interrupted() or self.is_abandoned()
@@ -54,7 +71,7 @@ def current_job() -> Job:
 
 @contextmanager
 def running(job: Job) -> Iterator[None]:
-    """Make `job`, which is used once, this thread's. A helper thread's copy of a job shares its progress line."""
+    """Make `job`, which is used once, this thread's. A progress line that it brings along stays open."""
     shared, progress = job.progress, job.progress or Progress(job.function)
     token, job.progress = _current.set(job), progress
     try:
@@ -68,6 +85,13 @@ def running(job: Job) -> Iterator[None]:
             job.helpers.close()
         if not shared:
             progress.close()
+
+
+def as_part_of(job: Job, work: Callable[[], None]) -> Callable[[], None]:
+    """Gives `work` for any thread to run once, with that copy of the running job and this thread's numpy settings."""
+    context = copy_context()
+    context.run(_current.set, job)
+    return partial(context.run, work)
 
 
 def interrupt() -> None:
@@ -99,3 +123,10 @@ def require_memory(size: float, purpose: str, remedy: str, limit: int = 0) -> No
             f"{purpose} would need {size / 1e6:,.0f} MB, over the memory_limit of {limit / 1e6:,.0f} MB; "
             f"{remedy}, or raise memory_limit"
         )
+    wait_for_memory(size)
+
+
+def wait_for_memory(size: float) -> None:
+    """Where groups run side by side, waits until the others leave `size` bytes for this one."""
+    if claim := current_job().claim:
+        claim(size)

@@ -9,6 +9,7 @@ from duckmine.encode.arrow import Columns
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.lazy import np, pa, pc
+from duckmine.runtime.side_by_side import parallel_groups
 from duckmine.runtime.threads import parallel_blocks
 from duckmine.text.counts import count_tokens
 from duckmine.text.runs import Tokens
@@ -26,10 +27,13 @@ def find_duplicates(records: pa.Array, offsets: np.ndarray, threshold: float) ->
     """Rows are linked only within their group of `by`, which starts at its offset. Small groups share a search."""
     bytes_before = np.concatenate([[0], pc.binary_length(records).to_numpy().cumsum()])[offsets[:-1]]
     firsts = np.flatnonzero(np.diff(bytes_before // _BYTES_IN_A_SEARCH, prepend=-1))
-    found = []
-    for first, last in pairwise([*firsts, len(offsets) - 1]):
-        group_of_row = np.repeat(np.arange(last - first), np.diff(offsets[first : last + 1]))
-        found.append(_search(records[offsets[first] : offsets[last]], group_of_row, threshold))
+    runs = [offsets[first : last + 1] for first, last in pairwise([*firsts, len(offsets) - 1])]
+
+    def search(run: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        group_of_row = np.repeat(np.arange(len(run) - 1), np.diff(run))
+        return _search(records[run[0] : run[-1]], group_of_row, threshold)
+
+    found = parallel_groups(search, runs, [run[-1] - run[0] for run in runs])
     numbers, similarities = map(np.concatenate, zip(*found, strict=True))
     is_alone = similarities == 0
     return {

@@ -12,8 +12,9 @@ from duckmine.encode.reference import ReferenceRows
 from duckmine.plan.call import Call
 from duckmine.plan.schema import Column
 from duckmine.runtime.errors import TooFewRows, UserError
-from duckmine.runtime.job import checkpoint, require_memory
+from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa, pc
+from duckmine.runtime.side_by_side import parallel_groups
 from duckmine.text.counts import Weighting, count_matrix
 from duckmine.text.inputs import ProseInput, Texts
 from duckmine.text.options import TOKEN_DEFAULTS, TextOptions
@@ -73,20 +74,20 @@ class TopicFinder:
 
     def of_groups(self, texts: Texts, groups: Groups, reference: ReferenceRows | None) -> Columns:
         """A group with too few texts to learn from gets NULLs."""
-        answers = []
-        for group in range(len(groups)):
-            checkpoint(group, len(groups))
+
+        def answer(group: int) -> pa.RecordBatch:
             own = _of_group(texts, groups, group)
             try:
                 if reference:
-                    answers.append(self._topics(_of_group(reference["text"], reference.groups, group), own))
-                else:
-                    answers.append(self._topics(own))
+                    return self._topics(_of_group(reference["text"], reference.groups, group), own)
+                return self._topics(own)
             except TooFewRows:
                 if not groups.grouped:
                     raise
-                answers.append(to_batch(dict.fromkeys(TOPIC_COLUMNS, pa.nulls(len(own))), TOPIC_COLUMNS))
-        table = pa.Table.from_batches(answers)
+            return to_batch(dict.fromkeys(TOPIC_COLUMNS, pa.nulls(len(own))), TOPIC_COLUMNS)
+
+        sizes = groups.sizes + reference.groups.sizes if reference else groups.sizes
+        table = pa.Table.from_batches(parallel_groups(answer, range(len(groups)), sizes))
         return {name: table[name] for name in TOPIC_COLUMNS}
 
     def _topics(self, known: pa.Array, new: pa.Array | None = None) -> pa.RecordBatch:

@@ -8,16 +8,17 @@ from typing import Any
 
 from duckmine.encode.groups import Groups
 from duckmine.runtime.errors import UserError
-from duckmine.runtime.job import current_job, require_memory
+from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np
-from duckmine.runtime.threads import parallel_map
+from duckmine.runtime.threads import map_at_once, threads_that_fit
 from duckmine.time_series.moments import SortedRows, sorted_rows
 from duckmine.time_series.plans import planned_rows, refuse_bad_plan
 from duckmine.time_series.regular import RegularSeries, regular_series
 from duckmine.time_series.results import ForecastRows
 from duckmine.time_series.series_inputs import SeriesTimeSet
 
-_PLACES_SIDE_BY_SIDE = 2**22
+_WINDOW_BYTES_A_PLACE = 1000
+_MOST_BYTES_OF_WINDOWS = 2**32
 
 
 @dataclass
@@ -63,13 +64,12 @@ class Forecasting:
         whole = regular_series(value, self.time, self.groups, rows=rows, **plain)
         if whole is None:
             return []
-        cutoffs, job = self._cutoffs(whole, count), current_job()
+        cutoffs = self._cutoffs(whole, count)
         result_rows = len(cutoffs) * self.horizon * len(whole.panel)
         require_memory(150 * result_rows, f"a result of {result_rows:,} rows", "lower windows or horizon")
         window = partial(self._window, value, rows, whole)
-        is_small = len(whole.panel.values) * job.threads < min(_PLACES_SIDE_BY_SIDE, job.memory_limit / 1000)
-        found = parallel_map(window, cutoffs) if is_small and len(cutoffs) >= job.threads else map(window, cutoffs)
-        return [columns for columns in found if columns]
+        at_once = threads_that_fit(len(whole.panel.values) * _WINDOW_BYTES_A_PLACE, _MOST_BYTES_OF_WINDOWS)
+        return [columns for columns in map_at_once(at_once, window, cutoffs) if columns]
 
     def _window(self, value: np.ndarray, rows: SortedRows, whole: RegularSeries, cutoffs: np.ndarray) -> dict[str, Any]:
         known = np.where(self.time.ticks <= np.repeat(cutoffs, self.groups.sizes), value, np.nan)

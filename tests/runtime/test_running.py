@@ -65,7 +65,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from duckmine.engine import prepared
 from duckmine.engine import query_state
 from duckmine.hosts import connection
-from duckmine.kernels.linear import blas
+from duckmine.runtime import blas
 
 locks = [query_state._lock, prepared._lock, query_state._sweeper._lock, connection._registering, blas._lock]
 for lock in [threading.Lock(), *locks, global_compiler_lock]:

@@ -10,6 +10,8 @@ from duckmine.kernels.similarity.point_tree import LEAF_SIZE, PointTree, build_t
 from duckmine.kernels.similarity.tree_walk import Walk, make_full, new_walk, scan_leaf
 from duckmine.kernels.space.metrics import Space, distance
 from duckmine.kernels.space.search_space import without_empty_rows
+from duckmine.runtime.job import wait_for_memory
+from duckmine.runtime.side_by_side import parallel_groups
 from duckmine.runtime.threads import parallel_blocks, parallel_map
 
 # Points are measured a tile at a time, so that their coordinates stay in cache for a whole block of rows.
@@ -70,16 +72,20 @@ def for_groups(
     large: Callable[[int], None],
     passes: int = 1,
 ) -> None:
-    """Run `small` in parallel on batches of the groups that are quick, then `large` on each other group in turn.
+    """Run `small` in parallel on batches of the groups that are quick, then `large` on each other group.
 
-    So only one large matrix exists at a time. The method reads each matrix about `passes` times.
+    Only as many large matrices exist at a time as fit in memory. The method reads each matrix about `passes` times.
     """
     tasks = sizes.astype(float) ** 2 * (pair_cost(pairs) + passes) / _TASK
     quick = np.flatnonzero((sizes > 0) & (tasks <= 1))
     if len(quick):
         parallel_map(small, np.split(quick, 1 + np.flatnonzero(np.diff(np.cumsum(tasks[quick]) // 1))))
-    for group in np.flatnonzero(tasks > 1):
-        large(int(group))
+
+    def when_it_fits(group: int) -> None:
+        wait_for_memory(8.0 * sizes[group] ** 2)
+        large(group)
+
+    parallel_groups(when_it_fits, np.flatnonzero(tasks > 1).tolist(), tasks[tasks > 1])
 
 
 @borrowing_inline

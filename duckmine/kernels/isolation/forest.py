@@ -17,6 +17,7 @@ from duckmine.kernels.trees.arrays import Trees
 from duckmine.kernels.trees.descent import routes_of, sum_over_trees
 from duckmine.kernels.trees.tree_shap import TreeShap
 from duckmine.runtime.job import checkpoint
+from duckmine.runtime.side_by_side import parallel_groups
 from duckmine.runtime.threads import parallel_blocks, parallel_map
 
 _BLOCK = 32_768
@@ -45,9 +46,7 @@ def scores_of_numbers(values: np.ndarray, offsets: np.ndarray, trees: int, seed:
         for _, planted in _planted(values[rows], level_counts, hashes[rows], trees, seed):
             parallel_blocks(add_depths, sizes[group], _BLOCK, values[rows], *planted[:3], depths[rows])
 
-    for group in np.flatnonzero(sizes > _BLOCK).tolist():
-        add_group(group)
-    parallel_map(add_group, np.flatnonzero((sizes <= _BLOCK) & (sizes > 1)).tolist())
+    parallel_groups(add_group, np.flatnonzero(sizes > 1).tolist(), sizes[sizes > 1])
     exponents = np.where(sizes > 1, exponent_of_a_step(np.maximum(sizes, 2), trees), np.nan)
     return np.exp(depths * exponents.repeat(sizes))
 

@@ -9,8 +9,9 @@ from functools import reduce
 import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
-from duckmine.kernels.linear.blas import serial_blas
 from duckmine.kernels.linear.cross_products import block_products, block_rows, typical_rows
+from duckmine.runtime.blas import serial_blas
+from duckmine.runtime.side_by_side import parallel_groups
 from duckmine.runtime.threads import parallel_blocks
 
 _SMALL_WORK = 2**14
@@ -26,8 +27,12 @@ def pair_correlations(
     """The (groups, pairs) correlations of the columns `first` and `second` of `values`, and their counts of rows."""
     sizes = np.diff(offsets)
     correlations, counts = np.empty((len(sizes), len(first))), np.full((len(sizes), len(first)), _UNKNOWN)
-    for group in np.flatnonzero(sizes * len(first) > _SMALL_WORK):
+
+    def correlate(group: int) -> None:
         correlations[group], counts[group] = _by_products(values[offsets[group] : offsets[group + 1]], first, second)
+
+    large = np.flatnonzero(sizes * len(first) > _SMALL_WORK)
+    parallel_groups(correlate, large.tolist(), sizes[large])
     rest = np.flatnonzero(counts == _UNKNOWN)
     block = int(1 + _ROWS_A_CALL // sizes[rest // max(len(first), 1)].max(initial=1))
     parallel_blocks(_by_pairs, len(rest), block, rest, values, offsets, first, second, correlations, counts)

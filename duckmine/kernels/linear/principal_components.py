@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.linear.blas import serial_blas
 from duckmine.kernels.linear.cross_products import cross_products, projections, typical_rows
 from duckmine.kernels.space.metrics import EUCLIDEAN, as_space
 from duckmine.kernels.space.search_space import point_hashes
+from duckmine.runtime.blas import serial_blas
 from duckmine.runtime.job import checkpoint, require_memory
 
 _BLOCK_VALUES = 2**16

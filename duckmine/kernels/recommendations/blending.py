@@ -12,10 +12,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from duckmine.kernels.compile.sparse_rows import SparseRows
-from duckmine.kernels.linear.blas import serial_blas
 from duckmine.kernels.recommendations.history import History
 from duckmine.kernels.recommendations.relations import Relations, relate
 from duckmine.kernels.recommendations.scoring import Weights, best_items, padded, trace
+from duckmine.runtime.blas import serial_blas
 
 _MOST_IN_HEAD = 4096
 _HEAD_SCALE = 50  # times the cube root of the lines, which keeps the cost of inverting in proportion to them

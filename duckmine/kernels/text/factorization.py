@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.compile.sparse_rows import SparseRows
 from duckmine.kernels.compile.vectors import aligned_zeros, load, multiply_add, splat, store
-from duckmine.kernels.linear.blas import serial_blas
+from duckmine.runtime.blas import serial_blas
 from duckmine.runtime.threads import parallel_blocks
 
 _LANES = 16

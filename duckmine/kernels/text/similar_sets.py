@@ -19,8 +19,8 @@ from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kern
 from duckmine.kernels.compile.vectors import aligned_zeros, count_bits
 from duckmine.kernels.space.disjoint_sets import all_leaders, find_leader, unite
 from duckmine.kernels.space.scattered_rows import prefetch
-from duckmine.runtime.job import checkpoint, current_job
-from duckmine.runtime.threads import parallel_map
+from duckmine.runtime.job import checkpoint
+from duckmine.runtime.threads import parallel_map, threads_that_fit
 
 _BLOCK = 128
 # How many members the prefixes of a pair must share. Each one more makes them one longer, and candidates far fewer.
@@ -84,8 +84,8 @@ def _search_in_blocks(
     """
     findings = [start()]
     blocks = range(0, queries, _BLOCK)
-    fitting = 1 + int(spare_bytes // sum(array.nbytes for array in findings[0]))
-    findings += [start() for _ in range(min(current_job().threads, len(blocks), fitting) - 1)]
+    size = sum(array.nbytes for array in findings[0])
+    findings += [start() for _ in range(min(threads_that_fit(size, size + spare_bytes), len(blocks)) - 1)]
     waiting = iter(blocks)
 
     def take_blocks(own: _Findings) -> None:

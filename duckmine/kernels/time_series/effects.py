@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.linear.blas import serial_blas
 from duckmine.kernels.time_series.grid import Grid, SeriesRuns
 from duckmine.kernels.time_series.panel import Panel
 from duckmine.kernels.time_series.regression.fluctuations import fluctuations
@@ -16,6 +15,7 @@ from duckmine.kernels.time_series.regression.lone_sales import lone_sales
 from duckmine.kernels.time_series.regression.regressors import regressors_of
 from duckmine.kernels.time_series.regression.shrinking import holiday_effects, pooled_coefficients
 from duckmine.kernels.time_series.windows import moving_average
+from duckmine.runtime.blas import serial_blas
 from duckmine.runtime.job import require_memory
 
 _RARE = 0.02

@@ -14,8 +14,7 @@ from duckmine.kernels.time_series.forecasts import forecasts
 from duckmine.kernels.time_series.panel import Panel
 from duckmine.kernels.time_series.pooling.borrowing import add_borrowed_seasons, with_borrowed_margins
 from duckmine.kernels.time_series.pooling.pooled import FEWEST_VALUES, fit_pooled
-from duckmine.runtime.job import current_job
-from duckmine.runtime.threads import parallel_map
+from duckmine.runtime.side_by_side import parallel_groups
 
 
 def forecast_panel(panel: Panel, level: float, seed: int = 0, effects: Effects | None = None) -> np.ndarray:
@@ -35,12 +34,9 @@ def forecast_panel(panel: Panel, level: float, seed: int = 0, effects: Effects |
         own = bands[:, future.starts[series.start] : future.starts[series.stop]]
         _blend_in_model(own, panel.part(series), effects.part(panel, series), level, seed)
 
-    is_large = pools.fold(np.add, panel.grid.count(panel.values == panel.values)) >= FEWEST_VALUES
-    large = np.flatnonzero(is_large & (panel.has_inputs | (pools.sizes > 1))).tolist()
-    if len(large) >= current_job().threads:
-        parallel_map(blend, large)
-    else:
-        list(map(blend, large))
+    sizes = pools.fold(np.add, panel.grid.count(panel.values == panel.values))
+    large = np.flatnonzero((sizes >= FEWEST_VALUES) & (panel.has_inputs | (pools.sizes > 1)))
+    parallel_groups(blend, large.tolist(), sizes[large])
     return _with_effects(panel, effects, with_borrowed_margins(panel, effects, bands))
 
 

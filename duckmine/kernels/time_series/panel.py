@@ -12,8 +12,7 @@ import numpy as np
 from duckmine.kernels.time_series.breaks import Calendar
 from duckmine.kernels.time_series.grid import Grid, SeriesRuns, runs_of
 from duckmine.kernels.time_series.periods import CandidatePeriods
-from duckmine.runtime.job import current_job
-from duckmine.runtime.threads import parallel_map
+from duckmine.runtime.threads import map_at_once, threads_that_fit
 
 Result = TypeVar("Result")
 
@@ -143,6 +142,5 @@ class Panel:
         def run(series: slice) -> Result:
             return work(self.part(series), series)
 
-        job = current_job()
-        needed = (int(self.grid.sizes.max()) + _BLOCK_PLACES) * BYTES_PER_PLACE * job.threads
-        return parallel_map(run, blocks) if needed <= job.memory_limit else list(map(run, blocks))
+        bytes_of_a_block = (int(self.grid.sizes.max()) + _BLOCK_PLACES) * BYTES_PER_PLACE
+        return map_at_once(threads_that_fit(bytes_of_a_block), run, blocks)

@@ -7,7 +7,8 @@ from duckmine.kernels.trees.arrays import flatten, parents_of, right_offsets
 from duckmine.kernels.trees.descent import leaves_reached
 from duckmine.kernels.trees.growth import Training, grow, selected
 from duckmine.kernels.trees.state import Harvest, Limits
-from duckmine.runtime.threads import parallel_map
+from duckmine.runtime.job import current_job
+from duckmine.runtime.threads import map_at_once, threads_that_fit
 
 # A split that saves exactly the price is dropped, whatever the rounding.
 _SLACK = 1 + 1e-10
@@ -71,6 +72,11 @@ def root_risk(training: Training, weights: np.ndarray) -> float:
     return float(grow(training, weights, Limits(2, 1, 0, len(training.categorical), 0.0, False)).nodes["risk"][0])
 
 
+def trees_at_once(training: Training) -> int:
+    """How many trees can each grow in runs of their own, beside the values and the runs that they share."""
+    return threads_that_fit(training.runs.nbytes, current_job().memory_limit - 2 * training.runs.nbytes)
+
+
 def cross_validated_risks(
     training: Training, weights: np.ndarray, limits: Limits, prices: np.ndarray, fold_of_row: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -97,5 +103,5 @@ def cross_validated_risks(
             rows, nodes = rows[nodes > 0], tree.parents[nodes[nodes > 0]]
         return np.array([tree.leaf_sums(amounts, typical * share) for amounts in sums])
 
-    risks, squares = np.sum(parallel_map(held_out, np.unique(fold_of_row).tolist()), axis=0)
+    risks, squares = np.sum(map_at_once(trees_at_once(training), held_out, np.unique(fold_of_row).tolist()), axis=0)
     return risks * unit, np.sqrt(np.maximum(squares - risks**2 / weights.sum(), 0)) * unit

@@ -19,6 +19,7 @@ from duckmine.plan.sql import quote
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.side_by_side import parallel_groups
 
 PREDICTED = "PREDICTED"
 """The type of a result column that the body gives as text, and that gets the type of the model's predictions."""
@@ -85,9 +86,10 @@ def each_model(call: Call, rows: Rows, names: Iterable[str], answer: Callable[[M
     table, groups = _table_and_groups(call, rows)
     models = read_models(call["model"], table)
     columns: dict[str, list[Any]] = {name: [] for name in (GROUP, *names)}
-    for index in np.argsort(groups).tolist():
-        checkpoint()
-        if (own := answer(models[index], index)) is not None:
+    order = np.argsort(groups).tolist()
+    answers = parallel_groups(lambda index: answer(models[index], index), order, [models[each].rows for each in order])
+    for index, own in zip(order, answers, strict=True):
+        if own is not None:
             for name in names:
                 columns[name] += own[name].tolist() if hasattr(own[name], "tolist") else own[name]
             columns[GROUP] += [groups[index]] * (len(columns[name]) - len(columns[GROUP]))

@@ -45,6 +45,7 @@ from duckmine.runtime.errors import UserError
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np, pa
 from duckmine.runtime.parts import Parts
+from duckmine.runtime.side_by_side import parallel_groups
 
 _FIGURES = {"feature": "VARCHAR", **dict.fromkeys(("psi", "missing", "reference_missing", "unseen"), "DOUBLE")}
 _FIGURES["drifted"] = "BOOLEAN"
@@ -157,14 +158,15 @@ def _summaries_of_part(
     features = with_trained_widths(reader.of_table(table), preparations[0])
     groups = _group_of_row(table)
     order, places = np.argsort(groups, kind="stable"), owners(table)
-    summaries = {}
-    for rows in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(table) else ():
-        checkpoint()
-        if (place := int(places[rows[0]])) >= 0:
-            own, known = features if len(rows) == len(table) else features[rows], preparations[place]
-            own = own[:0] if is_empty else own
-            summaries[int(groups[rows[0]]), place] = summary_against(own, known)
-    return summaries
+    by_group = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(table) else []
+    by_group = [rows for rows in by_group if places[rows[0]] >= 0]
+
+    def summary(rows: np.ndarray) -> Summary:
+        own = features if len(rows) == len(table) else features[rows]
+        return summary_against(own[:0] if is_empty else own, preparations[places[rows[0]]])
+
+    keys = [(int(groups[rows[0]]), int(places[rows[0]])) for rows in by_group]
+    return dict(zip(keys, parallel_groups(summary, by_group, list(map(len, by_group))), strict=True))
 
 
 @whole_step({GROUP: "INTEGER", **_FIGURES})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import product
 
 from duckmine.encode.arrow import Columns
 from duckmine.encode.feature_set import FeatureSet, width_at
@@ -18,11 +19,13 @@ from duckmine.models.model import Model
 from duckmine.plan.matching import Pair
 from duckmine.plan.schema import Column, Table
 from duckmine.runtime.errors import TooFewRows, UserError
-from duckmine.runtime.job import checkpoint
+from duckmine.runtime.job import wait_for_memory
 from duckmine.runtime.lazy import np, pa
+from duckmine.runtime.side_by_side import parallel_groups
 
 _ROWS_IN_ALL_REPEATS, _LEAST_REPEATS, _MOST_REPEATS = 50_000, 1, 10
 _VALUES_IN_ALL_REPEATS = 200_000_000
+_COPIES_IN_A_SHUFFLE = 3
 _BATCHES = 20  # of rows, whose differences give the standard error
 
 
@@ -113,15 +116,17 @@ def permutation_importance(
     def losses_of(outputs: np.ndarray) -> np.ndarray:
         return np.array([_loss(model, actual[rows], outputs[rows]) for rows in batches])
 
-    by_batch, unshuffled = np.zeros((len(declared), len(batches))), losses_of(outputs)
-    for repeat in range(repeats):
-        shuffle = random.permutation(len(actual))
-        for index, feature in enumerate(declared):
-            checkpoint(repeat * len(declared) + index, repeats * len(declared))
-            answered, found = predictor(_shuffled(features, feature, shuffle), np.zeros(len(actual), np.int64))
-            changed = outputs.copy()
-            changed[answered] = found
-            by_batch[index] += (losses_of(changed) - unshuffled) / repeats
+    def losses_after(shuffle: tuple[np.ndarray, Feature]) -> np.ndarray:
+        order, feature = shuffle
+        wait_for_memory(_COPIES_IN_A_SHUFFLE * (features.values.nbytes + outputs.nbytes))
+        answered, found = predictor(_shuffled(features, feature, order), np.zeros(len(actual), np.int64))
+        changed = outputs.copy()
+        changed[answered] = found
+        return losses_of(changed)
+
+    shuffles = list(product([random.permutation(len(actual)) for _ in range(repeats)], declared))
+    losses = np.array(parallel_groups(losses_after, shuffles, [len(actual)] * len(shuffles)))
+    by_batch = ((losses - losses_of(outputs)) / repeats).reshape(repeats, len(declared), -1).sum(axis=0)
     rises = np.average(by_batch, axis=1, weights=list(map(len, batches)))
     ranked = np.argsort(-(rises / (abs(rises).max() or 1)).round(10), kind="stable")
     return {

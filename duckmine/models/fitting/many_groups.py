@@ -12,8 +12,8 @@ from duckmine.models.inputs.preprocessing import serves_stacks
 from duckmine.models.model import Model
 from duckmine.runtime.cohorts import cohorts_by, in_cohorts
 from duckmine.runtime.errors import TooFewRows
-from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np
+from duckmine.runtime.side_by_side import parallel_groups
 from duckmine.runtime.threads import parallel_map
 
 # Beyond these, the fit of one group costs more than the Python around it.
@@ -24,15 +24,14 @@ _ROWS_IN_COHORT, _PAIRS_IN_COHORT = 2**14, 2**19
 
 def fit_groups(recipe: Recipe, rows: Labelled, offsets: np.ndarray) -> list[tuple[np.ndarray, Model]]:
     """Models, each with the groups that it is for. A group with too few rows has none."""
-    cohorts, fit = _cohorts(recipe, rows, offsets), partial(in_cohorts, partial(_fit, recipe, rows, offsets))
-    fitted = [each for done in parallel_map(fit, cohorts) for each in done]
+    cohorts = _cohorts(recipe, rows, offsets)
     is_alone = np.ones(len(offsets) - 1, bool)
     for members in cohorts:
         is_alone[members] = False
-    for group in np.flatnonzero(is_alone).tolist():
-        checkpoint(group, len(is_alone))
-        fitted += fit(np.array([group]))
-    return [(members, model) for members, model in fitted if model]
+    alone = np.flatnonzero(is_alone)
+    fit = partial(in_cohorts, partial(_fit, recipe, rows, offsets))
+    fitted = parallel_map(fit, cohorts) + parallel_groups(fit, list(alone[:, None]), np.diff(offsets)[alone])
+    return [(members, model) for done in fitted for members, model in done if model]
 
 
 def _fit(recipe: Recipe, rows: Labelled, offsets: np.ndarray, members: np.ndarray) -> Model | None:

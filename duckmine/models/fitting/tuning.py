@@ -36,8 +36,8 @@ from duckmine.plan.side_tables import SideTable
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import literal, template
 from duckmine.runtime.errors import UserError
-from duckmine.runtime.job import checkpoint
 from duckmine.runtime.lazy import np
+from duckmine.runtime.side_by_side import parallel_groups
 
 _MOST_CANDIDATES = 1_000
 _HIGHER_IS_BETTER = ("accuracy", "f1", "auc", "r2")
@@ -129,13 +129,19 @@ def _fit_winners(call: Call, rows: Rows) -> Columns:
     ranked = {group: trials for group, trials in ranked.items() if trials}
     if not (ranked or call.by):
         raise UserError(f"no fold has a value for the metric {_metric_of(call)!r}; pass another metric or fewer folds")
-    method, models = _common_method(candidates, ranked), {}
-    for index, group in enumerate(groups.ids.tolist()):
-        checkpoint(index, len(groups))
-        recipes = (candidates[trial["candidate"]].recipe for trial in ranked.get(group, ()))
-        if recipe := next((each for each in recipes if each.method.name == method), None):
-            model = final_model(recipe, labelled.only(slice(*groups.offsets[index : index + 2])))
-            models[group] = _with_trials(model, call, candidates, ranked[group])
+    method = _common_method(candidates, ranked)
+
+    def fit_winner(index: int) -> Model | None:
+        trials = ranked.get(groups.ids[index], [])
+        recipes = (candidates[trial["candidate"]].recipe for trial in trials)
+        recipe = next((each for each in recipes if each.method.name == method), None)
+        if recipe is None:
+            return None
+        model = final_model(recipe, labelled.only(slice(*groups.offsets[index : index + 2])))
+        return _with_trials(model, call, candidates, trials)
+
+    winners = parallel_groups(fit_winner, range(len(groups)), groups.sizes)
+    models = {group: model for group, model in zip(groups.ids.tolist(), winners, strict=True) if model}
     return {GROUP: list(models), **written(call, list(models.values()))}
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, groupby, islice
 from typing import Any
@@ -21,10 +20,12 @@ from duckmine.plan.call import Call
 from duckmine.plan.queries import regression_figures
 from duckmine.plan.source import GROUP
 from duckmine.plan.sql import literal, template
-from duckmine.runtime.job import current_job, require_memory
+from duckmine.runtime.blas import serial_blas
+from duckmine.runtime.job import require_memory, wait_for_memory
 from duckmine.runtime.lazy import np
 from duckmine.runtime.parts import Parts
-from duckmine.runtime.threads import parallel_map
+from duckmine.runtime.side_by_side import parallel_groups
+from duckmine.runtime.threads import map_at_once, threads_that_fit
 
 PREDICTIONS = {
     "place": "INTEGER",
@@ -52,7 +53,10 @@ PREDICTIONS = {
 """The columns of `predict_folds`, which has a row for each fold."""
 
 _BYTES_A_ROW = 84  # in numpy, in Arrow and in DuckDB
-_WORTH_THREADS, _MOST_COPIED = 2**18, 2**28  # bytes of features
+_WORTH_THREADS = 2**18  # bytes of features
+_MOST_COPIED = 2**31
+_FOLDS_DEALT_TOGETHER = 20
+_COPIES_IN_A_FOLD = 8
 _FOLD = f"({GROUP}::BIGINT << 32) + place"
 
 _METRICS = {"classification": ["accuracy", "f1", "auc"], "regression": ["mae", "mse", "nmse", "r2"]}
@@ -95,19 +99,13 @@ def _models(recipes: list[Recipe], rows: Labelled) -> Iterator[Model]:
 
 def predict_folds(recipes: list[Recipe], rows: Labelled, tests: Iterator[Test], positive: int | None) -> Columns:
     """A row for each fold and recipe. `positive` is the code of the class that F1 and AUC are for, if not for all."""
-    from duckmine.kernels.linear.blas import serial_blas
-
     rows = rows._replace(features=compact(rows.features))
-    at_once = _folds_at_once(recipes, rows)
     folds: list[dict[str, Any]] = []
-    rows_held = 0
-    with serial_blas() if at_once > 1 else nullcontext():
-        while some_tests := list(islice(tests, at_once)):
-            predict = partial(_predict_fold, recipes, rows, positive, rows_held)
-            for fold in chain.from_iterable(parallel_map(predict, some_tests)):
-                folds.append(fold | {"place": len(folds)})
-                rows_held += fold["n"]
-            _require_room(rows_held)
+    while some_tests := list(islice(tests, _FOLDS_DEALT_TOGETHER)):
+        rows_held = [sum(fold["n"] for fold in folds)]
+        predict = partial(_predict_fold, recipes, rows, positive, rows_held)
+        for fold in chain.from_iterable(_each_fold(predict, some_tests, recipes, rows)):
+            folds.append(fold | {"place": len(folds)})
     return {name: [fold.get(name) for fold in folds] for name in PREDICTIONS}
 
 
@@ -115,19 +113,26 @@ def _require_room(rows: int) -> None:
     require_memory(_BYTES_A_ROW * rows, "holding the predictions of all folds", "lower repeats, or the size of grid")
 
 
-def _folds_at_once(recipes: list[Recipe], rows: Labelled) -> int:
-    """A cheap fit leaves most threads idle, so each thread takes a fold, with a copy of its rows."""
-    job, size = current_job(), rows.features.values.nbytes
+def _bytes_of_a_fold(rows: Labelled) -> int:
+    """A fold has copies of the rows, as they are and prepared."""
+    sparse = rows.features.sparse
+    return _COPIES_IN_A_FOLD * (rows.features.values.nbytes + (0 if sparse is None else 2 * sparse.data.nbytes))
+
+
+def _each_fold(predict: Callable[[Test], list], tests: list[Test], recipes: list[Recipe], rows: Labelled) -> list[list]:
+    """A cheap fit leaves most threads idle, so its folds all begin at once. Others go side by side if that pays."""
     is_cheap = rows.features.sparse is None and all(isinstance(each.method, AdditiveMethod) for each in recipes)
-    if not is_cheap or size < _WORTH_THREADS:
-        return 1
-    return job.threads if size * job.threads <= min(_MOST_COPIED, job.memory_limit / 8) else 1
+    if is_cheap and rows.features.values.nbytes >= _WORTH_THREADS:
+        with serial_blas():
+            return map_at_once(threads_that_fit(_bytes_of_a_fold(rows), _MOST_COPIED), predict, tests)
+    return parallel_groups(predict, tests, [len(rows.features)] * len(tests))
 
 
 def _predict_fold(
-    recipes: list[Recipe], rows: Labelled, positive: int | None, rows_held: int, fold: Test
+    recipes: list[Recipe], rows: Labelled, positive: int | None, rows_held: list[int], fold: Test
 ) -> list[dict[str, Any]]:
-    """A row of `predict_folds` for each recipe. `rows_held` are the predictions of the earlier folds."""
+    """A row of `predict_folds` for each recipe. All folds add their counts of predictions to `rows_held`."""
+    wait_for_memory(_bytes_of_a_fold(rows))
     training = rows.only(~fold.is_test if fold.is_training is None else fold.is_training)
     test = rows.only(fold.is_test & has_target(rows.targets))
     results = []
@@ -141,8 +146,8 @@ def _predict_fold(
             figures = _of_regression(model, training, actual, weights, outputs[:, 0])
         missing = int(fold.is_test.sum()) - len(outputs)
         results.append({"repeat": fold.repeat, "fold": fold.name, "n": len(outputs), "missing": missing} | figures)
-        rows_held += len(outputs)
-        _require_room(rows_held)
+        rows_held.append(len(outputs))
+        _require_room(sum(rows_held))
     return results
 
 

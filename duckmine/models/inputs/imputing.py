@@ -8,9 +8,11 @@ from typing import Any
 
 from duckmine.models.inputs.levels_present import places_among, tally
 from duckmine.models.inputs.preparation import Arrays, expect, require
+from duckmine.runtime.blas import serial_blas
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np
+from duckmine.runtime.side_by_side import parallel_groups
 from duckmine.runtime.threads import parallel_map
 
 IMPUTE_METHODS = ("mean", "median", "knn", "regression")
@@ -90,8 +92,12 @@ def learn_imputation(
         raise UserError(f"imputing by regression takes up to {_MOST_REGRESSORS:,} numbers and levels; use 'knn'")
     require_memory(8 * width * (count * width + 2 * donor_counts.max()), "imputing by regression", "use 'knn'")
     moments = np.empty((count, width + 1, width))
-    for group, rows in enumerate(np.split(donors, donor_counts.cumsum()[:-1])):
-        moments[group] = regressor_moments(values, rows, center[group], scale[group], level_counts)
+    donors_by_group = np.split(donors, donor_counts.cumsum()[:-1])
+
+    def add_moments(group: int) -> None:
+        moments[group] = regressor_moments(values, donors_by_group[group], center[group], scale[group], level_counts)
+
+    parallel_groups(add_moments, range(count), donor_counts)
     return arrays | {"moments": moments.ravel()}
 
 
@@ -135,8 +141,6 @@ class Imputer:
         """A copy of the rows with their missing values filled. A row with no predictor gets typical values."""
         fills = self.arrays["fill"][groups]
         if self.method in ("knn", "regression"):
-            from duckmine.kernels.linear.blas import serial_blas
-
             known = self.predictors & ~np.isnan(given) & ~np.isnan(fills)
             has_donors = self.arrays["donor_counts"][groups] > 0
             fills[~has_donors] = np.nan

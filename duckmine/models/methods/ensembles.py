@@ -16,9 +16,9 @@ from duckmine.models.sql.tree_text import TreeSql
 from duckmine.plan.call import Call, Kind
 from duckmine.plan.kinds import Count, Number
 from duckmine.runtime.errors import UserError
-from duckmine.runtime.job import checkpoint, current_job, require_memory
+from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np
-from duckmine.runtime.threads import parallel_blocks
+from duckmine.runtime.threads import map_at_once
 
 # Storing a model holds this many copies of it at once; and the least that one tree's arrays take as objects.
 _COPIES, _LEAST_BYTES = 4, 1_500
@@ -62,22 +62,25 @@ class RandomForest(TreeMethod):
         max_features: Annotated[Any, _MaxFeatures()] | None = None,
     ) -> Arrays:
         from duckmine.kernels.trees.ensembles import bootstrap_trees
+        from duckmine.kernels.trees.pruning import trees_at_once
         from duckmine.kernels.trees.state import Limits
 
-        training = presorted(sample, min(trees, current_job().threads))
+        training = presorted(sample, 1)
         width, remedy = len(training.categorical), "lower trees or max_depth, or raise min_leaf"
         _require_room(trees, 0, remedy)
         drawn = _drawn(max_features or ("sqrt" if sample.classes else width), width)
         min_leaf = min(min_leaf, len(sample))
         limits = Limits(2 * min_leaf, min_leaf, max_depth or len(sample), drawn, 0.0, False)
+        block = 1 + _CELLS_A_BLOCK // (len(sample) * width + 1_000)
 
-        def plant(start: int, stop: int) -> Arrays:
+        def plant(start: int) -> Arrays:
+            stop = min(start + block, trees)
             grown = bootstrap_trees(training, sample.weights, limits, sample.seed, range(start, stop))
             arrays = arrays_of(grown, training)
             _require_room(trees, sum(array.size for array in arrays.values()) / (stop - start), remedy)
             return arrays
 
-        return joined(parallel_blocks(plant, trees, 1 + _CELLS_A_BLOCK // (len(sample) * width + 1_000)))
+        return joined(map_at_once(trees_at_once(training), plant, range(0, trees, block)))
 
     def formula(self, model: Model, columns: list[SqlInput]) -> Formula:
         sql = TreeSql(model, columns)

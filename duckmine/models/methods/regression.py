@@ -15,6 +15,7 @@ from duckmine.models.inputs.preparation import Arrays, require
 from duckmine.models.inputs.vocabulary import level_counts_of
 from duckmine.models.methods.additive import AdditiveMethod, Summands, first_slots
 from duckmine.models.model import Model
+from duckmine.runtime.blas import serial_blas
 from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np
@@ -185,8 +186,6 @@ class Regression(AdditiveMethod):
     grid: ClassVar = {"l2": [0, 1, 10, 100]}
 
     def fit_terms(self, samples: Samples, stepwise: bool, l2: float) -> Arrays:
-        from duckmine.kernels.linear.blas import serial_blas
-
         if samples.rows < 2:
             raise TooFewRows(2, samples.rows)
         if stepwise and l2:

@@ -25,7 +25,7 @@ MOST_CLASSES = 1_000
 
 
 def presorted(sample: Sample, copies: int) -> Training:
-    """`copies` is how many trees grow at once, each in runs of its own; 0 for a lone tree, which needs none."""
+    """`copies` is 1 if trees grow in runs of their own, and 0 for a lone tree, which needs none."""
     from duckmine.kernels.trees.growth import presort, stays_sparse
 
     if sample.classes > MOST_CLASSES:

@@ -13,7 +13,6 @@ from duckmine.models.sql.formulas import Formula, SqlInput, choice
 from duckmine.models.sql.tree_text import TreeSql
 from duckmine.plan.kinds import Count, FoldCount, NonNegative
 from duckmine.runtime.errors import TooFewRows
-from duckmine.runtime.job import current_job
 from duckmine.runtime.lazy import np
 
 CP_COLUMNS = ("cp", "nsplit", "rel_error", "xerror", "xstd")
@@ -38,7 +37,7 @@ class SingleTree(TreeMethod):
         folds = folds or (10 if prune else 0)
         if folds and len(sample) < 2:
             raise TooFewRows(2, len(sample), "cross-validating a tree")
-        training = presorted(sample, min(folds, current_job().threads))
+        training = presorted(sample, min(folds, 1))
         # As in rpart, either size follows from the other.
         min_split = min_split or (3 * min(min_leaf, len(sample)) if min_leaf else 20)
         min_leaf = min(min_leaf or max(round(min_split / 3), 1), len(sample))
