@@ -12,6 +12,8 @@ from duckmine.runtime.job import as_part_of, checkpoint, current_job
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_VALUES_WORTH_A_THREAD = 2**17
+
 
 def parallel_map(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`[work(item) for item in items]`, cancellable between items. Calls within `work` share any spare threads."""
@@ -36,8 +38,13 @@ def threads_that_fit(bytes_each: float, most_bytes: float = math.inf) -> int:
     return max(1, min(job.threads, int(room // max(bytes_each, 1))))
 
 
+def threads_worth(values: int) -> int:
+    """How many threads pay for numpy's work on so many values in all. On short arrays they only fight over the GIL."""
+    return 1 + values // _VALUES_WORTH_A_THREAD
+
+
 def map_at_once(most: int, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`parallel_map` with at most so many items under way, as `threads_that_fit` gives."""
+    """`parallel_map` with at most so many items under way, as `threads_that_fit` or `threads_worth` gives."""
     width = min(most, current_job().threads, len(items))
     if width > 1:
         return _Turns(work, items, width).results()

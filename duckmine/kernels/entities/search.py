@@ -21,6 +21,7 @@ from duckmine.kernels.entities.twins import (
     twin_space,
 )
 from duckmine.kernels.space.row_order import row_hashes
+from duckmine.runtime.threads import map_at_once, threads_worth
 
 _MOST_CLASSES = 8
 _ROWS_IN_TRIALS = 1024, 4096
@@ -67,9 +68,8 @@ class Window:
         classes, counts = np.unique(targets, return_counts=True)
         return 1.0 * (targets[:, None] == classes[np.argsort(-counts, kind="stable")[:_MOST_CLASSES]])
 
-    @cached_property
     def distinct(self) -> np.ndarray:
-        """The table with one row for each combination of features."""
+        """Gives the table with one row for each combination of features."""
         return self.table[np.unique(self.table[:, -1], return_index=True)[1]]
 
     def is_to_be_learned(self, blocks: Blocks, entities: np.ndarray) -> bool:
@@ -124,7 +124,8 @@ def _are_alike_in_a_feature(window: Window, blocks: Blocks) -> bool:
 def column_of_entities(windows: Windows, layout: ColumnRoles) -> int | None:
     """A column that is no feature comes first, as a feature may be equal on only some of an entity's rows."""
     for columns in (range(layout.features, layout.features + layout.others), range(layout.features)):
-        evidence = [_evidence_of_column(windows(column), column) for column in columns]
+        threads = threads_worth(sum(len(windows(column).table) for column in columns))
+        evidence = map_at_once(threads, lambda column: _evidence_of_column(windows(column), column), columns)
         if max(evidence, default=0) > 0:
             return columns[evidence.index(max(evidence))]
     return None
@@ -136,9 +137,14 @@ def features_of_twins(windows: Windows, layout: ColumnRoles, rows: int) -> dict[
     A window keeps twins together only if its own feature is stable, so the window with the clearest clumps is taken.
     """
     numbers = np.flatnonzero(layout.are_fine_numbers).tolist()
+    firsts = [feature for _, (feature, *_) in groupby(numbers, windows)]
+
+    def clumps_in(feature: int) -> list[Clump]:
+        return clumps_of(windows(feature).distinct()[:, : layout.features], combinations(numbers, 2))
+
+    threads = threads_worth(sum(windows(feature).table.size for feature in firsts))
     best: tuple[list[Clump], int] = [], 0
-    for window, (feature, *_) in groupby(numbers, windows):
-        clumps = clumps_of(window.distinct[:, : layout.features], combinations(numbers, 2))
+    for feature, clumps in zip(firsts, map_at_once(threads, clumps_in, firsts), strict=True):
         if clumps and (not best[0] or max(clumps) > max(best[0])):
             best = clumps, feature
     clumps, feature = best
@@ -153,7 +159,7 @@ def features_of_twins(windows: Windows, layout: ColumnRoles, rows: int) -> dict[
 
 def _twins_leak(window: Window, stable: dict[int, float]) -> bool:
     """Small entities show in a slab of the rows, and large ones in a random sample. Most tables fail a first trial."""
-    table, tightest = window.distinct, min(stable, key=stable.__getitem__)
+    table, tightest = window.distinct(), min(stable, key=stable.__getitem__)
     order = np.argsort(table[:, tightest], kind="stable")
 
     def in_a_slab(count: int) -> _Trial:

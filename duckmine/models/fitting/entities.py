@@ -9,6 +9,7 @@ from duckmine.encode.together import Identifiers
 from duckmine.models.fitting.sample import Sample, Samples, feature_hashes
 from duckmine.runtime.job import checkpoint, require_memory
 from duckmine.runtime.lazy import np
+from duckmine.runtime.threads import parallel_map
 
 if TYPE_CHECKING:
     from duckmine.kernels.entities.search import ColumnRoles, Windows
@@ -138,8 +139,8 @@ def _surveyed(samples: Samples) -> tuple[np.ndarray, ColumnRoles, Windows]:
         return features, layout, lambda _: whole
     columns = [*features, *range(width, probe.shape[1])]
     bounds = [_bounds_of(probe[:, column], _ROWS_IN_A_WINDOW / samples.rows) for column in columns]
-    tables = zip(*samples.parts.map(_windows_of_part, features, bounds), strict=True)
-    return features, layout, [Window(np.vstack(each), layout) for each in tables].__getitem__
+    tables = list(zip(*samples.parts.map(_windows_of_part, features, bounds), strict=True))
+    return features, layout, parallel_map(lambda each: Window(np.vstack(each), layout), tables).__getitem__
 
 
 def _bounds_of(probe: np.ndarray, share: float) -> _WindowBounds:
@@ -157,10 +158,13 @@ def _windows_of_part(sample: Sample, features: np.ndarray, bounds: list[_WindowB
     assert sample.identifiers is not None
     columns = [*(sample.features.values[:, feature] for feature in features), *sample.identifiers.values.T]
     draws = _hashes(sample) / _HASHES
-    return [
-        _table(sample, features, np.flatnonzero((low <= values) & (values <= high) & (draws < share)))
-        for values, (low, high, share) in zip(columns, bounds, strict=True)
-    ]
+
+    def window(column: int) -> np.ndarray:
+        values = columns[column]
+        low, high, share = bounds[column]
+        return _table(sample, features, np.flatnonzero((low <= values) & (values <= high) & (draws < share)))
+
+    return parallel_map(window, range(len(columns)))
 
 
 def _columns_of_part(sample: Sample, features: np.ndarray, columns: list[int]) -> np.ndarray:
