@@ -55,10 +55,26 @@ def token_blocks(tokenizer: Tokenizer, text: pa.Array | pa.ChunkedArray) -> tupl
 
 def count_matrix(tokenizer: Tokenizer, text: pa.Array | pa.ChunkedArray) -> tuple[csr_array, pa.Array]:
     """(documents, terms) float64 counts with sorted indices, and the terms, in sorted order. A NULL text has none."""
-    from scipy.sparse import vstack
-
     blocks, terms = token_blocks(tokenizer, text)
-    return vstack(parallel_map(lambda block: count_tokens(block).sorted_indices(), blocks), format="csr"), terms
+    return _stacked(parallel_map(lambda block: count_tokens(block).sorted_indices(), blocks)), terms
+
+
+def _stacked(blocks: list[csr_array]) -> csr_array:
+    """Gives what SciPy's `vstack` does, but copies on all threads."""
+    from scipy.sparse import csr_array
+
+    starts = np.cumsum([0, *(block.nnz for block in blocks)])
+    index_type = np.int32 if starts[-1] < 2**31 else np.int64
+    data, indices = np.empty(starts[-1]), np.empty(starts[-1], index_type)
+
+    def copy(number: int) -> None:
+        entries = slice(*starts[number : number + 2])
+        data[entries] = blocks[number].data
+        indices[entries] = blocks[number].indices
+
+    parallel_map(copy, range(len(blocks)))
+    offsets = np.concatenate([[0], *(np.diff(block.indptr) for block in blocks)]).cumsum(dtype=index_type)
+    return csr_array((data, indices, offsets), (len(offsets) - 1, blocks[0].shape[1]))
 
 
 @dataclass(frozen=True)

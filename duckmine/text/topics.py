@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from duckmine.encode.arrow import Columns, to_batch
@@ -15,6 +16,7 @@ from duckmine.runtime.errors import TooFewRows, UserError
 from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa, pc
 from duckmine.runtime.side_by_side import parallel_groups
+from duckmine.runtime.threads import map_at_once, threads_worth
 from duckmine.text.counts import Weighting, count_matrix
 from duckmine.text.inputs import ProseInput, Texts
 from duckmine.text.options import TOKEN_DEFAULTS, TextOptions
@@ -107,7 +109,8 @@ class TopicFinder:
             matrix = _in_terms(self._counts(new), counts.terms.take(kept))
             documents = project(_weighted(matrix, weighting, idf), terms)
         words = counts.words.take(kept)
-        shown = pa.array([words.take(_telling_terms(terms, topic)).to_pylist() for topic in range(self.k)])
+        telling = map_at_once(threads_worth(terms.size), partial(_telling_terms, terms), range(self.k))
+        shown = pa.array([words.take(each).to_pylist() for each in telling])
         return to_batch(_chief_topics(documents, numbers, shown), TOPIC_COLUMNS)
 
     def _counts(self, text: pa.Array) -> _Counts:

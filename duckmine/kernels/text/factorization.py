@@ -4,6 +4,8 @@ It starts from the singular vectors (NNDSVD: Boutsidis and Gallopoulos, 2008), a
 time (HALS: Cichocki and Phan, 2009). A row of either factor is a whole number of vectors, padded with zeros.
 """
 
+from functools import reduce
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -11,10 +13,12 @@ from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.compile.sparse_rows import SparseRows
 from duckmine.kernels.compile.vectors import aligned_zeros, load, multiply_add, splat, store
 from duckmine.runtime.blas import serial_blas
-from duckmine.runtime.threads import parallel_blocks
+from duckmine.runtime.job import current_job
+from duckmine.runtime.threads import parallel_blocks, parallel_map
 
 _LANES = 16
 _BLOCK = 4096
+_ENTRIES_WORTH_A_THREAD = 2**17
 _SPARE_DIRECTIONS = 6
 _POWER_STEPS = 7
 _NEGLIGIBLE = 1e-9  # of the largest eigenvalue
@@ -24,7 +28,8 @@ _MOST_PASSES = 200
 
 def factorize(matrix: csr_array, k: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """(documents, k) and (terms, k) weights. A topic's terms have length 1, or 0 if there are fewer than k topics."""
-    by_document, by_term = SparseRows.of(matrix), SparseRows.of(csr_array(matrix.T))
+    by_document = SparseRows.of(matrix)
+    by_term = _transposed(by_document, matrix.shape[1])
     with serial_blas():
         documents, terms = map(_padded, _nndsvd(by_document, by_term, k, seed))
         first_steps = 0.0
@@ -53,6 +58,29 @@ def project(matrix: csr_array, terms: np.ndarray) -> np.ndarray:
     return documents[:, :k]
 
 
+def _transposed(rows: SparseRows, width: int) -> SparseRows:
+    """Each thread counts the columns of a run of rows, and then puts its entries behind those of the earlier runs."""
+    runs = min(current_job().threads, 1 + len(rows.columns) // max(width, _ENTRIES_WORTH_A_THREAD))
+    edges = np.linspace(0, len(rows.offsets) - 1, runs + 1).astype(np.int64)
+    entries = np.split(rows.columns, rows.offsets[edges[1:-1]])
+    counts = np.array(parallel_map(lambda columns: np.bincount(columns, minlength=width), entries))
+    offsets = np.append(0, counts.sum(axis=0).cumsum())
+    places = offsets[:-1] + counts.cumsum(axis=0) - counts
+    turned = SparseRows(offsets, np.empty_like(rows.columns), np.empty_like(rows.values))
+    parallel_map(lambda run: _put_in_columns(edges[run], edges[run + 1], rows, places[run], turned), range(runs))
+    return turned
+
+
+@borrowing_kernel
+def _put_in_columns(start: int, stop: int, rows: SparseRows, places: np.ndarray, turned: SparseRows) -> None:
+    for row in range(start, stop):
+        for entry in range(rows.offsets[row], rows.offsets[row + 1]):
+            column = rows.columns[entry]
+            turned.columns[places[column]] = row
+            turned.values[places[column]] = rows.values[entry]
+            places[column] += 1
+
+
 def _padded(values: np.ndarray) -> np.ndarray:
     padded = aligned_zeros((len(values), -(-values.shape[1] // _LANES) * _LANES), np.float32)
     padded[:, : values.shape[1]] = values
@@ -65,10 +93,17 @@ def _times(rows: SparseRows, dense: np.ndarray) -> np.ndarray:
     return product
 
 
+def _gram(values: np.ndarray, dtype: type) -> np.ndarray:
+    def of_block(start: int, stop: int) -> np.ndarray:
+        block: np.ndarray = values[start:stop].astype(dtype, copy=False)
+        return block.T @ block
+
+    return reduce(np.add, parallel_blocks(of_block, len(values), _BLOCK))
+
+
 def _axes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The singular values that are not negligible, largest first, and their right vectors as columns."""
-    values = values.astype(np.float64)
-    squares, vectors = np.linalg.eigh(values.T @ values)
+    squares, vectors = np.linalg.eigh(_gram(values, np.float64))
     kept = np.flatnonzero(squares > _NEGLIGIBLE * squares[-1])[::-1]
     return np.sqrt(squares[kept]), vectors[:, kept]
 
@@ -95,7 +130,7 @@ def _nndsvd(by_document: SparseRows, by_term: SparseRows, k: int, seed: int) -> 
 
 def _improve(rows: SparseRows, factor: np.ndarray, other: np.ndarray, k: int) -> float:
     """One pass over `factor`, with `other` fixed. Returns the size of the projected gradient."""
-    gram = sum(parallel_blocks(lambda start, stop: other[start:stop].T @ other[start:stop], len(other), _BLOCK))
+    gram = _gram(other, np.float32)
 
     def improve_block(start: int, stop: int) -> float:
         slopes = factor[start:stop] @ -gram
