@@ -24,8 +24,13 @@ class SeriesRuns:
         return np.diff(self.starts)
 
     def spread(self, by_series: np.ndarray) -> np.ndarray:
-        """Each series' value, at all of its places."""
-        return np.repeat(by_series, self.sizes)
+        """Each series' value, at all of its places. `np.repeat` holds the GIL, so a kernel copies those of 8 bytes."""
+        by_series = np.array(by_series)
+        if by_series.shape != self.sizes.shape or by_series.dtype not in (np.float64, np.int64):
+            return np.repeat(by_series, self.sizes)
+        spread = np.empty(self.starts[-1] - self.starts[0], by_series.dtype)
+        _fill_runs(by_series.view(np.int64), self.sizes.astype(np.int64, copy=False), spread.view(np.int64))
+        return spread
 
     def steps(self) -> np.ndarray:
         """Each place's number within its series."""
@@ -74,6 +79,14 @@ def zero_for_nan(values: np.ndarray) -> np.ndarray:
 
 def runs_of(sizes: np.ndarray) -> SeriesRuns:
     return SeriesRuns(np.append(0, np.cumsum(sizes)))
+
+
+@borrowing_kernel
+def _fill_runs(by_series: np.ndarray, sizes: np.ndarray, spread: np.ndarray) -> None:
+    start = 0
+    for series, size in enumerate(sizes):
+        spread[start : start + size] = by_series[series]
+        start += size
 
 
 @borrowing_kernel

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from duckmine.kernels.compile.decorators import kernel
 from duckmine.kernels.time_series.grid import Grid, zero_for_nan
 from duckmine.kernels.time_series.seasons import Cycle
 
@@ -55,20 +56,29 @@ def size_factors(sizes: np.ndarray, grid: Grid, labels: np.ndarray, firsts: np.n
     """
     owners = np.repeat(np.arange(len(grid)), np.diff(firsts))
     usual = robust_deviation(sizes, grid)[owners] + 1e-300
-    is_known = (sizes == sizes) & (labels >= 0)
-    sizes, known_labels = sizes[is_known], labels[is_known]
-    counts = np.bincount(known_labels, minlength=len(owners))
+    labels = labels.astype(np.int64, copy=False)
     own = 2 * usual
     for _ in range(3):
-        capped = np.minimum(sizes, _CAP * own[known_labels])
-        own = np.bincount(known_labels, capped, len(owners)) / (_CAPPED_MEAN * counts.clip(1))
-        own = np.maximum(own, _LEAST_FACTOR * usual)
+        counts, sums = _capped_sums(sizes, labels, _CAP * own)
+        own = np.maximum(sums / (_CAPPED_MEAN * counts.clip(1)), _LEAST_FACTOR * usual)
     ratios, chance = np.log(own / usual), 1 / counts.clip(1)
     counts[counts < _FEWEST_WITH_A_LABEL] = 0
     excess = np.bincount(owners, counts * (ratios**2 - chance), len(grid))
     real = (excess.clip(0) / np.bincount(owners, counts, len(grid)).clip(1))[owners]
     factors = np.exp(ratios * real / (real + chance) * (counts > 0))
     return np.append(factors, 1.0)[labels]
+
+
+@kernel
+def _capped_sums(sizes: np.ndarray, labels: np.ndarray, caps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each label, how many of its sizes are known, and their sum if none counts for more than its cap."""
+    counts = np.zeros(len(caps), np.int64)
+    sums = np.zeros(len(caps))
+    for place, label in enumerate(labels):
+        if label >= 0 and not np.isnan(sizes[place]):
+            counts[label] += 1
+            sums[label] += np.minimum(sizes[place], caps[label])
+    return counts, sums
 
 
 def _levels(expected: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
