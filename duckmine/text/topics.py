@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from duckmine.encode.arrow import Columns, to_batch
@@ -12,8 +13,10 @@ from duckmine.encode.reference import ReferenceRows
 from duckmine.plan.call import Call
 from duckmine.plan.schema import Column
 from duckmine.runtime.errors import TooFewRows, UserError
-from duckmine.runtime.job import checkpoint, require_memory
+from duckmine.runtime.job import require_memory
 from duckmine.runtime.lazy import np, pa, pc
+from duckmine.runtime.side_by_side import parallel_groups
+from duckmine.runtime.threads import map_at_once, threads_worth
 from duckmine.text.counts import Weighting, count_matrix
 from duckmine.text.inputs import ProseInput, Texts
 from duckmine.text.options import TOKEN_DEFAULTS, TextOptions
@@ -73,20 +76,20 @@ class TopicFinder:
 
     def of_groups(self, texts: Texts, groups: Groups, reference: ReferenceRows | None) -> Columns:
         """A group with too few texts to learn from gets NULLs."""
-        answers = []
-        for group in range(len(groups)):
-            checkpoint(group, len(groups))
+
+        def answer(group: int) -> pa.RecordBatch:
             own = _of_group(texts, groups, group)
             try:
                 if reference:
-                    answers.append(self._topics(_of_group(reference["text"], reference.groups, group), own))
-                else:
-                    answers.append(self._topics(own))
+                    return self._topics(_of_group(reference["text"], reference.groups, group), own)
+                return self._topics(own)
             except TooFewRows:
                 if not groups.grouped:
                     raise
-                answers.append(to_batch(dict.fromkeys(TOPIC_COLUMNS, pa.nulls(len(own))), TOPIC_COLUMNS))
-        table = pa.Table.from_batches(answers)
+            return to_batch(dict.fromkeys(TOPIC_COLUMNS, pa.nulls(len(own))), TOPIC_COLUMNS)
+
+        sizes = groups.sizes + reference.groups.sizes if reference else groups.sizes
+        table = pa.Table.from_batches(parallel_groups(answer, range(len(groups)), sizes))
         return {name: table[name] for name in TOPIC_COLUMNS}
 
     def _topics(self, known: pa.Array, new: pa.Array | None = None) -> pa.RecordBatch:
@@ -106,7 +109,8 @@ class TopicFinder:
             matrix = _in_terms(self._counts(new), counts.terms.take(kept))
             documents = project(_weighted(matrix, weighting, idf), terms)
         words = counts.words.take(kept)
-        shown = pa.array([words.take(_telling_terms(terms, topic)).to_pylist() for topic in range(self.k)])
+        telling = map_at_once(threads_worth(terms.size), partial(_telling_terms, terms), range(self.k))
+        shown = pa.array([words.take(each).to_pylist() for each in telling])
         return to_batch(_chief_topics(documents, numbers, shown), TOPIC_COLUMNS)
 
     def _counts(self, text: pa.Array) -> _Counts:
