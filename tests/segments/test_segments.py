@@ -104,6 +104,32 @@ def test_a_filter_selects_its_subgroup_whatever_the_type(column, text):
     assert CON.sql(f"SELECT count(*), min(y) FROM typed WHERE {found['filter']}").fetchall() == [(600, True)]
 
 
+@pytest.mark.parametrize(
+    "call", ["subgroups('t', ['shop', 'product'], 'y')", "drivers('t', ['shop', 'product'], 'y', 'later')"]
+)
+def test_pairs_are_found_among_thousands_of_levels(call):
+    random = np.random.default_rng(0)
+    shop, product = random.integers(3000, size=(2, 40_000))
+    # Each pair has 100 rows, and its shop and its product have 100 ordinary ones each.
+    shop[:400] = np.tile([7, 2999], 200)
+    product[200:600] = np.tile([1234, 0], 200)
+    later = random.random(40_000) < 0.5
+    y = random.normal(size=40_000)
+    y[200:400] += np.tile([40, 30], 100) * (later[200:400] | call.startswith("subgroups"))
+    table = pa.table({"shop": [f"s{each}" for each in shop], "product": [f"p{each}" for each in product]})
+    table = table.append_column("y", [y]).append_column("later", [later])
+    assert conditions(call, table) == [["shop=s7", "product=p1234"], ["shop=s2999", "product=p0"]]
+
+
+def test_many_levels_that_echo_one_finding_hide_no_weaker_one():
+    random = np.random.default_rng(0)
+    shop = random.integers(400, size=40_000)
+    y = random.normal(size=40_000) + 4 * (shop < 100) + 3 * (shop == 334)
+    regions = np.where(shop < 100, "north", "south")
+    table = pa.table({"region": regions, "shop": [f"s{each}" for each in shop], "y": y})
+    assert conditions("subgroups('t', ['region', 'shop'], 'y')", table) == [["region=north"], ["shop=s334"]]
+
+
 def test_a_wide_table():
     random = np.random.default_rng(0)
     values = random.integers(10, size=(300, 3000))

@@ -40,17 +40,24 @@ def findings(search: SegmentSearch, candidates: list[Segment], top: int) -> list
     def cells_of(rows: np.ndarray) -> np.ndarray:
         return histogram_of(rows.astype(np.int32), strata, 1, len(sizes), search.values, search.is_after)[1:]
 
-    for segment in candidates:
-        checkpoint()
-        packed = reduce(np.bitwise_and, map(packed_rows, segment.conditions))
-        if any(_jaccard(packed, other) > _NEAR_COPY for other in members):
-            continue
-        rows = np.flatnonzero(np.unpackbits(packed).view(bool))
+    def is_evident(segment: Segment, rows: np.ndarray) -> bool:
         needed = search.needed(len(segment.conditions))
         own_strength = segment.strength
         if chosen:
             own_strength = min(own_strength, _strength_within(cells_of(rows), wholes, search.question))
-        if own_strength < needed or own_strength * search.discount(segment.conditions, rows) < needed:
+        return own_strength >= needed and own_strength * search.discount(segment.conditions, rows) >= needed
+
+    for segment in candidates:
+        checkpoint()
+        # The quicker test comes first. Thousands of levels may echo one finding, and each has few rows to test.
+        is_small = any(map(search.is_one_of_many, segment.conditions))
+        if is_small and not is_evident(segment, search.positions_of(segment.conditions)):
+            continue
+        packed = reduce(np.bitwise_and, map(packed_rows, segment.conditions))
+        if any(_jaccard(packed, other) > _NEAR_COPY for other in members):
+            continue
+        rows = np.flatnonzero(np.unpackbits(packed).view(bool))
+        if not is_small and not is_evident(segment, rows):
             continue
         chosen.append(segment)
         members.append(packed)

@@ -10,6 +10,7 @@ import numpy as np
 
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
 from duckmine.kernels.compile.vectors import aligned_zeros, load, splat, store
+from duckmine.kernels.rules.baskets import positions_by_key
 from duckmine.kernels.segments.contrasts import AFTER, BEFORE, CELL, Question, contrast, strength
 from duckmine.kernels.space.scattered_rows import prefetch
 from duckmine.runtime.threads import parallel_blocks
@@ -18,7 +19,7 @@ from duckmine.runtime.threads import parallel_blocks
 EQUAL, UP_TO, FROM = range(3)
 
 # Times 1, a value and its square, these add up to the cell of one row before, or of one after.
-_BASIS = np.eye(CELL)[[BEFORE, BEFORE + 1, BEFORE + 2, AFTER, AFTER + 1, AFTER + 2]]
+BASIS = np.eye(CELL)[[BEFORE, BEFORE + 1, BEFORE + 2, AFTER, AFTER + 1, AFTER + 2]]
 _ROWS_AHEAD = 24
 
 
@@ -38,6 +39,24 @@ class BinnedFeature(NamedTuple):
         if kind == UP_TO:
             return (self.bins <= bin) & (self.bins > 0)
         return self.bins >= bin if kind == FROM else self.bins == bin
+
+    @property
+    def has_cuts(self) -> bool:
+        return bool(self.allowed[:, UP_TO:].any())
+
+
+class RowsByBin(NamedTuple):
+    """Bin b of a feature has the rising int32 `rows[starts[b] : starts[b + 1]]`."""
+
+    starts: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, feature: BinnedFeature) -> RowsByBin:
+        return cls(*positions_by_key(feature.bins, len(feature.allowed)))
+
+    def rows_in(self, bin: int) -> np.ndarray:
+        return self.rows[self.starts[bin] : self.starts[bin + 1]]
 
 
 @dataclass
@@ -78,12 +97,12 @@ def histogram_of(
 ) -> np.ndarray:
     """`values` has one for each row, or else each row's own count, sum and sum of squares."""
     histogram = np.zeros((size, CELL)) if len(rows) < 1000 else aligned_zeros((size, CELL))
-    _add_rows(rows, cells, width, values, is_after, _BASIS, histogram)
+    add_rows(rows, cells, width, values, is_after, BASIS, histogram)
     return histogram
 
 
 @borrowing_kernel
-def _add_rows(
+def add_rows(
     rows: np.ndarray,
     cells: np.ndarray,
     width: int,
@@ -92,6 +111,7 @@ def _add_rows(
     basis: np.ndarray,
     histogram: np.ndarray,
 ) -> None:
+    """Add the `rows` to their cells of the first `width` features, and put their total in cell 0."""
     everything = splat(0.0)
     for index in range(len(rows)):
         row, coming = np.uint64(rows[index]), rows[min(index + _ROWS_AHEAD, len(rows) - 1)]

@@ -6,12 +6,13 @@ A *combination* is the rows that agree in all features, and a *cell* is those of
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtr
 
-from duckmine.kernels.segments.contrasts import CHANGED_MEAN, Question, contrast, strength
+from duckmine.kernels.segments.contrasts import AFTER, BEFORE, CHANGED_MEAN, Question, contrast, strength
 from duckmine.kernels.segments.histograms import BinnedFeature, Condition, histogram_of
 from duckmine.kernels.segments.search import SegmentSearch
 from duckmine.kernels.space.row_order import row_hashes
@@ -157,17 +158,21 @@ class UnevenDenominators:
     def bears_on(self, conditions: tuple[Condition, ...]) -> bool:
         return True
 
+    def _cell(self, rows: np.ndarray) -> np.ndarray:
+        no_features = np.empty((len(self.variances), 0), np.int32)
+        return histogram_of(rows.astype(np.int32), no_features, 0, 1, self.search.values, self.search.is_after)[0]
+
+    @cached_property
+    def _of_all(self) -> tuple[np.ndarray, float]:
+        """The cell of all rows, and the variance of their count."""
+        return self._cell(np.arange(len(self.variances))), self.variances.sum()
+
     def discount(self, rows: np.ndarray, question: Question) -> float:
-        moments = self.search.values
-        everyone = np.arange(len(moments))
-        places = np.ones((len(moments), 1), np.int32)
-        own, whole = (
-            histogram_of(each.astype(np.int32), places, 1, 2, moments, self.search.is_after)[0]
-            for each in (rows, everyone)
-        )
+        own = self._cell(rows)
+        whole, whole_variance = self._of_all
         _, rate, mix, weight = contrast(own, whole, question)
-        share = moments[rows, 0].sum() / moments[:, 0].sum()
+        share = (own[BEFORE] + own[AFTER]) / (whole[BEFORE] + whole[AFTER])
         own_variance = self.variances[rows].sum()
-        variance = (1 - share) ** 2 * own_variance + share**2 * (self.variances.sum() - own_variance)
+        variance = (1 - share) ** 2 * own_variance + share**2 * (whole_variance - own_variance)
         fair_mix = mix / np.sqrt(max(variance / max(weight, 1e-300), 1))
         return strength(rate, fair_mix, question.kind) / max(strength(rate, mix, question.kind), 1e-300)

@@ -7,7 +7,7 @@ conditions the histogram of the other features. Longer segments grow from the be
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from math import lgamma, log
 from typing import Any, NamedTuple, Protocol
@@ -15,7 +15,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy.special import ndtri_exp
 
-from duckmine.kernels.rules.baskets import positions_by_key
 from duckmine.kernels.segments.contrasts import AFTER, BEFORE, CELL, CHANGED_MEAN, COUNT, SUM, Question
 from duckmine.kernels.segments.histograms import (
     EQUAL,
@@ -24,8 +23,10 @@ from duckmine.kernels.segments.histograms import (
     BinnedFeature,
     Condition,
     HistogramLayout,
+    RowsByBin,
     best_refinements,
 )
+from duckmine.kernels.segments.levels import refinements_of_levels
 from duckmine.runtime.job import checkpoint
 from duckmine.runtime.threads import parallel_map
 
@@ -40,6 +41,7 @@ _TESTS_IN_CUTS = 24
 _FEWEST_ROWS = 4
 _STRENGTH_WITHOUT_NOISE = 2.0
 _ROWS_WORTH_THREADS = 20_000
+_MANY_LEVELS = 64
 
 
 class Segment(NamedTuple):
@@ -69,6 +71,7 @@ class SegmentSearch:
     question: Question
     clusters: Callable[[], Sequence[Dependence]] = list  # asked only once a segment stands out by its rows
     is_exact: bool = False
+    _rows_by_bin: dict[int, RowsByBin] = field(default_factory=dict)
 
     def discount(self, conditions: tuple[Condition, ...], rows: np.ndarray) -> float:
         """The factor by which the strength of a segment, which has those rows, shrinks as they are not independent."""
@@ -88,6 +91,26 @@ class SegmentSearch:
 
     def rows_of(self, conditions: tuple[Condition, ...]) -> np.ndarray:
         return reduce(np.logical_and, (self.features[feature].rows(kind, bin) for feature, kind, bin in conditions))
+
+    def is_one_of_many(self, condition: Condition) -> bool:
+        """Whether this is a level of a category that has too many for a pass over all rows each."""
+        return condition.kind == EQUAL and len(self.features[condition.feature].allowed) > _MANY_LEVELS
+
+    def positions_of(self, conditions: tuple[Condition, ...]) -> np.ndarray:
+        """The rows that meet the conditions, as rising numbers. Those of a level are looked up."""
+        levels = [self._rows_in(each.feature, each.bin) for each in conditions if self.is_one_of_many(each)]
+        if not levels:
+            return np.flatnonzero(self.rows_of(conditions))
+        rows = min(levels, key=len)
+        for feature, kind, bin in conditions:
+            bins, allowed = self.features[feature]
+            rows = rows[BinnedFeature(bins[rows], allowed).rows(kind, bin)]
+        return rows
+
+    def _rows_in(self, feature: int, bin: int) -> np.ndarray:
+        if feature not in self._rows_by_bin:
+            self._rows_by_bin[feature] = RowsByBin.of(self.features[feature])
+        return self._rows_by_bin[feature].rows_in(bin)
 
     @cached_property
     def _tests(self) -> int:
@@ -169,12 +192,12 @@ class _Stage:
             np.empty((2, CELL)),
             found,
         )
-        return [
-            Segment(
-                score, strength, tuple(sorted([*conditions, Condition(self.order[int(place)], int(kind), int(bin))]))
-            )
-            for score, strength, place, kind, bin in found[:count].tolist()
-        ]
+        return [self._segment(conditions, refinement) for refinement in found[:count].tolist()]
+
+    def _segment(self, conditions: tuple[Condition, ...], refinement: list[float]) -> Segment:
+        score, strength, place, kind, bin = refinement
+        added = Condition(self.order[int(place)], int(kind), int(bin))
+        return Segment(score, strength, tuple(sorted([*conditions, added])))
 
     def with_leaders_first(self, count: int) -> _Stage:
         best = dict.fromkeys(self.order, 0.0)
@@ -185,35 +208,47 @@ class _Stage:
         return _Stage(self.search, sorted(self.order, key=lambda feature: feature not in leaders), count)
 
     def pairs(self, place: int) -> list[Segment]:
+        """Two cuts of one feature make a range, so a feature that has cuts is its own partner too."""
+        index = self.order[place]
+        feature = self.search.features[index]
+        width = min(place + feature.has_cuts, self.partners)
+        if width == 0 or not feature.allowed.any():
+            return []
+        if not feature.has_cuts:
+            return self._pairs_of_levels(index, width)
         found = []
-        for condition, histogram in self._sweep(place):
+        for condition, histogram in self._sweep(index, width):
             if histogram[0, BEFORE] + histogram[0, AFTER] >= self.fewest_rows:
                 found += self.refined((condition,), histogram, self.overall[None])
         return _best_of_their_kind(found)
 
-    def _sweep(self, place: int) -> Iterator[tuple[Condition, np.ndarray]]:
-        """Each condition on a feature, with the histogram of its rows. Two cuts of one feature make a range."""
-        index = self.order[place]
-        bins, allowed = self.search.features[index]
-        has_cuts = bool(allowed[:, UP_TO:].any())
-        width = min(place + has_cuts, self.partners)
-        if width == 0 or not allowed.any():
-            return
-        starts, rows = positions_by_key(bins, len(allowed))
+    def _pairs_of_levels(self, index: int, width: int) -> list[Segment]:
+        feature = self.search.features[index]
+        by_bin = RowsByBin.of(feature)
+        sizes = np.diff(by_bin.starts)
+        if self.search.values.ndim > 1:  # a row may stand for less than one value
+            sizes = np.minimum(sizes, np.bincount(feature.bins, self.search.values[:, COUNT], len(sizes)))
+        levels = np.flatnonzero(feature.allowed[:, EQUAL] & (sizes >= self.fewest_rows))
+        found = refinements_of_levels(
+            self.layout, width, by_bin, levels, self.overall, self.search.question, self.needed
+        )
+        return [self._segment((Condition(index, EQUAL, int(level)),), refinement) for *refinement, level in found]
+
+    def _sweep(self, index: int, width: int) -> Iterator[tuple[Condition, np.ndarray]]:
+        """Each condition on a feature that has cuts, with the histogram of its rows."""
+        feature = self.search.features[index]
+        by_bin = RowsByBin.of(feature)
         onward = self.overall[: self.layout.starts[width]].copy()
         so_far = np.zeros_like(onward)
-        for bin, kinds in enumerate(allowed.tolist()):
+        for bin, kinds in enumerate(feature.allowed.tolist()):
             checkpoint()
-            if not has_cuts and starts[bin + 1] - starts[bin] < self.fewest_rows:
-                continue
-            own = self.layout.histogram(rows[starts[bin] : starts[bin + 1]], width)
-            if has_cuts and bin:
+            own = self.layout.histogram(by_bin.rows_in(bin), width)
+            if bin:
                 so_far += own
             for kind, histogram in ((EQUAL, own), (UP_TO, so_far), (FROM, onward)):
                 if kinds[kind]:
                     yield Condition(index, kind, bin), histogram
-            if has_cuts:
-                onward -= own
+            onward -= own
 
     def longer(self, segment: Segment) -> list[Segment]:
         conditions = segment.conditions

@@ -42,7 +42,7 @@ def findings_of_sums(
         own = search_for(of_combinations, 1.0 * moved, np.zeros(len(moved), bool), HIGH_NUMBER)
         own.is_exact = spread < _ROUNDING and len(np.unique(before)) > len(before) / 2
         candidates = own.candidates(max_size) if moved.any() else []
-        as_a_whole = [each for each in candidates if moved[own.rows_of(each.conditions)].mean() >= _LEAST_MOVED]
+        as_a_whole = [each for each in candidates if moved[own.positions_of(each.conditions)].mean() >= _LEAST_MOVED]
         found += findings(own, as_a_whole, top)
     return found
 
