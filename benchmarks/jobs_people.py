@@ -70,6 +70,18 @@ def many_items(con):
     return recommending(con, 20_000, 200_000, 500_000)
 
 
+@job("recommend_for, 1,000 users x 10k items, 100k rows", target=1)
+def few_users(con):
+    return recommending(con, 1_000, 10_000, 100_000)
+
+
+@job("recommend_for, 20k users x 100k items, 300k rows, and a guest who has every item", target=1)
+def catch_all_user(con):
+    race = recommending(con, 20_000, 100_000, 300_000)
+    con.execute("INSERT INTO history SELECT -1, range FROM range(100_000)")
+    return race
+
+
 def load_topical(con, documents, k, length=50, vocabulary=50_000):
     """The table `documents`, in which a third of the words come from the document's own `subject`."""
     random = np.random.default_rng(0)

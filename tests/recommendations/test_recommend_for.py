@@ -13,7 +13,7 @@ import duckmine
 from duckmine.kernels.compile.sparse_rows import SparseRows
 from duckmine.kernels.recommendations import blending
 from duckmine.kernels.recommendations.relations import ease, relate
-from duckmine.kernels.recommendations.scoring import Weights, best_items, padded, trace
+from duckmine.kernels.recommendations.scoring import Weights, best_items, padded_zeros, reasons_for, scores_by
 
 OFFERS = "recommend_for('history', 'item', 'user'{})"
 
@@ -114,6 +114,29 @@ def test_a_user_who_shares_nothing_gets_the_best_sellers_and_a_robot_spoils_noth
     assert rows(con, 'SELECT item, because FROM offers WHERE "user" = -1') == best_sellers
 
 
+def test_a_guest_who_has_every_item_spoils_nothing(con, monkeypatch):
+    monkeypatch.setattr(blending, "_MOST_IN_HEAD", 256)
+    load_tastes(con)
+    before = ndcg(con, f"FROM {OFFERS.format('')}")
+    con.execute("INSERT INTO history SELECT -1, range, 1 FROM range(20_000)")
+    assert ndcg(con, f"FROM {OFFERS.format('')}") > 0.95 * before
+
+
+def test_of_equally_strong_neighbours_the_walk_keeps_the_first():
+    offsets, columns, _ = relate(csr_array(np.ones((2, 1000), np.float32)), 8).walk
+    assert sorted(columns[offsets[50] : offsets[51]]) == [*range(50), *range(51, 101)]
+
+
+def test_long_histories_relate_only_the_items_of_one_piece(monkeypatch):
+    monkeypatch.setattr("duckmine.kernels.recommendations.relations._LONGEST_IN_ONE_PIECE", 20)
+    owned = np.zeros((2, 40), np.float32)
+    owned[0] = 1
+    owned[1, [0, 1]] = 1
+    offsets, columns, _ = relate(csr_array(owned), 8).walk
+    assert set(columns[offsets[0] : offsets[1]]) == {1, *range(4, 40, 4)}
+    assert set(columns[offsets[7] : offsets[8]]) == set(range(3, 40, 4)) - {7}
+
+
 def test_repeats_offer_first_what_a_user_keeps_buying(con):
     load_tastes(con)
     con.execute('INSERT INTO history SELECT DISTINCT "user", "user" * 7 % 120, range + 1 FROM history, range(6)')
@@ -179,22 +202,23 @@ def test_two_spellings_and_lists_are_refused(con):
 
 
 def test_ease_is_a_ridge_regression_of_each_item_on_the_others():
-    owned = np.random.default_rng(0).random((400, 150)) < np.linspace(0.9, 0.02, 150)
+    owned = np.random.default_rng(0).random((400, 300)) < np.linspace(0.9, 0.02, 300)
     gram = owned.T.astype(float) @ owned
     weights = ease(gram.astype(np.float32), 0.5, 0)
     penalty = 0.5 * np.average(gram.diagonal(), weights=gram.diagonal())
-    for item in (0, 70, 149):
-        others = np.arange(150) != item
-        expected = np.linalg.solve(gram[others][:, others] + penalty * np.eye(149), gram[others, item])
+    for item in (0, 170, 299):
+        others = np.arange(300) != item
+        expected = np.linalg.solve(gram[others][:, others] + penalty * np.eye(299), gram[others, item])
         assert weights[others, item] == pytest.approx(expected, abs=1e-5)
 
 
-def test_the_walk_keeps_the_strongest_neighbours():
-    owned = np.random.default_rng(0).random((300, 160)) < np.linspace(0.5, 0.01, 160)
+@pytest.mark.parametrize("items", [160, 1500])
+def test_the_walk_keeps_the_strongest_neighbours(items):
+    owned = np.random.default_rng(0).random((300, items)) < np.linspace(0.5, 0.01, items)
     relations = relate(csr_array(owned.astype(np.float32)), 16)
-    together = (owned.T * owned.sum(axis=1) ** -0.4) @ owned * (1 - np.eye(160))
+    together = (owned.T * owned.sum(axis=1) ** -0.4) @ owned * (1 - np.eye(items))
     offsets, columns, values = relations.walk
-    for item in (0, 80, 159):
+    for item in (0, 80, items - 1):
         steps = slice(offsets[item], offsets[item + 1])
         kept = np.sort((values * relations.tilt[columns])[steps])
         expected = np.sort(together[item] * relations.tilt)[-len(kept) :]
@@ -214,9 +238,11 @@ def test_scoring_equals_the_dense_product(seed, items, top, own):
     sparse.setdiag(0)
     dense = random.integers(-2, 3, (head, head)) * (1 - np.eye(head))
     popularity = np.sort(random.integers(3, size=items))[::-1].astype(np.float32) / 2
-    weights = Weights(padded(dense), SparseRows.of(sparse), popularity, np.full(history.nnz, own, np.float32))
+    weights = Weights(padded_zeros(head), SparseRows.of(sparse), popularity, np.full(history.nnz, own, np.float32))
+    weights.dense[:, :head] = dense
     found, scores = best_items(SparseRows.of(history), weights, top)
-    sums, reasons = trace(SparseRows.of(history), weights, found)
+    reasons = reasons_for(SparseRows.of(history), weights, found)
+    sums = sum(scores_by(SparseRows.of(history), each, found) for each in (weights.dense, weights.sparse))
 
     matrix = sparse.toarray() + max(own, 0) * np.eye(items)
     matrix[:head, :head] += dense
@@ -226,7 +252,8 @@ def test_scoring_equals_the_dense_product(seed, items, top, own):
         assert found[user].tolist() == best + [-1] * (top - len(best))
         assert scores[user, : len(best)].tolist() == expected[best].tolist()
         given_by = owned[:, None] * matrix[:, best]
-        assert sums[user, : len(best)].tolist() == given_by.sum(axis=0).tolist()
+        from_others = given_by.sum(axis=0) - max(own, 0) * owned[best]
+        assert sums[user].tolist() == from_others.tolist() + [0] * (top - len(best))
         assert reasons[user, : len(best)].tolist() == np.where(given_by.max(0) > 0, given_by.argmax(0), -1).tolist()
 
 

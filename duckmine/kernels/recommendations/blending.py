@@ -14,10 +14,12 @@ from scipy.sparse import csr_array
 from duckmine.kernels.compile.sparse_rows import SparseRows
 from duckmine.kernels.linear.blas import serial_blas
 from duckmine.kernels.recommendations.history import History
+from duckmine.kernels.recommendations.inverse import for_blocks_of_rows
 from duckmine.kernels.recommendations.relations import Relations, relate
-from duckmine.kernels.recommendations.scoring import Weights, best_items, padded, trace
+from duckmine.kernels.recommendations.scoring import Weights, best_items, padded_zeros, reasons_for, scores_by
 
 _MOST_IN_HEAD = 4096
+_CHEAP_HEAD = 512
 _HEAD_SCALE = 50  # times the cube root of the lines, which keeps the cost of inverting in proportion to them
 _ROUNDS = 2
 _CANDIDATES = 100
@@ -54,7 +56,7 @@ class Recommendations(NamedTuple):
 
 def recommend(history: History, top: int, repeats: bool, seed: int) -> Recommendations:
     """Where no pair is repeated, the history cannot tell how likely a repeat is, and `own` keeps its default."""
-    head = min(history.shape[1], _MOST_IN_HEAD, int(_HEAD_SCALE * np.cbrt(len(history.rows))))
+    head = _head_of(history)
     has_repeats = repeats and bool(history.rows.max() > 1)
     habits = history.habits(has_repeats) if repeats else None
     liked, strengths = history.liked(), history.strengths()
@@ -64,24 +66,41 @@ def recommend(history: History, top: int, repeats: bool, seed: int) -> Recommend
     lines = SparseRows.of(strengths)
     weights = _weights(relations, blend, lines, habits)
     items, scores = best_items(lines, weights, top)
-    return Recommendations(items, scores, trace(lines, weights, items)[1])
+    return Recommendations(items, scores, reasons_for(lines, weights, items))
+
+
+def _head_of(history: History) -> int:
+    """How many of the commonest items get dense weights. A regression gains nothing from more items than users."""
+    users, items = history.shape
+    return min(items, max(users, _CHEAP_HEAD), _MOST_IN_HEAD, int(_HEAD_SCALE * np.cbrt(len(history.rows))))
 
 
 def _weights(relations: Relations, blend: Blend, lines: SparseRows, habits: csr_array | None) -> Weights:
     """Without `habits`, no item of the history is offered."""
     tilt, walk = relations.tilt, relations.walk
-    dense = relations.heavy_ease * (blend.heavy_ease + blend.tilted_ease * tilt[: relations.head])
-    dense += blend.light_ease * relations.light_ease
-    dense += blend.tastes * relations.tastes
     in_head = blend.walk + blend.tilted_walk * tilt
     in_tail = in_head + blend.tail_walk * tilt
     factors = np.where(relations.is_in_tail, in_tail.clip(min=0)[walk.columns], in_head[walk.columns])
     return Weights(
-        dense=padded(dense),
+        dense=_dense_weights(relations, blend),
         sparse=walk._replace(values=walk.values * factors),
         popularity=blend.popularity * relations.popularity,
         own=np.full_like(lines.values, -np.inf) if habits is None else blend.own * habits.data,
     )
+
+
+def _dense_weights(relations: Relations, blend: Blend) -> np.ndarray:
+    dense = padded_zeros(relations.head)
+    heavy_shares = blend.heavy_ease + blend.tilted_ease * relations.tilt[: relations.head]
+
+    def fill(rows: slice) -> None:
+        block = dense[rows, : relations.head]
+        np.multiply(relations.heavy_ease[rows], heavy_shares, out=block)
+        block += blend.light_ease * relations.light_ease[rows]
+        block += blend.tastes * relations.tastes[rows]
+
+    for_blocks_of_rows(fill, relations.head)
+    return dense
 
 
 def _tuned_blend(history: History, head: int, has_repeats: bool, seed: int) -> Blend:
@@ -117,15 +136,13 @@ def _values_at(matrix: csr_array, items: np.ndarray) -> np.ndarray:
 def _view_scores(relations: Relations, known: csr_array, habits: csr_array, candidates: np.ndarray) -> np.ndarray:
     """(users, candidates, views), in the order of `Blend`."""
     lines, walk = SparseRows.of(known), relations.walk
-    no_dense = np.zeros((0, 0), np.float32)
-    no_sparse = walk._replace(offsets=np.zeros_like(walk.offsets))
 
-    def scores(dense: np.ndarray = no_dense, sparse: SparseRows = no_sparse) -> np.ndarray:
-        return trace(lines, Weights(dense, sparse, relations.popularity, np.zeros_like(lines.values)), candidates)[0]
+    def scores(weights: np.ndarray | SparseRows) -> np.ndarray:
+        return scores_by(lines, weights, candidates)
 
     tilt = relations.tilt[candidates]
     heavy_ease = scores(relations.heavy_ease)
-    walked = scores(sparse=walk)
+    walked = scores(walk)
     views = {
         "light_ease": scores(relations.light_ease),
         "heavy_ease": heavy_ease,
@@ -133,7 +150,7 @@ def _view_scores(relations: Relations, known: csr_array, habits: csr_array, cand
         "tastes": scores(relations.tastes),
         "walk": walked,
         "tilted_walk": walked * tilt,
-        "tail_walk": scores(sparse=walk._replace(values=walk.values * relations.is_in_tail)) * tilt,
+        "tail_walk": scores(walk._replace(values=walk.values * relations.is_in_tail)) * tilt,
         "popularity": known.sum(axis=1).clip(min=1)[:, None] * relations.popularity[candidates],
         "own": _values_at(habits, candidates),
     }

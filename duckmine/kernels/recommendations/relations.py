@@ -15,9 +15,10 @@ from scipy.sparse import csr_array
 
 from duckmine.kernels.compile.decorators import borrowing_kernel
 from duckmine.kernels.compile.sparse_rows import SparseRows
-from duckmine.kernels.recommendations.best import offer
+from duckmine.kernels.recommendations.inverse import for_blocks_of_rows, invert_and_negate
+from duckmine.kernels.recommendations.strongest import keep_strongest
 from duckmine.runtime.job import checkpoint, require_memory
-from duckmine.runtime.threads import parallel_blocks, parallel_map
+from duckmine.runtime.threads import parallel_blocks
 
 _NEIGHBORS = 100
 _TILT = 0.3  # RP3beta's beta: a tilted score is divided by this power of the item's popularity
@@ -28,7 +29,7 @@ _WALK_SMOOTHING = 2
 _PENALTIES = ((0.3, 0.5), (4.0, 0.0))
 _TASTES = 24
 _POWER_STEPS = 6
-_DIRECT_SIZE = 64
+_LONGEST_IN_ONE_PIECE = 4096
 _STEPS_AT_ONCE = 100_000_000
 
 
@@ -65,27 +66,46 @@ def _tilt(users: np.ndarray) -> np.ndarray:
 def relate(history: csr_array, head: int) -> Relations:
     """`history` is (users, items), with positive values and the commonest items first."""
     items = history.shape[1]
-    lengths = np.diff(history.indptr)
-    by_item = csr_array(history.T)
+    pieces, user_of_piece = _in_pieces(history)
+    lengths = np.diff(pieces.indptr)
+    weights = _user_weights(np.diff(history.indptr))[user_of_piece]
+    by_item = csr_array(pieces.T)
     users = np.diff(by_item.indptr)
-    room = np.bincount(history.indices, np.repeat(lengths - 1, lengths), items).clip(max=min(_NEIGHBORS, items - 1))
+    room = np.bincount(pieces.indices, np.repeat(lengths - 1, lengths), items).clip(max=min(_NEIGHBORS, items - 1))
     require_memory(40 * head**2 + 24 * room.sum(), f"relating {items:,} items", "leave out the rarest")
-    by_item.data = by_item.data * _user_weights(lengths)[by_item.indices]
+    by_item.data = by_item.data * weights[by_item.indices]
 
     gram = np.zeros((head, head), np.float32)
     offsets = np.concatenate([[0], room.astype(np.int64).cumsum()])
-    walk = SparseRows(offsets, np.zeros(offsets[-1], np.int32), np.full(offsets[-1], -np.inf, np.float32))
+    walk = SparseRows(offsets, np.zeros(offsets[-1], np.int32), np.zeros(offsets[-1], np.float32))
     tilt = _tilt(users)
     block = max(256, items // 256)
-    parallel_blocks(_relate_block, items, block, SparseRows.of(by_item), SparseRows.of(history), tilt, gram, walk)
+    parallel_blocks(_relate_block, items, block, SparseRows.of(by_item), SparseRows.of(pieces), tilt, gram, walk)
 
-    others = np.average(lengths, weights=lengths ** (1 - _LONG_HISTORY_DISCOUNT) + 1e-9)
-    walk.values[:] = walk.values.clip(min=0) / tilt[walk.columns]
+    others = np.average(lengths, weights=lengths * weights + 1e-9)
+    walk.values[:] /= tilt[walk.columns]
     walk.values[:] /= np.repeat((users + _WALK_SMOOTHING) * max(others, 1), np.diff(offsets))
-    light, heavy = parallel_map(lambda penalty: ease(gram, *penalty), _PENALTIES)
-    tastes = _low_pass(gram)
-    tastes[heavy == 0] = 0  # an item itself, and those that no chain of users joins to it
-    return Relations(light, heavy, tastes, walk, (users / len(lengths)).astype(np.float32), tilt)
+    light, heavy = (ease(gram, *penalty) for penalty in _PENALTIES)
+    popularity = (users / history.shape[0]).astype(np.float32)
+    return Relations(light, heavy, _low_pass(gram, heavy), walk, popularity, tilt)
+
+
+def _in_pieces(history: csr_array) -> tuple[csr_array, np.ndarray]:
+    """Cuts each very long history, such as that of "guest", into pieces, and gives each piece's user too.
+
+    Only items of one piece count as a pair. The pieces are so many that a longer history has no more pairs. Items are
+    dealt to them by number, among a power of two, so that all long histories keep the same pairs.
+    """
+    lengths = np.diff(history.indptr)
+    users = np.arange(len(lengths))
+    if lengths.max() <= _LONGEST_IN_ONE_PIECE:
+        return history, users
+    wanted = np.clip((lengths / _LONGEST_IN_ONE_PIECE) ** 2, 1, lengths + 1)
+    counts = 2 ** np.ceil(np.log2(wanted)).astype(np.int32)
+    user_of_line = users.repeat(lengths)
+    piece_of_line = (counts.cumsum() - counts)[user_of_line] + history.indices % counts[user_of_line]
+    pieces = csr_array((history.data, (piece_of_line, history.indices)), (counts.sum(), history.shape[1]))
+    return pieces, users.repeat(counts)
 
 
 def _user_weights(lengths: np.ndarray) -> np.ndarray:
@@ -105,9 +125,10 @@ def _relate_block(
 ) -> None:
     sums = np.zeros(len(tilt), np.float32)
     met = np.empty(len(tilt) + 1, np.int32)
+    keys = np.empty(4 * _NEIGHBORS, np.int64)
     while start < stop:
         checkpoint()
-        start = _count_together(start, stop, by_item, by_user, tilt, sums, met, gram, walk)
+        start = _count_together(start, stop, by_item, by_user, tilt, sums, met, keys, gram, walk)
 
 
 @borrowing_kernel
@@ -119,6 +140,7 @@ def _count_together(
     tilt: np.ndarray,
     sums: np.ndarray,
     met: np.ndarray,
+    keys: np.ndarray,
     gram: np.ndarray,
     walk: SparseRows,
 ) -> int:
@@ -138,14 +160,12 @@ def _count_together(
                 met[np.uint64(count)] = other
                 count += sums[other] == 0
                 sums[other] += weight * by_user.values[entry]
+        if item < len(gram):
+            for column in range(len(gram)):
+                gram[item, column] = sums[column]
+        sums[item] = 0
         first, last = walk.offsets[item], walk.offsets[item + 1]
-        scores, neighbors = walk.values[first:last], walk.columns[first:last]
-        for other in met[:count]:
-            if item < len(gram) and other < len(gram):
-                gram[item, other] = sums[other]
-            if other != item:
-                offer(scores, neighbors, sums[other] * tilt[other], other)
-            sums[other] = 0
+        keep_strongest(met[:count], sums, tilt, keys, walk.columns[first:last], walk.values[first:last])
         if steps > _STEPS_AT_ONCE:
             return item + 1
     return stop
@@ -155,39 +175,40 @@ def ease(gram: np.ndarray, multiple: float, power: float) -> np.ndarray:
     """Column j has the ridge regression of item j on the others: -P[i, j] / P[j, j], for the inverse P."""
     sizes = gram.diagonal().astype(np.float64) + 1e-3
     usual = np.average(sizes, weights=sizes)
-    factor = gram.copy()
-    np.fill_diagonal(factor, sizes + multiple * usual * (sizes / usual) ** power)
-    _invert_cholesky_factor(factor)
-    weights = factor.T @ factor
-    weights /= -weights.diagonal()
+    weights = np.empty_like(gram)
+    for_blocks_of_rows(lambda rows: np.copyto(weights[rows], gram[rows]), len(gram))
+    np.fill_diagonal(weights, sizes + multiple * usual * (sizes / usual) ** power)
+    invert_and_negate(weights)
+    diagonal = -weights.diagonal()
+    for_blocks_of_rows(lambda rows: np.divide(weights[rows], diagonal, out=weights[rows]), len(gram))
     np.fill_diagonal(weights, 0)
     return weights
 
 
-def _low_pass(gram: np.ndarray) -> np.ndarray:
-    """Projects a history on the few broadest tastes: the leading eigenvectors of the normalised Gram matrix."""
+def _low_pass(gram: np.ndarray, ease_weights: np.ndarray) -> np.ndarray:
+    """Projects a history on the few broadest tastes: the leading eigenvectors of the normalised Gram matrix.
+
+    It is 0 where `ease_weights` are: for an item itself, and for those that no chain of users joins to it.
+    """
     degrees = gram.sum(axis=1, keepdims=True)
     scales = np.sqrt(degrees + _TILT_SMOOTHING * degrees.sum() / max(gram.trace(), 1) + 1e-3)
+
+    def times_normalised_gram(basis: np.ndarray) -> np.ndarray:
+        scaled = basis / scales
+        return np.vstack(for_blocks_of_rows(lambda rows: gram[rows] @ scaled, len(gram))) / scales
+
     basis = np.random.default_rng(0).standard_normal((len(gram), min(2 * _TASTES, len(gram))), np.float32)
     for _ in range(_POWER_STEPS):
-        basis = np.linalg.qr(gram @ (basis / scales) / scales).Q
-    _, vectors = np.linalg.eigh(basis.T @ (gram @ (basis / scales) / scales))
+        basis = np.linalg.qr(times_normalised_gram(basis)).Q
+    _, vectors = np.linalg.eigh(basis.T @ times_normalised_gram(basis))
     count = min(_TASTES, len(gram) // 4 + 1)  # as many tastes as items would say nothing, but for rounding
     tastes = basis @ vectors[:, -count:]
-    return (tastes / scales) @ (tastes * scales).T
+    to_tastes = tastes / scales
+    from_tastes = (tastes * scales).T
+    projection = np.empty_like(gram)
 
+    def project(rows: slice) -> None:
+        np.multiply(to_tastes[rows] @ from_tastes, ease_weights[rows] != 0, out=projection[rows])
 
-def _invert_cholesky_factor(matrix: np.ndarray) -> None:
-    """Turn L L' into the inverse of L, in place. By halves it is all products, which are quick and can be cancelled."""
-    if len(matrix) <= _DIRECT_SIZE:
-        matrix[:] = np.linalg.inv(np.linalg.cholesky(matrix))
-        return
-    checkpoint()
-    half = len(matrix) // 2
-    first, second = matrix[:half, :half], matrix[half:, half:]
-    _invert_cholesky_factor(first)
-    below = matrix[half:, :half] @ first.T
-    second -= below @ below.T
-    _invert_cholesky_factor(second)
-    matrix[half:, :half] = -second @ (below @ first)
-    matrix[:half, half:] = 0
+    for_blocks_of_rows(project, len(gram))
+    return projection

@@ -18,7 +18,7 @@ class Weights(NamedTuple):
     """A weight leads from an owned item to an offered one. The sum of these is the score."""
 
     dense: np.ndarray
-    """Within the head, in rows of whole vectors: see `padded`."""
+    """Within the head, in rows of whole vectors: see `padded_zeros`."""
     sparse: SparseRows
     popularity: np.ndarray
     """What any owned item gives to each item. It falls from the first item to the last."""
@@ -26,10 +26,8 @@ class Weights(NamedTuple):
     """What each line of the history gives to its own item. Minus infinity rules that item out."""
 
 
-def padded(square: np.ndarray) -> np.ndarray:
-    dense = aligned_zeros((len(square), _whole_vectors(len(square))), np.float32)
-    dense[:, : len(square)] = square
-    return dense
+def padded_zeros(head: int) -> np.ndarray:
+    return aligned_zeros((head, _whole_vectors(head)), np.float32)
 
 
 def _whole_vectors(count: int) -> int:
@@ -88,6 +86,12 @@ def _add_dense_rows(owned: np.ndarray, strengths: np.ndarray, dense: np.ndarray,
             store(sums, at, multiply_add(times_a, load(dense, a + at), load(sums, at)))
 
 
+@borrowing_inline
+def _add_sparse_row(owned: int, strength: float, sparse: SparseRows, sums: np.ndarray) -> None:
+    for entry in range(np.uint64(sparse.offsets[owned]), np.uint64(sparse.offsets[owned + 1])):
+        sums[np.uint32(sparse.columns[entry])] += strength * sparse.values[entry]
+
+
 @borrowing_kernel
 def _rank(
     start: int,
@@ -108,8 +112,7 @@ def _rank(
         size, steps = np.float32(0), 0
         for line in range(len(owned)):
             item, strength = owned[line], strengths[line]
-            for entry in range(np.uint64(sparse.offsets[item]), np.uint64(sparse.offsets[item + 1])):
-                sums[np.uint32(sparse.columns[entry])] += strength * sparse.values[entry]
+            _add_sparse_row(item, strength, sparse, sums)
             sums[item] += weights.own[first + line]
             size += strength
             steps += sparse.offsets[item + 1] - sparse.offsets[item]
@@ -134,17 +137,68 @@ def _rank(
                 sums[item] = 0
 
 
-def trace(history: SparseRows, weights: Weights, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each user's `items`: their scores less popularity, and the owned item that gives most, or -1."""
-    sums, most = np.zeros((2, *items.shape), np.float32)
+def scores_by(history: SparseRows, weights: np.ndarray | SparseRows, items: np.ndarray) -> np.ndarray:
+    """What the dense or the sparse `weights` alone give to each user's `items`."""
+    scores = np.zeros(items.shape, np.float32)
+
+    def score(block: tuple[int, int]) -> None:
+        if isinstance(weights, SparseRows):
+            _sum_sparse(*block, history, weights, items, np.zeros(len(weights.offsets), np.float32), scores)
+        else:
+            _sum_dense(*block, history, weights, items, scores)
+
+    parallel_map(score, _blocks(history))
+    return scores
+
+
+@borrowing_kernel
+def _sum_sparse(
+    start: int,
+    stop: int,
+    history: SparseRows,
+    sparse: SparseRows,
+    items: np.ndarray,
+    sums: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """`sums` has a place for each item and a last one for -1. Only the places that will be read are cleared."""
+    for user in range(start, stop):
+        for item in items[user]:
+            sums[item] = 0
+        for line in range(history.offsets[user], history.offsets[user + 1]):
+            _add_sparse_row(history.columns[line], history.values[line], sparse, sums)
+        for place, item in enumerate(items[user]):
+            scores[user, place] = sums[item]
+
+
+@borrowing_kernel
+def _sum_dense(
+    start: int, stop: int, history: SparseRows, dense: np.ndarray, items: np.ndarray, scores: np.ndarray
+) -> None:
+    head = len(dense)
+    for user in range(start, stop):
+        wanted, sums = items[user], scores[user]
+        for line in range(history.offsets[user], history.offsets[user + 1]):
+            if history.columns[line] >= head:
+                break
+            row, strength = dense[history.columns[line]], history.values[line]
+            for place in range(len(wanted)):
+                sums[place] += strength * row[min(np.uint32(wanted[place]), np.uint32(head - 1))]
+        for place, item in enumerate(wanted):
+            sums[place] *= 0 <= item < head
+
+
+def reasons_for(history: SparseRows, weights: Weights, items: np.ndarray) -> np.ndarray:
+    """For each user's `items`, the owned item that gives most, or -1."""
+    most = np.zeros(items.shape, np.float32)
     reasons = np.full(items.shape, -1, np.int32)
 
     def follow(block: tuple[int, int]) -> None:
         row = np.zeros(len(weights.popularity), np.float32)
-        _trace(*block, history, weights, items, row, sums, most, reasons)
+        _trace(*block, history, weights, items, row, most, reasons)
 
     parallel_map(follow, _blocks(history))
-    return sums, reasons
+    return reasons
 
 
 @borrowing_kernel
@@ -155,7 +209,6 @@ def _trace(
     weights: Weights,
     items: np.ndarray,
     row: np.ndarray,
-    sums: np.ndarray,
     most: np.ndarray,
     reasons: np.ndarray,
 ) -> None:
@@ -164,15 +217,12 @@ def _trace(
     for user in range(start, stop):
         for line in range(history.offsets[user], history.offsets[user + 1]):
             owned = history.columns[line]
-            entries = range(np.uint64(weights.sparse.offsets[owned]), np.uint64(weights.sparse.offsets[owned + 1]))
-            for entry in entries:
-                row[np.uint32(weights.sparse.columns[entry])] += weights.sparse.values[entry]
+            _add_sparse_row(owned, np.float32(1), weights.sparse, row)
             for place, item in enumerate(items[user]):
                 if item >= 0:
                     weight = row[item] + weights.dense[owned, item] if max(owned, item) < head else row[item]
                     given = weights.own[line] if item == owned else history.values[line] * weight
-                    sums[user, place] += given
                     if given > most[user, place]:
                         most[user, place], reasons[user, place] = given, owned
-            for entry in entries:
+            for entry in range(np.uint64(weights.sparse.offsets[owned]), np.uint64(weights.sparse.offsets[owned + 1])):
                 row[np.uint32(weights.sparse.columns[entry])] = 0
