@@ -18,7 +18,7 @@ def _blocks(count: int) -> list[slice]:
 
 
 def for_blocks_of_rows(work: Callable[[slice], object], count: int) -> list:
-    """Gives `work(rows)` for each block of `count` rows, in order. The last are begun first, as a triangle's are longest."""
+    """Gives `work(rows)` for each block of `count` rows, in order. A triangle's longest rows are begun first."""
     return parallel_map(work, _blocks(count)[::-1])[::-1]
 
 

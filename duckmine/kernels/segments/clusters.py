@@ -114,7 +114,10 @@ def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _corrected(z: float, moments: np.ndarray, signs: np.ndarray, over_clusters: _ClusterSums) -> float:
-    """For the sum of some groups' means, with those signs. `moments` has each group's count, sum and squares as forms."""
+    """Corrects the `z` of a sum of some groups' means, with those signs.
+
+    `moments` has each group's count, sum and squares as forms.
+    """
     counts, sums, _ = moments.transpose(1, 0, 2)
     sizes, totals, squares = (moments @ over_clusters.totals).T
     _, _, pairs, clusters = over_clusters
