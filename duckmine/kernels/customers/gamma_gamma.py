@@ -9,10 +9,12 @@ import numpy as np
 from scipy.special import digamma, expit, gammaln
 
 from duckmine.kernels.customers.likelihood import most_likely
+from duckmine.runtime.threads import parallel_blocks
 
 # With a lower q the customers' means have no finite variance, and a few of them would set the value of all new ones.
 _LEAST_Q = 2.0
 _NOTHING = 1e-6  # of the mean amount
+_CUSTOMERS_IN_A_BLOCK = 32_768
 
 
 def amounts_to_expect(x: np.ndarray, first: np.ndarray, later: np.ndarray) -> np.ndarray:
@@ -60,20 +62,23 @@ def _fit(x: np.ndarray, total: np.ndarray, size: np.ndarray) -> tuple[float, flo
         q = _LEAST_Q + np.exp(log_spare_q)
         return np.exp(log_p), q, log_mean + np.log(q - 1) - log_p, power
 
+    def sums_of_block(start: int, stop: int, p: float, q: float, log_gamma: float, power: float) -> list[float]:
+        own_x = x[start:stop]
+        own_size = size[start:stop]
+        log_odds = log_total[start:stop] - log_gamma - power * own_size
+        log_rest = -np.logaddexp(0, log_odds)
+        by_log_gamma = (p * own_x + q) * expit(log_odds) - p * own_x
+        return [log_rest.sum(), own_x @ (log_odds + log_rest), by_log_gamma.sum(), by_log_gamma @ own_size]
+
     def log_likelihood(point: np.ndarray) -> tuple[float, np.ndarray]:
         """A customer's total / (total + gamma) is beta(p x, q)."""
         p, q, log_gamma, power = parameters_at(point)
-        log_odds = log_total - log_gamma - power * size
-        log_rest = -np.logaddexp(0, log_odds)
-        by_shape = x @ (log_odds + log_rest)
-        by_log_gamma = (p * x + q) * expit(log_odds) - p * x
+        sums = parallel_blocks(sums_of_block, len(x), _CUSTOMERS_IN_A_BLOCK, p, q, log_gamma, power)
+        log_rests, by_shape, by_mean, by_power = np.sum(sums, axis=0)
         shapes = p * counts
-        value = with_count @ (gammaln(shapes + q) - gammaln(shapes) - gammaln(q)) + p * by_shape + q * log_rest.sum()
+        value = with_count @ (gammaln(shapes + q) - gammaln(shapes) - gammaln(q)) + p * by_shape + q * log_rests
         by_p = (with_count * counts) @ (digamma(shapes + q) - digamma(shapes)) + by_shape
-        by_q = with_count @ (digamma(shapes + q) - digamma(q)) + log_rest.sum()
-        by_mean = by_log_gamma.sum()
-        return value, np.array(
-            [p * by_p - by_mean, (q - _LEAST_Q) * (by_q + by_mean / (q - 1)), by_mean, by_log_gamma @ size]
-        )
+        by_q = with_count @ (digamma(shapes + q) - digamma(q)) + log_rests
+        return value, np.array([p * by_p - by_mean, (q - _LEAST_Q) * (by_q + by_mean / (q - 1)), by_mean, by_power])
 
     return parameters_at(most_likely(log_likelihood, np.array([1.0, 1.0, 0.0, 0.0]), len(x)))

@@ -21,8 +21,10 @@ from scipy.special import digamma, exprel, gammaln
 
 from duckmine.kernels.compile.decorators import kernel
 from duckmine.kernels.customers.likelihood import most_likely
+from duckmine.runtime.threads import parallel_blocks
 
 _LEAST = 1e-280  # keeps a likelihood above 0 at the far points that a search tries
+_HISTORIES_IN_A_BLOCK = 16_384
 
 
 class Histories(NamedTuple):
@@ -84,6 +86,15 @@ def most_likely_model(histories: Histories, some_leave_at_once: bool) -> ParetoN
 
 def log_likelihoods(histories: Histories, model: ParetoNbd) -> tuple[np.ndarray, np.ndarray]:
     """The log likelihood of each history, and the slopes of their sum over all customers at the model's point."""
+
+    def of_block(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        return _log_likelihoods(Histories(*(each[start:stop] for each in histories)), model)
+
+    values, slopes = zip(*parallel_blocks(of_block, len(histories.x), _HISTORIES_IN_A_BLOCK), strict=True)
+    return np.concatenate(values), np.sum(slopes, axis=0)
+
+
+def _log_likelihoods(histories: Histories, model: ParetoNbd) -> tuple[np.ndarray, np.ndarray]:
     r, alpha, _, _, odds = model
     _, values, (by_r, by_alpha, by_s, by_beta, by_odds) = _sum_over_departures(histories, model)
     with_x = np.bincount(histories.x, histories.customers)
