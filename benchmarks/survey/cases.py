@@ -1,14 +1,16 @@
 """What the survey runs: a query for each function, with the sizes that suit it and the growth that its method needs."""
 
 from benchmarks.survey.axes import MAIN_AXES, Case, call
+from benchmarks.survey.change_cases import CHANGE_CASES
 from benchmarks.survey.model_cases import MODEL_CASES, of_model
 
-_STEPS = "WITH steps AS (SELECT *, rank() OVER (PARTITION BY part ORDER BY id) AS step FROM query_table('rows')) "
 _WITH_GAPS = "list_append($features, 'gappy')"
 _GUESSES = "SELECT *, if(odd, kind, lag(kind) OVER ()) AS guessed FROM rows"
 _TERMS = "FROM vectorize('rows', 'body')"
 COLUMN_CASES = {
     "(a plain SELECT)": Case("FROM query_table('rows')"),
+    "column_profile": call("column_profile", "$features").at(groups=200).without("list"),
+    "column_profile with a target": call("column_profile", "$features, 'flag'").at(groups=50).only(*MAIN_AXES),
     "standardize": call("standardize", "$numbers"),
     "standardize by a reference": call("standardize", "$numbers, 'rows'").only("rows", "columns", "groups"),
     "impute median": call("impute", _WITH_GAPS),
@@ -26,12 +28,6 @@ COLUMN_CASES = {
     "pca of terms": Case("FROM pca('given', 'terms', $argument$by)", _TERMS)
     .at(rows=2_000, argument=2, groups=10, levels=2_000)
     .without("passing"),
-    "forecast": Case(_STEPS + "FROM forecast('steps', 'y', 'step', $argument$by)").at(argument=12),
-    "seasonal_score": Case(_STEPS + "FROM seasonal_score('steps', 'y', 'step'$by)"),
-    **{
-        name: call(name, f"$features, {arguments}, top := $argument").at(200, argument=20, groups=100).without("list")
-        for name, arguments in {"subgroups": "'flag'", "drivers": "'y', 'flag'"}.items()
-    },
     "regression_metrics": call("regression_metrics", "'y', 'guess'"),
     **{
         name: Case(f"FROM {name}('given', 'kind', 'guessed'$by)", _GUESSES)
@@ -95,6 +91,7 @@ _RULES = "FROM assoc_rules('rows', 'items', min_support := 0.002, min_confidence
 _FLAGS = r"SELECT kind, part, COLUMNS('^x\d|^id') > 4 FROM rows"
 _VISITS = "WITH visits AS (SELECT *, id // 5 AS who FROM query_table('lines')) "
 _OFFERS = "SELECT * RENAME (id AS basket), row_number() OVER (PARTITION BY id) AS rank FROM lines"
+_WITH_A_GUEST = "SELECT id AS who, item FROM lines UNION ALL SELECT -1, 'only' || id FROM rows"
 BASKET_CASES = {
     **{
         name: call(name, "'items', min_support := 1 / $argument, max_size := 2").at(argument=100)
@@ -113,6 +110,9 @@ BASKET_CASES = {
     "recommend_for": Case("FROM recommend_for('lines', 'item', 'id', $argument$by)").at(
         rows=2_000, argument=10, groups=20, levels=1_000
     ),
+    "recommend_for with a guest": Case("FROM recommend_for('given', 'item', 'who')", _WITH_A_GUEST)
+    .at(rows=5_000)
+    .only("rows"),
     "recommendation_metrics": Case("FROM recommendation_metrics('given', 'lines', 'item', 'id'$by)", _OFFERS),
 }
 
@@ -132,6 +132,15 @@ TEXT_CASES = {
     "near_duplicates": call("near_duplicates", "list_append($columns, 'body')").at(
         100, rows=5_000, groups=1_000, levels=2_500
     ),
+    "near_duplicates of one text": call("near_duplicates", "'body'")
+    .at(rows=5_000, groups=1_000, levels=2_500)
+    .only(*MAIN_AXES),
+    "link_records": call("link_records", "list_append($features, 'body'), 'id'")
+    .at(100, rows=5_000, columns=20, groups=50, levels=2_500)
+    .without("list"),
+    "link_records to a reference": call("link_records", "['kind', 'body', 'y'], 'id', 'rows', one_to_one := true")
+    .at(rows=2_500, groups=50, levels=1_000)
+    .only(*MAIN_AXES),
     "embed": Case("SELECT embed(body, 'Xenova/all-MiniLM-L6-v2') FROM rows").at(rows=10).only("rows"),
     "sentiment": call("sentiment", "'body'").at(rows=10_000),
     "sentiment with a lexicon": Case("FROM sentiment('rows', 'body', 'given')", _LEXICON).only("levels"),
@@ -160,6 +169,7 @@ CASES = {
     "duckmine_functions": Case("FROM duckmine_functions() LIMIT $argument").at(argument=10),
     "duckmine_demo": Case("FROM duckmine_demo('customers') LIMIT $argument").at(argument=100),
     **COLUMN_CASES,
+    **CHANGE_CASES,
     **DISTANCE_CASES,
     **MODEL_CASES,
     **BASKET_CASES,
