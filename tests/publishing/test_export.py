@@ -133,7 +133,11 @@ CREATE TABLE m AS FROM train('t', ['a', 'b', 'shop'], 'y', 'regression_boosting'
 UPDATE t SET shop = 'unseen' WHERE id % 11 = 0;
 CREATE VIEW v AS SELECT prediction FROM predict('t', 'm');
 """
-READ_THE_VIEW = "import duckdb, json, sys; print(json.dumps(duckdb.connect(sys.argv[1]).sql('FROM v').fetchall()))"
+READ_THE_VIEW = """
+import duckdb, json, sys
+con = duckdb.connect(sys.argv[1]).execute("SET enable_progress_bar = false")
+print(json.dumps(con.sql("FROM v").fetchall()))
+"""
 
 
 @pytest.mark.parametrize("python", [sys.executable, os.environ.get("DUCKMINE_TEST_OLD_PYTHON")], ids=["2", "1"])

@@ -40,8 +40,7 @@ class TreeText:
         if not rule["level_count"]:
             return f"{column.sql} IS {'NOT ' * side}NULL"
         listed = self._listed(rule)
-        levels = [column.levels[code] for code in listed[listed & 1 == side] >> 1]
-        return f"{column.sql} IN ({', '.join(levels) or 'NULL'})"
+        return column.is_among([column.levels[code] for code in listed[listed & 1 == side] >> 1])
 
     @cached_property
     def _readable_inputs(self) -> list[SqlInput]:
