@@ -6,7 +6,6 @@ Predicting includes reading and checking our stored model, where the peer's is i
 
 import tempfile
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -215,11 +214,11 @@ def text_forest_prediction(con):
     return prediction_race(con, TEXT_FOREST, forest_on_words(con), AS_ACCURATE, texts_of)
 
 
-def live_view(con, method):
+def live_view_race(con, rows, arguments):
     """The view comes from an export, as its stored form decides how long DuckDB plans."""
-    features = load_labelled(con, 8_000, classify=True, held_out=8_000)
+    features = load_labelled(con, rows, classify=True, held_out=rows)
     scoring = "SELECT id, prediction FROM predict('held_out', 'model')"
-    con.execute(f"CREATE TABLE model AS FROM train('training', {features}, 'y', '{method}', {{rounds: 50}})")
+    con.execute(f"CREATE TABLE model AS FROM train('training', {features}, 'y', {arguments})")
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "source.duckdb"), Path(folder, "export.duckdb")
         con.execute(f"ATTACH '{source}'; COPY FROM DATABASE memory TO source; USE source")
@@ -230,8 +229,14 @@ def live_view(con, method):
     return Race("FROM live", {"predict": lambda: con.sql(scoring).to_arrow_table()}, close_to_peer(con))
 
 
-job("live view, AdaBoost of 50 stumps, 8,000 x 20", 0.33)(partial(live_view, method="adaboost"))
-job("live view, boosting of 50 trees, 8,000 x 20", 0.33)(partial(live_view, method="classification_boosting"))
+@job("live view, AdaBoost of 50 stumps, 8,000 x 20", target=0.33)
+def adaboost_view(con):
+    return live_view_race(con, 8_000, "'adaboost', {rounds: 50}")
+
+
+@job("live view, boosting of 50 trees, 8,000 x 20", target=0.33)
+def boosting_view(con):
+    return live_view_race(con, 8_000, "'classification_boosting', {rounds: 50}")
 
 
 @job("isolation forest 500k x 8", target=2)

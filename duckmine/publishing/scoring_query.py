@@ -16,12 +16,13 @@ from duckmine.models.sql.dialects import DIALECTS, Dialect
 from duckmine.models.sql.expression import ModelSql, own_input
 from duckmine.models.sql.formulas import SqlInput, filled, too_large
 from duckmine.models.sql.input_expressions import category_input
+from duckmine.models.sql.named_parts import NamedParts
 from duckmine.plan.matching import Matcher, Pair
 from duckmine.plan.schema import Table
 from duckmine.plan.sql import aliased
 from duckmine.runtime.errors import UserError
 
-# Every query of a view plans it again.
+# Outside the named parts. Every query of a view plans it again.
 _MOST_CHARACTERS = 1_000_000
 _QUOTED_OR_DOUBLE = re.compile(r"""'[^']*'|"[^"]*"|(?P<double>(?:(?<=\()-)?\b\d+(?:\.\d+)?e[-+]?\d+\b)""")
 
@@ -60,25 +61,6 @@ class _Inputs:
         return [" AND ".join(own) for own in tests]
 
 
-class _NamedParts:
-    """Names the parts of a formula, such as its trees. Each is one of the `layers` after the parts that it mentions."""
-
-    def __init__(self, tag: str) -> None:
-        self._tag, self.characters = tag, 0
-        self.layers: dict[int, dict[str, str]] = defaultdict(dict)
-
-    def name(self, sql: str) -> str:
-        layer = 1 + max(map(int, re.findall(rf"part(\d+)_\d+_{self._tag}", sql)), default=0)
-        self.characters += 0 if sql in self.layers[layer] else len(sql)
-        _require_room(self.characters)
-        return self.layers[layer].setdefault(sql, f"part{layer}_{len(self.layers[layer])}_{self._tag}")
-
-
-def _require_room(characters: int) -> None:
-    if characters > _MOST_CHARACTERS:
-        raise too_large(f"over {_MOST_CHARACTERS:,} characters")
-
-
 def scoring_query(
     con: DuckDBPyConnection, rows: str, source: str, model: str, by: list[str] | None, prefix: str
 ) -> str:
@@ -98,7 +80,7 @@ def scoring_query(
     if len(set(groups)) < len(groups):
         raise several_rows(table, len(groups))
     inputs, size = _Inputs(scored), 0
-    parts = _NamedParts(inputs.tag)
+    parts = NamedParts(inputs.tag)
     # A named part is worked out for every row, so with groups each row would go through all the models.
     input_of = partial(inputs.of_model, name=parts.name if len(models) == 1 else None)
     scores: dict[str, list[str]] = defaultdict(list)
@@ -112,7 +94,8 @@ def scoring_query(
         outputs[prefix + "prediction"].append(f"WHEN {test} THEN {written.prediction(names)}")
         outputs[prefix + "probabilities"].append(f"WHEN {test} THEN {written.probabilities(names)}")
         size += sum(map(len, written.formula.scores)) + sum(len(branches[-1]) for branches in outputs.values())
-        _require_room(size + parts.characters)
+        if size > _MOST_CHARACTERS:
+            raise too_large(f"over {_MOST_CHARACTERS:,} characters")
     helpers = list(scores)
     for layer in (inputs.names, *parts.layers.values()):
         rows = f"(SELECT *, {aliased({name: sql for sql, name in layer.items()})} FROM {rows})"

@@ -6,17 +6,23 @@ import numpy as np
 
 from duckmine.kernels.boosting.state import Shards, gradient_of, hessian_of
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.space.row_order import mix
 
 # A category's bins are put in order of their Newton step, drawn to the node's as if by this many leaves' least hessian.
 _SMOOTHING = 1.0
 
 
 class CutBounds(NamedTuple):
-    """What holds for every cut of one node: its `sums`, and `l2` and the least hessian of a child in their units."""
+    """What holds for every cut of one node: its `sums`, and `l2` and the least hessian of a child in their units.
+
+    The random `bits` draw a number's cut within the `slack`.
+    """
 
     sums: int
     l2: float
     least: float
+    slack: float
+    bits: np.uint64
 
 
 @borrowing_inline
@@ -40,6 +46,21 @@ def _best_place(prefixes: np.ndarray, added: int, bounds: CutBounds, gains: np.n
     return place, gains[place] if highest else 0.0
 
 
+@borrowing_inline
+def _drawn_place(worths: np.ndarray, least: float, bits: np.uint64) -> int:
+    """Draws one of the places that are worth at least so much: that with the highest hash.
+
+    The best cut of a smooth effect stays in one place, tree after tree, and makes a stair of it. Drawn cuts make a
+    slope, as in extremely randomised trees (Geurts and others 2006), while a true step still has only one good cut.
+    """
+    factor, shift = np.int64(bits >> np.uint64(44)) | 1, np.int64(bits & np.uint64(0xFFFFF))
+    highest: Any = 0
+    for place in range(len(worths)):
+        hashed = (np.int64(np.int32(place)) * factor + shift) & 0xFFFFF
+        highest = max(highest, hashed << 8 | place if worths[place] >= least else 0)
+    return highest & 255
+
+
 @borrowing_kernel
 def order_bins(cells: np.ndarray, bounds: CutBounds, bins: np.ndarray, steps: np.ndarray) -> int:
     """Put a category's bins that have rows into `bins`, by their steps (Fisher 1958), and count them."""
@@ -59,8 +80,8 @@ def order_bins(cells: np.ndarray, bounds: CutBounds, bins: np.ndarray, steps: np
 @borrowing_kernel
 def improve_cut(
     cut: Any, column: int, is_category: bool, cells: np.ndarray, bounds: CutBounds, shards: Shards, shard: int
-) -> None:
-    """Replace `cut` by the best one of this column, whose histogram is `cells`, if that gains more."""
+) -> float:
+    """Replace `cut` by that of this column, whose histogram is `cells`, if it gains more. Gives the most it could."""
     bins, prefixes, gains = shards.bins[shard], shards.prefixes[shard], shards.gains[shard]
     running = missing = 0
     if is_category:
@@ -73,18 +94,25 @@ def improve_cut(
         for place in range(1, count):
             running += cells[place]
             prefixes[place] = running
+    unsplit, most = _worth(bounds.sums, bounds.l2) * (1 + 1e-9), 0.0
+    is_drawn = bounds.slack > 0 and not is_category
     for is_missing_right in range(2 if missing else 1):
         added = 0 if is_missing_right else missing
         first, worth = _best_place(prefixes[:count], added, bounds, gains)
-        gain = worth - _worth(bounds.sums, bounds.l2) * (1 + 1e-9)
+        gain = worth - unsplit
+        most = max(most, gain)
+        if is_drawn and gain > cut.gain:
+            first = _drawn_place(gains[:count], worth - bounds.slack * gain, mix(bounds.bits - np.uint64(column + 1)))
+            gain = gains[first] - unsplit
         if gain > cut.gain:
             last = first
-            while first and last + 1 < count and prefixes[last + 1] == prefixes[first]:
+            while first and not is_drawn and last + 1 < count and prefixes[last + 1] == prefixes[first]:
                 last += 1  # over empty bins, so that the cut lies in the middle of the gap
             cut.gain, cut.left_sums, cut.column = gain, prefixes[first] + added, column
             cut.last_left = (first + last + 1) // 2
             is_right_heavier = 2 * hessian_of(cut.left_sums) < hessian_of(bounds.sums)
             cut.is_missing_right = is_missing_right == 1 if missing else is_right_heavier
+    return most
 
 
 @borrowing_kernel

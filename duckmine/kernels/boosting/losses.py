@@ -77,8 +77,9 @@ def _exp(x: float) -> float:
 
 
 @borrowing_kernel
-def differentiate(start: int, stop: int, loss: Loss, output: int, examples: Examples) -> None:
-    """Fill in the gradients and hessians of these rows. Within a round, the outputs must come in order."""
+def differentiate(start: int, stop: int, loss: Loss, tree: int, examples: Examples) -> None:
+    """Fill in the gradients and hessians of these rows. With over two classes, `add_up_odds` comes first in a round."""
+    round_, output = divmod(tree, len(examples.scores))
     targets, scores = examples.targets[start:stop], examples.scores[output, start:stop]
     gradients, hessians = examples.gradients[start:stop], examples.hessians[start:stop]
     if loss.kind == SQUARED:
@@ -103,19 +104,28 @@ def differentiate(start: int, stop: int, loss: Loss, output: int, examples: Exam
             hessians[row] = chance * (1 - chance)
     else:
         classes, normalizers = len(examples.scores), examples.normalizers[start:stop]
-        if output == 0:
-            _add_up_odds(start, stop, examples.scores, normalizers)
+        odds = examples.odds[round_ & 1, output, start:stop]
         for row in range(len(targets)):
-            chance = _exp(scores[row]) / normalizers[row]
+            chance = odds[row] / normalizers[row]
             gradients[row] = chance - (targets[row] == output)
             hessians[row] = chance * (1 - chance) * (classes / (classes - 1))
 
 
-@borrowing_inline
-def _add_up_odds(start: int, stop: int, scores: np.ndarray, normalizers: np.ndarray) -> None:
-    for row in range(stop - start):
+@borrowing_kernel
+def add_up_odds(start: int, stop: int, round_: int, examples: Examples) -> None:
+    normalizers = examples.normalizers[start:stop]
+    for row in range(len(normalizers)):
         normalizers[row] = 0
-    for output in range(len(scores)):
-        own = scores[output, start:stop]
-        for row in range(stop - start):
-            normalizers[row] += _exp(own[row])
+    for output in range(len(examples.scores)):
+        odds = examples.odds[round_ & 1, output, start:stop]
+        for row in range(len(normalizers)):
+            normalizers[row] += odds[row]
+
+
+@borrowing_kernel
+def pass_on_odds(start: int, stop: int, tree: int, examples: Examples) -> None:
+    """Write the odds of a finished tree's class for the next round."""
+    round_, output = divmod(tree, len(examples.scores))
+    scores, odds = examples.scores[output, start:stop], examples.odds[(round_ + 1) & 1, output, start:stop]
+    for row in range(len(odds)):
+        odds[row] = _exp(scores[row])

@@ -1,30 +1,25 @@
 """One sequence of trees, which can be grown further at any time."""
 
+from collections.abc import Callable
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
 
-from duckmine.kernels.boosting.bins import MOST_BINS, Binned
-from duckmine.kernels.boosting.growth import new_counters, take_part
+from duckmine.kernels.boosting.bins import Binned
+from duckmine.kernels.boosting.growth import new_counters, new_turns, take_part
 from duckmine.kernels.boosting.losses import LEAST_SHARE, SOFTMAX, Loss
-from duckmine.kernels.boosting.state import (
-    CUT,
-    PROGRESS,
-    BoostedGrowth,
-    Examples,
-    Nodes,
-    Shards,
-    TreeSettings,
-    new_nodes,
-)
-from duckmine.runtime.job import checkpoint, require_memory
+from duckmine.kernels.boosting.shortlists import Shortlists
+from duckmine.kernels.boosting.state import Nodes, TreeSettings
+from duckmine.kernels.boosting.teams import NODES_IN_A_CALL, Sizes, cores, formation, new_team
+from duckmine.runtime.job import checkpoint, current_job, require_memory
 from duckmine.runtime.threads import parallel_map
 
-_CELLS_IN_A_CALL = 2**27  # well under a second
-_CELLS_IN_A_SHARD = 2**16
-_NODES_IN_A_CALL = 2**14
+_CELLS_IN_A_CALL = 2**27  # well under a second for a thread
 _TREES_AT_ONE_FINENESS = 8
 _NODE_BYTES = 400  # while the model is assembled and stored
+_MEMORY_FOR_TEAMS = 0.25  # of the limit
 
 
 class BoostingProblem(NamedTuple):
@@ -48,9 +43,16 @@ class BoostingProblem(NamedTuple):
         return self.binned.rows.size + len(self.binned.term_cells) + 4 * len(self.targets)
 
 
+def _sizes_of(problem: BoostingProblem, settings: TreeSettings) -> Sizes:
+    rows, binned = len(problem.targets), problem.binned
+    leaves = min(settings.leaves, max(rows, 2))
+    return Sizes(rows, len(binned.outputs), int(binned.offsets[-1]), problem.cells, leaves)
+
+
 def bytes_of_sequence(problem: BoostingProblem, settings: TreeSettings) -> int:
-    rows, leaves = len(problem.targets), min(settings.leaves, len(problem.targets))
-    return rows * (40 + 8 * len(problem.start)) + 8 * (leaves + 2) * int(problem.binned.offsets[-1])
+    """Gives what a sequence needs on any number of threads. It forms further teams only where there is room."""
+    bytes_of_a_score = 16 if problem.loss.kind == SOFTMAX else 8
+    return _sizes_of(problem, settings).bytes_of_a_team + bytes_of_a_score * len(problem.targets) * len(problem.start)
 
 
 class Sequence:
@@ -59,51 +61,49 @@ class Sequence:
     def __init__(
         self, problem: BoostingProblem, settings: TreeSettings, weights: np.ndarray, seed: int, threads: int
     ) -> None:
-        rows, cells = len(problem.targets), int(problem.binned.offsets[-1])
-        self._problem, self._settings = problem, settings._replace(leaves=min(settings.leaves, max(rows, 2)))
-        self.scores = np.repeat(problem.start[:, None], rows, axis=1)
-        self._examples = Examples(
-            targets=problem.targets,
-            weights=weights,
-            draws=problem.draws if settings.row_share < 1 else problem.draws[:0],
-            scores=self.scores,
-            normalizers=np.empty(rows * (problem.loss.kind == SOFTMAX)),
-            gradients=np.empty(rows, np.float32),
-            hessians=np.empty(rows, np.float32),
-            packed=np.empty(rows, np.int64),
-        )
-        self._nodes = 2 * self._settings.leaves - 1
-        self._shards = _new_shards(min(threads, 1 + problem.cells // _CELLS_IN_A_SHARD), rows, cells, self._nodes)
-        self._growth = BoostedGrowth(
-            progress=np.zeros(1, PROGRESS),
-            tree=new_nodes(self._nodes),
-            histograms=np.empty((self._settings.leaves, cells), np.int64),
-            is_drawn=np.empty((2, len(problem.binned.outputs)), bool),
-            sides=np.zeros(MOST_BINS + 1, np.uint8),
-            harvest=new_nodes(max(self._nodes, _NODES_IN_A_CALL)),
-            seed=np.uint64(seed),
-        )
-        self._given = self._settings
-        self._harvests: list[Nodes] = []
-        self._grown_nodes = 0
+        sizes, outputs = _sizes_of(problem, settings), len(problem.start)
+        self._problem = problem
+        self._settings = self._given = settings._replace(leaves=sizes.leaves)
+        self._shortlists = Shortlists(problem.binned, outputs, settings.shortlist)
+        self.scores = np.repeat(problem.start[:, None], sizes.rows, axis=1)
+        odds = np.empty((2, outputs, sizes.rows * (problem.loss.kind == SOFTMAX)), np.float32)
+        odds[0] = np.exp(problem.start)[:, None]
+        draws = problem.draws if settings.row_share < 1 else problem.draws[:0]
+        shared = {"targets": problem.targets, "weights": weights, "draws": draws, "scores": self.scores, "odds": odds}
 
-    def grow_to(self, rounds: int, learning_rate: float) -> None:
-        self._settings = self._settings._replace(learning_rate=learning_rate)
-        progress, trees = self._growth.progress[0], rounds * len(self.scores)
-        work = self._problem.cells + self._growth.histograms.size
-        in_a_call = max(1, min(_CELLS_IN_A_CALL // work, _NODES_IN_A_CALL // self._nodes))
-        while progress["tree"] < trees:
-            checkpoint(int(progress["tree"]), trees)
-            last_tree = min(progress["tree"] + in_a_call, trees)
-            if self._problem.fineness < 1:
-                self._follow_the_least_means(progress["tree"])
-                last_tree = min(last_tree, (progress["tree"] // _TREES_AT_ONE_FINENESS + 1) * _TREES_AT_ONE_FINENESS)
-            progress["last_tree"], progress["harvested"] = last_tree, 0
-            count = len(self._shards.sums)
-            parallel_map(self._take_part, [new_counters(count)] * count)
-            self._harvests.append(Nodes(*(each[: progress["harvested"]].copy() for each in self._growth.harvest)))
-            self._grown_nodes += int(progress["harvested"])
-            require_memory(self._grown_nodes * _NODE_BYTES, "the trees", "lower rounds or leaves")
+        job = current_job()
+        room = _MEMORY_FOR_TEAMS * job.memory_limit * threads / job.threads
+        teams, shards = formation(sizes, min(threads, cores()), outputs, room)
+        self._teams = [new_team(sizes, shards, shared, self._shortlists.merits, seed) for _ in range(teams)]
+        work = problem.cells + sizes.leaves * sizes.cells
+        self._trees_in_a_call = max(1, min(teams * _CELLS_IN_A_CALL // work, NODES_IN_A_CALL // (2 * sizes.leaves - 1)))
+        self._harvests: list[Nodes] = []
+        self._grown_trees = self._grown_nodes = 0
+
+    def _next_tasks(self, trees: int, learning_rate: float) -> list[Callable[[], None]]:
+        """Gives a task for each thread. Together they grow the next few of so many trees, for `_gather` to keep."""
+        problem, first = self._problem, self._grown_trees
+        columns, next_change = self._shortlists.from_tree(first)
+        last_tree = min(first + self._trees_in_a_call, trees, next_change)
+        if problem.fineness < 1:
+            self._follow_the_least_means(first)
+            last_tree = min(last_tree, (first // _TREES_AT_ONE_FINENESS + 1) * _TREES_AT_ONE_FINENESS)
+        settings, turns = self._settings._replace(learning_rate=learning_rate), new_turns(first)
+        tasks: list[Callable[[], None]] = []
+        for examples, shards, growth in self._teams:
+            growth.progress["last_tree"], growth.progress["harvested"] = last_tree, 0
+            growth = growth._replace(turns=turns, columns=columns)
+            arguments = new_counters(len(shards.sums)), problem.binned, problem.loss, settings, examples, shards, growth
+            tasks += [partial(take_part, *arguments)] * len(shards.sums)
+        self._grown_trees = int(last_tree)
+        return tasks
+
+    def _gather(self) -> None:
+        for _, _, growth in self._teams:
+            count = int(growth.progress[0]["harvested"])
+            self._harvests.append(growth.harvest.only(np.arange(count)))
+            self._grown_nodes += count
+        require_memory(self._grown_nodes * _NODE_BYTES, "the trees", "lower rounds or leaves")
 
     def _follow_the_least_means(self, tree: int) -> None:
         """Leaves may grow finer only as the scores of small counts fall, by when the large ones have been fitted."""
@@ -112,32 +112,27 @@ class Sequence:
             min_leaf, l2 = self._given.min_leaf * fineness, self._given.l2 * fineness
             self._settings = self._settings._replace(min_leaf=min_leaf, l2=l2)
 
-    def _take_part(self, counters: np.ndarray) -> None:
-        problem = self._problem
-        take_part(counters, problem.binned, problem.loss, self._settings, self._examples, self._shards, self._growth)
-
     def trees(self, rounds: int) -> Nodes:
         """Gives the trees of the first rounds, each in preorder."""
         grown = joined(self._harvests)
-        kept = np.searchsorted(np.cumsum(grown.nodes["depth"] == 0), rounds * len(self.scores), "right")
-        return Nodes(*(each[:kept] for each in grown))
+        order = np.argsort(grown.nodes["tree"], kind="stable")
+        return grown.only(order[: np.count_nonzero(grown.nodes["tree"] < rounds * len(self.scores))])
+
+
+def grow_together(sequences: list[Sequence], rounds: int, learning_rates: list[float]) -> None:
+    """Grows the sequences side by side, each on its own threads, until all have so many rounds.
+
+    They must have the same problem, settings and threads, so that they keep in step.
+    """
+    trees = rounds * len(sequences[0].scores)
+    while (grown := sequences[0]._grown_trees) < trees:
+        checkpoint(grown, trees)
+        # The last sequence has the most rows, so it begins first.
+        rated = list(zip(sequences, learning_rates, strict=True))[::-1]
+        parallel_map(call, [task for each, rate in rated for task in each._next_tasks(trees, rate)])
+        for each in sequences:
+            each._gather()
 
 
 def joined(parts: list[Nodes]) -> Nodes:
     return Nodes(*map(np.concatenate, zip(*parts, strict=True)))
-
-
-def _new_shards(count: int, rows: int, cells: int, nodes: int) -> Shards:
-    return Shards(
-        bounds=np.arange(count + 1) * rows // count,
-        order=np.empty(rows, np.uint32),
-        spare=np.empty(rows, np.uint32),
-        spans=np.zeros((count, nodes, 2, 2), np.int64),
-        histograms=np.empty((count, cells), np.int64),
-        sums=np.zeros(count, np.int64),
-        totals=np.zeros((count, 2)),
-        cuts=np.zeros((count, 2), CUT),
-        bins=np.zeros((count, MOST_BINS + 1), np.int64),
-        prefixes=np.zeros((count, MOST_BINS + 1), np.int64),
-        gains=np.zeros((count, MOST_BINS + 1)),
-    )

@@ -1,16 +1,14 @@
-"""The work on one shard's rows: packing their gradients, summing them into a histogram, and parting them at a split."""
+"""The work on one shard's rows: packing their gradients, and parting them at a split."""
 
 import numpy as np
 
 from duckmine.kernels.boosting.bins import Binned
 from duckmine.kernels.boosting.state import IN_BAG, OUT_OF_BAG, BoostedGrowth, Examples, Shards
 from duckmine.kernels.compile.decorators import borrowing_inline, borrowing_kernel
+from duckmine.kernels.compile.vectors import count_bits, lanes_below, load, splat
 from duckmine.kernels.space.row_order import mix
-from duckmine.kernels.space.scattered_rows import prefetch
 
-# The cells of so many columns stay in the first cache, and the bytes of so many rows in the second.
-_COLUMNS_AT_ONCE, _ROWS_AT_ONCE = 20, 2048
-_ROWS_AHEAD = 48
+_LANES = 16
 
 
 @borrowing_kernel
@@ -25,11 +23,22 @@ def weigh(shard: int, examples: Examples, shards: Shards) -> None:
     for row in range(len(weights)):
         gradients[row] *= weights[row]
         hessians[row] *= weights[row]
-    gradient = hessian = 0.0
-    for row in range(len(gradients)):
-        gradient += abs(gradients[row])
-        hessian += hessians[row]
-    shards.totals[shard, 0], shards.totals[shard, 1] = gradient, hessian
+    shards.totals[shard, 0] = _total_size(gradients)
+    shards.totals[shard, 1] = _total_size(hessians)
+
+
+@borrowing_inline
+def _total_size(values: np.ndarray) -> float:
+    """Keeps four sums, since each addition to one must wait for the last."""
+    a = b = c = d = 0.0
+    for four in range(len(values) // 4):
+        a += abs(values[4 * four])
+        b += abs(values[4 * four + 1])
+        c += abs(values[4 * four + 2])
+        d += abs(values[4 * four + 3])
+    for value in values[len(values) // 4 * 4 :]:
+        a += abs(value)
+    return a + b + c + d
 
 
 @borrowing_kernel
@@ -49,9 +58,15 @@ def fill_root(shard: int, row_share: float, examples: Examples, shards: Shards, 
     salt, limit = mix(growth.seed + np.uint64(progress.tree)), np.uint64(row_share * 2**32)
     in_bag, last_free, sums = np.int64(0), stop - start - 1, 0
     if len(weights) or len(draws):
+        are_in = shards.spare[start:stop]  # found first, in loops that are vectorised
+        for row in range(len(are_in)):
+            are_in[row] = 1
+        for row in range(len(weights)):
+            are_in[row] &= weights[row] > 0
+        for row in range(len(draws)):
+            are_in[row] &= mix(draws[row] + salt) >> np.uint64(32) < limit
         for row in range(stop - start):
-            is_in = np.int64(weights[row] > 0 if len(weights) else True)
-            is_in &= np.int64(mix(draws[row] + salt) >> np.uint64(32) < limit if len(draws) else True)
+            is_in = np.int64(are_in[row])
             order[np.uint64(in_bag)] = order[np.uint64(last_free)] = start + row
             in_bag, last_free = in_bag + is_in, last_free - 1 + is_in
             sums += packed[row] * is_in
@@ -68,48 +83,6 @@ def fill_root(shard: int, row_share: float, examples: Examples, shards: Shards, 
 @borrowing_inline
 def span_of(shards: Shards, shard: int, node: int, bag: int) -> slice:
     return slice(shards.spans[shard, node, bag, 0], shards.spans[shard, node, bag, 1])
-
-
-@borrowing_kernel
-def fill_histogram(rows: np.ndarray, binned: Binned, packed: np.ndarray, histogram: np.ndarray) -> None:
-    """A term's bin for zero is left to be worked out from the others."""
-    for cell in range(len(histogram)):
-        histogram[cell] = 0
-    width = binned.rows.shape[1]
-    for start in range(0, len(rows), _ROWS_AT_ONCE):
-        for first in range(0, width, _COLUMNS_AT_ONCE):
-            offsets = binned.offsets[first : min(first + _COLUMNS_AT_ONCE, width)]
-            _add_rows(rows[start:], binned.rows, first, offsets, packed, histogram)
-    for row in rows if len(binned.term_cells) else rows[:0]:
-        for cell in binned.term_cells[binned.term_starts[row] : binned.term_starts[row + 1]]:
-            histogram[cell] += packed[row]
-
-
-@borrowing_inline
-def _add_rows(
-    rows: np.ndarray, bins: np.ndarray, first: int, offsets: np.ndarray, packed: np.ndarray, histogram: np.ndarray
-) -> None:
-    """Four rows at a time, which share the loads of the offsets."""
-    count = min(len(rows), _ROWS_AT_ONCE)
-    for index in range(0, count - 3, 4):
-        for step in range(4 if index + _ROWS_AHEAD + 4 <= len(rows) else 0):
-            ahead = rows[np.uint64(index + _ROWS_AHEAD + step)]
-            prefetch(bins, ahead * bins.shape[1] + first)
-            prefetch(bins, ahead * bins.shape[1] + first + len(offsets) - 1)
-            prefetch(packed, ahead)
-        a, b = rows[np.uint64(index)], rows[np.uint64(index + 1)]
-        c, d = rows[np.uint64(index + 2)], rows[np.uint64(index + 3)]
-        of_a, of_b, of_c, of_d = packed[a], packed[b], packed[c], packed[d]
-        for place in range(len(offsets)):
-            offset, column = offsets[place], np.uint64(first + place)
-            in_a, in_b, in_c, in_d = bins[a, column], bins[b, column], bins[c, column], bins[d, column]
-            histogram[offset + in_a] += of_a
-            histogram[offset + in_b] += of_b
-            histogram[offset + in_c] += of_c
-            histogram[offset + in_d] += of_d
-    for row in rows[count - count % 4 : count]:
-        for place in range(len(offsets)):
-            histogram[offsets[place] + bins[row, first + place]] += packed[row]
 
 
 @borrowing_kernel
@@ -135,11 +108,15 @@ def part_rows(rows: np.ndarray, spare: np.ndarray, binned: Binned, column: np.in
 
 @borrowing_inline
 def _bin_of_term(binned: Binned, row: int, column: np.int64) -> np.int64:
-    first, low, stop = binned.offsets[column], binned.term_starts[row], binned.term_starts[row + 1]
-    high = stop
-    while low < high:
+    """Halves the row's cells until one vector holds them, and then counts those of earlier columns."""
+    cells, first, stop = binned.term_cells, binned.offsets[column], binned.term_starts[row + 1]
+    low, high = binned.term_starts[row], stop
+    while high - low > (_LANES if low + _LANES <= len(cells) else 0):
         middle = (low + high) >> 1
-        low, high = (middle + 1, high) if binned.term_cells[middle] < first else (low, middle)
-    if low < stop and binned.term_cells[low] < binned.offsets[column + 1]:
-        return np.int64(binned.term_cells[low]) - np.int64(first)
+        low, high = (middle + 1, high) if cells[middle] < first else (low, middle)
+    if low < high:
+        low += count_bits(lanes_below(load(cells, low), splat(first)) & (1 << high - low) - 1)
+    cell = cells[np.uint64(min(low, len(cells) - 1))] if len(cells) else first
+    if (low < stop) & (cell < binned.offsets[column + 1]):
+        return np.int64(cell) - np.int64(first)
     return np.int64(binned.zero_bins[column])

@@ -1,19 +1,18 @@
 """Boosting with nothing to tune. Each candidate stops by held-out rows, and the model is the best blend of them.
 
-On a small table every row is held out once, and a candidate is the mean of its folds' sequences.
+The folds only judge a candidate. Its trees are those of one more sequence, which learns from all rows beside them.
 """
 
-from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
 
 from duckmine.kernels.boosting.bins import Binned
 from duckmine.kernels.boosting.losses import mean_loss
-from duckmine.kernels.boosting.sequence import BoostingProblem, Sequence, bytes_of_sequence
-from duckmine.kernels.boosting.state import Nodes, TreeSettings
+from duckmine.kernels.boosting.sequence import BoostingProblem, Sequence, bytes_of_sequence, grow_together
+from duckmine.kernels.boosting.state import Nodes, TreeSettings, new_nodes
+from duckmine.kernels.boosting.teams import cores
 from duckmine.runtime.job import current_job, require_memory
-from duckmine.runtime.threads import parallel_map
 
 # Progress is counted in *units*, the sum of the rounds' learning rates, in which any rate gets about as far.
 _UNITS_IN_A_STEP = 0.5
@@ -28,25 +27,26 @@ _LEAST_FALL, _LEAST_FALL_OF_FIRST = 1e-3, 2e-5
 # A candidate is given up if its loss is this much above an earlier one's, after as many units.
 _HOPELESS = 1.05
 _BLEND_PARTS = 4
+# The sequence on all rows has more to learn than a fold's, in as many rounds.
+_PACE_ON_ALL_ROWS = 1.1
 
 
 class Fitted(NamedTuple):
-    """A candidate at its best: each fold's `trees`, and the `scores` and `loss` of the rows held out of each.
-
-    `schedule` has the learning rate up to each count of rounds.
-    """
+    """A candidate at its best: its `trees`, and the `scores` and `loss` of the rows held out of each fold."""
 
     settings: TreeSettings
-    schedule: list[tuple[int, float]]
     rounds: int
     units: float
     loss: float
     scores: np.ndarray
-    trees: list[Nodes]
+    trees: Nodes
 
 
 class Validation:
-    """`held_out` and `learned` have a row of weights for each fold."""
+    """`held_out` has a row of weights for each fold. So has `learned`, and it may have one more, for all rows.
+
+    The trees that are kept are those of the last row.
+    """
 
     def __init__(self, problem: BoostingProblem, held_out: np.ndarray, learned: np.ndarray) -> None:
         self._problem, self._learned = problem, learned
@@ -60,9 +60,9 @@ class Validation:
         return mean_loss(self._problem.loss, self._targets, self._weights, scores)
 
     def _sequences(self, problem: BoostingProblem, settings: TreeSettings, seed: int) -> list[Sequence]:
-        folds = len(self._learned)
-        require_memory(folds * bytes_of_sequence(problem, settings), "boosting", "use fewer rows, features or leaves")
-        threads = current_job().threads if folds == 1 else 1
+        count = len(self._learned)
+        require_memory(count * bytes_of_sequence(problem, settings), "boosting", "use fewer rows, features or leaves")
+        threads = max(min(current_job().threads, cores()) // count, 1)
         return [
             Sequence(problem, settings, weights, seed + fold, threads) for fold, weights in enumerate(self._learned)
         ]
@@ -71,8 +71,9 @@ class Validation:
         """If it `may_hasten`, the learning rate is only the first. `rival` is the best candidate so far."""
         sequences = self._sequences(self._problem._replace(binned=binned), settings, seed)
         first_loss = self.loss(self._scores(sequences))
-        best = Fitted(settings, [], 0, 0.0, np.inf, np.empty(0), [])
-        schedule = []
+        best = Fitted(settings, 0, 0.0, np.inf, np.empty(0), new_nodes(0))
+        paces = np.ones(len(sequences))
+        paces[len(self._rows) :] = _PACE_ON_ALL_ROWS if may_hasten else 1
         rounds, units, last_fall, to_beat = 0, 0.0, 0.0, np.inf
         while rounds < _MOST_ROUNDS and units < min(last_fall + max(_UNITS_OF_PATIENCE, units / 8), _MOST_UNITS):
             rate = settings.learning_rate
@@ -80,12 +81,11 @@ class Validation:
                 rate = min(rate * (1 + units / _UNITS_OF_SLOW_START), _HIGHEST_RATE)
             step = int(min(np.ceil(max(_UNITS_IN_A_STEP, units / 32) / rate), _MOST_ROUNDS))
             rounds, units = rounds + step, units + step * rate
-            schedule.append((rounds, rate))
-            parallel_map(methodcaller("grow_to", rounds, rate), sequences)
+            grow_together(sequences, rounds, (rate * paces).tolist())
             scores = self._scores(sequences)
             loss = self.loss(scores)
             if loss < best.loss or not best.rounds:
-                best = Fitted(settings, schedule.copy(), rounds, units, loss, scores, [])
+                best = best._replace(rounds=rounds, units=units, loss=loss, scores=scores)
             if loss < to_beat:
                 last_fall, to_beat = (
                     units,
@@ -93,10 +93,10 @@ class Validation:
                 )
             if rival and units > rival.units and best.loss > _HOPELESS * rival.loss:
                 break
-        return best._replace(trees=[each.trees(best.rounds) for each in sequences])
+        return best._replace(trees=sequences[-1].trees(best.rounds))
 
     def _scores(self, sequences: list[Sequence]) -> np.ndarray:
-        return np.hstack([each.scores[:, rows] for each, rows in zip(sequences, self._rows, strict=True)])
+        return np.hstack([each.scores[:, rows] for each, rows in zip(sequences, self._rows, strict=False)])
 
     def blend(self, candidates: list[Fitted]) -> tuple[np.ndarray, float]:
         """Each candidate's share, by greedy selection with replacement (Caruana and others 2004), and the loss."""

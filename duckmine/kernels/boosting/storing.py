@@ -4,14 +4,14 @@ import numpy as np
 
 from duckmine.kernels.boosting.bins import Binned
 from duckmine.kernels.boosting.state import Nodes
-from duckmine.kernels.trees.arrays import Trees
+from duckmine.kernels.trees.arrays import Trees, roots_of
+
+_BITS_OF_A_SUM = 30
 
 
 def by_output(grown: Nodes, places: np.ndarray) -> Nodes:
     """Regroups the trees by output, which were grown round after round. Each output goes to its place."""
-    trees = np.cumsum(grown.nodes["depth"] == 0) - 1
-    order = np.argsort(places[trees % len(places)], kind="stable")
-    return Nodes(*(each[order] for each in grown))
+    return grown.only(np.argsort(places[grown.nodes["tree"] % len(places)], kind="stable"))
 
 
 def as_trees(grown: Nodes, binned: Binned, edges: np.ndarray, features: np.ndarray) -> Trees:
@@ -41,6 +41,18 @@ def as_trees(grown: Nodes, binned: Binned, edges: np.ndarray, features: np.ndarr
     nodes[is_split] |= (right_bins[:, 0] & 1).astype(np.int64) << 3 | 1  # a missing value goes the way of bin 0
     rules = level_counts << 32 | features[columns] << 1
     return Trees(nodes, grown.nodes["value"][:, None].copy(), rules, thresholds, codes << 1 | sides)
+
+
+def in_grains(trees: Trees) -> tuple[np.ndarray, float]:
+    """Rounds the steps to whole numbers of a grain: the least power of two in which any sum of them has 30 bits.
+
+    That is as fine as the gradients were. Such sums are exact in any order, and SQL can do them in short integers.
+    """
+    largest = np.maximum.reduceat(np.abs(trees.values[:, 0]), roots_of(trees.rule_counts)[:-1])
+    exponent = np.frexp(largest.max())[1]
+    exponent += np.frexp(np.ldexp(largest, -exponent).sum())[1]
+    grain = max(float(np.ldexp(1.0, exponent - _BITS_OF_A_SUM)), float(np.finfo(float).tiny))
+    return np.rint(trees.values / grain).astype(np.int64), grain
 
 
 def gains_of(grown: Nodes, features: np.ndarray, width: int) -> np.ndarray:

@@ -21,11 +21,10 @@ _LEAST_EARLIER_SHARE = 0.25
 
 
 class Folds(NamedTuple):
-    """A row of weights for each fold. If they are `in_time`, the model has yet to learn from the latest rows."""
+    """A row of weights for each fold. The model's own trees learn from the last row of `learned`, which may be extra."""
 
     held_out: np.ndarray
     learned: np.ndarray
-    in_time: bool
 
 
 class BinnedSample:
@@ -95,23 +94,23 @@ class BinnedSample:
     def can_hold_out(self) -> bool:
         return self.places.max() + 1 >= defaults.FOLDS or bool(np.any(self.is_spread))
 
-    def folds(self, has_folds: bool) -> Folds:
-        """Every row is held out once if it `has_folds`, and otherwise a tenth of the rows."""
+    def folds(self, fifths: int) -> Folds:
+        """So many fifths of the rows are held out in turn. With 0, one tenth is, which the model can do without."""
         places, weights = self._places_in_folds, self.survey.weights
-        parts = defaults.FOLDS if has_folds else _FOLDS_OF_A_LARGE_TABLE
+        parts = defaults.FOLDS if fifths else _FOLDS_OF_A_LARGE_TABLE
         if self._entities:
             parts = min(parts, int(places.max()) + 1)
             if parts < 2:
                 raise TooFewRows(2, parts, "holding rows out together", "sets of rows")
-        count = parts if has_folds else 1
+        count = min(max(fifths, 1), parts)
         held_out = np.array([folding.held_out(places, weights, self.is_spread, fold, parts) for fold in range(count)])
         if (split := self._split_in_time()) is None:
-            return Folds(held_out, weights - held_out, in_time=False)
+            return Folds(held_out, np.vstack([weights - held_out, weights]) if fifths else weights - held_out)
         are_earlier, are_latest = split
-        in_time = Folds(held_out * are_latest, (weights - held_out) * are_earlier, in_time=True)
-        if self._entities and in_time.held_out.any(axis=1).all() and in_time.learned.any(axis=1).all():
-            return in_time
-        return Folds((weights * are_latest)[None], (weights * are_earlier)[None], in_time=True)
+        latest, earlier = held_out * are_latest, (weights - held_out) * are_earlier
+        if not (self._entities and latest.any(axis=1).all() and earlier.any(axis=1).all()):
+            latest, earlier = (weights * are_latest)[None], weights * are_earlier
+        return Folds(latest, np.vstack([earlier, weights]))
 
     def _split_in_time(self) -> tuple[np.ndarray, np.ndarray] | None:
         """The rows to learn from, and the latest ones. None with no times, or if they would leave too few rows."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from duckmine.kernels.boosting import defaults, losses, storing
-from duckmine.kernels.boosting.sequence import BoostingProblem, Sequence, bytes_of_sequence, joined
+from duckmine.kernels.boosting.sequence import BoostingProblem, Sequence, bytes_of_sequence, grow_together, joined
 from duckmine.kernels.boosting.state import Nodes, TreeSettings
 from duckmine.kernels.boosting.stopping import Fitted, Validation
 from duckmine.models.boosting.binned_sample import BinnedSample
@@ -54,8 +54,8 @@ def fit_boosting(
     a_row = min(usual_weight, 1.0) if rounds or np.any(sample.is_spread) else usual_weight
 
     def completed(default: TreeSettings) -> TreeSettings:
-        if np.any(sample.is_spread):  # a row that stands for many is too much to leave out
-            default = default._replace(row_share=1.0)
+        if np.any(sample.is_spread):  # a row that stands for many is too much to leave out, and needs no smoothing
+            default = default._replace(row_share=1.0, smoothing=0.0)
         chosen = default._replace(min_leaf=default.min_leaf * a_row, l2=default.l2 * a_row)._replace(**given)
         return chosen._replace(min_leaf=chosen.min_leaf / typical, l2=chosen.l2 / typical)
 
@@ -65,19 +65,19 @@ def fit_boosting(
         grown, figures = _stopped(sample, problem, list(candidates), typical, "learning_rate" not in given)
     else:
         settings = completed(defaults.with_rounds(np.sort(weights).sum() / a_row))
-        schedule = [(rounds or 1, settings.learning_rate)]
-        grown = _grown(sample, problem._replace(binned=columns.binned), settings, schedule)
-        figures = np.array([1, *schedule[0], np.nan])
+        grown = _grown(sample, problem._replace(binned=columns.binned), settings, rounds or 1)
+        figures = np.array([1, rounds or 1, settings.learning_rate, np.nan])
     if loss.kind in (losses.SQUARED, losses.PINBALL):
         grown.nodes["value"] *= unit
-    grown.nodes["value"] += 0.0  # no step is -0
     with np.errstate(over="ignore"):
         figures[-1] *= np.float64(unit) ** 2 if loss.kind == losses.SQUARED else unit * (1 + (loss_name == "absolute"))
     arrays = {"gains": storing.gains_of(grown, columns.features, sample.width), "figures": figures}
     grown, baseline, level_means = _in_order_of_classes(grown, baseline, sample, samples.example.class_ranks)
     if len(sample.survey.counts):
         arrays["covers"] = np.maximum(grown.nodes["weight"], 0).astype(np.float32)  # its last digits depend on threads
-    return storing.as_trees(grown, *columns)._asdict() | {"baseline": baseline, "level_means": level_means} | arrays
+    trees = storing.as_trees(grown, *columns)
+    grains, grain = storing.in_grains(trees)
+    return trees._replace(values=grains * grain)._asdict() | {"baseline": baseline, "level_means": level_means} | arrays
 
 
 def _in_order_of_classes(
@@ -86,21 +86,17 @@ def _in_order_of_classes(
     """The trees output after output, with their baselines and level means. They were grown in order of rank."""
     ranks = np.arange(sample.outputs) if class_ranks is None or sample.outputs == 1 else class_ranks
     if class_ranks is not None and class_ranks.tolist() == [1, 0]:
-        grown.nodes["value"] = 0.0 - grown.nodes["value"]
+        grown.nodes["value"] *= -1
         baseline = -baseline
     return storing.by_output(grown, np.argsort(ranks)), baseline[ranks], sample.level_means[ranks]
 
 
-def _grown(
-    sample: BinnedSample, problem: BoostingProblem, settings: TreeSettings, schedule: list[tuple[int, float]]
-) -> Nodes:
-    """One sequence on all rows. `schedule` has the learning rate up to each count of rounds."""
-    rounds = schedule[-1][0]
+def _grown(sample: BinnedSample, problem: BoostingProblem, settings: TreeSettings, rounds: int) -> Nodes:
+    """Grows one sequence on all rows."""
     require_memory(bytes_of_sequence(problem, settings), "boosting", "use fewer rows, features or leaves")
     require_memory(400 * rounds * sample.outputs, f"a model of {rounds:,} rounds", "lower rounds")
     sequence = Sequence(problem, settings, problem.weights, sample.seed, current_job().threads)
-    for step in schedule:
-        sequence.grow_to(*step)
+    grow_together([sequence], rounds, [settings.learning_rate])
     return sequence.trees(rounds)
 
 
@@ -115,7 +111,7 @@ def _stopped(
 
     Any two sets of a large category's levels fit noise well, so only one more candidate splits them so.
     """
-    folds = sample.folds(defaults.has_folds(sample.rows, problem.cells * sample.outputs))
+    folds = sample.folds(defaults.held_out_folds(sample.rows, problem.cells * sample.outputs))
     validation = Validation(problem, folds.held_out / typical, folds.learned / typical)
     trials = [(problem.binned, settings) for settings in candidates]
     if sample.with_level_runs:
@@ -123,17 +119,14 @@ def _stopped(
     fitted: list[Fitted] = []
     for number, (binned, settings) in enumerate(trials):
         rival = min(fitted, key=lambda each: each.loss, default=None)
-        fitted.append(validation.fit(binned, settings, sample.seed + number * defaults.FOLDS, may_hasten, rival))
+        fitted.append(validation.fit(binned, settings, sample.seed + number * len(folds.learned), may_hasten, rival))
 
     shares, loss = validation.blend(fitted)
     sequences = []
-    for share, candidate, (binned, settings) in zip(shares, fitted, trials, strict=True):
-        own = candidate.trees if share else []
-        if own and folds.in_time:
-            own = [_grown(sample, problem._replace(binned=binned), settings, candidate.schedule)]
-        for trees in own:
-            trees.nodes["value"] *= share / len(own)
-            trees.cuts["gain"] *= share
-            sequences.append(trees)
+    for share, candidate in zip(shares, fitted, strict=True):
+        if share:
+            candidate.trees.nodes["value"] *= share
+            candidate.trees.cuts["gain"] *= share
+            sequences.append(candidate.trees)
     largest = fitted[shares.argmax()]
     return joined(sequences), np.array([len(sequences), largest.rounds, largest.settings.learning_rate, loss])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from duckmine.encode.feature_set import FeatureSet
 from duckmine.models.boosting.scores import BoostedContributions, BoostedScores, by_means, with_sets_apart
@@ -17,6 +17,9 @@ from duckmine.models.sql.tree_text import TreeSql
 from duckmine.plan.kinds import Count, NonNegative, Number, up_to
 from duckmine.runtime.errors import UserError
 from duckmine.runtime.lazy import np
+
+if TYPE_CHECKING:
+    from duckmine.kernels.trees.arrays import Trees
 
 FIGURES = ("sequences", "rounds", "learning_rate", "held_out_loss")
 
@@ -85,11 +88,21 @@ class Boosting(TreeMethod):
                 if len(inputs[column].sql) * np.count_nonzero(own.features == column) > MOST_CHARACTERS:
                     raise too_large(f"each split on {model.names[column]!r} lists all its levels; merge the rare ones")
             sql = TreeSql(replace(model, labels=[], parameters=own._asdict()), inputs)
-            scores.append(f"({number(baseline)} + {sql.total(own.values[:, 0])})")
+            scores.append(f"({number(baseline)} + {_total_sql(sql, own)})")
             if sum(map(len, scores)) > MOST_CHARACTERS:
                 share = MOST_CHARACTERS / sum(map(len, scores)) * len(scores) / len(model["baseline"])
                 raise too_large(f"{tree_count(model):,} trees", self.smaller(model, share))
         return scores
+
+
+def _total_sql(sql: TreeSql, trees: Trees) -> str:
+    """Sums in integers if the steps are whole grains, which those of a model from an earlier duckmine are not."""
+    from duckmine.kernels.boosting.storing import in_grains
+
+    grains, grain = in_grains(trees)
+    if (grains * grain != trees.values).any():
+        return sql.total(trees.values[:, 0])
+    return f"{sql.whole_total(grains[:, 0])} * {number(grain)}"
 
 
 def _mean_sql(category: SqlInput, means: np.ndarray) -> SqlInput:

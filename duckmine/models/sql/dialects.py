@@ -36,6 +36,8 @@ class Dialect:
     most_bytes: int = MOST_CHARACTERS
     translated: str | None = None
     """Text with each letter of `{1}` replaced by that of `{2}`, where `folded` lowers only ASCII."""
+    fence: str | None = None
+    """What ends a subquery whose columns are to be worked out once. None where a model is not written as a subquery."""
 
     def identifier(self, name: str) -> str:
         if self.name == "duckdb":
@@ -65,6 +67,7 @@ _DUCKDB = Dialect(
     among_many="list_contains([{1}], {0})",
     member="{0}[{1}]",
     seconds="extract(epoch FROM {0})",
+    fence="",
 )
 _POSTGRES = Dialect(
     "postgres",
@@ -75,6 +78,7 @@ _POSTGRES = Dialect(
     not_nan="nullif({0}, CAST('NaN' AS DOUBLE PRECISION))",
     member="{0}[{1}]",
     seconds="extract(epoch FROM {0})",
+    fence=" OFFSET 0",
 )
 _SQLITE = Dialect(
     "sqlite",
@@ -85,6 +89,7 @@ _SQLITE = Dialect(
     truth=None,
     greatest="max",
     least="min",
+    fence=" LIMIT -1 OFFSET 0",
 )
 _MYSQL = Dialect(
     "mysql",

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING, Annotated, Any
 
 from duckmine.models.inputs.preparation import SPARSE_KINDS
 from duckmine.models.model import Model
 from duckmine.models.sql.dialects import DIALECTS, Dialect
-from duckmine.models.sql.formulas import SqlInput, any_of, filled, number, too_large
+from duckmine.models.sql.formulas import Formula, SqlInput, TooLarge, any_of, filled, number, too_large
 from duckmine.models.sql.input_expressions import category_input, no_form, number_input
+from duckmine.models.sql.named_parts import NamedParts
 from duckmine.plan.kinds import Choice
 from duckmine.plan.schema import Column
 from duckmine.plan.sql import literal
@@ -21,6 +24,8 @@ from duckmine.runtime.lazy import np
 if TYPE_CHECKING:
     from duckmine.plan.call import Call
 
+_MOST_NAMES = 1_500  # PostgreSQL allows a query 1,664 columns
+_Outcome = Callable[[Formula, Sequence[str]], str]
 _CASE_OR_END = re.compile(r"'[^']*'|\[(?:[^\]]|\]\])*\]|\b(CASE|END)\b")
 
 
@@ -53,16 +58,24 @@ class ModelSql:
                 raise UserError(f"the terms of column {column.name!r} have no form in plain SQL; use predict")
         if (imputation := preparation.preprocess.get("impute")) in ("knn", "regression"):
             raise UserError(f"imputing by {imputation!r} has no form in plain SQL; use predict, or impute by 'median'")
-        raw = [input_of(model, index, self.dialect) for index in range(len(preparation.dense))]
-        self.formula = model.method.formula(model, [self._prepared(index, each) for index, each in enumerate(raw)])
+        self._raw = [input_of(model, index, self.dialect) for index in range(len(preparation.dense))]
         needs_all = not model.method.takes_gaps and not imputation
-        self._is_missing = any_of([f"{each.sql} IS NULL" for each in raw]) if needs_all else ""
+        self._is_missing = any_of([f"{each.sql} IS NULL" for each in self._raw]) if needs_all else ""
+
+    @cached_property
+    def formula(self) -> Formula:
+        return self._formula_of(self._raw)
+
+    def _formula_of(self, raw: list[SqlInput]) -> Formula:
+        return self.model.method.formula(self.model, [self._prepared(index, each) for index, each in enumerate(raw)])
 
     def prediction(self, names: Sequence[str] = ()) -> str:
         """Gives SQL for the prediction, from the formula's scores or from the `names` of columns that hold them."""
         classes = self.model.classes if self.model.labels else None
         labels = [self._label(text, Column("", classes.type)) for text in classes.texts] if classes else []
-        return self._finished(self.formula.prediction(names or self.formula.scores), labels)
+        if names:
+            return self._finished(self.formula.prediction(names), labels)
+        return self._whole(lambda formula, scores: formula.prediction(scores), labels)
 
     def probabilities(self, names: Sequence[str]) -> str:
         """A MAP, so for DuckDB only."""
@@ -73,7 +86,28 @@ class ModelSql:
 
     def probability(self, label: int) -> str:
         """Gives SQL for the probability of the label at that place."""
-        return self._finished(self.formula.probabilities(self.formula.scores)[label])
+        return self._whole(lambda formula, scores: formula.probabilities(scores)[label])
+
+    def _whole(self, write: _Outcome, labels: Sequence[str] = ()) -> str:
+        """Gives a plain expression if that fits, and otherwise a subquery that names each input and score once."""
+        try:
+            return self._finished(write(self.formula, self.formula.scores), labels)
+        except TooLarge:
+            if self.dialect.fence is not None:
+                with suppress(TooLarge):  # the first error has the options that fit
+                    return self._in_parts(write, labels, self.dialect.fence)
+            raise
+
+    def _in_parts(self, write: _Outcome, labels: Sequence[str], fence: str) -> str:
+        parts = NamedParts("m")
+
+        def name(sql: str) -> str:
+            return parts.name(sql) if len(parts) < _MOST_NAMES else sql
+
+        formula = self._formula_of([each._replace(sql=name(each.sql), name=name) for each in self._raw])
+        outcome = write(formula, [parts.name(score) for score in formula.scores])
+        subquery = parts.subquery(self._finished(outcome, labels), fence)
+        return filled(subquery, labels, self.dialect.greatest, self.dialect.least)
 
     def _label(self, label: str, column: Column) -> str:
         if column.is_boolean:

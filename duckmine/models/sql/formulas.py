@@ -27,8 +27,8 @@ class Formula(NamedTuple):
 class SqlInput(NamedTuple):
     """SQL for one of a model's inputs, which is NULL for a missing value: a DOUBLE, or a category with `levels`.
 
-    Those are SQL too, for what `sql` gives at each level. In a DuckDB query, which unlike an expression can have
-    columns of its own, `name` makes such a column of a DOUBLE expression and gives its name.
+    Those are SQL too, for what `sql` gives at each level. In a query, which unlike an expression can have
+    columns of its own, `name` makes such a column of an expression and gives its name.
     """
 
     sql: str
@@ -46,8 +46,12 @@ class SqlInput(NamedTuple):
         return SqlInput(self.name(sql) if self.name else sql, None, self.name)
 
 
-def too_large(detail: str, remedy: str = "a smaller one") -> UserError:
-    return UserError(f"the model is too large for SQL ({detail}); use predict, or train {remedy}")
+class TooLarge(UserError):
+    """A model's SQL would be longer than a database takes, or plans in good time."""
+
+
+def too_large(detail: str, remedy: str = "a smaller one") -> TooLarge:
+    return TooLarge(f"the model is too large for SQL ({detail}); use predict, or train {remedy}")
 
 
 def number(value: float) -> str:

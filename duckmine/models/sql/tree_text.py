@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -76,8 +77,9 @@ class TreeText:
             return tests[0][0]
         column = columns[rules[0]["feature"]]
         if len(tests) == 1 and column.name and column.levels is None:
-            # An infinity takes the missing values along, in a third of the expressions that the CASE below has.
-            with_missing = column.derived(f"coalesce({column.sql}, '{'inf' if side else '-inf'}'::DOUBLE)")
+            # An extreme takes the missing values along, in a third of the expressions that the CASE below has.
+            extreme = sys.float_info.max if side else -sys.float_info.max
+            with_missing = column.derived(f"coalesce({column.sql}, {number(extreme)})")
             return self._sends(rules[0], side, with_missing, number)
         return f"CASE {' '.join(f'WHEN {test} THEN {way}' for test, way in tests)} ELSE {fallback} END = {side}"
 
@@ -154,12 +156,20 @@ class TreeSql:
     def filled(self, values: Sequence | np.ndarray, write: Callable = number) -> list[str]:
         return ["".join(p if isinstance(p, str) else write(values[p]) for p in pieces) for pieces in self._trees]
 
-    def total(self, values: np.ndarray) -> str:
-        """The sum over the trees, rounded at each step as `predict` rounds it.
+    def _terms(self, values: np.ndarray, write: Callable) -> list[str]:
+        """DuckDB's planning reads an expression again for each `+` above it, so trees are named where they can be."""
+        return [self._name(tree) if self._name else tree for tree in self.filled(values, write)]
 
-        DuckDB's planning reads an expression again for each `+` above it, so trees are named where they can be.
-        """
+    def whole_total(self, values: np.ndarray) -> str:
+        """Gives the sum of integers over the trees. Any order is exact, so each tree has as few `+` above it as can be."""
+        terms = self._terms(values, str)
+        while len(terms) > 1:
+            terms = [f"({' + '.join(terms[start : start + 2])})" for start in range(0, len(terms), 2)]
+        return terms[0]
+
+    def total(self, values: np.ndarray) -> str:
+        """The sum over the trees, rounded at each step as `predict` rounds it."""
         from duckmine.kernels.trees.descent import TREES_IN_A_BRACKET as size
 
-        trees = [self._name(tree) if self._name else tree for tree in self.filled(values)]
+        trees = self._terms(values, number)
         return "(" + " + ".join(f"({' + '.join(trees[i : i + size])})" for i in range(0, len(trees), size)) + ")"

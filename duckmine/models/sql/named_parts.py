@@ -1,0 +1,36 @@
+"""Parts of a formula as columns of nested queries, so that each is written and worked out once."""
+
+import re
+from collections import defaultdict
+
+from duckmine.models.sql.formulas import too_large
+
+_MOST_CHARACTERS = 4_000_000
+"""Of characters. Parts are planned in a time that grows only in step with them, so more fit than in one expression."""
+
+
+class NamedParts:
+    """Names parts such as inputs and trees. Each is in the first of the `layers` after the parts that it mentions."""
+
+    def __init__(self, tag: str) -> None:
+        self._tag = tag
+        self._characters = 0
+        self.layers: dict[int, dict[str, str]] = defaultdict(dict)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.layers.values()))
+
+    def name(self, sql: str) -> str:
+        layer = 1 + max(map(int, re.findall(rf"part(\d+)_\d+_{self._tag}", sql)), default=0)
+        self._characters += 0 if sql in self.layers[layer] else len(sql)
+        if self._characters > _MOST_CHARACTERS:
+            raise too_large(f"over {_MOST_CHARACTERS:,} characters")
+        return self.layers[layer].setdefault(sql, f"part{layer}_{len(self.layers[layer])}_{self._tag}")
+
+    def subquery(self, sql: str, fence: str) -> str:
+        """Gives `sql` as a scalar subquery. The `fence` keeps a database from putting the parts back in their places."""
+        source = ""
+        for number, layer in sorted(self.layers.items()):
+            columns = ["*"] * bool(source) + [f"{part} AS {name}" for part, name in layer.items()]
+            source = f" FROM (SELECT {', '.join(columns)}{source}{fence}) AS layer{number}"
+        return f"(SELECT {sql}{source})"
