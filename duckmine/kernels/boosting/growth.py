@@ -8,6 +8,8 @@ released. The one that ends a phase's last task decides what comes next. No thre
 nobody has taken, so it does not matter how many take part.
 """
 
+from typing import Any
+
 import numpy as np
 
 from duckmine.kernels.boosting.bins import Binned
@@ -290,7 +292,7 @@ def _search(
         cut, bounds = shards.cuts[shard, node & 1], _bounds_of(node, settings, growth)
         histogram, is_drawn = growth.histograms[nodes[node].slot], growth.is_drawn[node & 1, first:]
         for place in range(len(columns) if hessian_of(bounds.sums) >= 2 * bounds.least else 0):
-            column = np.int64(columns[place])
+            column: Any = np.int64(columns[place])
             beside_zero = bounds.sums - histogram[binned.offsets[column] + binned.zero_bins[column]]
             if is_drawn[place] & (hessian_of(beside_zero) >= bounds.least):
                 cells = histogram[cells_of(binned, column)]

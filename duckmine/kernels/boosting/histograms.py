@@ -1,5 +1,7 @@
 """Sums the packed gradients of a node's rows by bin. Only the cells of the given, rising `columns` mean anything."""
 
+from typing import Any
+
 import numpy as np
 
 from duckmine.kernels.boosting.bins import Binned
@@ -26,7 +28,7 @@ def _next_run(columns: np.ndarray, place: int, binned: Binned) -> tuple[slice, i
 
 @borrowing_kernel
 def clear(histogram: np.ndarray, binned: Binned, columns: np.ndarray) -> None:
-    place = np.int64(0)
+    place: Any = np.int64(0)
     while place < len(columns):
         run, place = _next_run(columns, place, binned)
         cells = histogram[run]
@@ -35,8 +37,10 @@ def clear(histogram: np.ndarray, binned: Binned, columns: np.ndarray) -> None:
 
 
 @borrowing_kernel
-def add_histogram(histogram: np.ndarray, other: np.ndarray, subtracts: bool, binned: Binned, columns: np.ndarray) -> None:
-    place = np.int64(0)
+def add_histogram(
+    histogram: np.ndarray, other: np.ndarray, subtracts: np.bool_, binned: Binned, columns: np.ndarray
+) -> None:
+    place: Any = np.int64(0)
     while place < len(columns):
         run, place = _next_run(columns, place, binned)
         cells, others = histogram[run], other[run]

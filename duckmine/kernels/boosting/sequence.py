@@ -80,6 +80,9 @@ class Sequence:
         self._harvests: list[Nodes] = []
         self._grown_trees = self._grown_nodes = 0
 
+    def grow_to(self, rounds: int, learning_rate: float) -> None:
+        grow_together([self], rounds, [learning_rate])
+
     def _next_tasks(self, trees: int, learning_rate: float) -> list[Callable[[], None]]:
         """Gives a task for each thread. Together they grow the next few of so many trees, for `_gather` to keep."""
         problem, first = self._problem, self._grown_trees

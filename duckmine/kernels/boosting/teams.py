@@ -41,7 +41,7 @@ def cores() -> int:
 
 
 def formation(sizes: Sizes, threads: int, outputs: int, room: float) -> tuple[int, int]:
-    """Gives the numbers of teams, and of shards in each, that end a round soonest. Further teams must fit the `room`."""
+    """Gives the numbers of teams, and of shards in each, that end a round soonest. Further teams must fit `room`."""
     most_teams = min(threads, outputs, 1 + int(room // sizes.bytes_of_a_team))
     most_shards = 1 + sizes.values // _VALUES_IN_A_SHARD
     choices = [(teams, min(threads // teams, most_shards)) for teams in range(1, most_teams + 1)]

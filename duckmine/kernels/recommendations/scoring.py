@@ -87,7 +87,7 @@ def _add_dense_rows(owned: np.ndarray, strengths: np.ndarray, dense: np.ndarray,
 
 
 @borrowing_inline
-def _add_sparse_row(owned: int, strength: float, sparse: SparseRows, sums: np.ndarray) -> None:
+def _add_sparse_row(owned: int, strength: np.float32, sparse: SparseRows, sums: np.ndarray) -> None:
     for entry in range(np.uint64(sparse.offsets[owned]), np.uint64(sparse.offsets[owned + 1])):
         sums[np.uint32(sparse.columns[entry])] += strength * sparse.values[entry]
 

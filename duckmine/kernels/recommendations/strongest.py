@@ -27,7 +27,7 @@ def keep_strongest(
         key = np.int64(np.float32(sums[item] * tilt[item]).view(np.int32)) << 32 | _LAST_ITEM - np.int64(item)
         sums[item] = 0
         keys[np.uint64(count)] = key
-        count += key > to_beat
+        count += 1 if key > to_beat else 0
         if count == len(keys):
             count = len(items)
             to_beat = _put_greatest_first(keys, count)

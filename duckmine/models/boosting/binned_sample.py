@@ -21,7 +21,7 @@ _LEAST_EARLIER_SHARE = 0.25
 
 
 class Folds(NamedTuple):
-    """A row of weights for each fold. The model's own trees learn from the last row of `learned`, which may be extra."""
+    """A row of weights for each fold. The model's trees learn from the last row of `learned`, which may be extra."""
 
     held_out: np.ndarray
     learned: np.ndarray

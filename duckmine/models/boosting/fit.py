@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from duckmine.kernels.boosting import defaults, losses, storing
-from duckmine.kernels.boosting.sequence import BoostingProblem, Sequence, bytes_of_sequence, grow_together, joined
+from duckmine.kernels.boosting.sequence import BoostingProblem, Sequence, bytes_of_sequence, joined
 from duckmine.kernels.boosting.state import Nodes, TreeSettings
 from duckmine.kernels.boosting.stopping import Fitted, Validation
 from duckmine.models.boosting.binned_sample import BinnedSample
@@ -96,7 +96,7 @@ def _grown(sample: BinnedSample, problem: BoostingProblem, settings: TreeSetting
     require_memory(bytes_of_sequence(problem, settings), "boosting", "use fewer rows, features or leaves")
     require_memory(400 * rounds * sample.outputs, f"a model of {rounds:,} rounds", "lower rounds")
     sequence = Sequence(problem, settings, problem.weights, sample.seed, current_job().threads)
-    grow_together([sequence], rounds, [settings.learning_rate])
+    sequence.grow_to(rounds, settings.learning_rate)
     return sequence.trees(rounds)
 
 

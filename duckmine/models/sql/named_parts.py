@@ -6,7 +6,7 @@ from collections import defaultdict
 from duckmine.models.sql.formulas import too_large
 
 _MOST_CHARACTERS = 4_000_000
-"""Of characters. Parts are planned in a time that grows only in step with them, so more fit than in one expression."""
+"""Parts are planned in a time that grows only in step with them, so more fit than in one expression."""
 
 
 class NamedParts:
@@ -28,7 +28,7 @@ class NamedParts:
         return self.layers[layer].setdefault(sql, f"part{layer}_{len(self.layers[layer])}_{self._tag}")
 
     def subquery(self, sql: str, fence: str) -> str:
-        """Gives `sql` as a scalar subquery. The `fence` keeps a database from putting the parts back in their places."""
+        """Gives `sql` as a scalar subquery. The `fence` keeps a database from inlining the parts again."""
         source = ""
         for number, layer in sorted(self.layers.items()):
             columns = ["*"] * bool(source) + [f"{part} AS {name}" for part, name in layer.items()]

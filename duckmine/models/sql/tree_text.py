@@ -161,7 +161,7 @@ class TreeSql:
         return [self._name(tree) if self._name else tree for tree in self.filled(values, write)]
 
     def whole_total(self, values: np.ndarray) -> str:
-        """Gives the sum of integers over the trees. Any order is exact, so each tree has as few `+` above it as can be."""
+        """Sums integers over the trees. Any order is exact, so they are added in pairs, which plans quickest."""
         terms = self._terms(values, str)
         while len(terms) > 1:
             terms = [f"({' + '.join(terms[start : start + 2])})" for start in range(0, len(terms), 2)]
