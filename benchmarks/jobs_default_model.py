@@ -97,13 +97,13 @@ def regression_race(con):
     return race
 
 
-@job("default model, prices of 38k diamonds", target=2)
+@job("default model, prices of 38k diamonds", target=2, is_real=True)
 def diamonds(con):
     load_real(con, "ggplot2", "diamonds", "price")
     return regression_race(con)
 
 
-@job("default model, rates of 11k hotel stays", target=2)
+@job("default model, rates of 11k hotel stays", target=2, is_real=True)
 def hotels(con):
     load_real(con, "modeldata", "hotel_rates", "avg_price_per_room", ["arrival_date"])
     return regression_race(con)

@@ -32,6 +32,7 @@ _NAME_THEN_DAY = rf"^(?P<month>{'|'.join(_MONTHS)})[a-z]*[-/. ]*(?P<day>\d\d?)(?
 _DAY_FIRST = rf"^(?P<day>\d\d?)[-/.](?P<month>\d\d?)[-/.]{_YEAR}"
 _MONTH_FIRST = rf"^(?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.]{_YEAR}"
 _MAY_BE_DATE = r"^(\d{8}|\d+[-/. a-z]*[a-z]{3}[-/., ]*\d\d|(\d+|[a-z]{3,9})[-/. ]*\d+[a-z]*[-/., ]+\d)"
+_WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)(?:day|s|sday|nesday|rs?|rsday|urday)?\b[., ]*"
 _LAST_SHORT_YEAR = 35  # which is 2035, while 36 is 1936
 
 _CURRENCY = r"[$€£¥₹ '’]"
@@ -75,10 +76,16 @@ def folded(written: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(texts)
 
 
+def _without_weekday(texts: pa.Array) -> pa.Array:
+    has_one = _matches(texts, _WEEKDAY)
+    return _with(texts, has_one, _replace(texts.filter(has_one), _WEEKDAY, "")) if has_one.any() else texts
+
+
 def votes_for_month_first(texts: pa.Array) -> np.ndarray:
     """1 for a date such as 12/31/2020, and -1 for one such as 31/12/2020."""
     over_twelve = r"(1[3-9]|2\d|3[01])"
     year = r"[-/.](\d{4}|\d\d)\b"
+    texts = _without_weekday(texts)
     is_month_first = _matches(texts, rf"^(0?\d|1[0-2])[-/.]{over_twelve}{year}")
     return is_month_first.astype(np.int8) - _matches(texts, rf"^{over_twelve}[-/.](0?\d|1[0-2]){year}")
 
@@ -91,11 +98,12 @@ def plain_forms(texts: pa.Array, is_month_first: bool = False) -> PlainForms:
     is_words = np.ones(len(texts), bool)
 
     has_digit = _matches(texts, r"\d")
-    places = np.flatnonzero(_matches(texts, _MAY_BE_DATE) if has_digit.any() else has_digit)
+    without_weekday = _without_weekday(texts) if has_digit.any() else texts
+    places = np.flatnonzero(_matches(without_weekday, _MAY_BE_DATE) if has_digit.any() else has_digit)
     formats = _YEAR_FIRST, _DIGITS_ONLY, _MONTH_FIRST if is_month_first else _DAY_FIRST, _DAY_THEN_NAME, _NAME_THEN_DAY
     for pattern in formats:
         if len(places):
-            parts = pc.extract_regex(texts.take(places), pattern + _CLOCK)
+            parts = pc.extract_regex(without_weekday.take(places), pattern + _CLOCK)
             is_date = parts.is_valid().to_numpy(zero_copy_only=False)
             if is_date.any():
                 dated = places[is_date]

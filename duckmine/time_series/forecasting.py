@@ -80,13 +80,19 @@ class Forecasting:
         found = regular_series(known, time, self.groups, horizon=self.horizon, rows=rows, **self.options)
         if found is None:
             return {}
-        # With no plan for it, a series that began after the cutoff was not known then.
-        is_closed = np.broadcast_to(found.is_new[:, None], found.places_ahead.shape)
-        if self.options["features"]:
-            is_closed = planned_rows(found) < 0
         numbers = {"actual": _actual(found, whole), "naive": _naive(found)}
-        forecast = self._forecast(found, numbers, is_closed)
+        forecast = self._forecast(found, numbers, self._unjudged(found))
         return forecast.columns(self.options["series"], {"cutoff": cutoffs[found.groups]})
+
+    def _unjudged(self, found: RegularSeries) -> np.ndarray:
+        """Gives the steps of a window that get no forecast. Leaving out those that sold nothing would flatter it."""
+        is_new = np.broadcast_to(found.is_new[:, None], found.places_ahead.shape)
+        if not self.options["features"]:
+            return is_new  # with no plan for it, a series that began after the cutoff was not known then
+        has_no_row = planned_rows(found) < 0
+        if self.options["absent"] == "zero":
+            return is_new & np.logical_and.accumulate(has_no_row, axis=1)
+        return has_no_row
 
     def _cutoffs(self, whole: RegularSeries, count: int) -> list[np.ndarray]:
         """For each window and group, the last time with a value that lies `horizon` open steps before the next."""

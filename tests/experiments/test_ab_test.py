@@ -164,9 +164,19 @@ def test_the_control_is_plain_or_named_by_value(con, variants, control, tested):
 def test_a_metric_that_never_varies_or_is_never_hit_gives_no_false_certainty(con):
     load(con, arm=np.arange(200) % 2, same=0.1, none=False, once=np.arange(200) == 0)
     found = result(con, "['same', 'none', 'once'], 'arm'")
-    assert found.significant.tolist() == [False] * 3
+    assert found.loc[:1, ["lower", "upper", "lift_lower", "p_value", "significant"]].isna().all(axis=None)
+    assert not found.significant[2]
     assert found.lift.isna().tolist() == [False, True, False]
-    assert found.lift_lower[2] < found.lift[2] == -1 < found.lift_upper[2]
+    assert found.lift_lower[2] == found.lift[2] == -1 < found.lift_upper[2]
+
+
+@pytest.mark.parametrize("hits, size, control_size", [(3, 3, 3), (2, 2, 2), (4, 30, 14), (4, 20, 20)])
+def test_a_small_arm_with_no_hit_is_not_taken_for_certain(con, hits, size, control_size):
+    rows = np.arange(size + control_size)
+    load(con, arm=rows < size, hit=rows < hits)
+    found = result(con, f"'hit', 'arm', shares := [{control_size}, {size}]").iloc[0]
+    assert stats.fisher_exact([[hits, size - hits], [0, control_size]]).pvalue > 0.05
+    assert found.lower < 0 and not found.significant
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,16 @@ def test_descriptions_do_not_make_namesakes_of_one_business(con):
     assert precision >= 0.97 and recall >= 0.95
 
 
+def test_a_few_namesakes_born_decades_apart_are_not_linked(con):
+    con.from_arrow(made_up_records.people(3000, 0)).create("listed")
+    con.execute("""
+        CREATE TABLE known AS SELECT id, truth, first_name, surname, born::DATE AS born, town FROM listed;
+        CREATE TABLE given AS FROM known WHERE id % 100 > 0
+        UNION ALL SELECT * REPLACE (-1 AS truth, born + (9000 + id)::INT AS born) FROM known WHERE id % 100 = 0""")
+    precision, recall = judge_links(con, "given", "known")
+    assert precision >= 0.998 and recall >= 0.99
+
+
 def test_a_few_duplicates_are_found_in_a_long_list(con):
     con.from_arrow(made_up_records.people(8000, 0.002)).create("listed")
     precision, recall = judge_links(con, "listed")

@@ -56,6 +56,15 @@ def test_no_value_after_a_cutoff_can_change_its_forecast(later):
     assert found == rows_of(query.format("FROM weekly", BANDS, RELATED))
 
 
+def test_weeks_that_sold_nothing_are_judged_with_features_too():
+    query = """WITH thin AS (FROM weekly WHERE hash(store, product, t) % 3 > 0)
+        SELECT store, product, time, actual, naive, forecast >= 0
+        FROM backtest('thin', 'v', 't', 4, 2, series := ['store', 'product'], totals := true, absent := 'zero'{})"""
+    found = rows_of(query.format(", features := ['price', 'offer']"))
+    assert sum(actual == 0 for _, _, _, actual, *_ in found) > 20
+    assert found == rows_of(query.format(""))
+
+
 @pytest.mark.parametrize(("time", "cycle"), [(DAYS, 7), (WORKING_DAYS, 5), (MONTHS, 12), ("i", 1)])
 def test_actual_is_what_came_and_naive_repeats_the_last_cycle(time, cycle):
     values = draw(np.random.default_rng(0).normal(size=(2, 90)), time)

@@ -117,6 +117,12 @@ def _allowing_for_skew(own: _Estimate, other: _Estimate, skewness: np.ndarray) -
     return own._replace(variance=np.where(is_at_risk, np.maximum(own.variance, pooled), own.variance))
 
 
+def _allowing_for_sameness(own: _Estimate, arms: Arms, both: Arms) -> _Estimate:
+    """An arm in which nobody converted is not certain of its 0. It is taken to vary as both arms do together."""
+    is_uniform = arms.variance(arms.residual()) == 0
+    return own._replace(variance=np.where(is_uniform, both.variance(both.residual()), own.variance))
+
+
 def _error_and_freedom(first: _Estimate, second: _Estimate) -> tuple[np.ndarray, np.ndarray]:
     """The standard error of a difference, and its degrees of freedom by Welch and Satterthwaite."""
     variance = first.variance / first.size + second.variance / second.size
@@ -128,10 +134,12 @@ def _error_and_freedom(first: _Estimate, second: _Estimate) -> tuple[np.ndarray,
 def compared(variants: Arms, controls: Arms, level: float) -> dict[str, np.ndarray]:
     """The figures of `ab_test` for each pair of arms. What cannot be worked out is NaN."""
     variant, control = _adjusted(variants, controls)
-    skewness = (variants + controls).skewness()
-    guarded_variant = _allowing_for_skew(variant, control, skewness)
-    guarded_control = _allowing_for_skew(control, variant, skewness)
+    both = variants + controls
+    skewness = both.skewness()
+    guarded_variant = _allowing_for_sameness(_allowing_for_skew(variant, control, skewness), variants, both)
+    guarded_control = _allowing_for_sameness(_allowing_for_skew(control, variant, skewness), controls, both)
     error, freedom = _error_and_freedom(guarded_variant, guarded_control)
+    error[error == 0] = np.nan  # a metric that never varies says nothing of how far the arms may differ
     critical = -stdtrit(freedom, (1 - level) / 2)
 
     mean = variant.rise + variants.origins
@@ -149,6 +157,7 @@ def compared(variants: Arms, controls: Arms, level: float) -> dict[str, np.ndarr
     factor = np.exp(-stdtrit(log_freedom, (1 - level) / 2) * log_error)
     has_logarithm = lift > -1 + _ROUNDING
     margin = critical * error / np.abs(control_mean)
+    has_lost_all = np.abs(1 + lift) <= _ROUNDING
     figures = {
         "mean": mean,
         "control_mean": control_mean,
@@ -156,7 +165,7 @@ def compared(variants: Arms, controls: Arms, level: float) -> dict[str, np.ndarr
         "lower": lower,
         "upper": upper,
         "lift": lift,
-        "lift_lower": np.where(has_logarithm, (1 + lift) / factor - 1, lift - margin),
+        "lift_lower": np.where(has_logarithm, (1 + lift) / factor - 1, lift - margin * ~has_lost_all),
         "lift_upper": np.where(has_logarithm, (1 + lift) * factor - 1, lift + margin),
         "p_value": 2 * stdtr(freedom, -np.abs(difference) / error),
         "detectable": (critical + stdtrit(freedom, _POWER)) * error / np.abs(control_mean),

@@ -76,7 +76,8 @@ class Estimator:
         for kind, each in enumerate(self._classes):
             if each.like_matches is not None:
                 m[each.like_matches, :, kind] = m[each.like_matches, :, MATCH]
-        return model._replace(m=m, pairs=pairs + self._prior.pairs)
+        usual_pairs = np.array([each.usual_pairs for each in self._classes]) * pairs[MATCH]
+        return model._replace(m=m, pairs=np.where(is_believed, pairs, usual_pairs) + self._prior.pairs)
 
 
 def _limit_weak_anchors(counts: np.ndarray, anchors: np.ndarray) -> float:

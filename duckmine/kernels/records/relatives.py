@@ -13,6 +13,8 @@ from duckmine.kernels.records.mixture import CHANCE
 from duckmine.kernels.records.values import Commonness, FieldValues
 
 _MATCHES_LEFT_TO_CHANCE = 0.04
+# A wholly different date of birth is seldom a slip. Up to about this share of matches, it is taken for a namesake's.
+_USUAL_NAMESAKES = 0.02
 _MOST_ALIKE_NAMES = 0.1
 _MOST_MEASURES = 3
 _WORDS_OF_A_DESCRIPTION = 8
@@ -28,13 +30,14 @@ class PairClass(NamedTuple):
     """`m` is by feature and level. `pairs` is how many a table has, for each match, until it shows otherwise.
 
     A class that looks like matches with errors, or like people who moved, is believed only if it has `least_pairs`
-    for each match. In the features `like_matches` it agrees just as matches do, and learns nothing of its own.
-    `shuns` are the features in which it agrees less than chance would have it.
+    for each match, and is otherwise taken to have `usual_pairs`. In the features `like_matches` it agrees just as
+    matches do, and learns nothing of its own. `shuns` are the features in which it agrees less than by chance.
     """
 
     m: np.ndarray
     pairs: float = 0.3
     least_pairs: float = 0
+    usual_pairs: float = 0
     like_matches: np.ndarray | None = None
     shuns: np.ndarray | bool = False
 
@@ -89,7 +92,7 @@ def pair_classes(values: FieldValues, counts: Commonness, name_hints: np.ndarray
                 branches[np.ix_(is_name, _BRANCH_LEVELS)] += _BRANCHES_AT_A_LEVEL
         classes += [PairClass(each) for each in (housemates, neighbours, townsfolk)]
     namesakes = _relatives(is_date | is_telling, np.where(is_name, 0.9, 0.5))
-    classes.append(PairClass(namesakes, least_pairs=0.5))
+    classes.append(PairClass(namesakes, least_pairs=0.5, usual_pairs=_USUAL_NAMESAKES * (is_date & ~is_recent).any()))
     if is_event.any():
         regular_payments = _relatives(is_date, 0.95)
         classes.append(PairClass(regular_payments, 1, like_matches=~is_date))
