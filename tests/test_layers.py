@@ -6,6 +6,7 @@ import re
 import sys
 import tomllib
 from collections import Counter
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -23,8 +24,13 @@ MODULES = {
 }
 
 
+@cache
+def nodes_of(path):
+    return list(ast.walk(ast.parse(path.read_text("utf-8"))))
+
+
 def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+    for node in nodes_of(path):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -86,7 +92,7 @@ def test_a_family_does_not_know_where_its_rows_are(family):
     own = [name for name in imports(family) if name[0] == "duckmine"]
     assert [name for name in own if name[1] == "engine" or name[-1] == "MemoryParts"] == []
     assert {name[-1] for name in own if origin_of(name).startswith("duckmine.engine")} <= STEPS
-    nodes = [node for path in (PACKAGE / family).rglob("*.py") for node in ast.walk(ast.parse(path.read_text("utf-8")))]
+    nodes = [node for path in (PACKAGE / family).rglob("*.py") for node in nodes_of(path)]
     words = {
         getattr(node, "attr", None) or node.value for node in nodes if isinstance(node, ast.Attribute | ast.Constant)
     }

@@ -5,4 +5,4 @@ FROM change_points('stepped', 'amount', 'day', period := [7, 5.5, 200]);
 FROM impact('stepped', 'amount', 'day', DATE '2021-08-01');
 FROM impact('stepped', 'amount', 'day', DATE '2021-08-01', features := 'x');
 CREATE VIEW two_periods AS SELECT *, id >= 300 AS later FROM rows;
-FROM drivers('two_periods', ['x', 'kind'], 'amount', 'later', per := 'y');
+FROM drivers('two_periods', ['x', 'kind', 'zone'], 'amount', 'later', per := 'y');

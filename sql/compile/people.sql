@@ -5,3 +5,5 @@ FROM topics('rows', 'body', 2);
 FROM key_phrases('rows', 'body');
 FROM key_phrases('rows', 'body', label := 'kind');
 FROM near_duplicates('rows', 'body');
+CREATE VIEW form_letters AS SELECT 'Thank you for your order, which will reach you within a week. Number ' || id AS body FROM rows;
+FROM near_duplicates('form_letters', 'body');

@@ -14,7 +14,7 @@ ACCEPTS_SEED = [name for name, case in CASES.items() if "seed" in {each.name for
 GRID = "SELECT range AS id, range % 7 AS x, range // 7 AS y, hash(range) % 9 + x AS amount FROM range(49)"
 SHOPS = "SELECT range % 20 AS shop, range // 20 AS day, day % 7 + shop + hash(range) % 9 AS units FROM range(2400)"
 WORDS = "SELECT string_agg('w' || hash(range) % 150, ' ') AS body FROM range(1500) GROUP BY range // 10"
-MANY = "SELECT range % 50 AS x, hash(range) % 100 + x AS y FROM range(300_000)"
+MANY = "SELECT range % 50 AS x, hash(range) % 100_000 + 1000 * x AS y FROM range(400_000)"
 FOREST = "'grid', ['x', 'y'], 'amount', 'regression_forest', options := {trees: 2}"
 
 CALLS_THAT_DRAW = {

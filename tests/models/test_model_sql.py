@@ -117,6 +117,24 @@ def test_a_scoring_query_equals_predict_on_columns_of_other_types(con, trained, 
     assert live == pytest.approx(column(con, "SELECT prediction FROM predict('fresh', 'm', by := ['shop', 'town'])"))
 
 
+@pytest.mark.parametrize("database", ["duckdb", "postgres", "sqlite"])
+def test_a_model_too_long_for_one_expression_is_a_subquery(con, database):
+    """Each split on a category of many levels would list the means of them all."""
+    con.execute("""
+        CREATE TABLE t AS SELECT range AS id, 'shop ' || id % 500 AS shop, hash(id) % 100 AS x,
+            hash(shop) % 50 + x + hash(id, 1) % 9 AS amount, 'size ' || amount // 60 AS y FROM range(5000);
+        CREATE TABLE m AS FROM train('t', ['shop', 'x'], 'y', options := {rounds: 10});
+        CREATE TABLE fresh AS SELECT id, shop, x FROM t WHERE id < 50 UNION ALL VALUES (50, 'new', 1), (51, NULL, NULL);
+    """)
+    [label] = column(con, f"FROM model_sql('m', '{database}')")
+    [share] = column(con, f"FROM model_sql('m', '{database}', class := 'size 1')")
+    assert label.startswith("(SELECT ")
+    predicted = con.sql("FROM predict('fresh', 'm') ORDER BY id").select("prediction, probabilities['size 1']")
+    labels, shares = zip(*predicted.fetchall(), strict=True)
+    assert DATABASES[database](con.table("fresh"), label) == list(labels)
+    assert DATABASES[database](con.table("fresh"), share) == pytest.approx(shares)
+
+
 def test_what_has_no_sql_form_is_refused(con):
     load_mixed(con)
     for steps, message in (("{impute: 'knn'}", "imputing by 'knn'"), ("{text: 'color'}", "terms of column 'color'")):

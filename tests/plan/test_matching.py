@@ -1,6 +1,7 @@
 """A second table whose types and spellings differ from the first's gives the first's answers, or an error."""
 
 import itertools
+from functools import cache
 
 import duckdb
 import pytest
@@ -65,16 +66,21 @@ MEETINGS = [
 ]
 
 
-def answers(known, new):
+def answers(known, new, queries=MEETINGS):
     CON.execute(
         f"CREATE OR REPLACE TABLE known AS {ROWS.format(known)}; CREATE OR REPLACE TABLE new AS {ROWS.format(new)}"
     )
-    return [column(CON, query.replace("{known}", known)) for query in MEETINGS]
+    return [column(CON, query.replace("{known}", known)) for query in queries]
+
+
+@cache
+def answers_on_plain_text():
+    return answers("['a', 'b']", "['a', 'b']")
 
 
 @pytest.mark.parametrize(("known", "new"), PAIRS)
 def test_two_tables_meet_by_value_in_every_function(known, new):
-    expected = answers("['a', 'b']", "['a', 'b']")
+    expected = answers_on_plain_text()
     assert all(each and None not in each for each in expected)
     for query, found, wanted in zip(MEETINGS, answers(known, new), expected, strict=True):
         assert found == wanted, query
@@ -89,7 +95,7 @@ def test_two_tables_meet_by_value_in_every_function(known, new):
 
 @pytest.mark.parametrize(("known", "new"), [pair for pair in PAIRS if "2020" not in pair[1] or not is_text(pair[1])])
 def test_model_sql_meets_a_column_of_another_type(known, new):
-    expected = answers(known, new)[0]
+    [expected] = answers(known, new, MEETINGS[:1])
     [sql] = column(CON, f"{LINEAR} FROM model_sql('m')")
     assert column(CON, f"SELECT round({sql}, 9) FROM new") == expected
 

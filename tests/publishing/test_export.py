@@ -265,7 +265,7 @@ def test_a_forest_that_would_be_slow_to_plan_is_stored_as_rows(tmp_path):
         CREATE VIEW v AS FROM predict('t', 'm');
     """).close()
     result = export(tmp_path / "source.duckdb", tmp_path / "bi.duckdb")
-    assert "v: table, from a view (the model is too large for SQL (over 1,000,000 characters))" in result.output
+    assert "v: table, from a view (the model is too large for SQL (over 2,000,000 characters))" in result.output
 
 
 @pytest.mark.parametrize(("target", "delay"), [("out", 0), ("out", 0.3), ("out.duckdb", 0.3)])

@@ -10,7 +10,7 @@ import numpy as np
 from duckmine.kernels.boosting.bins import Binned
 from duckmine.kernels.boosting.growth import new_counters, new_turns, take_part
 from duckmine.kernels.boosting.losses import LEAST_SHARE, SOFTMAX, Loss
-from duckmine.kernels.boosting.shortlists import Shortlists
+from duckmine.kernels.boosting.shortlists import ColumnShortlists
 from duckmine.kernels.boosting.state import Nodes, TreeSettings
 from duckmine.kernels.boosting.teams import NODES_IN_A_CALL, Sizes, cores, formation, new_team
 from duckmine.runtime.job import checkpoint, current_job, require_memory
@@ -64,7 +64,7 @@ class Sequence:
         sizes, outputs = _sizes_of(problem, settings), len(problem.start)
         self._problem = problem
         self._settings = self._given = settings._replace(leaves=sizes.leaves)
-        self._shortlists = Shortlists(problem.binned, outputs, settings.shortlist)
+        self._shortlists = ColumnShortlists(problem.binned, outputs, settings.shortlist)
         self.scores = np.repeat(problem.start[:, None], sizes.rows, axis=1)
         odds = np.empty((2, outputs, sizes.rows * (problem.loss.kind == SOFTMAX)), np.float32)
         odds[0] = np.exp(problem.start)[:, None]

@@ -12,7 +12,7 @@ _ROUNDS_IN_A_CYCLE = 10
 _KEPT_MERIT = 0.7  # from one cycle to the next
 
 
-class Shortlists:
+class ColumnShortlists:
     """Each output has a shortlist of `length` columns, if that is not 0 and under half of all. Trees raise `merits`."""
 
     def __init__(self, binned: Binned, outputs: int, length: int) -> None:

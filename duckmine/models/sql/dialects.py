@@ -30,8 +30,8 @@ class Dialect:
     greatest: str = "greatest"
     least: str = "least"
     ln: str = "ln"
-    among_many: str | None = None
-    """Whether a value is in the long list `{1}`, where `IN` is slow: DuckDB 1 plans a join for each such list."""
+    longest_list: int | None = None
+    """The most values in one `IN`. DuckDB is very slow with a thousand longer lists, and plans joins for them."""
     deepest_case: int | None = None
     most_bytes: int = MOST_CHARACTERS
     translated: str | None = None
@@ -64,7 +64,7 @@ _DUCKDB = Dialect(
     folded=fold_sql("CAST({0} AS VARCHAR)") + " COLLATE C",
     exact="CAST({0} AS VARCHAR) COLLATE C",
     not_nan="nullif({0}, CAST('NaN' AS DOUBLE))",
-    among_many="list_contains([{1}], {0})",
+    longest_list=4,
     member="{0}[{1}]",
     seconds="extract(epoch FROM {0})",
     fence="",

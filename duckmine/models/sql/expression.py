@@ -41,7 +41,7 @@ def own_input(model: Model, index: int, dialect: Dialect) -> SqlInput:
     """One of the model's dense inputs, from the column that it was trained on."""
     (column, _), position = model.preparation.dense[index]
     if (levels := model.levels[index]) is not None:
-        return category_input(dialect, column, levels.tolist())._replace(among_many=dialect.among_many)
+        return category_input(dialect, column, levels.tolist())._replace(longest_list=dialect.longest_list)
     return SqlInput(number_input(dialect, column, position))
 
 

@@ -10,7 +10,6 @@ from duckmine.runtime.errors import UserError
 
 MOST_CHARACTERS = 2_000_000
 _TERMS_IN_A_ROW = 32
-_MOST_IN_A_SHORT_LIST = 4
 
 
 class Formula(NamedTuple):
@@ -34,12 +33,14 @@ class SqlInput(NamedTuple):
     sql: str
     levels: list[str] | None = None
     name: Callable[[str], str] | None = None
-    among_many: str | None = None
+    longest_list: int | None = None
 
     def is_among(self, levels: Sequence[str]) -> str:
-        """Gives SQL for whether a category has one of those levels. A long list takes the dialect's `among_many`."""
-        form = self.among_many if len(levels) > _MOST_IN_A_SHORT_LIST else None
-        return (form or "{0} IN ({1})").format(self.sql, ", ".join(levels) or "NULL")
+        """Gives SQL for whether a category has one of those levels, in lists of at most `longest_list`."""
+        length = self.longest_list or len(levels) or 1
+        lists = [", ".join(levels[start : start + length]) for start in range(0, len(levels), length)]
+        tests = [f"{self.sql} IN ({listed})" for listed in lists or ["NULL"]]
+        return tests[0] if len(tests) == 1 else f"({any_of(tests)})"
 
     def derived(self, sql: str) -> SqlInput:
         """A number that is worked out from the inputs, and only once if it can be named."""

@@ -3,10 +3,7 @@
 import re
 from collections import defaultdict
 
-from duckmine.models.sql.formulas import too_large
-
-_MOST_CHARACTERS = 4_000_000
-"""Parts are planned in a time that grows only in step with them, so more fit than in one expression."""
+from duckmine.models.sql.formulas import MOST_CHARACTERS, too_large
 
 
 class NamedParts:
@@ -23,8 +20,8 @@ class NamedParts:
     def name(self, sql: str) -> str:
         layer = 1 + max(map(int, re.findall(rf"part(\d+)_\d+_{self._tag}", sql)), default=0)
         self._characters += 0 if sql in self.layers[layer] else len(sql)
-        if self._characters > _MOST_CHARACTERS:
-            raise too_large(f"over {_MOST_CHARACTERS:,} characters")
+        if self._characters > MOST_CHARACTERS:
+            raise too_large(f"over {MOST_CHARACTERS:,} characters")
         return self.layers[layer].setdefault(sql, f"part{layer}_{len(self.layers[layer])}_{self._tag}")
 
     def subquery(self, sql: str, fence: str) -> str:
