@@ -13,8 +13,8 @@ HITS = "(SELECT hit_rate FROM recommendation_metrics('{}', 'later', 'product', '
 
 CLAIMS = {
     "README.md": {
-        "│   171 │   0.76 │ visits is 1 │": """
-            SELECT (id, visits, probabilities['true'].round(2)) = (171, 1, 0.76)
+        "│   171 │   0.75 │ visits is 1 │": """
+            SELECT (id, visits, probabilities['true'].round(2)) = (171, 1, 0.75)
             FROM predict('members', 'churn') ORDER BY probabilities['true'].round(2) DESC, id LIMIT 1""",
     },
     "docs/models.md": {

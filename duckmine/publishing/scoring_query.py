@@ -14,7 +14,7 @@ from duckmine.models.inputs.new_rows import conformed, pair_of
 from duckmine.models.model import Model
 from duckmine.models.sql.dialects import DIALECTS, Dialect
 from duckmine.models.sql.expression import ModelSql, own_input
-from duckmine.models.sql.formulas import SqlInput, filled, too_large
+from duckmine.models.sql.formulas import MOST_CHARACTERS, SqlInput, filled, too_large
 from duckmine.models.sql.input_expressions import category_input
 from duckmine.models.sql.named_parts import NamedParts
 from duckmine.plan.matching import Matcher, Pair
@@ -22,8 +22,8 @@ from duckmine.plan.schema import Table
 from duckmine.plan.sql import aliased
 from duckmine.runtime.errors import UserError
 
-# Outside the named parts. Every query of a view plans it again.
-_MOST_CHARACTERS = 1_000_000
+# Every query of a view plans it again, and these take longest.
+_MOST_OUTSIDE_PARTS = 1_000_000
 _QUOTED_OR_DOUBLE = re.compile(r"""'[^']*'|"[^"]*"|(?P<double>(?:(?<=\()-)?\b\d+(?:\.\d+)?e[-+]?\d+\b)""")
 
 
@@ -94,14 +94,17 @@ def scoring_query(
         outputs[prefix + "prediction"].append(f"WHEN {test} THEN {written.prediction(names)}")
         outputs[prefix + "probabilities"].append(f"WHEN {test} THEN {written.probabilities(names)}")
         size += sum(map(len, written.formula.scores)) + sum(len(branches[-1]) for branches in outputs.values())
-        if size > _MOST_CHARACTERS:
-            raise too_large(f"over {_MOST_CHARACTERS:,} characters")
+        if size > _MOST_OUTSIDE_PARTS:
+            raise too_large(f"over {_MOST_OUTSIDE_PARTS:,} characters")
     helpers = list(scores)
     for layer in (inputs.names, *parts.layers.values()):
         rows = f"(SELECT *, {aliased({name: sql for sql, name in layer.items()})} FROM {rows})"
         helpers += layer.values()
     with_scores = f"SELECT *, {_cases(scores)} FROM {rows}"
-    return _doubles_as_text(f"SELECT * EXCLUDE ({', '.join(helpers)}), {_cases(outputs)} FROM ({with_scores})")
+    query = _doubles_as_text(f"SELECT * EXCLUDE ({', '.join(helpers)}), {_cases(outputs)} FROM ({with_scores})")
+    if len(query) > MOST_CHARACTERS:
+        raise too_large(f"over {MOST_CHARACTERS:,} characters")
+    return query
 
 
 def _doubles_as_text(sql: str) -> str:

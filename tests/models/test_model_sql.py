@@ -121,9 +121,9 @@ def test_a_scoring_query_equals_predict_on_columns_of_other_types(con, trained, 
 def test_a_model_too_long_for_one_expression_is_a_subquery(con, database):
     """Each split on a category of many levels would list the means of them all."""
     con.execute("""
-        CREATE TABLE t AS SELECT range AS id, 'shop ' || id % 500 AS shop, hash(id) % 100 AS x,
-            hash(shop) % 50 + x + hash(id, 1) % 9 AS amount, 'size ' || amount // 60 AS y FROM range(5000);
-        CREATE TABLE m AS FROM train('t', ['shop', 'x'], 'y', options := {rounds: 10});
+        CREATE TABLE t AS SELECT range AS id, 'shop ' || id % 500 AS shop, (hash(id) % 100)::INTEGER AS x,
+            hash(shop) % 50 + x + hash(id, 1) % 9 AS amount, 'size ' || amount // 80 AS y FROM range(5000);
+        CREATE TABLE m AS FROM train('t', ['shop', 'x'], 'y');
         CREATE TABLE fresh AS SELECT id, shop, x FROM t WHERE id < 50 UNION ALL VALUES (50, 'new', 1), (51, NULL, NULL);
     """)
     [label] = column(con, f"FROM model_sql('m', '{database}')")
@@ -132,7 +132,7 @@ def test_a_model_too_long_for_one_expression_is_a_subquery(con, database):
     predicted = con.sql("FROM predict('fresh', 'm') ORDER BY id").select("prediction, probabilities['size 1']")
     labels, shares = zip(*predicted.fetchall(), strict=True)
     assert DATABASES[database](con.table("fresh"), label) == list(labels)
-    assert DATABASES[database](con.table("fresh"), share) == pytest.approx(shares)
+    assert list(map(float, DATABASES[database](con.table("fresh"), share))) == pytest.approx(shares)
 
 
 def test_what_has_no_sql_form_is_refused(con):

@@ -21,6 +21,10 @@ FROM duckmine_demo('drink_orders') GROUP BY ALL"""
 INPUTS = "features := ['price', 'offer'], holidays := 'US', absent := 'zero'"
 RELATED = f"series := ['store', 'product'], totals := true, {INPUTS}"
 BANDS = "store, product, time, forecast, lower, upper"
+HAS_ALL_ITS_ROWS = """NOT EXISTS (
+    FROM (SELECT DISTINCT store, product FROM weekly) AS series(s, p)
+    WHERE s = coalesce(store, s) AND p = coalesce(product, p)
+    AND (s, p, time) NOT IN (SELECT (w.store, w.product, t) FROM weekly w))"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -39,10 +43,13 @@ def test_each_window_is_the_forecast_of_its_cutoff(options):
     CON.execute(f"CREATE OR REPLACE TABLE tested AS FROM backtest('weekly', 'v', 't', 4, 2, {options})")
     cutoffs = rows_of("SELECT DISTINCT cutoff::VARCHAR FROM tested")
     assert cutoffs == [("2026-10-26",), ("2026-11-23",)]
+    # With features, `forecast` leaves out a step that has no row, also from its totals. `backtest` judges it.
+    is_planned = "true" if "features" not in options else HAS_ALL_ITS_ROWS
     for (cutoff,) in cutoffs:
         known = f"WITH known AS (SELECT * REPLACE (if(t <= '{cutoff}', v, NULL) AS v) FROM weekly)"
-        alone = rows_of(f"{known} SELECT {BANDS} FROM forecast('known', 'v', 't', 4, {options})")
-        assert rows_of(f"SELECT {BANDS} FROM tested WHERE cutoff = '{cutoff}'") == alone
+        CON.execute(f"CREATE OR REPLACE TABLE alone AS {known} FROM forecast('known', 'v', 't', 4, {options})")
+        window = f"SELECT {BANDS} FROM tested WHERE cutoff = '{cutoff}'"
+        assert rows_of(f"{window} AND {is_planned}") == rows_of(f"SELECT {BANDS} FROM alone WHERE {is_planned}") != []
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What boosting chooses for a table of a given size. docs/boosting.md says how these were found.
+"""What boosting chooses for a table of a given size. docs/accuracy.md says on which tables these were found.
 
 A table's `cells` are what one round of trees reads.
 """

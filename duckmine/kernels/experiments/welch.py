@@ -154,6 +154,7 @@ def compared(variants: Arms, controls: Arms, level: float) -> dict[str, np.ndarr
         guarded_variant._replace(variance=guarded_variant.variance / mean**2),
         guarded_control._replace(variance=guarded_control.variance / control_mean**2),
     )
+    log_error[np.isnan(error)] = np.nan
     factor = np.exp(-stdtrit(log_freedom, (1 - level) / 2) * log_error)
     has_logarithm = lift > -1 + _ROUNDING
     margin = critical * error / np.abs(control_mean)

@@ -13,8 +13,8 @@ from duckmine.kernels.records.mixture import CHANCE
 from duckmine.kernels.records.values import Commonness, FieldValues
 
 _MATCHES_LEFT_TO_CHANCE = 0.04
-# A wholly different date of birth is seldom a slip. Up to about this share of matches, it is taken for a namesake's.
-_USUAL_NAMESAKES = 0.02
+# For each match, the pairs that agree in all but the date of birth and are two people, as a father and his son are.
+_USUAL_NAMESAKES = 0.005
 _MOST_ALIKE_NAMES = 0.1
 _MOST_MEASURES = 3
 _WORDS_OF_A_DESCRIPTION = 8
@@ -73,7 +73,8 @@ def pair_classes(values: FieldValues, counts: Commonness, name_hints: np.ndarray
     is_telling = np.isin(np.arange(width), others[np.argsort(coincidence[others], kind="stable")][:telling_count])
     is_recent = _are_recent(values, is_date)
     is_event = is_recent & _has_amounts(values, is_number)
-    is_personal = is_name | is_event | (is_date & ~is_recent)
+    is_birth = is_date & ~is_recent
+    is_personal = is_name | is_event | is_birth
 
     matches = np.tile(levels.AMONG_MATCHES, (width, 1))
     matches[:, CHANCE] = _MATCHES_LEFT_TO_CHANCE
@@ -92,7 +93,10 @@ def pair_classes(values: FieldValues, counts: Commonness, name_hints: np.ndarray
                 branches[np.ix_(is_name, _BRANCH_LEVELS)] += _BRANCHES_AT_A_LEVEL
         classes += [PairClass(each) for each in (housemates, neighbours, townsfolk)]
     namesakes = _relatives(is_date | is_telling, np.where(is_name, 0.9, 0.5))
-    classes.append(PairClass(namesakes, least_pairs=0.5, usual_pairs=_USUAL_NAMESAKES * (is_date & ~is_recent).any()))
+    classes.append(PairClass(namesakes, least_pairs=0.5))
+    if is_birth.any():
+        generations = _relatives(is_birth, 0.95)
+        classes.append(PairClass(generations, least_pairs=0.5, usual_pairs=_USUAL_NAMESAKES, like_matches=~is_birth))
     if is_event.any():
         regular_payments = _relatives(is_date, 0.95)
         classes.append(PairClass(regular_payments, 1, like_matches=~is_date))
