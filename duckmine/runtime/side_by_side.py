@@ -26,6 +26,7 @@ from duckmine.runtime.threads import Item, Result, raise_first
 _TRIAL_SECONDS = 0.02
 _REST_IN_TRIALS = 30  # after one that failed, so that trying again costs little
 _BUSY_SHARE = 0.8
+_SLACK = 0.05  # so that 1.99 busy threads count as two
 _GROWTH = 4
 _QUICK_SECONDS = 0.005  # a group that is done so soon gains nothing from threads of its own
 
@@ -66,7 +67,7 @@ class _Pace:
             return
         busy_share = self._busy_seconds / self._seconds
         if self.width > 1 and busy_share < _BUSY_SHARE:
-            self.width = max(1, math.floor(self.width * busy_share))
+            self.width = max(1, math.floor(self.width * busy_share + _SLACK))
             self._widens_from = end + _REST_IN_TRIALS * (end - self._trial_start)
         elif end >= self._widens_from:
             self.width = min(_GROWTH * self.width, self._threads)

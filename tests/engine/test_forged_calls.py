@@ -10,7 +10,7 @@ from mock_hub import save, serving, tiny_model
 from shell_support import PLAIN, SHELL, run
 
 import duckmine
-from duckmine.engine import spilling, stream_steps, whole_steps
+from duckmine.engine import query_state, spilling, stream_steps, whole_steps
 from duckmine.engine.udf import UDFS
 from duckmine.plan.sql import literal, template
 from duckmine.text import embedding
@@ -75,7 +75,9 @@ def test_no_internal_function_reads_writes_or_sends_anything(client, secret, tmp
     open_con, locked = duckmine.connect(cluster=client), duckmine.connect(cluster=client)
     (foreign, *_), (own, *_) = calls_made_by(open_con, training), calls_made_by(locked, training)
     assert locked.sql(on_files(own, listing_of(secret))).fetchall(), "the forgery works until the lock"
-    locked.execute(LOCK)
+    # Rows that a query leaves behind go to its connection's own temp_directory. Now only a forged one could get any.
+    locked.execute(f"SET temp_directory = ''; {LOCK}")
+    monkeypatch.setattr(query_state, "_states", {})
 
     granted = {"enable_external_access": True, "temp_directory": str(spills), "memory_limit": 1, "on_workers": True}
     overwriting = f"COPY (SELECT 1) TO '{secret}'"
