@@ -1,3 +1,4 @@
+import gc
 import logging
 import signal
 from pathlib import Path
@@ -16,6 +17,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Otherwise a tenth of the time goes into searching the modules and the tests themselves for garbage."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session")

@@ -33,8 +33,11 @@ class SharedConnection:
 
     def take_back(self):
         try:
+            self._con.abort()
+            self._con.execute("BEGIN; ROLLBACK")  # fails if the test has left a transaction open
+            is_reset = self._reset_settings()
             self._tidy()
-            is_as_new = not self._changed_settings() and self._con.execute(_LEFT_OVER).fetchall() == self._left_over
+            is_as_new = is_reset and self._con.execute(_LEFT_OVER).fetchall() == self._left_over
         except duckdb.Error:
             is_as_new = False
         if not is_as_new:
@@ -44,11 +47,14 @@ class SharedConnection:
     def _changed_settings(self):
         return [name for name, value in self._con.execute(_SETTINGS).fetchall() if value != self._settings.get(name)]
 
-    def _tidy(self):
-        self._con.abort()
-        self._con.execute("BEGIN; ROLLBACK")  # fails if the test has left a transaction open
-        for name in self._changed_settings():
+    def _reset_settings(self):
+        """Gives whether all are as they were."""
+        changed = self._changed_settings()
+        for name in changed:
             self._con.execute(f"RESET {name}")
+        return not (changed and self._changed_settings())
+
+    def _tidy(self):
         for kind, name in self._con.execute(_TEMPORARY).fetchall():
             self._con.unregister(name)
             self._con.execute(f"DROP {kind} IF EXISTS temp.{quote(name)}")
