@@ -56,7 +56,7 @@ def frame_of(con, table):
     """Gives the features and the target. Both tables get the same categories."""
     frame = con.sql(f"SELECT * EXCLUDE (id) FROM {table}").df()
     for name in frame.select_dtypes(exclude=["number", "bool"]):
-        levels = con.sql(f"SELECT DISTINCT {name} FROM training ORDER BY ALL").fetchnumpy()[name]
+        levels = con.sql(f"SELECT DISTINCT {name} FROM training WHERE {name} NOTNULL ORDER BY ALL").fetchnumpy()[name]
         frame[name] = frame[name].astype("category").cat.set_categories(levels)
     return frame.drop(columns="y"), frame["y"]
 

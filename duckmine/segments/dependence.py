@@ -33,9 +33,9 @@ def clusters_of(
     found, ranks = [], None
     for index, values in enumerate([*features.values.T, *identifiers.values.T]):
         checkpoint()
-        codes, count = _coded(values)
-        if not _has_many_repeated(codes):
+        if not _has_many_repeated(values):
             continue
+        codes, count = _coded(values)
         is_time = columns[index].is_moment
         is_ordered = not (is_time or are_categories[index])
         ranks = ranks_within_sides(search.means, search.is_after) if ranks is None else ranks
@@ -57,9 +57,11 @@ def _coded(values: np.ndarray) -> tuple[np.ndarray, int]:
     return codes, len(ranks) + int(is_missing.sum())
 
 
-def _has_many_repeated(codes: np.ndarray) -> bool:
+def _has_many_repeated(values: np.ndarray) -> bool:
     from duckmine.kernels.segments.clusters import LEAST_CLUSTERS
 
-    sizes = np.bincount(codes)
-    repeated = sizes[(sizes > 1) & (sizes < len(codes) / 4)]
-    return len(repeated) >= LEAST_CLUSTERS and repeated.sum() >= _LEAST_REPEATED_SHARE * len(codes)
+    ordered = np.sort(values)
+    starts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
+    sizes = np.diff(starts, prepend=0, append=len(values))
+    repeated = sizes[(sizes > 1) & (sizes < len(values) / 4)]
+    return len(repeated) >= LEAST_CLUSTERS and repeated.sum() >= _LEAST_REPEATED_SHARE * len(values)
