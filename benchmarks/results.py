@@ -74,8 +74,8 @@ class Result:
         return [self.name, *self.ours.cells(), *rival, ", ".join(verdicts)]
 
     def main_rows(self):
-        """The rival, and any peer with a looser answer that is quicker still."""
-        quicker = [peer for peer in self.peers if self.rival and peer.cost.seconds < self.rival.cost.seconds]
+        """The rival, and any peer with a looser answer that is quicker still. With no rival, all those peers."""
+        quicker = [peer for peer in self.peers if not self.rival or peer.cost.seconds < self.rival.cost.seconds]
         return [self.first_row(), *(["", "", "", *self.peer_cells(peer)] for peer in quicker)]
 
     def all_rows(self):
