@@ -14,7 +14,7 @@ from duckmine.models.inputs.new_rows import conformed, pair_of
 from duckmine.models.model import Model
 from duckmine.models.sql.dialects import DIALECTS, Dialect
 from duckmine.models.sql.expression import ModelSql, own_input
-from duckmine.models.sql.formulas import MOST_CHARACTERS, SqlInput, filled, too_large
+from duckmine.models.sql.formulas import SqlInput, filled, require_short
 from duckmine.models.sql.input_expressions import category_input
 from duckmine.models.sql.named_parts import NamedParts
 from duckmine.plan.matching import Matcher, Pair
@@ -94,16 +94,14 @@ def scoring_query(
         outputs[prefix + "prediction"].append(f"WHEN {test} THEN {written.prediction(names)}")
         outputs[prefix + "probabilities"].append(f"WHEN {test} THEN {written.probabilities(names)}")
         size += sum(map(len, written.formula.scores)) + sum(len(branches[-1]) for branches in outputs.values())
-        if size > _MOST_OUTSIDE_PARTS:
-            raise too_large(f"over {_MOST_OUTSIDE_PARTS:,} characters")
+        require_short(size, _MOST_OUTSIDE_PARTS)
     helpers = list(scores)
     for layer in (inputs.names, *parts.layers.values()):
         rows = f"(SELECT *, {aliased({name: sql for sql, name in layer.items()})} FROM {rows})"
         helpers += layer.values()
     with_scores = f"SELECT *, {_cases(scores)} FROM {rows}"
     query = _doubles_as_text(f"SELECT * EXCLUDE ({', '.join(helpers)}), {_cases(outputs)} FROM ({with_scores})")
-    if len(query) > MOST_CHARACTERS:
-        raise too_large(f"over {MOST_CHARACTERS:,} characters")
+    require_short(len(query))
     return query
 
 

@@ -60,8 +60,6 @@ def _coded(values: np.ndarray) -> tuple[np.ndarray, int]:
 def _has_many_repeated(values: np.ndarray) -> bool:
     from duckmine.kernels.segments.clusters import LEAST_CLUSTERS
 
-    ordered = np.sort(values)
-    starts = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
-    sizes = np.diff(starts, prepend=0, append=len(values))
+    _, sizes = np.unique(values, return_counts=True, equal_nan=False)
     repeated = sizes[(sizes > 1) & (sizes < len(values) / 4)]
     return len(repeated) >= LEAST_CLUSTERS and repeated.sum() >= _LEAST_REPEATED_SHARE * len(values)

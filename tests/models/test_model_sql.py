@@ -117,8 +117,8 @@ def test_a_scoring_query_equals_predict_on_columns_of_other_types(con, trained, 
     assert live == pytest.approx(column(con, "SELECT prediction FROM predict('fresh', 'm', by := ['shop', 'town'])"))
 
 
-@pytest.mark.parametrize("database", ["duckdb", "postgres", "sqlite"])
-def test_a_model_too_long_for_one_expression_is_a_subquery(con, database):
+@pytest.mark.parametrize("assert_equals_predict", ["duckdb", "postgres", "sqlite"], indirect=True)
+def test_a_model_too_long_for_one_expression_is_a_subquery(con, assert_equals_predict):
     """Each split on a category of many levels would list the means of them all."""
     con.execute("""
         CREATE TABLE t AS SELECT range AS id, 'shop ' || id % 500 AS shop, (hash(id) % 100)::INTEGER AS x,
@@ -126,13 +126,10 @@ def test_a_model_too_long_for_one_expression_is_a_subquery(con, database):
         CREATE TABLE m AS FROM train('t', ['shop', 'x'], 'y');
         CREATE TABLE fresh AS SELECT id, shop, x FROM t WHERE id < 50 UNION ALL VALUES (50, 'new', 1), (51, NULL, NULL);
     """)
-    [label] = column(con, f"FROM model_sql('m', '{database}')")
-    [share] = column(con, f"FROM model_sql('m', '{database}', class := 'size 1')")
-    assert label.startswith("(SELECT ")
-    predicted = con.sql("FROM predict('fresh', 'm') ORDER BY id").select("prediction, probabilities['size 1']")
-    labels, shares = zip(*predicted.fetchall(), strict=True)
-    assert DATABASES[database](con.table("fresh"), label) == list(labels)
-    assert list(map(float, DATABASES[database](con.table("fresh"), share))) == pytest.approx(shares)
+    [sql] = column(con, f"FROM model_sql('m', '{assert_equals_predict.dialect}')")
+    assert sql.startswith("(SELECT ")
+    assert_equals_predict("fresh")
+    assert_equals_predict("fresh", "size 1")
 
 
 def test_what_has_no_sql_form_is_refused(con):

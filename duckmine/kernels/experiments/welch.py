@@ -127,6 +127,7 @@ def _error_and_freedom(first: _Estimate, second: _Estimate) -> tuple[np.ndarray,
     """The standard error of a difference, and its degrees of freedom by Welch and Satterthwaite."""
     variance = first.variance / first.size + second.variance / second.size
     share = np.where(variance > 0, first.variance / first.size / variance, 0.5)
+    variance[variance == 0] = np.nan  # a metric that never varies says nothing of how far the arms may differ
     return np.sqrt(variance), 1 / (share**2 / (first.size - 1) + (1 - share) ** 2 / (second.size - 1))
 
 
@@ -139,7 +140,6 @@ def compared(variants: Arms, controls: Arms, level: float) -> dict[str, np.ndarr
     guarded_variant = _allowing_for_sameness(_allowing_for_skew(variant, control, skewness), variants, both)
     guarded_control = _allowing_for_sameness(_allowing_for_skew(control, variant, skewness), controls, both)
     error, freedom = _error_and_freedom(guarded_variant, guarded_control)
-    error[error == 0] = np.nan  # a metric that never varies says nothing of how far the arms may differ
     critical = -stdtrit(freedom, (1 - level) / 2)
 
     mean = variant.rise + variants.origins
@@ -154,7 +154,6 @@ def compared(variants: Arms, controls: Arms, level: float) -> dict[str, np.ndarr
         guarded_variant._replace(variance=guarded_variant.variance / mean**2),
         guarded_control._replace(variance=guarded_control.variance / control_mean**2),
     )
-    log_error[np.isnan(error)] = np.nan
     factor = np.exp(-stdtrit(log_freedom, (1 - level) / 2) * log_error)
     has_logarithm = lift > -1 + _ROUNDING
     margin = critical * error / np.abs(control_mean)

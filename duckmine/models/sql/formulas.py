@@ -55,6 +55,11 @@ def too_large(detail: str, remedy: str = "a smaller one") -> TooLarge:
     return TooLarge(f"the model is too large for SQL ({detail}); use predict, or train {remedy}")
 
 
+def require_short(characters: int, most: int = MOST_CHARACTERS) -> None:
+    if characters > most:
+        raise too_large(f"over {most:,} characters")
+
+
 def number(value: float) -> str:
     """A finite DOUBLE, exactly. The exponent keeps it from being read as a DECIMAL."""
     text = repr(float(value))

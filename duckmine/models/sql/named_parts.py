@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from duckmine.models.sql.formulas import MOST_CHARACTERS, too_large
+from duckmine.models.sql.formulas import require_short
 
 
 class NamedParts:
@@ -20,8 +20,7 @@ class NamedParts:
     def name(self, sql: str) -> str:
         layer = 1 + max(map(int, re.findall(rf"part(\d+)_\d+_{self._tag}", sql)), default=0)
         self._characters += 0 if sql in self.layers[layer] else len(sql)
-        if self._characters > MOST_CHARACTERS:
-            raise too_large(f"over {MOST_CHARACTERS:,} characters")
+        require_short(self._characters)
         return self.layers[layer].setdefault(sql, f"part{layer}_{len(self.layers[layer])}_{self._tag}")
 
     def subquery(self, sql: str, fence: str) -> str:
